@@ -1,0 +1,21 @@
+/* Allocation that never returns NULL: without memory the process ends with a message. */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, (format_at), (format_at) + 1)))
+#define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
+
+NEVER_NULL void *checked(void *allocation);
+NEVER_NULL void *xmalloc(size_t size);
+NEVER_NULL void *xcalloc(size_t count, size_t size);
+NEVER_NULL void *xreallocarray(void *old, size_t count, size_t size);
+NEVER_NULL void *xmemdup(const void *bytes, size_t size);
+NEVER_NULL char *xstrdup(const char *text);
+NEVER_NULL char *xstrndup(const char *text, size_t limit);
+NEVER_NULL PRINTF_LIKE(1) char *xformat(const char *format, ...);
+
+/* Frees *slot and stores `text`, which it now owns. */
+void replace_string(char **slot, char *text);

@@ -1,0 +1,65 @@
+#include "base/arena.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum { CHUNK_BYTES = 32 << 10 };
+
+struct arena_chunk {
+    struct arena_chunk *older;
+    char bytes[];
+};
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    size = roundup(MAX(size, 1), 8);
+    if (size > arena->left) {
+        arena->left = MAX(size, CHUNK_BYTES);
+        struct arena_chunk *chunk = xmalloc(sizeof(*chunk) + arena->left);
+        chunk->older = arena->chunks;
+        arena->chunks = chunk;
+        arena->next = chunk->bytes;
+    }
+    void *allocation = arena->next;
+    arena->next += size;
+    arena->left -= size;
+    return allocation;
+}
+
+void *arena_copy(struct arena *arena, const void *bytes, size_t size)
+{
+    char *copy = arena_alloc(arena, size + 1);
+    if (size)
+        memcpy(copy, bytes, size);
+    copy[size] = '\0';
+    return copy;
+}
+
+char *arena_string(struct arena *arena, const char *text)
+{
+    return arena_copy(arena, text, strlen(text));
+}
+
+char *arena_format(struct arena *arena, const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    char *copy = arena_copy(arena, checked(length < 0 ? NULL : text), (size_t)length);
+    free(text);
+    return copy;
+}
+
+void arena_cleanup(struct arena *arena)
+{
+    while (arena->chunks) {
+        struct arena_chunk *chunk = arena->chunks;
+        arena->chunks = chunk->older;
+        free(chunk);
+    }
+    *arena = (struct arena){0};
+}

@@ -1,0 +1,32 @@
+/* Reading files. Only regular files are opened: a recording may name a device or a FIFO. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/vector.h"
+
+#include <sys/stat.h>
+
+struct error *file_open_regular(const char *path, int *fd);
+/* Maps all of `fd`, which may be closed afterwards. */
+struct error *file_map(int fd, struct bytes *content);
+struct error *file_map_path(const char *path, struct bytes *content);
+void mapped_cleanup(struct bytes *content);
+/* Gives back the memory behind part of a mapped file. It stays readable. */
+void file_release_pages(struct bytes part);
+
+/* For /proc and /sys, which cannot be mapped. A zero byte follows the content. */
+struct error *file_read(const char *path, byte_vector *content);
+/* The first line, to be freed; NULL if it cannot be read. */
+char *file_first_line(const char *path);
+long file_number(const char *path, long fallback);
+
+/* Writes everything, or fails with errno set. */
+bool write_all(int fd, const void *bytes, size_t size);
+/* Copies the rest of `from`, or fails with errno set. */
+bool file_copy(int from, int to);
+/* A file with no name, in $TMPDIR or /var/tmp: it can be larger than memory. */
+struct error *file_open_scratch(int *fd);
+
+const char *path_base(const char *path);
+NEVER_NULL char *path_directory(const char *path);

@@ -1,0 +1,64 @@
+#include "base/inflate.h"
+
+#include <archive.h>
+#include <libdeflate.h>
+#include <sys/mman.h>
+#include <zstd.h>
+
+enum { HUGE_PAGE = 2 << 20, LARGEST_COMPRESSED_FILE = 1 << 30 };
+
+void *inflate_exactly(enum packing packing, struct bytes packed, uint64_t size)
+{
+    /* The size is the file's claim, so failing to get it means damage, not the end of the run. */
+    void *content = NULL;
+    if (!packed.size || !size || size > INFLATED_LIMIT ||
+        posix_memalign(&content, size > HUGE_PAGE ? HUGE_PAGE : 16, size) != 0)
+        return NULL;
+    if (size > HUGE_PAGE)
+        madvise(content, size, MADV_HUGEPAGE); /* page faults cost as much as the decoding */
+    bool is_whole;
+    if (packing == PACKED_ZSTD) {
+        is_whole = ZSTD_decompress(content, size, packed.data, packed.size) == size;
+    } else {
+        struct libdeflate_decompressor *decoder = checked(libdeflate_alloc_decompressor());
+        is_whole = libdeflate_zlib_decompress(decoder, packed.data, packed.size, content, size,
+                                              NULL) == LIBDEFLATE_SUCCESS;
+        libdeflate_free_decompressor(decoder);
+    }
+    if (is_whole)
+        return content;
+    free(content);
+    return NULL;
+}
+
+bool is_compressed_file(struct bytes file)
+{
+    return file.size > 4 &&
+           (memcmp(file.data, "\3757zX", 4) == 0 || memcmp(file.data, "\050\265\057\375", 4) == 0 ||
+            memcmp(file.data, "\037\213", 2) == 0);
+}
+
+struct error *inflate_file(struct bytes file, byte_vector *content)
+{
+    struct archive *archive = checked(archive_read_new());
+    archive_read_support_filter_xz(archive);
+    archive_read_support_filter_zstd(archive);
+    archive_read_support_filter_gzip(archive);
+    archive_read_support_format_raw(archive);
+    struct archive_entry *entry;
+    la_ssize_t got = -1;
+    if (archive_read_open_memory(archive, file.data, file.size) == ARCHIVE_OK &&
+        archive_read_next_header(archive, &entry) == ARCHIVE_OK) {
+        do {
+            vector_reserve(content, 1 << 16);
+            got = archive_read_data(archive, content->items + content->count,
+                                    content->capacity - content->count);
+            content->count += (size_t)MAX(got, 0);
+        } while (got > 0 && content->count <= LARGEST_COMPRESSED_FILE);
+    }
+    struct error *error = NULL;
+    if (got != 0)
+        error = error_new(ERROR_CORRUPT, "cannot decompress: %s", got > 0 ? "it expands past 1 GB" : archive_error_string(archive) ?: "damaged data");
+    archive_read_free(archive);
+    return error;
+}

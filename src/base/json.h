@@ -1,0 +1,33 @@
+/* What Sonde adds to Jansson. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+
+/* Any bytes as a JSON string; null for NULL. */
+static inline json_t *json_text(const char *text)
+{
+    char *valid = text ? text_valid(text) : NULL;
+    json_t *value = valid ? json_string(valid) : json_null();
+    free(valid);
+    return value;
+}
+
+static inline json_t *json_address(uint64_t address)
+{
+    return json_sprintf("0x%" PRIx64, address);
+}
+
+/* Counts beyond Jansson's signed integers become reals. */
+static inline json_t *json_count(uint64_t count)
+{
+    return count > INT64_MAX ? json_real((double)count) : json_integer((json_int_t)count);
+}
+
+static inline void json_put(json_t *object, const char *key, json_t *owned)
+{
+    json_object_set_new(object, key, owned);
+}

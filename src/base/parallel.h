@@ -1,0 +1,17 @@
+#pragma once
+
+#include <pthread.h>
+#include <stddef.h>
+
+/* The CPUs that this process may use, up to the most that its work can keep busy. */
+unsigned parallel_workers(void);
+
+/*
+ * Runs job(context, index, worker) for every index below `count`, on the calling thread and up to
+ * `workers` - 1 others. Jobs that run at the same time have different `worker` numbers.
+ */
+typedef void parallel_job(void *context, size_t index, unsigned worker);
+void parallel_for(size_t count, unsigned workers, parallel_job *job, void *context);
+
+/* A thread that leaves asynchronous signals to the main one. */
+pthread_t thread_start(void *(*run)(void *), void *argument);

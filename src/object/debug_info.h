@@ -1,0 +1,65 @@
+/*
+ * Source lines and inlined calls from DWARF 2 to 5. Sections are loaded, and units parsed, when a
+ * lookup first needs them. Not thread-safe.
+ */
+#pragma once
+
+#include "object/elf_file.h"
+
+/* The strings live as long as whatever gave the frame. */
+struct source_frame {
+    const char *function; /* the linkage name, else the plain one; NULL if not known */
+    const char *file;     /* a full path where DWARF gives one; NULL if not known */
+    uint32_t line, discriminator;
+    uint32_t function_line; /* where the function is declared */
+};
+
+typedef VECTOR(struct source_frame) source_frames;
+
+enum companion_kind {
+    COMPANION_DEBUG, /* the separate debug file */
+    COMPANION_DWZ,   /* named by .gnu_debugaltlink or .debug_sup */
+    COMPANION_DWO,
+    COMPANION_DWP,
+};
+
+struct companion_request {
+    enum companion_kind kind;
+    const char *path;         /* as the debug data gives it; a .dwo's has its unit's directory */
+    struct build_id build_id; /* DWZ */
+    uint64_t dwo_id;          /* DWO */
+    /* Tells the wanted file from a stale one. NULL if the build-id does that. */
+    bool (*accepts)(const struct companion_request *request, struct elf_file *candidate);
+};
+
+/* Finds the files that debug data refers to. It keeps them open, and returns NULL if it has none.
+ */
+struct companion_finder {
+    struct elf_file *(*find)(void *context, const struct companion_request *request);
+    void *context;
+};
+
+struct debug_info;
+
+/* Does no work yet. NULL if the file has no line table. The file must outlive the result. */
+struct debug_info *debug_info_new(struct elf_file *file, struct companion_finder finder);
+void debug_info_free(struct debug_info *info);
+
+/* The sections that lookups read, for callers that load them ahead on other threads. NULL ends it.
+ */
+extern const char *const debug_info_sections[];
+
+/*
+ * Appends the frames at an address, innermost first. The first has the address's own line, each
+ * other the line of the call inlined into it, and the last is the compiled function. Appends
+ * nothing if no unit covers the address.
+ */
+void debug_info_frames(struct debug_info *info, uint64_t address, source_frames *frames);
+/* The first of those frames' file and line, without parsing the unit's functions. */
+bool debug_info_line(struct debug_info *info, uint64_t address, struct source_frame *frame);
+/* Whether some unit has a function of this name with a body, kept or not. An alias has none. */
+bool debug_info_defines(struct debug_info *info, const char *name);
+/* The MD5 that a line table already read gives for a source_frame's file; NULL if none. */
+const uint8_t *debug_info_file_md5(const struct debug_info *info, const char *file);
+/* The first thing that lookups could not read, such as a missing .dwo file; NULL if nothing. */
+const char *debug_info_problem(const struct debug_info *info);

@@ -1,0 +1,40 @@
+/* What was sampled: an attr, its name, and the ids that its records carry. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/vector.h"
+#include "perfdata/format.h"
+
+struct event {
+    struct perf_event_attr attr;
+    char *name;
+    u64_vector ids;
+    uint32_t index; /* in its recording */
+};
+
+/* Reads an attr of any size, older or newer than ours, that fills `stored`. */
+struct perf_event_attr attr_decode(struct cursor stored);
+
+/* perf's name for an attr, such as "cycles:u". */
+NEVER_NULL char *attr_name(const struct perf_event_attr *attr);
+/* Sets the type, config and modifiers from a generic or raw name in perf's spelling. */
+struct error *attr_parse(const char *name, struct perf_event_attr *attr);
+
+/* Whether periods are nanoseconds. */
+static inline bool attr_is_clock(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE &&
+           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+/* An event that only carries mappings and thread names. */
+static inline bool attr_is_dummy(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
+}
+
+static inline bool attr_has_stacks(const struct perf_event_attr *attr)
+{
+    return attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);
+}

@@ -1,0 +1,65 @@
+#include "perfdata/header.h"
+
+void header_cleanup(struct header *header)
+{
+    vector_each(event, &header->events) {
+        free((*event)->name);
+        vector_free(&(*event)->ids);
+        free(*event);
+    }
+    vector_free(&header->events);
+    map_cleanup(&header->event_numbers);
+    vector_each(object, &header->objects)
+        free(object->path);
+    vector_free(&header->objects);
+    free(header->hostname);
+    free(header->kernel_release);
+    free(header->tool_version);
+    free(header->arch);
+    free(header->cpu_model);
+    strings_cleanup(&header->command_line);
+    vector_free(&header->tracing_data);
+    json_decref(header->sonde);
+    *header = (struct header){0};
+}
+
+struct event *header_add_event(struct header *header, const struct perf_event_attr *attr)
+{
+    struct event event = {
+        .attr = *attr, .name = attr_name(attr), .index = (uint32_t)header->events.count};
+    return vector_push(&header->events, xmemdup(&event, sizeof(event))),
+           *vector_last(&header->events);
+}
+
+void header_add_id(struct header *header, struct event *event, uint64_t id)
+{
+    uint32_t *number = map_slot(&header->event_numbers, id);
+    if (!*number) {
+        *number = event->index + 1;
+        vector_push(&event->ids, id);
+    }
+}
+
+struct event *header_event_by_id(const struct header *header, uint64_t id)
+{
+    uint32_t number = map_get(&header->event_numbers, id);
+    return number ? header->events.items[number - 1] : NULL;
+}
+
+const struct event *header_event_of(const struct header *header, const struct record *record)
+{
+    if (header->events.count <= 1)
+        return header->events.count ? header->events.items[0] : NULL;
+    /* All events of a recording keep the id in the same place. perf gives its own records id 0. */
+    const struct event *first = header->events.items[0];
+    uint64_t id = record_id(record, &first->attr);
+    const struct event *event = id ? header_event_by_id(header, id) : first;
+    return event || record->type == PERF_RECORD_SAMPLE ? event : first;
+}
+
+void header_add_object(struct header *header, const char *path, const struct build_id *id,
+                       bool in_kernel)
+{
+    if (id->size)
+        vector_push(&header->objects, {xstrdup(path), *id, in_kernel});
+}

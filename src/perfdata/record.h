@@ -1,0 +1,89 @@
+/* One record, and the decoded form of those that describe processes and mappings. */
+#pragma once
+
+#include "base/build_id.h"
+#include "perfdata/event.h"
+
+struct record {
+    uint32_t type;
+    uint16_t misc;
+    struct bytes whole;
+    struct cursor body; /* after the header */
+};
+
+/* The size of the record that starts `available`, with any payload after it; 0 if too few bytes. */
+uint64_t record_extent(struct bytes available, bool big_endian);
+/* `whole` is one record's extent. */
+static inline struct record record_at(struct bytes whole, bool big_endian)
+{
+    struct record record = {.whole = whole, .body = cursor_over(whole, big_endian)};
+    record.type = cursor_u32(&record.body);
+    record.misc = cursor_u16(&record.body);
+    cursor_u16(&record.body);
+    return record;
+}
+
+/* The kernel's identity of a file. */
+struct inode_id {
+    uint32_t major, minor;
+    uint64_t number, generation; /* 0: not known */
+};
+
+struct mapping_record {
+    int32_t pid, tid;
+    uint64_t start, length, file_offset;
+    struct inode_id inode;
+    struct build_id build_id;
+    const char *path;
+    bool in_kernel, is_code;
+};
+
+struct comm_record {
+    int32_t pid, tid;
+    const char *name;
+    bool is_exec;
+};
+
+struct task_record {
+    int32_t pid, parent_pid, tid, parent_tid;
+    bool is_synthetic; /* describes a process that was already running */
+};
+
+struct ksymbol_record {
+    uint64_t start, length;
+    const char *name;
+    bool is_removal;
+};
+
+/* Each is false if the record is too short. Strings point into the record. */
+bool mapping_decode(const struct record *record, struct mapping_record *mapping);
+bool comm_decode(const struct record *record, struct comm_record *comm);
+bool task_decode(const struct record *record, struct task_record *task);
+bool ksymbol_decode(const struct record *record, struct ksymbol_record *ksymbol);
+/* The count in a LOST or LOST_SAMPLES record. */
+uint64_t lost_decode(const struct record *record);
+
+/* When a record of `event` happened; 0 if it does not say. */
+uint64_t record_time(const struct record *record, const struct perf_event_attr *attr);
+/* Which event id a record carries, laid out as `attr` says; 0 if none. */
+uint64_t record_id(const struct record *record, const struct perf_event_attr *attr);
+
+/* The fields that end a record other than a sample. */
+struct record_origin {
+    int32_t pid, tid;
+    uint64_t time, id;
+    uint32_t cpu;
+};
+
+struct record_origin record_origin(const struct record *record, const struct perf_event_attr *attr);
+
+/* Encoding: begin, pack the body, end. `attr` is NULL for a record without origin fields. */
+size_t record_begin(byte_vector *out, uint32_t type, uint16_t misc);
+void record_end(byte_vector *out, size_t begin, const struct perf_event_attr *attr,
+                const struct record_origin *origin);
+void mapping_encode(byte_vector *out, const struct mapping_record *mapping,
+                    const struct perf_event_attr *attr, const struct record_origin *origin);
+void comm_encode(byte_vector *out, const struct comm_record *comm,
+                 const struct perf_event_attr *attr, const struct record_origin *origin);
+void lost_encode(byte_vector *out, uint64_t count, const struct perf_event_attr *attr,
+                 const struct record_origin *origin);

@@ -1,0 +1,27 @@
+/*
+ * Turns a recording's data, mapped or piped, compressed or not, into blocks of whole plain
+ * records. It works ahead on its own thread, which takes the page faults and the decompression.
+ */
+#pragma once
+
+#include "perfdata/order.h"
+
+/* Records of one stream. A recording made with --threads has several. */
+struct source_part {
+    struct bytes data;
+    uint64_t file_offset; /* of `data`, for messages */
+};
+
+struct source;
+
+/* The parts must be mapped files, and outlive the source. */
+struct source *source_from_parts(const struct source_part *parts, size_t count, bool big_endian);
+/* `fd` is borrowed, and stands after the pipe header. */
+struct source *source_from_pipe(int fd, bool big_endian);
+void source_free(struct source *source);
+
+/* The caller releases the block. NULL at the end. */
+struct block *source_next(struct source *source);
+uint64_t source_bytes_read(const struct source *source);
+/* Once at the end: what was damaged or skipped. */
+void source_add_notes(const struct source *source, string_vector *notes);

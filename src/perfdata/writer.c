@@ -1,0 +1,161 @@
+#include "perfdata/writer.h"
+
+#include "base/file.h"
+#include "base/pack.h"
+
+#include <zstd.h>
+
+/* Small enough that even incompressible input fits one record. */
+enum { COMPRESSION_INPUT_BYTES = 60 << 10 };
+
+struct writer {
+    int fd;
+    const char *path;
+    const struct header *header;
+    byte_vector buffer, compressed;
+    ZSTD_CStream *zstd;
+    uint64_t attrs_offset, data_offset, data_size, features_size;
+    uint64_t features[FEATURE_COUNT / 64];
+};
+
+struct writer *writer_new(int fd, const char *path, const struct header *header)
+{
+    struct writer *writer = xcalloc(1, sizeof(*writer));
+    writer->fd = fd;
+    writer->path = path;
+    writer->header = header;
+    if (header->compression_level) {
+        writer->zstd = checked(ZSTD_createCStream());
+        ZSTD_initCStream(writer->zstd, (int)header->compression_level);
+    }
+    return writer;
+}
+
+void writer_free(struct writer *writer)
+{
+    if (!writer)
+        return;
+    ZSTD_freeCStream(writer->zstd);
+    vector_free(&writer->buffer);
+    vector_free(&writer->compressed);
+    free(writer);
+}
+
+byte_vector *writer_buffer(struct writer *writer)
+{
+    return &writer->buffer;
+}
+
+static struct error *write_at(struct writer *writer, uint64_t offset, const byte_vector *bytes)
+{
+    if (lseek(writer->fd, (off_t)offset, SEEK_SET) < 0 ||
+        !write_all(writer->fd, bytes->items, bytes->count))
+        return error_errno("cannot write %s", writer->path);
+    return NULL;
+}
+
+static struct error *write_file_header(struct writer *writer)
+{
+    uint64_t fields[] = {
+        FILE_HEADER_SIZE,
+        PERF_ATTR_SIZE_VER7 + 16,
+        writer->attrs_offset,
+        writer->data_offset - writer->attrs_offset,
+        writer->data_offset,
+        writer->data_size,
+        0,
+        0,
+    };
+    OWNED(vector) byte_vector out = {0};
+    pack_bytes(&out, PERF_MAGIC, 8);
+    pack_bytes(&out, fields, sizeof(fields));
+    pack_bytes(&out, writer->features, sizeof(writer->features));
+    return write_at(writer, 0, &out);
+}
+
+static struct error *write_events(struct writer *writer)
+{
+    OWNED(vector) byte_vector out = {0};
+    vector_each(event, &writer->header->events)
+        pack_bytes(&out, (*event)->ids.items, 8 * (*event)->ids.count);
+    uint64_t attrs_offset = FILE_HEADER_SIZE + out.count, ids_offset = FILE_HEADER_SIZE;
+    vector_each(event, &writer->header->events) {
+        pack_bytes(&out, &(*event)->attr, PERF_ATTR_SIZE_VER7);
+        pack_u64(&out, ids_offset);
+        pack_u64(&out, 8 * (*event)->ids.count);
+        ids_offset += 8 * (*event)->ids.count;
+    }
+    TRY(write_at(writer, FILE_HEADER_SIZE, &out));
+    writer->attrs_offset = attrs_offset;
+    writer->data_offset = FILE_HEADER_SIZE + out.count;
+    return NULL;
+}
+
+/* One zstd stream runs through all of the file's compressed records. */
+static byte_vector *compress_buffer(struct writer *writer)
+{
+    byte_vector *out = &writer->compressed;
+    out->count = 0;
+    for (size_t done = 0; done < writer->buffer.count; done += COMPRESSION_INPUT_BYTES) {
+        ZSTD_inBuffer input = {writer->buffer.items + done,
+                               MIN(COMPRESSION_INPUT_BYTES, writer->buffer.count - done), 0};
+        size_t begin = record_begin(out, RECORD_COMPRESSED, 0);
+        vector_reserve(out, RECORD_MAX_SIZE);
+        ZSTD_outBuffer output = {out->items, begin + RECORD_MAX_SIZE, out->count};
+        /* With room for the result, the only way to fail is to run out of memory. */
+        out =
+            checked(ZSTD_compressStream2(writer->zstd, &output, &input, ZSTD_e_flush) ? NULL : out);
+        out->count = output.pos;
+        record_end(out, begin, NULL, NULL);
+    }
+    return out;
+}
+
+struct error *writer_flush(struct writer *writer)
+{
+    if (!writer->data_offset)
+        TRY(write_events(writer));
+    if (!writer->buffer.count && writer->data_size)
+        return NULL;
+    byte_vector *round = writer->zstd ? compress_buffer(writer) : &writer->buffer;
+    record_end(round, record_begin(round, RECORD_FINISHED_ROUND, 0), NULL, NULL);
+    struct error *error = write_at(writer, writer->data_offset + writer->data_size, round);
+    writer->data_size += error ? 0 : round->count;
+    writer->buffer.count = 0;
+    return error ?: write_file_header(writer);
+}
+
+struct error *writer_finish(struct writer *writer)
+{
+    TRY(writer_flush(writer));
+    OWNED(vector) byte_vector contents = {0};
+    OWNED(vector) u64_vector sizes = {0};
+    uint64_t features[FEATURE_COUNT / 64] = {0};
+    for (unsigned feature = 0; feature < FEATURE_COUNT; feature++) {
+        size_t before = contents.count;
+        if (header_write_feature(writer->header, feature, &contents)) {
+            features[feature / 64] |= UINT64_C(1) << feature % 64;
+            vector_push(&sizes, contents.count - before);
+        } else {
+            contents.count = before;
+        }
+    }
+    OWNED(vector) byte_vector out = {0};
+    uint64_t table_offset = writer->data_offset + writer->data_size,
+             offset = table_offset + 16 * sizes.count;
+    vector_each(size, &sizes) {
+        pack_u64(&out, offset);
+        pack_u64(&out, *size);
+        offset += *size;
+    }
+    pack_bytes(&out, contents.items, contents.count);
+    TRY(write_at(writer, table_offset, &out));
+    writer->features_size = out.count;
+    memcpy(writer->features, features, sizeof(features));
+    return write_file_header(writer);
+}
+
+uint64_t writer_file_size(const struct writer *writer)
+{
+    return writer->data_offset + writer->data_size + writer->features_size;
+}

@@ -1,0 +1,20 @@
+/* Writes a perf.data file that is usable after every flush. Not thread-safe. */
+#pragma once
+
+#include "perfdata/header.h"
+
+struct writer;
+
+/* Borrows both. The header's events, ids and compression level must be final. */
+struct writer *writer_new(int fd, const char *path, const struct header *header);
+void writer_free(struct writer *writer);
+DEFINE_CLEANUP(struct writer, writer_free)
+
+/* Callers append whole records here, in time order. */
+byte_vector *writer_buffer(struct writer *writer);
+/* Writes the buffer as one round and updates the file's header. After a failure the file keeps the
+ * earlier rounds. */
+struct error *writer_flush(struct writer *writer);
+/* Flushes, and adds the feature sections. */
+struct error *writer_finish(struct writer *writer);
+uint64_t writer_file_size(const struct writer *writer);

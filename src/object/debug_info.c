@@ -15,11 +15,16 @@ struct unit_tables {
     bool is_in_aranges, has_lines, has_scopes;
 };
 
+struct unit_index {
+    dwarf_span_table first_claims;
+    dwarf_spans contested; /* the spans that overlap another */
+};
+
 struct debug_info {
     struct dwarf_context context;
     struct dwarf_file *file; /* NULL before the first lookup */
     VECTOR(struct unit_tables) units;
-    dwarf_span_table units_in_aranges, other_units;
+    struct unit_index units_in_aranges, other_units;
     struct map defined_names;
     bool has_other_units, has_defined_names;
 };
@@ -33,6 +38,12 @@ struct debug_info *debug_info_new(struct elf_file *file, struct companion_finder
     return info;
 }
 
+static void index_cleanup(struct unit_index *index)
+{
+    vector_free(&index->first_claims);
+    vector_free(&index->contested);
+}
+
 void debug_info_free(struct debug_info *info)
 {
     if (!info)
@@ -42,8 +53,8 @@ void debug_info_free(struct debug_info *info)
         dwarf_scopes_cleanup(&tables->scopes);
     }
     vector_free(&info->units);
-    vector_free(&info->units_in_aranges);
-    vector_free(&info->other_units);
+    index_cleanup(&info->units_in_aranges);
+    index_cleanup(&info->other_units);
     map_cleanup(&info->defined_names);
     dwarf_context_cleanup(&info->context);
     free(info);
@@ -72,6 +83,46 @@ static const struct dwarf_scopes *scopes_of(struct unit_tables *tables)
     return &tables->scopes;
 }
 
+static void index_build(struct unit_index *index, dwarf_spans *spans)
+{
+    /* Several units can claim an inline function. The linker kept the first one's copy. */
+    index->first_claims = dwarf_spans_flatten(spans, LOWEST_OWNER_WINS);
+    uint64_t reach = 0;
+    vector_each(span, spans) {
+        if (span->start < reach || (span < vector_last(spans) && span[1].start < span->end))
+            vector_push(&index->contested, *span);
+        reach = MAX(reach, span->end);
+    }
+}
+
+static struct unit_tables *unit_with_line(struct debug_info *info, uint32_t number,
+                                          uint64_t address)
+{
+    struct unit_tables *tables = &info->units.items[number - 1];
+    return dwarf_lines_sequence(lines_of(tables), address) ? tables : NULL;
+}
+
+/*
+ * A claim counts only if the unit's line table bears it out. gold leaves a removed function at its
+ * offset in its section, which only the start of the line sequence shows to be no address.
+ */
+static struct unit_tables *index_find(struct debug_info *info, const struct unit_index *index,
+                                      uint64_t address)
+{
+    uint32_t first = dwarf_span_owner(&index->first_claims, address);
+    if (!first)
+        return NULL;
+    struct unit_tables *tables = unit_with_line(info, first, address);
+    for (size_t i = 0; !tables && i < index->contested.count; i++) {
+        const struct dwarf_span *rival = &index->contested.items[i];
+        if (rival->start > address)
+            break;
+        if (address < rival->end)
+            tables = unit_with_line(info, rival->owner, address);
+    }
+    return tables;
+}
+
 static void list_units(struct debug_info *info)
 {
     if (info->file)
@@ -89,8 +140,7 @@ static void list_units(struct debug_info *info)
     dwarf_aranges_read(info->file, &spans);
     vector_each(span, &spans)
         info->units.items[span->owner - 1].is_in_aranges = true;
-    /* Several units can claim an inline function. The linker kept the first one's copy. */
-    info->units_in_aranges = dwarf_spans_flatten(&spans, LOWEST_OWNER_WINS);
+    index_build(&info->units_in_aranges, &spans);
 }
 
 static void index_other_units(struct debug_info *info)
@@ -109,31 +159,28 @@ static void index_other_units(struct debug_info *info)
             vector_each(sequence, &lines_of(tables)->sequences)
                 vector_push(&spans, (struct dwarf_span){sequence->start, sequence->end, number});
     }
-    info->other_units = dwarf_spans_flatten(&spans, LOWEST_OWNER_WINS);
+    index_build(&info->other_units, &spans);
 }
 
 static struct unit_tables *tables_at(struct debug_info *info, uint64_t address)
 {
     list_units(info);
-    uint32_t number = dwarf_span_owner(&info->units_in_aranges, address);
-    if (!number) {
-        if (!info->has_other_units)
-            index_other_units(info);
-        number = dwarf_span_owner(&info->other_units, address);
-    }
-    return number ? &info->units.items[number - 1] : NULL;
+    struct unit_tables *tables = index_find(info, &info->units_in_aranges, address);
+    if (tables)
+        return tables;
+    if (!info->has_other_units)
+        index_other_units(info);
+    return index_find(info, &info->other_units, address);
 }
 
-static bool find_line(struct unit_tables *tables, uint64_t address, struct source_frame *frame)
+static struct source_frame own_position(struct unit_tables *tables, uint64_t address)
 {
-    const struct dwarf_row *row = dwarf_lines_row(lines_of(tables), address);
-    if (row)
-        *frame = (struct source_frame){
-            .file = dwarf_paths_get(&tables->lines.paths, row->file),
-            .line = row->line,
-            .discriminator = row->discriminator,
-        };
-    return row;
+    const struct dwarf_row *row = dwarf_lines_row(&tables->lines, address);
+    return (struct source_frame){
+        .file = dwarf_paths_get(&tables->lines.paths, row->file),
+        .line = row->line,
+        .discriminator = row->discriminator,
+    };
 }
 
 static struct source_frame call_site(struct unit_tables *tables, const struct dwarf_die *call)
@@ -151,11 +198,10 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frames 
     struct unit_tables *tables = tables_at(info, address);
     if (!tables)
         return;
-    struct source_frame frame = {0};
-    bool has_line = find_line(tables, address, &frame);
+    struct source_frame frame = own_position(tables, address);
     const struct dwarf_scopes *scopes = scopes_of(tables);
     const struct dwarf_scope *scope = dwarf_scopes_innermost(scopes, address);
-    if (!scope && has_line)
+    if (!scope)
         vector_push(frames, frame);
     struct dwarf_die die;
     for (; scope && dwarf_scopes_die(scopes, scope, &die);
@@ -171,7 +217,9 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frames 
 bool debug_info_line(struct debug_info *info, uint64_t address, struct source_frame *frame)
 {
     struct unit_tables *tables = tables_at(info, address);
-    return tables && find_line(tables, address, frame);
+    if (tables)
+        *frame = own_position(tables, address);
+    return tables;
 }
 
 bool debug_info_defines(struct debug_info *info, const char *name)

@@ -52,7 +52,7 @@ extern const char *const debug_info_sections[];
 /*
  * Appends the frames at an address, innermost first. The first has the address's own line, each
  * other the line of the call inlined into it, and the last is the compiled function. Appends
- * nothing if no unit covers the address.
+ * nothing if no line table covers the address.
  */
 void debug_info_frames(struct debug_info *info, uint64_t address, source_frames *frames);
 /* The first of those frames' file and line, without parsing the unit's functions. */

@@ -48,7 +48,7 @@ static bool read_header(struct line_reader *reader, const struct dwarf_unit *uni
     header->opcode_base = cursor_u8(&fields);
     header->operand_counts = cursor_take(&fields, header->opcode_base - UINT64_C(1));
     dwarf_paths_read(&reader->lines->paths, unit, &fields, encoding);
-    return !fields.failed && header->line_range;
+    return !fields.failed && header->operand_counts && header->line_range;
 }
 
 static void start_sequence(struct line_reader *reader)

@@ -15,7 +15,10 @@ struct entry_format {
 /* Returns the number of entries that follow. */
 static uint64_t read_format(struct entry_format *format, struct cursor *header)
 {
-    format->count = cursor_u8(header);
+    const uint8_t *count = cursor_take(header, 1);
+    if (!count)
+        return 0;
+    format->count = *count;
     for (size_t i = 0; i < format->count; i++) {
         format->columns[i].content = cursor_uleb(header);
         format->columns[i].form = cursor_uleb(header);

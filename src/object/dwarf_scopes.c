@@ -90,13 +90,15 @@ static void read_entries(struct scope_reader *reader)
 }
 
 /* How badly the line table, at a function's start, agrees with where the function is declared. */
-static uint64_t misfit(const struct scope_reader *reader, const struct dwarf_span *function)
+static uint64_t misfit(const struct scope_reader *reader, uint32_t number)
 {
+    const struct dwarf_span *function =
+        &reader->first_spans.items[vector_rank(&reader->first_spans, owner, number) - 1];
     const struct dwarf_scopes *scopes = reader->scopes;
     const struct dwarf_sequence *sequence = dwarf_lines_sequence(reader->lines, function->start);
     struct dwarf_die die;
     if (!sequence || function->end > sequence->end ||
-        !dwarf_scopes_die(scopes, dwarf_scopes_get(scopes, function->owner), &die))
+        !dwarf_scopes_die(scopes, dwarf_scopes_get(scopes, number), &die))
         return UINT64_MAX;
     bool opens_sequence = sequence->start == function->start;
     uint32_t declared = dwarf_function_of(scopes->unit, &die).line;
@@ -114,10 +116,12 @@ static void drop_rival_functions(struct scope_reader *reader)
     const struct dwarf_scopes *scopes = reader->scopes;
     OWNED(free) bool *is_dropped = xcalloc(scopes->all.count + 1, sizeof(bool));
     const struct dwarf_span *holder = NULL;
-    dwarf_spans_sort(&reader->first_spans);
-    vector_each(function, &reader->first_spans) {
-        if (holder && function->start < holder->end) {
-            bool holder_stays = misfit(reader, holder) < misfit(reader, function);
+    dwarf_spans_sort(&reader->spans);
+    vector_each(function, &reader->spans) {
+        if (dwarf_scopes_get(scopes, function->owner)->caller || is_dropped[function->owner])
+            continue;
+        if (holder && holder->owner != function->owner && function->start < holder->end) {
+            bool holder_stays = misfit(reader, holder->owner) < misfit(reader, function->owner);
             is_dropped[(holder_stays ? function : holder)->owner] = true;
             if (holder_stays)
                 continue;

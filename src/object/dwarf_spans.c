@@ -7,11 +7,14 @@
 /* A radix sort: with qsort, sorting took longer than parsing the spans. */
 void dwarf_spans_sort(dwarf_spans *spans)
 {
-    if (spans->count < 2)
-        return;
     uint64_t differing_bits = 0;
-    vector_each(span, spans)
-        differing_bits |= span->start ^ spans->items[0].start;
+    bool is_sorted = true;
+    for (size_t i = 1; i < spans->count; i++) {
+        differing_bits |= spans->items[i].start ^ spans->items[0].start;
+        is_sorted &= spans->items[i - 1].start <= spans->items[i].start;
+    }
+    if (is_sorted)
+        return;
     struct dwarf_span *from = spans->items, *to = xcalloc(spans->count, sizeof(*to));
     for (unsigned shift = 0; shift < 64 && differing_bits >> shift; shift += 8) {
         size_t next[257] = {0};

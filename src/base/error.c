@@ -28,8 +28,8 @@ struct error *error_errno(const char *format, ...)
     int code = errno;
     va_list args;
     va_start(args, format);
-    struct error *error =
-        error_from_args(code == ENOENT ? ERROR_ABSENT : ERROR_SYSTEM, format, args);
+    struct error *error = error_from_args(
+        code == ENOENT || code == ENOTDIR ? ERROR_ABSENT : ERROR_SYSTEM, format, args);
     va_end(args);
     replace_string(&error->message, xformat("%s: %s", error->message, strerrordesc_np(code)));
     return error;

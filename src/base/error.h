@@ -20,7 +20,7 @@ struct error {
 };
 
 NEVER_NULL PRINTF_LIKE(2) struct error *error_new(enum error_kind kind, const char *format, ...);
-/* Appends errno's text. ENOENT makes it an ERROR_ABSENT. */
+/* Appends errno's text. A missing file makes it an ERROR_ABSENT. */
 NEVER_NULL PRINTF_LIKE(1) struct error *error_errno(const char *format, ...);
 /* Puts "context: " before the message. Passes NULL through. */
 struct error *error_in(const char *context, struct error *error);

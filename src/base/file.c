@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -108,6 +109,17 @@ struct error *file_open_scratch(int *fd)
         return error_errno("cannot create %s (set TMPDIR to use another folder)", path);
     unlink(path);
     return NULL;
+}
+
+void directory_list(const char *path, string_vector *names)
+{
+    OWNED(free) struct dirent **entries = NULL;
+    int count = scandir(path, &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        if (entries[i]->d_name[0] != '.')
+            vector_push(names, xstrdup(entries[i]->d_name));
+        free(entries[i]);
+    }
 }
 
 const char *path_base(const char *path)

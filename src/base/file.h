@@ -28,5 +28,8 @@ bool file_copy(int from, int to);
 /* A file with no name, in $TMPDIR or /var/tmp: it can be larger than memory. */
 struct error *file_open_scratch(int *fd);
 
+/* Appends a folder's entries in order of name, without those that start with a dot. */
+void directory_list(const char *path, string_vector *names);
+
 const char *path_base(const char *path);
 NEVER_NULL char *path_directory(const char *path);

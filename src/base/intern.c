@@ -13,19 +13,32 @@ uint64_t hash_bytes(const void *bytes, size_t size)
     return hash_word(hash ^ word) + hash * 31;
 }
 
+/* A string whose hash is taken by another moves on to the next hash. */
+static uint32_t probe(const struct intern_table *table, const void *bytes, size_t size,
+                      uint64_t *hash)
+{
+    for (*hash = hash_bytes(bytes, size);; ++*hash) {
+        uint32_t id = map_get(&table->ids_by_hash, *hash);
+        if (!id || (table->values.items[id - 1].size == size &&
+                    memcmp(intern_get(table, id), bytes, size) == 0))
+            return id;
+    }
+}
+
 uint32_t intern(struct intern_table *table, const void *bytes, size_t size)
 {
-    /* A string whose hash is taken by another moves on to the next hash. */
-    for (uint64_t hash = hash_bytes(bytes, size);; hash++) {
-        uint32_t *id = map_slot(&table->ids_by_hash, hash);
-        if (!*id) {
-            vector_push(&table->values, {arena_copy(&table->arena, bytes, size), size});
-            return *id = (uint32_t)table->values.count;
-        }
-        const struct interned *known = &table->values.items[*id - 1];
-        if (known->size == size && memcmp(known->bytes, bytes, size) == 0)
-            return *id;
-    }
+    uint64_t hash;
+    uint32_t id = probe(table, bytes, size, &hash);
+    if (id)
+        return id;
+    vector_push(&table->values, {arena_copy(&table->arena, bytes, size), size});
+    return *map_slot(&table->ids_by_hash, hash) = (uint32_t)table->values.count;
+}
+
+uint32_t intern_find(const struct intern_table *table, const void *bytes, size_t size)
+{
+    uint64_t hash;
+    return probe(table, bytes, size, &hash);
 }
 
 void intern_cleanup(struct intern_table *table)

@@ -18,6 +18,8 @@ struct intern_table {
 
 uint64_t hash_bytes(const void *bytes, size_t size);
 uint32_t intern(struct intern_table *table, const void *bytes, size_t size);
+/* 0 if the table does not have it. */
+uint32_t intern_find(const struct intern_table *table, const void *bytes, size_t size);
 void intern_cleanup(struct intern_table *table);
 
 static inline uint32_t intern_string(struct intern_table *table, const char *text)

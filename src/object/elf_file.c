@@ -304,3 +304,17 @@ GElf_Rela elf_read_relocation(const struct elf_file *file, struct cursor *entrie
     relocation.r_addend = has_addend ? (int64_t)cursor_uint(entries, word) : 0;
     return relocation;
 }
+
+int elf_file_richness(const struct elf_file *file)
+{
+    return (elf_file_section(file, ".debug_line") ? 2 : 0) +
+           (elf_file_section(file, ".symtab") ? 1 : 0);
+}
+
+bool elf_file_is_debug_only(const struct elf_file *file)
+{
+    vector_each(section, &file->sections)
+        if (holds_code(section) && section->header.sh_size)
+            return section->header.sh_type == SHT_NOBITS;
+    return false;
+}

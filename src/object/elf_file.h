@@ -66,3 +66,9 @@ struct elf_symbols elf_file_symbols(const struct elf_file *file, struct elf_sect
 const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol);
 /* Reads the next entry of a SHT_RELA or SHT_REL section. */
 GElf_Rela elf_read_relocation(const struct elf_file *file, struct cursor *entries, bool has_addend);
+
+/* How much a file can name, for choosing among copies: a symbol table and DWARF both count. */
+enum { RICHEST_FILE = 3 };
+int elf_file_richness(const struct elf_file *file);
+/* A separate debug file: its sections of code are empty. */
+bool elf_file_is_debug_only(const struct elf_file *file);

@@ -1,0 +1,204 @@
+#include "cli/input.h"
+
+#define DEFAULT_RECORDING "perf.data"
+
+enum {
+    OPTION_SYMFS = 0x1000,
+    OPTION_KALLSYMS,
+    OPTION_ARCHIVE,
+    OPTION_PID,
+    OPTION_TID,
+    OPTION_TIME
+};
+
+static error_t parse_input(int key, char *argument, struct argp_state *state)
+{
+    struct input_options *options = &((struct input *)state->input)->options;
+    switch (key) {
+    case 'i':
+        if (options->path)
+            usage_check(state, error_new(ERROR_USAGE, "this command reads one recording"));
+        options->path = argument;
+        break;
+    case 'k':
+        options->vmlinux = argument;
+        break;
+    case OPTION_SYMFS:
+        options->symfs = argument;
+        break;
+    case OPTION_KALLSYMS:
+        options->kallsyms = argument;
+        break;
+    case OPTION_ARCHIVE:
+        options->archive = argument;
+        break;
+    case 'f':
+        break;
+    case ARGP_KEY_ARG:
+        usage_check(
+            state, error_new(ERROR_USAGE, "unexpected '%s'; name the recording with -i", argument));
+        break;
+    case ARGP_KEY_END:
+        options->path = options->path ?: DEFAULT_RECORDING;
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static error_t parse_filter(int key, char *argument, struct argp_state *state)
+{
+    struct filter *filter = &((struct input *)state->input)->filter;
+    switch (key) {
+    case 'c':
+        text_split(argument, ",", &filter->comms);
+        break;
+    case 'd':
+        text_split(argument, ",", &filter->objects);
+        break;
+    case 'S':
+        text_split(argument, ",", &filter->symbols);
+        vector_push(&filter->symbols, xstrdup(argument)); /* a C++ name may hold commas */
+        break;
+    case 'C':
+        usage_check(state, error_in("--cpu", ranges_parse(argument, &filter->cpus)));
+        break;
+    case OPTION_PID:
+        usage_check(state, error_in("--pid", ranges_parse(argument, &filter->pids)));
+        break;
+    case OPTION_TID:
+        usage_check(state, error_in("--tid", ranges_parse(argument, &filter->tids)));
+        break;
+    case OPTION_TIME:
+        usage_check(state, error_in("--time", filter_parse_times(filter, argument)));
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp input_parser = {
+    .parser = parse_input,
+    .options =
+        (const struct argp_option[]){
+            {"input", 'i', "FILE", 0,
+             "A recording or an archive; - for standard input (default: " DEFAULT_RECORDING ")", 0},
+            {"archive", OPTION_ARCHIVE, "FILE", 0,
+             "Take binaries from this `perf archive` or `sonde archive` file", 0},
+            {"symfs", OPTION_SYMFS, "DIR", 0,
+             "Look for binaries and debug files under this folder first", 0},
+            {"kallsyms", OPTION_KALLSYMS, "FILE", 0, "The recorded kernel's symbol table", 0},
+            {"vmlinux", 'k', "FILE", 0, "The recorded kernel's image", 0},
+            {"force", 'f', NULL, OPTION_HIDDEN, "perf needs this to read another user's file", 0},
+            {0},
+        },
+};
+
+static const struct argp filter_parser = {
+    .parser = parse_filter,
+    .options =
+        (const struct argp_option[]){
+            {"comms", 'c', "NAME,..", 0, "Only threads with these names", 0},
+            {"pid", OPTION_PID, "PID,..", 0, "Only these processes", 0},
+            {"tid", OPTION_TID, "TID,..", 0, "Only these threads", 0},
+            {"dsos", 'd', "NAME,..", 0, "Only samples taken in these objects", 0},
+            {"symbols", 'S', "NAME,..", 0, "Only samples taken in these functions", 0},
+            {"cpu", 'C', "LIST", 0, "Only these CPUs, such as 0,2-3", 0},
+            {"time", OPTION_TIME, "RANGE", 0,
+             "Only START,STOP in seconds, or a part such as 10%/2 or 0%-25%", 0},
+            {0},
+        },
+};
+
+const struct argp_child input_parsers[] = {{&input_parser, 0, "Input:", 10}, {0}};
+const struct argp_child input_and_filter_parsers[] = {
+    {&input_parser, 0, "Input:", 10}, {&filter_parser, 0, "Filters:", 11}, {0}};
+
+void input_attach(struct argp_state *state, struct input *input)
+{
+    /* argp puts a command's own parser under one that adds --help. */
+    const struct argp_child *children = state->root_argp->children[0].argp->children;
+    for (size_t i = 0; children[i].argp; i++)
+        if (children[i].argp == &input_parser || children[i].argp == &filter_parser)
+            state->child_inputs[i] = input;
+}
+
+void input_cleanup(struct input *input)
+{
+    filter_cleanup(&input->filter);
+}
+
+struct error *input_open(const struct input *input, struct recording **recording)
+{
+    struct error *error = recording_open(&input->options, recording);
+    if (error && error->kind == ERROR_ABSENT && text_starts(error->message, DEFAULT_RECORDING ": "))
+        replace_string(&error->message,
+                       xformat("%s; make one with `sonde record -- COMMAND`, or name one with -i",
+                               error->message));
+    return error;
+}
+
+struct error *input_load(struct input *input, struct profile_options options,
+                         struct label_options labels, struct loaded_input *loaded)
+{
+    if (!loaded->recording)
+        TRY(input_open(input, &loaded->recording));
+    options.filter = &input->filter;
+    options.progress = progress_show;
+    TRY(profile_load(&loaded->profile, loaded->recording, &options));
+    labels_load(&loaded->labels, &loaded->profile, labels);
+    coverage_measure(&loaded->coverage, &loaded->labels);
+    progress_clear();
+    say_notes(&loaded->recording->notes);
+    if (!loaded->coverage.samples)
+        say(loaded->recording->totals.samples ? "no sample passes the filters"
+                                              : "the recording has no samples");
+    return NULL;
+}
+
+void loaded_input_notes(const struct loaded_input *loaded, string_vector *notes)
+{
+    uint64_t samples_by_end[STACK_END_KINDS] = {0};
+    vector_each(event, &loaded->profile.events)
+        for (int end = 0; end < STACK_END_KINDS; end++)
+            samples_by_end[end] += event->samples_by_end[end];
+    note_cut_stacks(notes, loaded->recording, samples_by_end);
+    coverage_add_notes(&loaded->coverage, notes);
+}
+
+static bool is_event_named(const struct event *event, const char *name)
+{
+    return text_equal(event->name, name) ||
+           (text_starts(event->name, name) && event->name[strlen(name)] == ':');
+}
+
+struct error *loaded_input_event(const struct loaded_input *loaded, const char *name,
+                                 uint32_t *index)
+{
+    OWNED(strings) string_vector sampled = {0};
+    const struct profile_event *chosen = NULL;
+    vector_each(event, &loaded->profile.events) {
+        if (event->weight.samples)
+            vector_push(&sampled, xstrdup(event->event->name));
+        if ((!name || is_event_named(event->event, name)) &&
+            (!chosen || (!chosen->weight.samples && event->weight.samples)))
+            chosen = event;
+    }
+    OWNED(free) char *choices = text_join(&sampled, ", ");
+    if (!chosen)
+        return error_new(ERROR_USAGE, "the recording has no event '%s'; it has %s", name, choices);
+    if (!name && sampled.count > 1)
+        say("using %s; --event chooses among %s", chosen->event->name, choices);
+    *index = (uint32_t)(chosen - loaded->profile.events.items);
+    return NULL;
+}
+
+void loaded_input_cleanup(struct loaded_input *loaded)
+{
+    coverage_cleanup(&loaded->coverage);
+    labels_cleanup(&loaded->labels);
+    profile_cleanup(&loaded->profile);
+    recording_free(loaded->recording);
+}

@@ -1,0 +1,34 @@
+/* The options of every command that reads a recording. */
+#pragma once
+
+#include "cli/command.h"
+#include "profile/coverage.h"
+
+struct input {
+    struct input_options options;
+    struct filter filter;
+};
+
+/* Children for a command's parser. On ARGP_KEY_INIT it passes them its input with input_attach. */
+extern const struct argp_child input_and_filter_parsers[], input_parsers[];
+void input_attach(struct argp_state *state, struct input *input);
+void input_cleanup(struct input *input);
+
+/* A recording that has been played and named. */
+struct loaded_input {
+    struct recording *recording;
+    struct profile profile;
+    struct labels labels;
+    struct coverage coverage;
+};
+
+struct error *input_open(const struct input *input, struct recording **recording);
+/* Opens the recording unless `loaded` has one. Sets the options' filter and progress itself. */
+struct error *input_load(struct input *input, struct profile_options options,
+                         struct label_options labels, struct loaded_input *loaded);
+/* What stacks were cut, and what lacks names. */
+void loaded_input_notes(const struct loaded_input *loaded, string_vector *notes);
+/* The event with that name or, for NULL, the first with samples. */
+struct error *loaded_input_event(const struct loaded_input *loaded, const char *name,
+                                 uint32_t *event);
+void loaded_input_cleanup(struct loaded_input *loaded);

@@ -1,0 +1,68 @@
+#include "object/folding.h"
+
+#include "base/text.h"
+#include "object/demangle.h"
+
+enum { NAMES_SHOWN = 2 };
+
+/* Constructors and destructors have variants that differ in one digit, such as C1 and C2. */
+static bool are_variants(const char *a, const char *b)
+{
+    size_t same = 0;
+    while (a[same] && a[same] == b[same])
+        same++;
+    return same && a[same] && b[same] && strchr("CD", a[same - 1]) && strchr("0125", a[same]) &&
+           text_equal(a + same + 1, b + same + 1);
+}
+
+static size_t bare_length(const char *name)
+{
+    const char *local_alias = strstr(name, ".localalias");
+    return local_alias ? (size_t)(local_alias - name) : strcspn(name, "@");
+}
+
+static bool is_same_symbol(const struct symbol *a, const struct symbol *b)
+{
+    size_t length = bare_length(a->name);
+    return length == bare_length(b->name) && strncmp(a->name, b->name, length) == 0;
+}
+
+/* Without the suffix of a compiler's clone, such as ".constprop.0". */
+static bool has_body(struct debug_info *info, const struct symbol *symbol)
+{
+    OWNED(free) char *name = xstrndup(symbol->name, strcspn(symbol->name, ".@"));
+    return info && debug_info_defines(info, name);
+}
+
+static bool is_alias(const struct symbol *best, const struct symbol *other, struct debug_info *info)
+{
+    if (other->is_unsized || other->end != best->end || is_same_symbol(best, other))
+        return true;
+    if (text_starts(best->name, "_Z") || text_starts(best->name, "_R"))
+        return text_starts(other->name, "_Z") && are_variants(best->name, other->name);
+    /* Only real functions have a body in DWARF. Without it, go by the conventions of libc. */
+    if (has_body(info, best) || has_body(info, other))
+        return !has_body(info, best) || !has_body(info, other);
+    return best->binding == BINDING_WEAK || other->binding == BINDING_WEAK ||
+           (other->name[0] == '_' && other->name[1] != 'Z');
+}
+
+const char *folded_name(struct symbol_group group, const char *name, struct debug_info *info,
+                        struct arena *text)
+{
+    const char *others = NULL;
+    size_t count = 0;
+    for (const struct symbol *other = group.first; other < group.first + group.count; other++) {
+        bool is_repeat = false; /* exported functions are in two tables */
+        for (const struct symbol *earlier = other;
+             earlier > group.first && other - earlier < 64 && !is_repeat;)
+            is_repeat = is_same_symbol(--earlier, other);
+        if (is_repeat || is_alias(group.best, other, info) || ++count > NAMES_SHOWN)
+            continue;
+        const char *other_name = demangle(text, other->name);
+        others = others ? arena_format(text, "%s, %s", others, other_name) : other_name;
+    }
+    if (count > NAMES_SHOWN)
+        others = arena_format(text, "%s and %zu more", others, count - NAMES_SHOWN);
+    return others ? arena_format(text, "%s [ambiguous: %s]", name, others) : NULL;
+}

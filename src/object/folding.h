@@ -1,0 +1,10 @@
+/* Tells functions that a linker folded into one from aliases of one function. */
+#pragma once
+
+#include "base/arena.h"
+#include "object/debug_info.h"
+#include "object/symbol_table.h"
+
+/* "NAME [ambiguous: OTHER]" if the group holds several functions, else NULL. `info` may be NULL. */
+const char *folded_name(struct symbol_group group, const char *name, struct debug_info *info,
+                        struct arena *text);

@@ -1,0 +1,138 @@
+#include "profile/coverage.h"
+
+#include "base/notes.h"
+
+static const double percent_that_matters = 0.5;
+enum { LARGEST_STACK_DUMP = 65528 };
+
+static int most_samples_first(const void *first, const void *second)
+{
+    const struct module_coverage *a = first, *b = second;
+    return COMPARE(b->own_samples, a->own_samples) ?: COMPARE(b->samples, a->samples) ?: COMPARE(a->module->id, b->module->id);
+}
+
+void coverage_measure(struct coverage *coverage, const struct labels *labels)
+{
+    const struct profile *profile = labels->profile;
+    *coverage = (struct coverage){0};
+    OWNED(map) struct map numbers = {0};
+    /* For each frame, twice its module's index, plus one if it has no name. */
+    OWNED(free) uint32_t *classes = xcalloc(profile->frames.count, sizeof(*classes));
+    for (uint32_t frame = TRUNCATED_FRAME + 1; frame < profile->frames.count; frame++) {
+        const struct label *label = frame_function(labels, frame);
+        uint32_t *number = map_slot(&numbers, (uintptr_t)label->module);
+        if (!*number) {
+            vector_push(&coverage->modules, {.module = label->module});
+            *number = (uint32_t)coverage->modules.count;
+        }
+        classes[frame] = 2 * (*number - 1) + !label->place.is_named;
+    }
+    OWNED(free)
+    const struct bucket **counted = xcalloc(2 * coverage->modules.count, sizeof(*counted));
+    vector_each(bucket, &profile->buckets) {
+        uint64_t samples = bucket->weight.samples;
+        coverage->samples += samples;
+        for (uint32_t stack = bucket->stack;
+             stack && profile->stacks.items[stack].frame != TRUNCATED_FRAME;
+             stack = profile->stacks.items[stack].caller) {
+            uint32_t class = classes[profile->stacks.items[stack].frame];
+            struct module_coverage *module = &coverage->modules.items[class / 2];
+            uint64_t unnamed = class % 2 ? samples : 0;
+            if (stack == bucket->stack) {
+                module->own_samples += samples;
+                module->unnamed_own_samples += unnamed;
+                coverage->unnamed_own_samples += unnamed;
+            }
+            module->samples +=
+                counted[class] != bucket && counted[class ^ 1] != bucket ? samples : 0;
+            module->unnamed_samples += counted[class] != bucket ? unnamed : 0;
+            counted[class] = bucket;
+        }
+    }
+    vector_sort(&coverage->modules, most_samples_first);
+}
+
+void coverage_cleanup(struct coverage *coverage)
+{
+    vector_free(&coverage->modules);
+}
+
+static int most_unnamed_first(const void *first, const void *second)
+{
+    const struct module_coverage *a = first, *b = second;
+    return COMPARE(b->unnamed_samples, a->unnamed_samples) ?: most_samples_first(a, b);
+}
+
+/* NULL if there is nothing to say. */
+static char *module_note(const struct module_coverage *own, uint64_t all_samples)
+{
+    double unnamed = percent_of(own->unnamed_samples, all_samples),
+           own_unnamed = percent_of(own->unnamed_own_samples, all_samples);
+    /* A kernel without names is always worth a line: it is a fault of the set-up. */
+    bool lacks_names = unnamed >= percent_that_matters ||
+                       (own->module->kind == MODULE_KERNEL && own->unnamed_samples == own->samples);
+    if (!lacks_names && percent_of(own->samples, all_samples) < percent_that_matters &&
+        own->module->kind != MODULE_KERNEL)
+        return NULL;
+    if (own->module->kind == MODULE_UNKNOWN && own_unnamed < percent_that_matters)
+        return xformat("%.1f%% of stacks have addresses where nothing was mapped, as when code "
+                       "lacks frame pointers; to mend: record with --call-graph dwarf",
+                       unnamed);
+    OWNED(module_status) struct module_status status = module_status(own->module);
+    OWNED(free) char *details = module_status_line(own->module, &status);
+    if (!lacks_names)
+        return status.is_doubtful ? xformat("%s (%.1f%% of samples): %s", own->module->name,
+                                            percent_of(own->samples, all_samples), details)
+                                  : NULL;
+    OWNED(free)
+    char *in_stacks =
+        unnamed - own_unnamed >= 0.05 ? xformat(", %.1f%% with callers", unnamed) : xstrdup("");
+    return xformat("%s lacks names (%.1f%% of samples%s): %s%s", own->module->name, own_unnamed,
+                   in_stacks, status.problem ? "" : "no symbol covers these addresses; ", details);
+}
+
+void coverage_add_notes(const struct coverage *coverage, string_vector *notes)
+{
+    OWNED(vector) VECTOR(struct module_coverage) modules = {0};
+    vector_append(&modules, coverage->modules.items, coverage->modules.count);
+    vector_sort(&modules, most_unnamed_first);
+    vector_each(module, &modules) {
+        OWNED(free) char *note = module_note(module, coverage->samples);
+        if (note)
+            note_add(notes, "%s", note);
+    }
+}
+
+void note_cut_stacks(string_vector *notes, const struct recording *recording,
+                     const uint64_t samples_by_end[static STACK_END_KINDS])
+{
+    uint64_t all = 0, dump = (uint64_t)json_integer_value(
+                          modules_carried(recording->modules, "stack_dump_size"));
+    vector_each(event, &recording->header->events)
+        dump = MAX(dump, (*event)->attr.sample_stack_user);
+    for (int end = 0; end < STACK_END_KINDS; end++)
+        all += samples_by_end[end];
+    double shares[STACK_END_KINDS];
+    for (int end = 0; end < STACK_END_KINDS; end++)
+        shares[end] = percent_of(samples_by_end[end], all);
+
+    if (shares[STACK_DUMP_TOO_SMALL] >= 0.05)
+        note_add(notes,
+                 "%.1f%% of stacks are " TRUNCATED_NAME ": they are deeper than the %" PRIu64
+                 " bytes copied; %s",
+                 shares[STACK_DUMP_TOO_SMALL], dump,
+                 dump < LARGEST_STACK_DUMP - 1024
+                     ? "record with --call-graph dwarf,65528"
+                     : "the kernel copies no more, so build with frame pointers and record with "
+                       "--call-graph fp");
+    if (shares[STACK_UNWIND_FAILED] >= 0.05)
+        note_add(notes,
+                 "%.1f%% of stacks are " TRUNCATED_NAME
+                 ": unwinding met a missing file, or code with neither CFI nor a frame pointer",
+                 shares[STACK_UNWIND_FAILED]);
+    if (shares[STACK_TOO_DEEP] >= 0.05)
+        note_add(notes, "%.1f%% of stacks are " TRUNCATED_NAME ": they have too many frames; %s",
+                 shares[STACK_TOO_DEEP],
+                 dump ? "Sonde follows 4,000"
+                      : "raise kernel.perf_event_max_stack, or record with --call-graph dwarf");
+}

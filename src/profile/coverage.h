@@ -1,0 +1,27 @@
+/* How many samples each module has a part in, and how many of those lack a name in it. */
+#pragma once
+
+#include "profile/labels.h"
+#include "space/status.h"
+
+struct module_coverage {
+    struct module *module;
+    uint64_t own_samples;
+    uint64_t samples;         /* anywhere in the stack */
+    uint64_t unnamed_samples; /* anywhere in the stack */
+    uint64_t unnamed_own_samples;
+};
+
+struct coverage {
+    VECTOR(struct module_coverage) modules; /* those in the profile, most own samples first */
+    uint64_t samples, unnamed_own_samples;
+};
+
+void coverage_measure(struct coverage *coverage, const struct labels *labels);
+void coverage_cleanup(struct coverage *coverage);
+
+/* One line for each module that matters and lacks names. */
+void coverage_add_notes(const struct coverage *coverage, string_vector *notes);
+/* One line for each reason why stacks are not whole, with the flag that helps. */
+void note_cut_stacks(string_vector *notes, const struct recording *recording,
+                     const uint64_t samples_by_end[static STACK_END_KINDS]);

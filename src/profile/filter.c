@@ -1,0 +1,190 @@
+#include "profile/filter.h"
+
+#include "base/clock.h"
+
+#include <math.h>
+
+enum { WHOLE_SHARE = 1000000, REJECTED = 1, ACCEPTED = 2 };
+
+struct error *ranges_parse(const char *list, ranges *out)
+{
+    OWNED(strings) string_vector parts = {0};
+    text_split(list, ",", &parts);
+    vector_each(part, &parts) {
+        char *last = *part, *first = strsep(&last, "-");
+        struct range range;
+        if (!text_to_u64(first, &range.first) || !text_to_u64(last ?: first, &range.last) ||
+            range.last < range.first)
+            return error_new(ERROR_USAGE, "'%s' is not a list of numbers such as 1,3-5", list);
+        vector_push(out, range);
+    }
+    return parts.count ? NULL : error_new(ERROR_USAGE, "the list of numbers is empty");
+}
+
+bool ranges_contain(const ranges *list, uint64_t value)
+{
+    vector_each(range, list)
+        if (range->first <= value && value <= range->last)
+            return true;
+    return false;
+}
+
+/* Exactly: a double cannot hold nanoseconds since boot. */
+static bool parse_seconds(char *text, uint64_t *time)
+{
+    char *whole = strsep(&text, ".");
+    OWNED(free)
+    char *fraction = xformat("%.9s%.*s", text ?: "", 9 - (int)strnlen(text ?: "", 9), "000000000");
+    uint64_t seconds, nanoseconds;
+    if (!text_to_u64(whole, &seconds) || !text_to_u64(fraction, &nanoseconds) ||
+        seconds >= UINT64_MAX / NS_PER_S)
+        return false;
+    *time = seconds * NS_PER_S + nanoseconds;
+    return true;
+}
+
+static bool parse_percent(char *text, uint64_t *share)
+{
+    double percent;
+    if (!text_ends(text, "%"))
+        return false;
+    text[strlen(text) - 1] = '\0';
+    if (!text_to_double(text, &percent) || percent < 0 || percent > 100)
+        return false;
+    *share = (uint64_t)lround(percent * WHOLE_SHARE / 100);
+    return true;
+}
+
+static bool parse_share_range(char *text, struct range *range)
+{
+    bool is_slice = !strchr(text, '-');
+    char *first = strsep(&text, "/-");
+    uint64_t number = 1;
+    if (!parse_percent(first, &range->first))
+        return false;
+    if (!is_slice)
+        return parse_percent(text, &range->last);
+    if (text && (!text_to_u64(text, &number) || !number || number > WHOLE_SHARE))
+        return false;
+    *range = (struct range){range->first * (number - 1), range->first * number};
+    return range->last <= WHOLE_SHARE;
+}
+
+static bool parse_time_range(char *text, struct range *range)
+{
+    char *first = strsep(&text, ",");
+    *range = (struct range){0, UINT64_MAX};
+    return text && (!*first || parse_seconds(first, &range->first)) &&
+           (!*text || parse_seconds(text, &range->last));
+}
+
+struct error *filter_parse_times(struct filter *filter, const char *text)
+{
+    bool in_shares = strchr(text, '%');
+    OWNED(strings) string_vector parts = {0};
+    text_split(text, in_shares ? ", " : " ", &parts);
+    vector_each(part, &parts) {
+        struct range range;
+        if (!(in_shares ? parse_share_range(*part, &range) : parse_time_range(*part, &range)) ||
+            range.last < range.first)
+            return error_new(ERROR_USAGE,
+                             "'%s' is not a time range such as 12.5,13 or 10%%/2 or 0%%-25%%",
+                             text);
+        vector_push(in_shares ? &filter->time_shares : &filter->times, range);
+    }
+    return NULL;
+}
+
+bool filter_is_set(const struct filter *filter)
+{
+    return filter->comms.count || filter->objects.count || filter->symbols.count ||
+           filter->pids.count || filter->tids.count || filter->cpus.count || filter->times.count ||
+           filter->time_shares.count;
+}
+
+static void forget_verdicts(struct filter *filter)
+{
+    vector_each(verdicts, &filter->symbol_verdicts)
+        map_cleanup(verdicts);
+    vector_free(&filter->symbol_verdicts);
+}
+
+struct error *filter_prepare(struct filter *filter, const struct header *header)
+{
+    forget_verdicts(filter);
+    if (filter->cpus.count && !(header->events.items[0]->attr.sample_type & PERF_SAMPLE_CPU))
+        return error_new(
+            ERROR_UNSUPPORTED,
+            "--cpu: this recording has no CPU numbers; perf records them with --sample-cpu");
+    if (!filter->time_shares.count)
+        return NULL;
+    if (!header->last_sample_time)
+        return error_new(ERROR_UNSUPPORTED, "--time: this recording does not state its length; "
+                                            "give seconds, as `sonde script` prints them");
+    __uint128_t length = header->last_sample_time - header->first_sample_time;
+    filter->times.count = 0;
+    vector_each(share, &filter->time_shares)
+        vector_push(&filter->times,
+                    {
+                        header->first_sample_time + (uint64_t)(length * share->first / WHOLE_SHARE),
+                        header->first_sample_time + (uint64_t)(length * share->last / WHOLE_SHARE) -
+                            (share->last < WHOLE_SHARE),
+                    });
+    return NULL;
+}
+
+void filter_cleanup(struct filter *filter)
+{
+    strings_cleanup(&filter->comms);
+    strings_cleanup(&filter->objects);
+    strings_cleanup(&filter->symbols);
+    vector_free(&filter->pids);
+    vector_free(&filter->tids);
+    vector_free(&filter->cpus);
+    vector_free(&filter->times);
+    vector_free(&filter->time_shares);
+    forget_verdicts(filter);
+}
+
+static bool passes_names(const string_vector *names, const char *name)
+{
+    vector_each(wanted, names)
+        if (text_equal(*wanted, name))
+            return true;
+    return !names->count;
+}
+
+static bool passes_ranges(const ranges *list, uint64_t value)
+{
+    return !list->count || ranges_contain(list, value);
+}
+
+static bool passes_symbols(struct filter *filter, struct location own)
+{
+    if (!filter->symbols.count)
+        return true;
+    uint32_t *verdict = map_slot(vector_at(&filter->symbol_verdicts, own.module->id), own.offset);
+    if (!*verdict) {
+        struct place place = location_place(own);
+        OWNED(free)
+        char *first_name =
+            xstrndup(place.name, place.is_ambiguous ? strcspn(place.name, " ") : SIZE_MAX);
+        *verdict =
+            passes_names(&filter->symbols, place.name) || passes_names(&filter->symbols, first_name)
+                ? ACCEPTED
+                : REJECTED;
+    }
+    return *verdict == ACCEPTED;
+}
+
+bool filter_accepts(struct filter *filter, const struct sample *sample, const char *comm,
+                    struct location own)
+{
+    return passes_ranges(&filter->pids, (uint64_t)sample->pid) &&
+           passes_ranges(&filter->tids, (uint64_t)sample->tid) &&
+           passes_ranges(&filter->cpus, (uint64_t)sample->cpu) &&
+           passes_ranges(&filter->times, sample->time) && passes_names(&filter->comms, comm) &&
+           (passes_names(&filter->objects, own.module->name) ||
+            passes_names(&filter->objects, own.module->path)) &&
+           passes_symbols(filter, own);
+}

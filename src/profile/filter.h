@@ -1,0 +1,33 @@
+/* Which samples count. Zero-initialised passes all. */
+#pragma once
+
+#include "perfdata/header.h"
+#include "perfdata/sample.h"
+#include "space/machine.h"
+
+struct range {
+    uint64_t first, last;
+};
+
+typedef VECTOR(struct range) ranges;
+
+struct filter {
+    string_vector comms, objects, symbols;
+    ranges pids, tids, cpus, times;
+    ranges time_shares;                 /* in millionths of the recording, until filter_prepare */
+    VECTOR(struct map) symbol_verdicts; /* by module id, then offset */
+};
+
+/* "1,3-5". */
+struct error *ranges_parse(const char *list, ranges *out);
+bool ranges_contain(const ranges *list, uint64_t value);
+/* perf's forms: "START,STOP" in seconds, several apart by spaces; or "10%/2,30%-40%". */
+struct error *filter_parse_times(struct filter *filter, const char *text);
+bool filter_is_set(const struct filter *filter);
+/* Call before each recording's samples. */
+struct error *filter_prepare(struct filter *filter, const struct header *header);
+void filter_cleanup(struct filter *filter);
+
+/* Objects and symbols are those of the sample's own address. */
+bool filter_accepts(struct filter *filter, const struct sample *sample, const char *comm,
+                    struct location own);

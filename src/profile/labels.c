@@ -1,0 +1,109 @@
+#include "profile/labels.h"
+
+#include "base/file.h"
+
+struct labeller {
+    struct labels *labels;
+    struct intern_table identities;
+    byte_vector identity;
+    source_frames source;
+};
+
+static uint32_t label_id(struct labeller *labeller, const struct label *label)
+{
+    /* Functions of one name stay apart by address. Inlined copies have only the name. */
+    uint64_t key[] = {(uintptr_t)label->module,
+                      label->is_inlined ? UINT64_MAX : label->place.start};
+    labeller->identity.count = 0;
+    vector_append(&labeller->identity, key, sizeof(key));
+    if (label->is_inlined)
+        vector_append(&labeller->identity, label->place.name, strlen(label->place.name));
+    uint32_t id = intern(&labeller->identities, labeller->identity.items, labeller->identity.count);
+    if (id >= labeller->labels->all.count)
+        *vector_at(&labeller->labels->all, id) = *label;
+    return id;
+}
+
+/* A JIT may compile one function many times. */
+static struct place place_of(struct location location)
+{
+    struct place place = location_place(location);
+    if (location.module->kind == MODULE_JIT && place.is_named)
+        place.start = hash_bytes(place.name, strlen(place.name));
+    return place;
+}
+
+static void add_inlined(struct labeller *labeller, struct location location,
+                        struct frame_labels *frame)
+{
+    labeller->source.count = 0;
+    location_frames(location, &labeller->source);
+    frame->first_inlined = (uint32_t)labeller->labels->inlined.count;
+    for (size_t i = labeller->source.count; i-- > 1;) {
+        struct label label = {
+            {.name = labeller->source.items[i - 1].function ?: "[unknown]", .is_named = true},
+            location.module,
+            true};
+        vector_push(&labeller->labels->inlined, label_id(labeller, &label));
+        frame->inlined_count++;
+    }
+}
+
+char *source_line_text(struct location location, const struct place *place)
+{
+    struct source_frame source;
+    if (location_line(location, &source) && source.file)
+        return xformat("%s:%u%s", path_base(source.file), source.line,
+                       place->is_ambiguous ? " [ambiguous]" : "");
+    if (!place->is_named || location.module->kind == MODULE_JIT)
+        return xstrdup(place->name);
+    return xformat("%s+0x%" PRIx64, place->name, location.offset - place->start);
+}
+
+static void load_ahead(const struct profile *profile, bool lines)
+{
+    OWNED(map) struct map seen = {0};
+    OWNED(vector) VECTOR(struct module *) modules = {0};
+    vector_each(frame, &profile->frames) {
+        uint32_t *number = frame->module ? map_slot(&seen, (uintptr_t)frame->module) : NULL;
+        if (number && !*number) {
+            vector_push(&modules, frame->module);
+            *number = 1;
+        }
+    }
+    modules_load_ahead(modules.items, modules.count, lines);
+}
+
+void labels_load(struct labels *labels, const struct profile *profile, struct label_options options)
+{
+    *labels = (struct labels){.profile = profile};
+    struct labeller labeller = {.labels = labels};
+    load_ahead(profile, options.inlines || options.source_lines);
+    for (uint32_t id = 1; id < profile->frames.count; id++) {
+        struct location location = profile->frames.items[id];
+        struct frame_labels *frame = vector_at(&labels->frames, id);
+        struct label label = {.module = location.module};
+        label.place = location.module ? place_of(location)
+                                      : (struct place){.name = TRUNCATED_NAME, .is_named = true};
+        frame->function = label_id(&labeller, &label);
+        if (options.inlines && location.module)
+            add_inlined(&labeller, location, frame);
+        if (options.source_lines) {
+            OWNED(free)
+            char *text = location.module ? source_line_text(location, &label.place)
+                                         : xstrdup(TRUNCATED_NAME);
+            frame->source_line = intern_string(&labels->source_lines, text);
+        }
+    }
+    intern_cleanup(&labeller.identities);
+    vector_free(&labeller.identity);
+    vector_free(&labeller.source);
+}
+
+void labels_cleanup(struct labels *labels)
+{
+    vector_free(&labels->all);
+    vector_free(&labels->frames);
+    vector_free(&labels->inlined);
+    intern_cleanup(&labels->source_lines);
+}

@@ -1,0 +1,140 @@
+#include "profile/profile.h"
+
+/* One frame of the stack that was added last. */
+struct recent_frame {
+    struct location location;
+    uint32_t stack;
+};
+
+struct loader {
+    struct profile *profile;
+    const struct profile_options *options;
+    VECTOR(struct map) frame_ids; /* by module id, then offset */
+    struct map stack_ids, bucket_numbers;
+    struct intern_table context_ids;
+    /* Neighbouring samples mostly share their context and the outer part of their stacks. */
+    struct context last_key;
+    uint32_t last_context;
+    VECTOR(struct recent_frame) recent;
+};
+
+static uint32_t frame_id(struct loader *loader, struct location location)
+{
+    if (!location.module)
+        return TRUNCATED_FRAME;
+    uint32_t *id = map_slot(vector_at(&loader->frame_ids, location.module->id), location.offset);
+    if (!*id) {
+        *id = (uint32_t)loader->profile->frames.count;
+        vector_push(&loader->profile->frames, location);
+    }
+    return *id;
+}
+
+/* The stack of the first `depth` recent frames, extended by one. */
+static uint32_t extend_stack(struct loader *loader, size_t depth, struct location location)
+{
+    struct recent_frame *recent = vector_reserve(&loader->recent, 1);
+    if (depth < loader->recent.count && recent[depth].location.module == location.module &&
+        recent[depth].location.offset == location.offset)
+        return recent[depth].stack;
+    struct stack stack = {depth ? recent[depth - 1].stack : 0, frame_id(loader, location)};
+    uint32_t *id = map_slot(&loader->stack_ids, pair_key(stack.caller, stack.frame));
+    if (!*id) {
+        *id = (uint32_t)loader->profile->stacks.count;
+        vector_push(&loader->profile->stacks, stack);
+    }
+    recent[depth] = (struct recent_frame){location, *id};
+    loader->recent.count = depth + 1;
+    return *id;
+}
+
+static uint32_t stack_id(struct loader *loader, const struct replayed_sample *sample)
+{
+    const struct chain_frame *frames = sample->frames->items;
+    size_t count = sample->frames->count, depth = 0;
+    /* The sample's own address is the leaf, also where a precise event's chain starts a little
+     * later. */
+    size_t callers_from = count && frames[0].in_kernel == sample->own.in_kernel ? 1 : 0;
+    while (callers_from < count && frames[callers_from].in_kernel && !sample->own.in_kernel)
+        callers_from++;
+    if (sample->end != STACK_WHOLE)
+        extend_stack(loader, depth++, (struct location){0});
+    for (size_t i = count; i > callers_from; i--)
+        extend_stack(loader, depth++, frames[i - 1].location);
+    return extend_stack(loader, depth, sample->own.location);
+}
+
+static uint32_t context_id(struct loader *loader, const struct replayed_sample *sample)
+{
+    const struct profile_options *options = loader->options;
+    struct context key = {.event = sample->event->index, .comm = sample->thread->comm};
+    if (options->keeps_threads) {
+        key.pid = sample->thread->pid;
+        key.tid = sample->thread->tid;
+    }
+    key.cpu = options->keeps_cpus ? sample->sample->cpu : 0;
+    if (loader->last_context && memcmp(&key, &loader->last_key, sizeof(key)) == 0)
+        return loader->last_context;
+    loader->last_key = key;
+    loader->last_context = intern(&loader->context_ids, &key, sizeof(key));
+    if (loader->last_context == loader->profile->contexts.count) {
+        key.comm = intern_string(&loader->profile->comms, sample->comm);
+        vector_push(&loader->profile->contexts, key);
+    }
+    return loader->last_context;
+}
+
+static void add_sample(void *context, const struct replayed_sample *sample)
+{
+    struct loader *loader = context;
+    struct profile *profile = loader->profile;
+    struct bucket bucket = {.context = context_id(loader, sample),
+                            .stack = stack_id(loader, sample)};
+    uint32_t *number = map_slot(&loader->bucket_numbers, pair_key(bucket.context, bucket.stack));
+    if (!*number) {
+        vector_push(&profile->buckets, bucket);
+        *number = (uint32_t)profile->buckets.count;
+    }
+    struct weight weight = {1, sample->period};
+    weight_add(&profile->buckets.items[*number - 1].weight, weight);
+    struct profile_event *event = vector_at(&profile->events, sample->event->index);
+    weight_add(&event->weight, weight);
+    event->samples_by_end[sample->end]++;
+}
+
+struct error *profile_load(struct profile *profile, struct recording *recording,
+                           const struct profile_options *options)
+{
+    struct loader loader = {.profile = profile, .options = options};
+    vector_at(&profile->frames, TRUNCATED_FRAME);
+    vector_at(&profile->stacks, 0);
+    vector_at(&profile->contexts, 0);
+    struct error *error = replay(recording, &(struct replay_options){
+                                                .wants_stacks = options->keeps_stacks,
+                                                .filter = options->filter,
+                                                .progress = options->progress,
+                                                .context = &loader,
+                                                .on_sample = add_sample,
+                                            });
+    vector_each(event, &recording->header->events)
+        vector_at(&profile->events, (*event)->index)->event = *event;
+
+    vector_each(ids, &loader.frame_ids)
+        map_cleanup(ids);
+    vector_free(&loader.frame_ids);
+    map_cleanup(&loader.stack_ids);
+    map_cleanup(&loader.bucket_numbers);
+    intern_cleanup(&loader.context_ids);
+    vector_free(&loader.recent);
+    return error;
+}
+
+void profile_cleanup(struct profile *profile)
+{
+    vector_free(&profile->events);
+    vector_free(&profile->frames);
+    vector_free(&profile->stacks);
+    vector_free(&profile->contexts);
+    vector_free(&profile->buckets);
+    intern_cleanup(&profile->comms);
+}

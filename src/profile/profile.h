@@ -1,0 +1,70 @@
+/* Samples counted by distinct stack. Everything is an id that counts from 1; 0 means none. */
+#pragma once
+
+#include "profile/replay.h"
+
+struct weight {
+    uint64_t samples, period;
+};
+
+static inline void weight_add(struct weight *sum, struct weight more)
+{
+    sum->samples += more.samples;
+    sum->period += more.period;
+}
+
+/* The root of every stack that is not whole. Its location is in no module. */
+enum { TRUNCATED_FRAME = 1 };
+
+/* A stack is a frame called from a shorter stack, which has a lower id. */
+struct stack {
+    uint32_t caller, frame;
+};
+
+/* Where and by whom a sample was taken. What is not kept is 0. */
+struct context {
+    uint32_t event; /* an index in `events` */
+    uint32_t comm;  /* an id in `comms` */
+    int32_t pid, tid, cpu;
+};
+
+struct bucket {
+    uint32_t context, stack;
+    struct weight weight;
+};
+
+struct profile_event {
+    const struct event *event;
+    struct weight weight;
+    uint64_t samples_by_end[STACK_END_KINDS];
+};
+
+struct profile_options {
+    bool keeps_stacks, keeps_threads, keeps_cpus;
+    struct filter *filter;
+    progress_hook *progress;
+};
+
+/* Zero-initialised is empty. Its recording must outlive it. */
+struct profile {
+    VECTOR(struct profile_event) events;
+    VECTOR(struct location) frames; /* these three by id */
+    VECTOR(struct stack) stacks;
+    VECTOR(struct context) contexts;
+    VECTOR(struct bucket) buckets;
+    struct intern_table comms;
+};
+
+struct error *profile_load(struct profile *profile, struct recording *recording,
+                           const struct profile_options *options);
+void profile_cleanup(struct profile *profile);
+
+static inline uint32_t bucket_event(const struct profile *profile, const struct bucket *bucket)
+{
+    return profile->contexts.items[bucket->context].event;
+}
+
+static inline uint32_t bucket_leaf(const struct profile *profile, const struct bucket *bucket)
+{
+    return profile->stacks.items[bucket->stack].frame;
+}

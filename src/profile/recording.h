@@ -1,0 +1,48 @@
+/* An open recording or archive, with all that is needed to name its samples. */
+#pragma once
+
+#include "perfdata/reader.h"
+#include "perfdata/tracepoints.h"
+#include "space/machine.h"
+
+#define ARCHIVE_RECORDING "perf.data"
+enum { ARCHIVE_VERSION = 1 };
+
+/* The strings are borrowed, and all but `path` may be NULL. */
+struct input_options {
+    const char *path, *symfs, *kallsyms, *vmlinux, *archive;
+};
+
+/* Filled by replay. They count all records, whatever is filtered. */
+struct recording_totals {
+    uint64_t samples, period, branch_entries;
+    uint64_t lost, throttles;
+    uint64_t first_time, last_time;
+    u64_vector samples_by_event;
+};
+
+struct recording {
+    const char *path;
+    struct reader *reader;
+    struct header *header;
+    struct bundle *bundle; /* NULL without an archive */
+    json_t *manifest;
+    struct store *store;
+    struct modules *modules;
+    struct machine *machine;
+    struct tracepoints *tracepoints; /* NULL without any */
+    struct recording_totals totals;
+    string_vector notes; /* damage and losses, for the user */
+
+    char *spare_archive, *hostname, *kernel_release, *arch;
+    struct survey survey;
+    bool tried_survey, has_survey;
+    pthread_mutex_t survey_mutex;
+};
+
+struct error *recording_open(const struct input_options *options, struct recording **recording);
+void recording_free(struct recording *recording);
+DEFINE_CLEANUP(struct recording, recording_free)
+
+/* The name of a --threads part, or with -1 of the recording itself, in an archive. To be freed. */
+char *archive_part_name(int part);

@@ -1,0 +1,178 @@
+#include "profile/replay.h"
+
+#include "base/notes.h"
+#include "base/parallel.h"
+#include "space/unwind.h"
+
+enum { MOST_WAITING_SAMPLES = 2048 };
+
+struct player {
+    struct recording *recording;
+    const struct replay_options *options;
+    struct filter *filter;
+    struct unwinder *unwinder;
+    VECTOR(struct unwind_job) jobs; /* samples that wait to be unwound together */
+    chain_frames frames;
+    struct map counter_numbers; /* by event id */
+    u64_vector counter_values;
+    uint64_t lost_in_rings, lost_by_event, damaged, late, latest_time;
+};
+
+static void deliver_counters(struct player *player, struct replayed_sample *replayed)
+{
+    for (size_t i = 0, count = sample_value_count(replayed->sample); i < count; i++) {
+        struct read_value read = sample_value(replayed->sample, i);
+        uint32_t *number = map_slot(&player->counter_numbers, read.id);
+        *number = *number ?: (uint32_t)player->counter_values.count + 1;
+        uint64_t *previous = vector_at(&player->counter_values, *number - 1);
+        /* Inherited counters share an id, and a new thread's starts again from 0. */
+        replayed->period = read.value >= *previous ? read.value - *previous : read.value;
+        *previous = read.value;
+        replayed->event = header_event_by_id(player->recording->header, read.id)
+                              ?: count == 1 ? replayed->sample->event
+                                            : NULL;
+        if (replayed->event && replayed->period && replayed->frames)
+            player->options->on_sample(player->options->context, replayed);
+    }
+}
+
+static void deliver(struct player *player, const struct unwind_job *job)
+{
+    struct machine *machine = player->recording->machine;
+    const struct sample *sample = &job->sample;
+    struct replayed_sample replayed = {
+        .record = &job->record,
+        .sample = sample,
+        .event = sample->event,
+        .period = sample->period,
+        .thread = job->thread,
+        .comm = intern_get(&machine->comms, job->thread->comm),
+        .own = chain_own_frame(machine, job->thread, sample),
+        .was_unwound = job->was_unwound,
+    };
+    if (!player->filter ||
+        filter_accepts(player->filter, sample, replayed.comm, replayed.own.location)) {
+        replayed.frames = &player->frames;
+        if (player->options->wants_stacks)
+            replayed.end =
+                chain_resolve(machine, job->thread, sample->time, job->chain, &player->frames);
+    }
+    if (cursor_left(&sample->read_values))
+        deliver_counters(player,
+                         &replayed); /* also when filtered out, to keep the differences right */
+    else if (replayed.frames)
+        player->options->on_sample(player->options->context, &replayed);
+}
+
+static void deliver_waiting(struct player *player)
+{
+    unwinder_run(player->unwinder, player->jobs.items, player->jobs.count);
+    vector_each(job, &player->jobs)
+        deliver(player, job);
+    player->jobs.count = 0;
+}
+
+static void count_sample(struct recording_totals *totals, const struct sample *sample)
+{
+    totals->first_time = totals->samples ? MIN(totals->first_time, sample->time) : sample->time;
+    totals->last_time = MAX(totals->last_time, sample->time);
+    totals->samples++;
+    totals->period += sample->period;
+    totals->branch_entries += cursor_left(&sample->branches) / BRANCH_ENTRY_SIZE;
+    ++*vector_at(&totals->samples_by_event, sample->event->index);
+}
+
+static void take_sample(struct player *player, const struct record *record,
+                        const struct event *event)
+{
+    struct unwind_job *job = vector_reserve(&player->jobs, 1) + player->jobs.count;
+    if (!unwind_job_init(job, player->recording->machine, record, event)) {
+        player->damaged++;
+        return;
+    }
+    count_sample(&player->recording->totals, &job->sample);
+    job->was_unwound &= player->options->wants_stacks;
+    if (!job->was_unwound && !player->jobs.count)
+        deliver(player, job);
+    else if (++player->jobs.count == MOST_WAITING_SAMPLES)
+        deliver_waiting(player);
+}
+
+static void take_record(struct player *player, const struct queued_record *queued)
+{
+    struct recording *recording = player->recording;
+    struct record record = queued_record_open(queued, recording->header->big_endian);
+    const struct event *event = recording->header->events.items[queued->event_index];
+    if (record.type == PERF_RECORD_SAMPLE) {
+        player->latest_time = MAX(player->latest_time, queued->time);
+        take_sample(player, &record, event);
+        return;
+    }
+    if (machine_is_changed_by(record.type) || player->options->on_record)
+        deliver_waiting(player);
+    machine_apply(recording->machine, &record, queued->time);
+    player->late +=
+        machine_is_changed_by(record.type) && queued->time && queued->time < player->latest_time;
+    player->lost_in_rings += record.type == PERF_RECORD_LOST ? lost_decode(&record) : 0;
+    player->lost_by_event += record.type == PERF_RECORD_LOST_SAMPLES ? lost_decode(&record) : 0;
+    recording->totals.throttles += record.type == PERF_RECORD_THROTTLE;
+    if (player->options->on_record)
+        player->options->on_record(player->options->context, &record, event);
+}
+
+static void finish(const struct player *player)
+{
+    struct recording *recording = player->recording;
+    /* Where events count their losses, perf ends the file by stating the rings' losses again. */
+    bool is_restated = recording->header->events.items[0]->attr.read_format & PERF_FORMAT_LOST;
+    uint64_t lost = recording->totals.lost = is_restated
+                                                 ? MAX(player->lost_in_rings, player->lost_by_event)
+                                                 : player->lost_in_rings + player->lost_by_event;
+    vector_at(&recording->totals.samples_by_event, recording->header->events.count - 1);
+
+    vector_each(note, reader_notes(recording->reader))
+        note_add(&recording->notes, "%s", *note);
+    if (lost)
+        note_add(&recording->notes,
+                 "%s samples (%.1f%%) were lost while recording; a lower -F or a larger -m helps",
+                 text_of_count(lost).text, percent_of(lost, lost + recording->totals.samples));
+    if (recording->totals.throttles)
+        note_add(&recording->notes,
+                 "the kernel throttled sampling %s times, which leaves gaps; a lower -F helps",
+                 text_of_count(recording->totals.throttles).text);
+    if (player->damaged)
+        note_add(&recording->notes, "skipped %s damaged samples",
+                 text_of_count(player->damaged).text);
+    if (player->late)
+        note_add(&recording->notes,
+                 "%s records of mappings or threads came too late to be put in order; samples just "
+                 "after them may be misnamed",
+                 text_of_count(player->late).text);
+}
+
+struct error *replay(struct recording *recording, const struct replay_options *options)
+{
+    struct player player = {
+        recording, options,
+        .filter = options->filter && filter_is_set(options->filter) ? options->filter : NULL};
+    if (player.filter)
+        TRY(filter_prepare(player.filter, recording->header));
+    player.unwinder = unwinder_new(recording->arch, parallel_workers());
+    const struct queued_record *records;
+    for (size_t count; (count = reader_next(recording->reader, &records));) {
+        for (size_t i = 0; i < count; i++)
+            take_record(&player, &records[i]);
+        deliver_waiting(&player);
+        uint64_t done, total;
+        reader_progress(recording->reader, &done, &total);
+        if (options->progress)
+            options->progress(done, total);
+    }
+    finish(&player);
+    unwinder_free(player.unwinder);
+    vector_free(&player.jobs);
+    vector_free(&player.frames);
+    vector_free(&player.counter_values);
+    map_cleanup(&player.counter_numbers);
+    return NULL;
+}

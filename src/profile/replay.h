@@ -1,0 +1,37 @@
+/* Plays a recording from start to end, and hands over each sample with its thread and stack. */
+#pragma once
+
+#include "profile/filter.h"
+#include "profile/recording.h"
+#include "space/chain.h"
+
+/* Valid during the call. */
+struct replayed_sample {
+    const struct record *record;
+    const struct sample *sample;
+    /* With a group's read values one record gives a sample for each member, and these differ. */
+    const struct event *event;
+    uint64_t period;
+    const struct thread *thread;
+    const char *comm;
+    struct chain_frame own;
+    /* Leaf first. Empty if the sample has no stack, or stacks are not wanted. */
+    const chain_frames *frames;
+    enum stack_end end;
+    bool was_unwound; /* just now, from a stack dump */
+};
+
+typedef void progress_hook(uint64_t done, uint64_t total);
+
+struct replay_options {
+    bool wants_stacks;
+    struct filter *filter;   /* may be NULL */
+    progress_hook *progress; /* may be NULL */
+    void *context;
+    void (*on_sample)(void *context, const struct replayed_sample *sample);
+    /* May be NULL. Any other record, after the machine has taken it in. */
+    void (*on_record)(void *context, const struct record *record, const struct event *event);
+};
+
+/* A recording can be played once. Sets its totals and notes. */
+struct error *replay(struct recording *recording, const struct replay_options *options);

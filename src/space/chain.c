@@ -1,0 +1,51 @@
+#include "space/chain.h"
+
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640) /* followed by a cookie, since Linux 6.19 */
+
+static struct location locate(struct machine *machine, const struct thread *thread,
+                              uint64_t context, uint64_t address, uint64_t time)
+{
+    if (context == (uint64_t)PERF_CONTEXT_USER)
+        return machine_locate_user(machine, thread->process, address, time);
+    if (context == (uint64_t)PERF_CONTEXT_KERNEL)
+        return machine_locate_kernel(machine, address);
+    return (struct location){machine->modules->unknown, 0}; /* a guest or a hypervisor */
+}
+
+struct chain_frame chain_own_frame(struct machine *machine, const struct thread *thread,
+                                   const struct sample *sample)
+{
+    unsigned mode = sample_mode(sample);
+    bool in_kernel = mode == PERF_RECORD_MISC_KERNEL;
+    uint64_t context = in_kernel                                ? PERF_CONTEXT_KERNEL
+                       : mode == PERF_RECORD_MISC_USER || !mode ? PERF_CONTEXT_USER
+                                                                : PERF_CONTEXT_GUEST;
+    return (struct chain_frame){locate(machine, thread, context, sample->ip, sample->time),
+                                sample->ip, false, in_kernel};
+}
+
+enum stack_end chain_resolve(struct machine *machine, const struct thread *thread, uint64_t time,
+                             struct cursor chain, chain_frames *frames)
+{
+    frames->count = 0;
+    struct chain_frame *frame = vector_reserve(frames, cursor_left(&chain) / 8);
+    uint64_t context = PERF_CONTEXT_USER;
+    unsigned markers = 1; /* since the last address */
+    while (cursor_left(&chain) >= 8) {
+        uint64_t word = cursor_u64(&chain);
+        if (is_context_marker(word)) {
+            cursor_take(&chain, word == CONTEXT_USER_DEFERRED ? 8 : 0);
+            context = word;
+            markers++;
+            continue;
+        }
+        bool is_caller = !markers && word;
+        *frame++ = (struct chain_frame){locate(machine, thread, context, word - is_caller, time),
+                                        word, is_caller, context == (uint64_t)PERF_CONTEXT_KERNEL};
+        markers = 0;
+    }
+    frames->count = (size_t)(frame - frames->items);
+    bool ends_in_user =
+        frames->count && !vector_last(frames)->in_kernel && context == (uint64_t)PERF_CONTEXT_USER;
+    return ends_in_user && markers < STACK_END_KINDS ? markers : STACK_WHOLE;
+}

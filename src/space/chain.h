@@ -1,0 +1,49 @@
+/*
+ * Call chains as perf.data holds them: addresses, leaf first, with PERF_CONTEXT_ markers between.
+ * Sonde says two more things with markers that other readers pass over. An address right after a
+ * marker is where a thread was interrupted, not a return address. And user markers after the last
+ * user address say, by their number, why the stack is not whole.
+ */
+#pragma once
+
+#include "perfdata/sample.h"
+#include "space/machine.h"
+
+enum stack_end {
+    STACK_WHOLE,
+    STACK_DUMP_TOO_SMALL,
+    STACK_UNWIND_FAILED,
+    STACK_TOO_DEEP,
+    STACK_END_KINDS,
+};
+
+struct chain_frame {
+    struct location location; /* for a caller, inside its call instruction */
+    uint64_t address;         /* as recorded */
+    bool is_caller, in_kernel;
+};
+
+typedef VECTOR(struct chain_frame) chain_frames;
+
+static inline bool is_context_marker(uint64_t word)
+{
+    return word >= (uint64_t)PERF_CONTEXT_MAX;
+}
+
+static inline void chain_mark_end(u64_vector *chain, enum stack_end end)
+{
+    for (unsigned i = 0; i < end; i++)
+        vector_push(chain, (uint64_t)PERF_CONTEXT_USER);
+}
+
+static inline struct cursor chain_cursor(const uint64_t *words, size_t count)
+{
+    return cursor_over((struct bytes){(const uint8_t *)words, count * sizeof(*words)}, false);
+}
+
+/* Where the sample itself was taken. */
+struct chain_frame chain_own_frame(struct machine *machine, const struct thread *thread,
+                                   const struct sample *sample);
+/* Replaces `frames` with those of a chain, leaf first. */
+enum stack_end chain_resolve(struct machine *machine, const struct thread *thread, uint64_t time,
+                             struct cursor chain, chain_frames *frames);

@@ -1,0 +1,133 @@
+#include "space/frame_state.h"
+
+#include "base/text.h"
+
+#define NO_REGISTERS -1, -1, -1, -1, -1, -1, -1, -1
+
+static const struct architecture x86_64 = {
+    EM_X86_64,
+    8,
+    .stack_register = 7,
+    .frame_register = 6,
+    .perf_pc = 8,
+    .dwarf_of_perf = {0,  3,  2,  1, 4, 5,  6,  7,  16, -1, -1, -1,          -1,
+                      -1, -1, -1, 8, 9, 10, 11, 12, 13, 14, 15, NO_REGISTERS},
+};
+
+static const struct architecture x86_32 = {
+    EM_386,
+    4,
+    .stack_register = 4,
+    .frame_register = 5,
+    .perf_pc = 8,
+    .dwarf_of_perf = {0, 3, 1, 2, 6, 7, 5, 4, 8, -1, -1, -1, -1, -1, -1, -1, NO_REGISTERS,
+                      NO_REGISTERS},
+};
+
+static const struct architecture arm64 = {
+    EM_AARCH64,
+    8,
+    .stack_register = 31,
+    .frame_register = 29,
+    .link_register = 30,
+    .perf_pc = 32,
+    .dwarf_of_perf = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15,
+                      16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31},
+};
+
+static const struct architecture *architecture_of(const char *arch, uint64_t mask, uint64_t abi)
+{
+    /* Old pipe recordings do not say, but perf asks for a telling set of registers. */
+    static const uint64_t perf_x86_mask = 0xff0fff;
+    if (arch ? text_equal(arch, "aarch64") || text_equal(arch, "arm64") : mask >> arm64.perf_pc & 1)
+        return &arm64;
+    if (arch ? text_starts(arch, "x86") || text_ends(arch, "86") : mask == perf_x86_mask)
+        return abi == PERF_SAMPLE_REGS_ABI_32 ? &x86_32 : &x86_64;
+    return NULL;
+}
+
+bool frame_state_init(struct frame_state *state, const char *arch, const struct sample *sample)
+{
+    uint64_t mask = sample->event->attr.sample_regs_user;
+    const struct architecture *architecture = architecture_of(arch, mask, sample->registers_abi);
+    state->architecture = architecture;
+    state->pc = state->known = 0;
+    state->stack = sample->stack;
+    state->ran_off_dump = false;
+    if (!architecture)
+        return false;
+    struct cursor values = sample->registers;
+    for (; mask; mask &= mask - 1) {
+        int number = __builtin_ctzll(mask);
+        uint64_t value = cursor_u64(&values);
+        if (number == architecture->perf_pc)
+            state->pc = value;
+        if (number < UNWIND_REGISTERS && architecture->dwarf_of_perf[number] >= 0)
+            frame_set(state, (unsigned)architecture->dwarf_of_perf[number], value);
+    }
+    if (!frame_knows(state, architecture->stack_register))
+        return false;
+    state->stack_address = frame_stack_pointer(state);
+    return !values.big_endian &&
+           (architecture != &arm64 || sample->registers_abi == PERF_SAMPLE_REGS_ABI_64);
+}
+
+enum outcome { KEEP, FORGET, REPLACE };
+
+static enum outcome recover(struct frame_state *state, const struct register_rule *rule,
+                            uint64_t cfa, uint64_t *value)
+{
+    uint64_t address = cfa + (uint64_t)(int64_t)rule->operand;
+    struct bytes expression = {rule->expression, (size_t)rule->operand};
+    switch (rule->source) {
+    case SOURCE_AT_EXPRESSION:
+        if (!frame_evaluate(state, expression, &cfa, &address))
+            return FORGET;
+        __attribute__((fallthrough));
+    case SOURCE_AT_OFFSET:
+        if (frame_read(state, address, value))
+            return REPLACE;
+        /* Compilers leave the rule standing after an epilogue has popped the register. */
+        return address < state->stack_address ? KEEP : FORGET;
+    case SOURCE_IS_OFFSET:
+        *value = address;
+        return REPLACE;
+    case SOURCE_REGISTER:
+        if (!frame_knows(state, (uint64_t)rule->operand))
+            return FORGET;
+        *value = state->registers[rule->operand];
+        return REPLACE;
+    case SOURCE_IS_EXPRESSION:
+        return frame_evaluate(state, expression, &cfa, value) ? REPLACE : FORGET;
+    default:
+        return FORGET;
+    }
+}
+
+bool frame_apply_rule(struct frame_state *state, const struct unwind_rule *rule)
+{
+    uint64_t cfa, values[UNWIND_REGISTERS];
+    if (rule->cfa.source == SOURCE_REGISTER && frame_knows(state, rule->cfa.number))
+        cfa = state->registers[rule->cfa.number] + (uint64_t)(int64_t)rule->cfa.operand;
+    else if (rule->cfa.source == SOURCE_REGISTER ||
+             !frame_evaluate(state, (struct bytes){rule->cfa.expression, (size_t)rule->cfa.operand},
+                             NULL, &cfa))
+        return false;
+
+    /* All rules read the callee's registers, so nothing changes until each has its value. */
+    const struct register_rule *saved = rule->registers;
+    uint32_t replaced = 0, forgotten = 0;
+    for (size_t i = 0; i < rule->count; i++) {
+        enum outcome outcome = recover(state, &saved[i], cfa, &values[saved[i].number]);
+        replaced |= (uint32_t)(outcome == REPLACE) << saved[i].number;
+        forgotten |= (uint32_t)(outcome == FORGET) << saved[i].number;
+    }
+    if (!state->architecture->link_register && !(replaced >> rule->return_register & 1))
+        return false;
+    state->known &= ~forgotten;
+    frame_set(state, state->architecture->stack_register, cfa);
+    for (; replaced; replaced &= replaced - 1)
+        frame_set(state, (unsigned)__builtin_ctz(replaced), values[__builtin_ctz(replaced)]);
+    state->pc = state->registers[rule->return_register];
+    return frame_knows(state, rule->return_register);
+}

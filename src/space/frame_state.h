@@ -1,0 +1,63 @@
+/* One frame's registers, and the stack dump that its callers are read from. */
+#pragma once
+
+#include "object/cfi.h"
+#include "perfdata/sample.h"
+
+struct architecture {
+    uint16_t elf_machine;
+    uint8_t word_size, stack_register, frame_register,
+        link_register; /* DWARF's numbers; 0: no link register */
+    uint8_t perf_pc;
+    int8_t dwarf_of_perf[UNWIND_REGISTERS]; /* -1: not needed */
+};
+
+struct frame_state {
+    const struct architecture *architecture;
+    uint64_t pc, registers[UNWIND_REGISTERS];
+    uint32_t known; /* one bit for each register */
+    struct bytes stack;
+    uint64_t stack_address;
+    bool ran_off_dump;
+};
+
+/* `arch` is the recording's, or NULL. False if we cannot unwind it; `pc` is set even then, if
+ * known. */
+bool frame_state_init(struct frame_state *state, const char *arch, const struct sample *sample);
+
+static inline bool frame_knows(const struct frame_state *state, uint64_t number)
+{
+    return number < UNWIND_REGISTERS && (state->known >> number & 1);
+}
+
+static inline void frame_set(struct frame_state *state, unsigned number, uint64_t value)
+{
+    state->registers[number] = value;
+    state->known |= 1U << number;
+}
+
+static inline uint64_t frame_stack_pointer(const struct frame_state *state)
+{
+    return state->registers[state->architecture->stack_register];
+}
+
+static inline bool frame_read(struct frame_state *state, uint64_t address, uint64_t *value)
+{
+    enum { LARGEST_FRAME = 1 << 26 };
+    uint64_t offset = address - state->stack_address;
+    size_t size = state->architecture->word_size;
+    if (offset >= state->stack.size || size > state->stack.size - offset) {
+        state->ran_off_dump |= offset < LARGEST_FRAME;
+        return false;
+    }
+    struct cursor word = {state->stack.data + offset, state->stack.data + state->stack.size, false,
+                          false};
+    *value = size == 8 ? cursor_u64(&word) : cursor_u32(&word);
+    return true;
+}
+
+/* Moves to the caller. False if a value that it needs is out of reach. */
+bool frame_apply_rule(struct frame_state *state, const struct unwind_rule *rule);
+/* Runs a DWARF expression. `initial` is pushed first, unless NULL. */
+bool frame_evaluate(struct frame_state *state, struct bytes expression, const uint64_t *initial,
+                    uint64_t *result);

@@ -1,0 +1,18 @@
+/*
+ * Names for a process's JIT code. A JIT reuses addresses, so named code gets an offset that says
+ * which range of the module's table it is in. The caller holds the module's mutex.
+ */
+#pragma once
+
+#include "space/module.h"
+
+/* Looks for the files where the process left them. */
+void jit_code_find(struct module *module);
+/* Reads the dump or else the map. A map last written before `born`, in wall time, is stale. */
+void jit_code_load(struct module *module, const char *map_path, const char *dump_path,
+                   uint64_t born);
+
+uint64_t jit_code_offset(const struct module *module, uint64_t address, uint64_t time);
+/* Undoes jit_code_offset. NULL if the offset is an address without a name. */
+const struct named_range *jit_code_range(const struct module *module, uint64_t offset,
+                                         uint64_t *address);

@@ -1,0 +1,64 @@
+/* The recorded machine's threads and mappings, as the records seen so far leave them. */
+#pragma once
+
+#include "space/address_space.h"
+#include "space/kernel_code.h"
+#include "space/naming.h"
+
+struct process {
+    int32_t pid;
+    struct address_space *space;
+    uint64_t born;
+    struct module *jit;
+    /* Inside execve the registers still describe the old program, whose mappings are gone. */
+    bool is_in_exec;
+};
+
+struct thread {
+    int32_t pid, tid;
+    uint32_t comm; /* an id in the machine's `comms` */
+    struct process *process;
+};
+
+/* Changing it is for one thread only; while nothing does, any thread may read it. */
+struct machine {
+    struct modules *modules;
+    struct intern_table comms;
+    struct address_space *kernel_space;
+    /* While recording, names are not looked for: JIT offsets are addresses, and hidden stays
+     * hidden. */
+    bool is_recording;
+    bool tried_recovery;
+    recovered_mappings recovered;
+
+    struct map thread_numbers, process_numbers;
+    VECTOR(struct thread *) threads;
+    VECTOR(struct process *) processes;
+};
+
+/* Borrows the modules. */
+struct machine *machine_new(struct modules *modules);
+void machine_free(struct machine *machine);
+
+/* Whether machine_apply does anything with this type of record. */
+bool machine_is_changed_by(uint32_t record_type);
+void machine_apply(struct machine *machine, const struct record *record, uint64_t time);
+void machine_map(struct machine *machine, const struct mapping_record *mapping);
+/* Makes one up if no record has told of it. Valid as long as the machine. */
+struct thread *machine_thread(struct machine *machine, int32_t pid, int32_t tid);
+
+struct location machine_locate_kernel(struct machine *machine, uint64_t address);
+
+static inline struct location machine_locate_user(const struct machine *machine,
+                                                  const struct process *process, uint64_t address,
+                                                  uint64_t time)
+{
+    const struct mapping *mapping =
+        process->is_in_exec ? NULL : address_space_find(process->space, address);
+    if (!mapping)
+        return (struct location){machine->modules->unknown, 0};
+    if (mapping->module->kind == MODULE_JIT && !machine->is_recording)
+        return (struct location){mapping->module,
+                                 module_jit_offset(mapping->module, address, time)};
+    return (struct location){mapping->module, address + mapping->bias};
+}

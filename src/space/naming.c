@@ -1,0 +1,303 @@
+#include "space/naming.h"
+
+#include "base/parallel.h"
+#include "object/demangle.h"
+#include "object/elf_functions.h"
+#include "space/jit_code.h"
+#include "space/kernel_code.h"
+
+static bool may_have_file(const struct module *module)
+{
+    return module->kind == MODULE_FILE || module->kind == MODULE_VDSO ||
+           module->kind == MODULE_KERNEL || module->kind == MODULE_KERNEL_MODULE;
+}
+
+static struct object *find_object(struct module *module)
+{
+    if (!module->entry && may_have_file(module)) {
+        module->entry = store_find(module->owner->store, &module->request);
+        struct object *image = module->kind == MODULE_KERNEL ? module->entry->object : NULL;
+        module->has_image_base =
+            image && module->start && kernel_code_image_base(module, image, &module->image_base);
+        if (image && module->start && !module->has_image_base)
+            store_entry_refuse(module->entry, "%s is another kernel's", object_file(image)->path);
+    }
+    return module->entry && (module->kind != MODULE_KERNEL || module->has_image_base)
+               ? module->entry->object
+               : NULL;
+}
+
+struct object *module_object(struct module *module)
+{
+    LOCK_SCOPE(&module->mutex);
+    return find_object(module);
+}
+
+/* A debug file has lost its file offsets, but a mapping of a whole code segment gives them away. */
+static bool address_in_debug_file(const struct module *module, const struct elf_file *file,
+                                  uint64_t offset, uint64_t *address)
+{
+    static const uint64_t page_sizes[] = {4 << 10, 16 << 10, 64 << 10};
+    for (size_t i = 0; i < ARRAY_SIZE(page_sizes); i++) {
+        vector_each(segment, &file->segments) {
+            uint64_t start = segment->p_vaddr / page_sizes[i] * page_sizes[i];
+            if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+                roundup(segment->p_vaddr + segment->p_memsz, page_sizes[i]) - start ==
+                    module->length) {
+                *address = start + offset - module->file_offset;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static struct object *locate_in_object(struct module *module, uint64_t offset, uint64_t *address)
+{
+    struct object *object = find_object(module);
+    *address = offset + module->image_base;
+    if (!object || module_in_kernel(module))
+        return object;
+    bool is_placed = object_has_code(object)
+                         ? object_address(object, offset, address)
+                         : address_in_debug_file(module, object_file(object), offset, address);
+    return is_placed ? object : NULL;
+}
+
+struct object *location_object(struct location location, uint64_t *address)
+{
+    LOCK_SCOPE(&location.module->mutex);
+    return locate_in_object(location.module, location.offset, address);
+}
+
+static const json_t *carried_names(const struct module *module)
+{
+    const struct modules *modules = module->owner;
+    return json_object_get(json_object_get(modules->archived, "names"), module->key)
+               ?: json_object_get(json_object_get(modules->header->sonde, "names"), module->key);
+}
+
+static void bind_names(struct module *module)
+{
+    if (module->is_bound)
+        return;
+    module->is_bound = true;
+    const json_t *carried = carried_names(module);
+    if (carried) {
+        name_table_from_json(&module->names, carried);
+        module->names_are_carried = true;
+        module->names_origin = "the recording";
+    } else if (module->kind == MODULE_JIT) {
+        jit_code_find(module);
+    } else if (module->kind == MODULE_KERNEL && !store_options(module->owner->store)->vmlinux) {
+        kernel_code_find_symbols(module);
+    } else if (module_in_kernel(module) && may_have_file(module)) {
+        /* A module's own file is of the right build, which a table may not be. */
+        struct object *object = find_object(module);
+        if (!object || object_naming_level(object) < NAMES_ALL)
+            kernel_code_find_symbols(module);
+    }
+}
+
+uint64_t module_jit_offset(struct module *module, uint64_t address, uint64_t time)
+{
+    LOCK_SCOPE(&module->mutex);
+    bind_names(module);
+    return jit_code_offset(module, address, time);
+}
+
+static const struct named_range *own_range(struct module *module, uint64_t offset,
+                                           uint64_t *address)
+{
+    *address = offset;
+    return module->kind == MODULE_JIT ? jit_code_range(module, offset, address)
+                                      : name_table_find(&module->names, offset, 0, NULL);
+}
+
+/* `function->start` is set to an offset. */
+static bool find_function(struct module *module, uint64_t offset, struct function *function)
+{
+    uint64_t address;
+    const struct named_range *range = own_range(module, offset, &address), *rival;
+    if (range) {
+        *function = range->function;
+        function->start += offset - address;
+        if (module->kind == MODULE_JIT &&
+            name_table_find(&module->names, address, range->since, &rival) && rival) {
+            function->name = arena_format(&module->text, "%s [ambiguous: %s]", function->name ?: "",
+                                          rival->function.name ?: "");
+            function->is_ambiguous = true;
+        }
+        return true;
+    }
+    if (module->kind == MODULE_KERNEL_SYMBOL) {
+        *function = (struct function){.name = module->name};
+        return true;
+    }
+    if (module->kernel_symbols) {
+        const struct symbol *symbol =
+            symbol_table_find(module->kernel_symbols, offset + module->kernel_symbols_base).best;
+        if (symbol)
+            *function = (struct function){.start = symbol->start - module->kernel_symbols_base,
+                                          .name = demangle(&module->text, symbol->name)};
+        return symbol;
+    }
+    struct object *object = locate_in_object(module, offset, &address);
+    if (!object || !object_function(object, address, function))
+        return false;
+    if (!function->name) {
+        /* "libz.so.1" rather than "libz.so.1.2.13", and the address that objdump shows. */
+        const char *soname = elf_file_soname(object_file(object));
+        function->name = arena_format(
+            &module->text, "%s+0x%" PRIx64,
+            soname && *soname && text_starts(module->name, soname) ? soname : module->name,
+            function->start);
+        function->is_stand_in = true;
+    }
+    function->start += offset - address;
+    return true;
+}
+
+struct place location_place(struct location location)
+{
+    struct module *module = location.module;
+    if (module->kind == MODULE_UNKNOWN)
+        return (struct place){.name = module->name};
+    LOCK_SCOPE(&module->mutex);
+    bind_names(module);
+    struct function function;
+    if (find_function(module, location.offset, &function) && function.name)
+        return (struct place){function.name, function.source_file, function.start,
+                              !function.is_stand_in, function.is_ambiguous};
+    uint64_t address;
+    if (module_in_kernel(module) || !locate_in_object(module, location.offset, &address))
+        address = location.offset;
+    return (struct place){.name =
+                              arena_format(&module->text, "%s+0x%" PRIx64, module->name, address),
+                          .start = location.offset};
+}
+
+/* Appends the frames that the module's own table has. Otherwise returns the object to ask. */
+static struct object *frames_or_object(struct location location, source_frames *frames,
+                                       uint64_t *address)
+{
+    struct module *module = location.module;
+    LOCK_SCOPE(&module->mutex);
+    bind_names(module);
+    const struct named_range *range = own_range(module, location.offset, address);
+    if (!range || !range->site_count)
+        return locate_in_object(module, location.offset, address);
+    name_table_frames(&module->names, range, *address, frames);
+    return NULL;
+}
+
+void location_frames(struct location location, source_frames *frames)
+{
+    uint64_t address;
+    struct object *object = frames_or_object(location, frames, &address);
+    if (object)
+        object_frames(object, address, frames);
+}
+
+bool location_line(struct location location, struct source_frame *frame)
+{
+    OWNED(vector) source_frames frames = {0};
+    uint64_t address;
+    struct object *object = frames_or_object(location, &frames, &address);
+    if (frames.count)
+        *frame = frames.items[0];
+    return object ? object_line(object, address, frame) : frames.count > 0;
+}
+
+struct load_job {
+    struct module *module; /* its symbols, or else */
+    struct elf_file *file;
+    struct elf_section *section;
+    uint64_t size;
+};
+
+static void run_load_job(void *context, size_t index, unsigned worker)
+{
+    (void)worker;
+    const struct load_job *job = (const struct load_job *)context + index;
+    if (job->module)
+        location_place((struct location){job->module, job->module->file_offset});
+    else
+        elf_section_content(job->file, job->section);
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct load_job *)b)->size, ((const struct load_job *)a)->size);
+}
+
+void modules_load_ahead(struct module *const *modules, size_t count, bool lines)
+{
+    OWNED(vector) VECTOR(struct load_job) jobs = {0};
+    for (size_t i = 0; i < count; i++) {
+        vector_push(&jobs, {.module = modules[i], .size = modules[i]->length / 8});
+        struct object *object = lines ? module_object(modules[i]) : NULL;
+        struct elf_file *file = object ? object_debug_file(object) : NULL;
+        for (const char *const *name = debug_info_sections; file && *name; name++) {
+            struct elf_section *section = elf_file_section(file, *name);
+            if (section)
+                vector_push(&jobs, {NULL, file, section, section->header.sh_size});
+        }
+    }
+    vector_sort(&jobs, largest_first);
+    parallel_for(jobs.count, parallel_workers(), run_load_job, jobs.items);
+}
+
+DEFINE_ORDER(by_site_start, struct site, start)
+
+/* Keeps every range over a sampled address, so that rivals stay rivals. */
+static void export_jit_ranges(struct module *module, const u64_vector *offsets,
+                              struct name_table *out)
+{
+    OWNED(vector) VECTOR(struct site) sampled = {0};
+    vector_each(offset, offsets)
+        jit_code_range(module, *offset, &vector_at(&sampled, sampled.count)->start);
+    vector_sort(&sampled, by_site_start);
+    vector_each(range, &module->names.ranges) {
+        size_t rank = vector_rank(&sampled, start, range->end - 1);
+        if (range->end > range->start && rank && sampled.items[rank - 1].start >= range->start)
+            name_table_copy_range(out, &module->names, range);
+    }
+}
+
+static void export_functions(struct module *module, const u64_vector *offsets, bool with_lines,
+                             struct name_table *out)
+{
+    OWNED(vector) source_frames frames = {0};
+    vector_each(offset, offsets) {
+        struct location location = {module, *offset};
+        struct place place = location_place(location);
+        uint64_t address;
+        if (!place.is_named && (module_in_kernel(module) || (!module->names_are_carried &&
+                                                             !location_object(location, &address))))
+            continue;
+        struct named_range *last = out->ranges.count ? vector_last(&out->ranges) : NULL;
+        if (last && last->function.start == place.start &&
+            text_equal(last->function.name, place.name))
+            last->end = *offset + 1;
+        else
+            name_table_add(out, *offset, *offset + 1, 0,
+                           &(struct function){place.start, place.name, place.source_file,
+                                              place.is_ambiguous, !place.is_named});
+        frames.count = 0;
+        if (with_lines)
+            location_frames(location, &frames);
+        if (frames.count || vector_last(&out->ranges)->site_count)
+            name_table_add_site(out, *offset, frames.items, frames.count);
+    }
+}
+
+json_t *module_export_names(struct module *module, const u64_vector *offsets, bool with_lines)
+{
+    OWNED(name_table) struct name_table table = {0};
+    if (module->kind == MODULE_JIT)
+        export_jit_ranges(module, offsets, &table);
+    else if (module->kind != MODULE_KERNEL_SYMBOL)
+        export_functions(module, offsets, with_lines, &table);
+    return table.ranges.count ? name_table_to_json(&table) : NULL;
+}

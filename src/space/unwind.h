@@ -1,0 +1,28 @@
+/* Turns samples' stack dumps into call chains, a batch at a time, on several cores. */
+#pragma once
+
+#include "space/chain.h"
+
+/* Deeper than a dump of 64 KB can be in practice, and short enough for one record. */
+enum { MOST_FRAMES = 4000 };
+
+struct unwind_job {
+    struct record record;
+    struct sample sample;
+    struct thread *thread;
+    /* The result, valid until the next run: the kernel's part, then the unwound one. */
+    struct cursor chain;
+    bool was_unwound;
+};
+
+struct unwinder;
+
+/* `arch` is the recording's, or NULL; it is borrowed. */
+struct unwinder *unwinder_new(const char *arch, unsigned workers);
+void unwinder_free(struct unwinder *unwinder);
+
+/* Decodes a sample and finds its thread. False if the record is damaged. */
+bool unwind_job_init(struct unwind_job *job, struct machine *machine, const struct record *record,
+                     const struct event *event);
+/* The machine must be as it was when the jobs were made. A job without a dump keeps its chain. */
+void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t count);

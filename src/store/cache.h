@@ -1,0 +1,40 @@
+/*
+ * Copies of sampled objects, as $XDG_CACHE_HOME/sonde/v1/KEY/ROLE. A key is a build-id or a
+ * content id. Several processes may use the cache at once.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/vector.h"
+
+#define ROLE_BINARY "elf"
+#define ROLE_DEBUG "debug"
+#define ROLE_KALLSYMS "kallsyms"
+
+/* These are to be freed. The first two are NULL without a home folder. */
+char *cache_directory(void);
+char *cache_path(const char *key, const char *role);
+/* Of perf's cache, which is only read. */
+char *perf_cache_directory(void);
+
+/* $SONDE_CACHE_SIZE, or 4 GB. */
+uint64_t cache_size_limit(void);
+/* Stores a file, unless a copy at least as large is there: a stripped copy never replaces a full
+ * one. */
+struct error *cache_put(const char *key, const char *role, struct bytes content);
+/* Marks an entry as used now. */
+void cache_touch(const char *key);
+
+struct cache_file {
+    char *key, *role, *path;
+    uint64_t size, used_at; /* seconds of wall time, shared by a key's files */
+};
+
+typedef VECTOR(struct cache_file) cache_files;
+
+/* Least recently used first. */
+void cache_list(cache_files *files);
+void cache_files_cleanup(cache_files *files);
+/* Removes the least recently used files until the rest fit. Returns the bytes freed. */
+uint64_t cache_prune(uint64_t size_limit);

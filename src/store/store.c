@@ -1,0 +1,203 @@
+#include "store/internal.h"
+
+#include "base/file.h"
+#include "base/notes.h"
+#include "base/text.h"
+#include "store/cache.h"
+#include "store/host.h"
+
+#include <inttypes.h>
+#include <libdeflate.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+struct store *store_new(const struct store_options *options)
+{
+    struct store store = {
+        .options = *options,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .pin_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .table_mutex = PTHREAD_MUTEX_INITIALIZER,
+        .servers = options->is_offline ? NULL : debuginfod_new(),
+    };
+    return xmemdup(&store, sizeof(store));
+}
+
+static void entry_free(struct store_entry *entry)
+{
+    if (!entry)
+        return;
+    object_free(entry->object);
+    vector_each(used, &entry->used) {
+        free(used->role);
+        elf_file_close(used->file);
+    }
+    vector_free(&entry->used);
+    strings_cleanup(&entry->places);
+    strings_cleanup(&entry->refusals);
+    free((char *)entry->request.path);
+    free(entry->key);
+    free(entry);
+}
+
+void store_free(struct store *store)
+{
+    if (!store)
+        return;
+    vector_each(entry, &store->entries)
+        entry_free(*entry);
+    vector_free(&store->entries);
+    vector_free(&store->was_searched);
+    intern_cleanup(&store->keys);
+    vector_each(pin, &store->pins) {
+        mapped_cleanup(&pin->content);
+        free(pin->root);
+    }
+    vector_free(&store->pins);
+    intern_cleanup(&store->pin_keys);
+    vector_each(table, &store->tables) {
+        kallsyms_free(table->symbols);
+        free(table->origin);
+    }
+    vector_free(&store->tables);
+    bundle_close(store->spare_bundle);
+    debuginfod_free(store->servers);
+    free(store);
+}
+
+const struct store_options *store_options(const struct store *store)
+{
+    return &store->options;
+}
+
+char *store_content_id(struct bytes content)
+{
+    return xformat("content-%016" PRIx64 "%08" PRIx32, hash_bytes(content.data, content.size),
+                   libdeflate_crc32(0, content.data, content.size));
+}
+
+static char *key_of(const struct object_request *request)
+{
+    if (request->build_id.size)
+        return xstrdup(build_id_text(&request->build_id).hex);
+    /* A key becomes part of a path, and this one comes from the recording. */
+    if (request->content_id && text_starts(request->content_id, "content-") &&
+        !strpbrk(request->content_id, "/."))
+        return xstrdup(request->content_id);
+    return xformat("file-%016" PRIx64 "-%" PRIx64 "-%" PRIx64,
+                   hash_bytes(request->path, strlen(request->path)), request->inode,
+                   request->inode_generation);
+}
+
+static uint32_t entry_id(struct store *store, const struct object_request *request)
+{
+    OWNED(free) char *key = key_of(request);
+    uint32_t id = intern_string(&store->keys, key);
+    struct store_entry **entry = vector_at(&store->entries, id);
+    if (!*entry) {
+        *entry = xcalloc(1, sizeof(**entry));
+        **entry = (struct store_entry){.key = TAKE(key), .store = store, .request = *request};
+        (*entry)->request.path = xstrdup(request->path);
+        (*entry)->request.content_id =
+            text_starts((*entry)->key, "content-") ? (*entry)->key : NULL;
+    }
+    return id;
+}
+
+struct store_entry *store_entry_for(struct store *store, const struct object_request *request)
+{
+    LOCK_SCOPE(&store->mutex);
+    uint32_t id = entry_id(store, request);
+    return store->entries.items[id];
+}
+
+static struct elf_file *find_companion(void *context, const struct companion_request *request)
+{
+    struct store_entry *entry = context;
+    LOCK_SCOPE(&entry->store->mutex);
+    return search_companion(entry, request);
+}
+
+struct store_entry *store_find(struct store *store, const struct object_request *request)
+{
+    LOCK_SCOPE(&store->mutex);
+    uint32_t id = entry_id(store, request);
+    struct store_entry *entry = store->entries.items[id];
+    bool *was_searched = vector_at(&store->was_searched, id);
+    if (!*was_searched) {
+        *was_searched = true;
+        struct elf_file *file = search_binary(entry);
+        if (!file)
+            file = search_companion(entry, &(struct companion_request){.kind = COMPANION_DEBUG});
+        if (file)
+            entry->object = object_new(file, (struct companion_finder){find_companion, entry});
+    }
+    return entry;
+}
+
+void store_entry_refuse(struct store_entry *entry, const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    LOCK_SCOPE(&entry->store->mutex);
+    note_add(&entry->refusals, "%s", (char *)checked(length < 0 ? NULL : text));
+    free(text);
+}
+
+const struct bundle *store_spare_bundle(struct store_entry *entry)
+{
+    struct store *store = entry->store;
+    if (store->options.spare_bundle && !store->tried_spare_bundle) {
+        store->tried_spare_bundle = true;
+        OWNED(error_free)
+        struct error *error = bundle_open(store->options.spare_bundle, &store->spare_bundle);
+        if (error)
+            note_add(&entry->refusals, "%s", error->message);
+    }
+    return store->spare_bundle;
+}
+
+static bool is_requested_file(const struct object_request *request, int fd, struct bytes content)
+{
+    struct stat status;
+    if (!request->build_id.size)
+        return fstat(fd, &status) == 0 && (uint32_t)status.st_ino == (uint32_t)request->inode;
+    OWNED(elf_file_close) struct elf_file *file = NULL;
+    return succeeded(elf_file_from_image(request->path, content, &file)) &&
+           build_id_equal(&file->build_id, &request->build_id);
+}
+
+void store_pin(struct store *store, const struct object_request *request, int pid, uint64_t start,
+               uint64_t end)
+{
+    OWNED(free) char *key = key_of(request);
+    LOCK_SCOPE(&store->pin_mutex);
+    struct pinned_file *pin = vector_at(&store->pins, intern_string(&store->pin_keys, key));
+    if (pin->content.data)
+        return;
+    OWNED(strings) string_vector paths = {0};
+    vector_push(&paths, xformat("/proc/%d/root%s", pid, request->path));
+    vector_push(&paths, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end));
+    vector_push(&paths, xformat("/proc/%d/exe", pid));
+    vector_push(&paths, xstrdup(request->path));
+    vector_each(path, &paths) {
+        OWNED(close) int fd = -1;
+        OWNED(mapped) struct bytes content = {0};
+        if (succeeded(file_open_regular(*path, &fd)) && succeeded(file_map(fd, &content)) &&
+            is_requested_file(request, fd, content)) {
+            *pin = (struct pinned_file){{TAKE(content.data), content.size},
+                                        xformat("/proc/%d/root", pid)};
+            return;
+        }
+    }
+}
+
+struct pinned_file store_pinned(struct store *store, const char *key)
+{
+    LOCK_SCOPE(&store->pin_mutex);
+    uint32_t id = intern_find(&store->pin_keys, key, strlen(key));
+    return id ? store->pins.items[id] : (struct pinned_file){0};
+}

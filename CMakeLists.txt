@@ -36,4 +36,10 @@ target_link_libraries(sonde_core PUBLIC PkgConfig::LIBRARIES Threads::Threads ib
 add_executable(sonde ${cli_sources})
 target_link_libraries(sonde PRIVATE sonde_core)
 
+# Features that need more than the above bring their own file.
+file(GLOB feature_files CONFIGURE_DEPENDS cmake/*.cmake)
+foreach(feature_file ${feature_files})
+  include(${feature_file})
+endforeach()
+
 add_subdirectory(tests)

@@ -38,3 +38,6 @@ format:
 
 clean:
 	rm -rf build
+
+# Targets that belong to one folder.
+-include $(wildcard */rules.mk tests/*/rules.mk)

@@ -45,14 +45,19 @@ char *xstrndup(const char *text, size_t limit)
     return checked(strndup(text, limit));
 }
 
-char *xformat(const char *format, ...)
+char *xvformat(const char *format, va_list args)
 {
     char *text;
+    return checked(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *xformat(const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    char *text = xvformat(format, args);
     va_end(args);
-    return checked(length < 0 ? NULL : text);
+    return text;
 }
 
 void replace_string(char **slot, char *text)

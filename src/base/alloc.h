@@ -1,6 +1,7 @@
 /* Allocation that never returns NULL: without memory the process ends with a message. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
 
@@ -16,6 +17,7 @@ NEVER_NULL void *xmemdup(const void *bytes, size_t size);
 NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t limit);
 NEVER_NULL PRINTF_LIKE(1) char *xformat(const char *format, ...);
+NEVER_NULL char *xvformat(const char *format, va_list args);
 
 /* Frees *slot and stores `text`, which it now owns. */
 void replace_string(char **slot, char *text);

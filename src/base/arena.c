@@ -44,12 +44,11 @@ char *arena_string(struct arena *arena, const char *text)
 
 char *arena_format(struct arena *arena, const char *format, ...)
 {
-    char *text;
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    char *text = xvformat(format, args);
     va_end(args);
-    char *copy = arena_copy(arena, checked(length < 0 ? NULL : text), (size_t)length);
+    char *copy = arena_string(arena, text);
     free(text);
     return copy;
 }

@@ -7,11 +7,8 @@
 
 static struct error *error_from_args(enum error_kind kind, const char *format, va_list args)
 {
-    char *message;
-    int length = vasprintf(&message, format, args);
-    struct error *error = xmalloc(sizeof(*error));
-    *error = (struct error){kind, checked(length < 0 ? NULL : message)};
-    return error;
+    struct error error = {kind, xvformat(format, args)};
+    return xmemdup(&error, sizeof(error));
 }
 
 struct error *error_new(enum error_kind kind, const char *format, ...)

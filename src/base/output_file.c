@@ -1,5 +1,7 @@
 #include "base/output_file.h"
 
+#include "base/file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -57,8 +59,15 @@ struct error *make_directories(const char *path)
     OWNED(free) char *partial = xformat("%s/", path);
     for (char *slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        if (mkdir(partial, 0700) != 0 && errno != EEXIST)
-            return error_errno("cannot create %s", partial);
+        OWNED(free) char *parent = path_directory(partial);
+        struct stat status;
+        if (mkdir(partial, 0700) != 0) {
+            if (errno != EEXIST)
+                return error_errno("cannot create %s", partial);
+        } else if (geteuid() == 0 && stat(parent, &status) == 0) {
+            /* Under `sudo -E`, folders in a user's home must stay that user's. */
+            (void)!lchown(partial, status.st_uid, status.st_gid);
+        }
     }
     return NULL;
 }

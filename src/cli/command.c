@@ -44,12 +44,11 @@ double usage_percent(const struct argp_state *state, const char *option, const c
 
 void say(const char *format, ...)
 {
-    OWNED(free) char *text = NULL;
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    OWNED(free) char *text = xvformat(format, args);
     va_end(args);
-    OWNED(free) char *printable = text_printable(checked(length < 0 ? NULL : text));
+    OWNED(free) char *printable = text_printable(text);
     progress_clear();
     fflush(stdout);
     fprintf(stderr, "sonde: %s\n", printable);

@@ -164,7 +164,7 @@ void loaded_input_notes(const struct loaded_input *loaded, string_vector *notes)
     vector_each(event, &loaded->profile.events)
         for (int end = 0; end < STACK_END_KINDS; end++)
             samples_by_end[end] += event->samples_by_end[end];
-    note_cut_stacks(notes, loaded->recording, samples_by_end);
+    note_cut_stacks(notes, recording_stack_dump_size(loaded->recording), samples_by_end);
     coverage_add_notes(&loaded->coverage, notes);
 }
 

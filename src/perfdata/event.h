@@ -34,6 +34,24 @@ static inline bool attr_is_dummy(const struct perf_event_attr *attr)
     return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
 }
 
+/*
+ * Time off the CPU is stored as samples of these two events, whose periods are nanoseconds. Both
+ * are bpf-output events, and the first has the name that perf gives it.
+ */
+#define BLOCKED_EVENT "offcpu-time"
+#define PREEMPTED_EVENT "preempted-time"
+
+enum thread_state { STATE_RUNNING, STATE_BLOCKED, STATE_PREEMPTED };
+
+static inline enum thread_state event_thread_state(const struct event *event)
+{
+    if (event->attr.type != PERF_TYPE_SOFTWARE || event->attr.config != PERF_COUNT_SW_BPF_OUTPUT)
+        return STATE_RUNNING;
+    return strcmp(event->name, BLOCKED_EVENT) == 0     ? STATE_BLOCKED
+           : strcmp(event->name, PREEMPTED_EVENT) == 0 ? STATE_PREEMPTED
+                                                       : STATE_RUNNING;
+}
+
 static inline bool attr_has_stacks(const struct perf_event_attr *attr)
 {
     return attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);

@@ -13,6 +13,7 @@ enum {
     FILE_HEADER_SIZE = 104,
     RECORD_HEADER_SIZE = 8,
     RECORD_MAX_SIZE = 65528,
+    LARGEST_STACK_DUMP = 65528,
     FEATURE_COUNT = 256,
     BRANCH_ENTRY_SIZE = 24,
     BUILD_ID_HAS_SIZE = 1 << 15, /* in a build-id record's misc */

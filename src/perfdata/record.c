@@ -16,7 +16,7 @@ uint64_t record_extent(struct bytes available, bool big_endian)
     if (size < RECORD_HEADER_SIZE && !cursor.failed && type < RECORD_SIMPLEPERF_FIRST)
         return 1; /* damaged: no record is this short */
     if (type == RECORD_AUXTRACE)
-        size += MIN(cursor_u64(&cursor), UINT64_MAX / 2);
+        size += cursor_u64(&cursor) & INT64_MAX;
     else if (type == RECORD_TRACING_DATA && size <= 16) /* simpleperf counts the data in */
         size += cursor_u32(&cursor);
     else if (type >= RECORD_SIMPLEPERF_FIRST && type < 2 * RECORD_SIMPLEPERF_FIRST)
@@ -90,6 +90,35 @@ bool ksymbol_decode(const struct record *record, struct ksymbol_record *ksymbol)
     ksymbol->is_removal = cursor_u16(&body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
     ksymbol->name = cursor_string(&body);
     return !body.failed;
+}
+
+/* A mark's cgroup id, less its kind; "SONDE" and a version. Its path is "PID TID NAME". */
+#define MARK_ID UINT64_C(0x534f4e4445000100)
+enum { LONGEST_REGION_NAME = 255 };
+
+bool mark_decode(const struct record *record, struct mark_record *mark)
+{
+    struct cursor body = record->body;
+    uint64_t kind = cursor_u64(&body) - MARK_ID;
+    if (record->type != PERF_RECORD_CGROUP || kind >= MARK_KINDS)
+        return false;
+    char *rest;
+    mark->kind = (enum mark_kind)kind;
+    mark->pid = (int32_t)strtol(cursor_string(&body), &rest, 10);
+    mark->tid = (int32_t)strtol(rest, &rest, 10);
+    mark->name = rest + (*rest == ' ');
+    return !body.failed;
+}
+
+void mark_encode(byte_vector *out, const struct mark_record *mark,
+                 const struct perf_event_attr *attr, const struct record_origin *origin)
+{
+    size_t begin = record_begin(out, PERF_RECORD_CGROUP, 0);
+    OWNED(free)
+    char *path = xformat("%d %d %.*s", mark->pid, mark->tid, LONGEST_REGION_NAME, mark->name ?: "");
+    pack_u64(out, MARK_ID + mark->kind);
+    pack_string(out, path, 8);
+    record_end(out, begin, attr, origin);
 }
 
 uint64_t lost_decode(const struct record *record)

@@ -55,11 +55,32 @@ struct ksymbol_record {
     bool is_removal;
 };
 
+/* A program's own word on what to measure. It travels as a cgroup record, which perf lets pass. */
+enum mark_kind {
+    MARK_REGION_BEGIN,
+    MARK_REGION_END,
+    MARK_THREAD_ON,
+    MARK_THREAD_OFF,
+    MARK_PROCESS_ON,
+    MARK_PROCESS_OFF,
+    MARK_ALL_ON,
+    MARK_ALL_OFF,
+    MARK_KINDS,
+};
+
+struct mark_record {
+    enum mark_kind kind;
+    int32_t pid, tid;
+    const char *name; /* of a region that begins; otherwise "" */
+};
+
 /* Each is false if the record is too short. Strings point into the record. */
 bool mapping_decode(const struct record *record, struct mapping_record *mapping);
 bool comm_decode(const struct record *record, struct comm_record *comm);
 bool task_decode(const struct record *record, struct task_record *task);
 bool ksymbol_decode(const struct record *record, struct ksymbol_record *ksymbol);
+/* Also false for any record that is not a mark. */
+bool mark_decode(const struct record *record, struct mark_record *mark);
 /* The count in a LOST or LOST_SAMPLES record. */
 uint64_t lost_decode(const struct record *record);
 
@@ -84,6 +105,8 @@ void record_end(byte_vector *out, size_t begin, const struct perf_event_attr *at
 void mapping_encode(byte_vector *out, const struct mapping_record *mapping,
                     const struct perf_event_attr *attr, const struct record_origin *origin);
 void comm_encode(byte_vector *out, const struct comm_record *comm,
+                 const struct perf_event_attr *attr, const struct record_origin *origin);
+void mark_encode(byte_vector *out, const struct mark_record *mark,
                  const struct perf_event_attr *attr, const struct record_origin *origin);
 void lost_encode(byte_vector *out, uint64_t count, const struct perf_event_attr *attr,
                  const struct record_origin *origin);

@@ -3,7 +3,6 @@
 #include "base/notes.h"
 
 static const double percent_that_matters = 0.5;
-enum { LARGEST_STACK_DUMP = 65528 };
 
 static int most_samples_first(const void *first, const void *second)
 {
@@ -103,13 +102,10 @@ void coverage_add_notes(const struct coverage *coverage, string_vector *notes)
     }
 }
 
-void note_cut_stacks(string_vector *notes, const struct recording *recording,
+void note_cut_stacks(string_vector *notes, uint64_t stack_dump_size,
                      const uint64_t samples_by_end[static STACK_END_KINDS])
 {
-    uint64_t all = 0, dump = (uint64_t)json_integer_value(
-                          modules_carried(recording->modules, "stack_dump_size"));
-    vector_each(event, &recording->header->events)
-        dump = MAX(dump, (*event)->attr.sample_stack_user);
+    uint64_t all = 0, dump = stack_dump_size;
     for (int end = 0; end < STACK_END_KINDS; end++)
         all += samples_by_end[end];
     double shares[STACK_END_KINDS];

@@ -23,5 +23,5 @@ void coverage_cleanup(struct coverage *coverage);
 /* One line for each module that matters and lacks names. */
 void coverage_add_notes(const struct coverage *coverage, string_vector *notes);
 /* One line for each reason why stacks are not whole, with the flag that helps. */
-void note_cut_stacks(string_vector *notes, const struct recording *recording,
+void note_cut_stacks(string_vector *notes, uint64_t stack_dump_size,
                      const uint64_t samples_by_end[static STACK_END_KINDS]);

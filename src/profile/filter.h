@@ -1,15 +1,10 @@
 /* Which samples count. Zero-initialised passes all. */
 #pragma once
 
+#include "base/ranges.h"
 #include "perfdata/header.h"
 #include "perfdata/sample.h"
 #include "space/machine.h"
-
-struct range {
-    uint64_t first, last;
-};
-
-typedef VECTOR(struct range) ranges;
 
 struct filter {
     string_vector comms, objects, symbols;
@@ -18,9 +13,6 @@ struct filter {
     VECTOR(struct map) symbol_verdicts; /* by module id, then offset */
 };
 
-/* "1,3-5". */
-struct error *ranges_parse(const char *list, ranges *out);
-bool ranges_contain(const ranges *list, uint64_t value);
 /* perf's forms: "START,STOP" in seconds, several apart by spaces; or "10%/2,30%-40%". */
 struct error *filter_parse_times(struct filter *filter, const char *text);
 bool filter_is_set(const struct filter *filter);

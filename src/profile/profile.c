@@ -8,6 +8,7 @@ struct recent_frame {
 
 struct loader {
     struct profile *profile;
+    const struct recording *recording;
     const struct profile_options *options;
     VECTOR(struct map) frame_ids; /* by module id, then offset */
     struct map stack_ids, bucket_numbers;
@@ -73,6 +74,10 @@ static uint32_t context_id(struct loader *loader, const struct replayed_sample *
         key.tid = sample->thread->tid;
     }
     key.cpu = options->keeps_cpus ? sample->sample->cpu : 0;
+    key.state = event_thread_state(sample->event);
+    uint64_t time = sample->sample->time, start = loader->recording->totals.first_time;
+    if (options->time_slice_ns && time > start)
+        key.time_slice = (uint32_t)MIN((time - start) / options->time_slice_ns, UINT32_MAX);
     if (loader->last_context && memcmp(&key, &loader->last_key, sizeof(key)) == 0)
         return loader->last_context;
     loader->last_key = key;
@@ -105,7 +110,7 @@ static void add_sample(void *context, const struct replayed_sample *sample)
 struct error *profile_load(struct profile *profile, struct recording *recording,
                            const struct profile_options *options)
 {
-    struct loader loader = {.profile = profile, .options = options};
+    struct loader loader = {.profile = profile, .recording = recording, .options = options};
     vector_at(&profile->frames, TRUNCATED_FRAME);
     vector_at(&profile->stacks, 0);
     vector_at(&profile->contexts, 0);
@@ -137,4 +142,6 @@ void profile_cleanup(struct profile *profile)
     vector_free(&profile->contexts);
     vector_free(&profile->buckets);
     intern_cleanup(&profile->comms);
+    intern_cleanup(&profile->regions);
+    intern_cleanup(&profile->files);
 }

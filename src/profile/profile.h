@@ -26,6 +26,9 @@ struct context {
     uint32_t event; /* an index in `events` */
     uint32_t comm;  /* an id in `comms` */
     int32_t pid, tid, cpu;
+    uint32_t state;        /* an enum thread_state */
+    uint32_t region, file; /* ids in `regions` and `files` */
+    uint32_t time_slice;   /* counted from the first sample */
 };
 
 struct bucket {
@@ -41,6 +44,7 @@ struct profile_event {
 
 struct profile_options {
     bool keeps_stacks, keeps_threads, keeps_cpus;
+    uint64_t time_slice_ns; /* 0: times are not kept */
     struct filter *filter;
     progress_hook *progress;
 };
@@ -52,7 +56,7 @@ struct profile {
     VECTOR(struct stack) stacks;
     VECTOR(struct context) contexts;
     VECTOR(struct bucket) buckets;
-    struct intern_table comms;
+    struct intern_table comms, regions, files;
 };
 
 struct error *profile_load(struct profile *profile, struct recording *recording,

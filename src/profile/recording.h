@@ -44,5 +44,8 @@ struct error *recording_open(const struct input_options *options, struct recordi
 void recording_free(struct recording *recording);
 DEFINE_CLEANUP(struct recording, recording_free)
 
+/* How much stack was copied for each sample, kept or not; 0 if none. */
+uint64_t recording_stack_dump_size(const struct recording *recording);
+
 /* The name of a --threads part, or with -1 of the recording itself, in an archive. To be freed. */
 char *archive_part_name(int part);

@@ -110,7 +110,7 @@ char *path_as_created(const char *path)
                     strlen(path) - (text_ends(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
 }
 
-static bool is_anonymous(const struct mapping_record *mapping)
+bool mapping_is_anonymous(const struct mapping_record *mapping)
 {
     static const char *const prefixes[] = {"//anon",  "/dev/zero", "/anon_hugepage", "/SYSV",
                                            "/memfd:", "[stack",    "[heap]",         "[anon"};
@@ -156,7 +156,7 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
 {
     if (mapping->in_kernel && text_starts(mapping->path, KERNEL_PATH))
         return describe_kernel(modules, mapping);
-    if (!mapping->in_kernel && is_anonymous(mapping))
+    if (!mapping->in_kernel && mapping_is_anonymous(mapping))
         return NULL;
     enum module_kind kind = kind_of(mapping);
     OWNED(free) char *path = path_as_created(mapping->path);

@@ -102,6 +102,7 @@ static inline bool module_in_kernel(const struct module *module)
     return module->kind >= MODULE_KERNEL;
 }
 
+bool mapping_is_anonymous(const struct mapping_record *mapping);
 bool is_jit_dump(const char *path);
 /* Without the " (deleted)" that the kernel may add. To be freed. */
 char *path_as_created(const char *path);

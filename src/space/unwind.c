@@ -212,7 +212,7 @@ bool unwind_job_init(struct unwind_job *job, struct machine *machine, const stru
     if (sample_mode(&job->sample) == PERF_RECORD_MISC_USER)
         job->thread->process->is_in_exec = false; /* on a kernel without a vDSO */
     job->chain = job->sample.callchain;
-    /* With --keep-stacks the chain is already whole, and the binaries may since have gone. */
+    /* simpleperf keeps the registers beside a chain that it has already unwound. */
     job->was_unwound = (event->attr.sample_type & PERF_SAMPLE_STACK_USER) &&
                        job->sample.registers_abi && !has_user_frames(job->chain);
     return true;

@@ -64,6 +64,17 @@ void host_list_modules(host_modules *modules)
     }
 }
 
+bool host_shows_kernel_addresses(void)
+{
+    FILE *table = fopen("/proc/kallsyms", "re");
+    char line[1024], type = 0, address[17] = "";
+    while (table && type != 't' && type != 'T' && fgets(line, sizeof(line), table))
+        sscanf(line, "%16s %c", address, &type);
+    if (table)
+        fclose(table);
+    return address[strspn(address, "0")];
+}
+
 char *host_why_addresses_are_hidden(void)
 {
     long restriction = file_number("/proc/sys/kernel/kptr_restrict", 0);

@@ -7,6 +7,7 @@
 
 struct pinned_file {
     struct bytes content;
+    struct build_id build_id;
     char *root; /* the process's root folder, for files beside it */
 };
 

@@ -261,7 +261,7 @@ static void try_debug_link(struct search *search, const struct elf_file *binary)
     OWNED(free) char *directory = path_directory(search->entry->request.path);
     if (!text_equal(name, path_base(search->entry->request.path)))
         try_recorded_path(search, NULL, xformat("%s/%s", directory, name));
-    try_recorded_path(search, "beside it", xformat("%s/.debug/%s", directory, name));
+    try_recorded_path(search, "its own folder", xformat("%s/.debug/%s", directory, name));
     try_recorded_path(search, DEBUG_ROOT, xformat(DEBUG_ROOT "%s/%s", directory, name));
 }
 

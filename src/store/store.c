@@ -137,13 +137,12 @@ struct store_entry *store_find(struct store *store, const struct object_request 
 
 void store_entry_refuse(struct store_entry *entry, const char *format, ...)
 {
-    char *text;
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    char *text = xvformat(format, args);
     va_end(args);
     LOCK_SCOPE(&entry->store->mutex);
-    note_add(&entry->refusals, "%s", (char *)checked(length < 0 ? NULL : text));
+    note_add(&entry->refusals, "%s", text);
     free(text);
 }
 
@@ -160,39 +159,57 @@ const struct bundle *store_spare_bundle(struct store_entry *entry)
     return store->spare_bundle;
 }
 
-static bool is_requested_file(const struct object_request *request, int fd, struct bytes content)
+static bool map_if_requested(const struct object_request *request, const char *path,
+                             struct pinned_file *pin)
 {
-    struct stat status;
-    if (!request->build_id.size)
-        return fstat(fd, &status) == 0 && (uint32_t)status.st_ino == (uint32_t)request->inode;
+    OWNED(close) int fd = -1;
+    OWNED(mapped) struct bytes content = {0};
     OWNED(elf_file_close) struct elf_file *file = NULL;
-    return succeeded(elf_file_from_image(request->path, content, &file)) &&
-           build_id_equal(&file->build_id, &request->build_id);
+    struct stat status;
+    if (!succeeded(file_open_regular(path, &fd)) || fstat(fd, &status) != 0 ||
+        !succeeded(file_map(fd, &content)) ||
+        !succeeded(elf_file_from_image(path, content, &file)) || !file)
+        return false;
+    if (request->build_id.size ? !build_id_equal(&file->build_id, &request->build_id)
+                               : (uint32_t)status.st_ino != (uint32_t)request->inode)
+        return false;
+    *pin = (struct pinned_file){{TAKE(content.data), content.size}, file->build_id, NULL};
+    return true;
 }
 
-void store_pin(struct store *store, const struct object_request *request, int pid, uint64_t start,
-               uint64_t end)
+static struct pinned_file *pin_slot(struct store *store, const struct object_request *request)
 {
     OWNED(free) char *key = key_of(request);
+    return vector_at(&store->pins, intern_string(&store->pin_keys, key));
+}
+
+struct build_id store_pin(struct store *store, const struct object_request *request, int pid,
+                          uint64_t start, uint64_t end)
+{
     LOCK_SCOPE(&store->pin_mutex);
-    struct pinned_file *pin = vector_at(&store->pins, intern_string(&store->pin_keys, key));
-    if (pin->content.data)
-        return;
+    if (pin_slot(store, request)->content.data)
+        return request->build_id;
     OWNED(strings) string_vector paths = {0};
     vector_push(&paths, xformat("/proc/%d/root%s", pid, request->path));
     vector_push(&paths, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end));
     vector_push(&paths, xformat("/proc/%d/exe", pid));
     vector_push(&paths, xstrdup(request->path));
     vector_each(path, &paths) {
-        OWNED(close) int fd = -1;
-        OWNED(mapped) struct bytes content = {0};
-        if (succeeded(file_open_regular(*path, &fd)) && succeeded(file_map(fd, &content)) &&
-            is_requested_file(request, fd, content)) {
-            *pin = (struct pinned_file){{TAKE(content.data), content.size},
-                                        xformat("/proc/%d/root", pid)};
-            return;
+        struct pinned_file pin;
+        if (!map_if_requested(request, *path, &pin))
+            continue;
+        struct object_request by_id = *request;
+        by_id.build_id = pin.build_id;
+        struct pinned_file *slot = pin_slot(store, &by_id);
+        if (slot->content.data) {
+            mapped_cleanup(&pin.content);
+        } else {
+            *slot = pin;
+            slot->root = xformat("/proc/%d/root", pid);
         }
+        return by_id.build_id;
     }
+    return request->build_id;
 }
 
 struct pinned_file store_pinned(struct store *store, const char *key)

@@ -51,9 +51,12 @@ const struct store_options *store_options(const struct store *store);
 
 /* Never NULL. One entry serves all requests for the same file, and lives as long as the store. */
 struct store_entry *store_find(struct store *store, const struct object_request *request);
-/* Maps a file now, through a live process's own view, since it may be gone when it is needed. */
-void store_pin(struct store *store, const struct object_request *request, int pid, uint64_t start,
-               uint64_t end);
+/*
+ * Maps a file now, through a live process's own view, since it may be gone when it is needed.
+ * Returns its build-id, by which it must then be asked for.
+ */
+struct build_id store_pin(struct store *store, const struct object_request *request, int pid,
+                          uint64_t start, uint64_t end);
 
 /* Identifies a file without a build-id by its bytes. To be freed. */
 char *store_content_id(struct bytes content);

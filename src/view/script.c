@@ -64,9 +64,9 @@ static void render_line(FILE *out, const struct rendering_cache *cache, struct l
     }
     if ((fields & FIELD_SRCLINE) && location.module->kind != MODULE_UNKNOWN) {
         OWNED(free)
-        char *line =
-            source && source->file ? xformat("%s:%u", path_base(source->file), source->line)
-                                   : source_line_text(location, place);
+        char *line = source && source->file
+                         ? xformat("%s:%u", path_base(source->file), source->line)
+                         : source_line_text(location, place);
         fputs("\n  ", out);
         put_printable(out, line);
     }
@@ -255,7 +255,8 @@ static void add_notes(struct script *script)
         if (module->module)
             script->coverage.modules.items[kept++] = *module;
     script->coverage.modules.count = kept;
-    note_cut_stacks(&script->recording->notes, script->recording, script->samples_by_end);
+    note_cut_stacks(&script->recording->notes, recording_stack_dump_size(script->recording),
+                    script->samples_by_end);
     coverage_add_notes(&script->coverage, &script->recording->notes);
 }
 

@@ -1,0 +1,112 @@
+#include "capture/epilogue.h"
+
+#include "base/clock.h"
+#include "store/cache.h"
+#include "store/host.h"
+
+#include <stdio.h>
+
+static char *cpu_model(void)
+{
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    char line[256], model[256] = "";
+    while (file && !*model && fgets(line, sizeof(line), file))
+        sscanf(line, "model name : %255[^\n]", model);
+    if (file)
+        fclose(file);
+    return *model ? xstrdup(model) : NULL;
+}
+
+void describe_run(struct header *header, const struct record_settings *settings)
+{
+    struct utsname names = host_names();
+    header->hostname = xstrdup(names.nodename);
+    header->kernel_release = xstrdup(names.release);
+    header->arch = xstrdup(names.machine);
+    header->tool_version = xstrdup("sonde " SONDE_VERSION);
+    header->cpu_model = cpu_model();
+    header->cpus_online = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
+    header->cpus_available = (uint32_t)sysconf(_SC_NPROCESSORS_CONF);
+    for (char **word = settings->own_arguments; word && *word; word++)
+        vector_push(&header->command_line, xstrdup(*word));
+    header->reference_wall_time = clock_ns(CLOCK_REALTIME);
+    header->reference_clock_time = clock_ns(CLOCK_MONOTONIC);
+    header->compression_level = settings->compression_level;
+    header->sonde = json_object();
+    if (settings->stacks == STACKS_DWARF)
+        json_put(header->sonde, "stack_dump_size", json_integer(settings->stack_dump_size));
+}
+
+/* Only the last program with a pid still has its files. The others get an empty table. */
+static void load_jit_names(const struct header *header, struct module *module,
+                           const struct jit_files *jit_files)
+{
+    module->is_bound = true;
+    if (module->jit_instance == map_get(&module->owner->jit_instances, (uint32_t)module->jit_pid))
+        jit_files_load(jit_files, module,
+                       module->jit_born ? header->reference_wall_time + module->jit_born -
+                                              header->reference_clock_time
+                                        : 0);
+}
+
+static bool is_user_file(const struct module *module)
+{
+    return module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
+}
+
+void describe_sampled_code(struct header *header, struct modules *modules,
+                           const struct sampled_code *sampled, const struct jit_files *jit_files)
+{
+    json_t *contents = json_object();
+    vector_each(slot, &modules->all) {
+        struct module *module = *slot;
+        if (!sampled_code_has(sampled, module))
+            continue;
+        header_add_object(header, module->path, &module->request.build_id,
+                          module_in_kernel(module));
+        if (module->kind == MODULE_JIT)
+            load_jit_names(header, module, jit_files);
+        struct object *object =
+            is_user_file(module) && !module->request.build_id.size ? module_object(module) : NULL;
+        if (object) {
+            OWNED(free) char *id = store_content_id(object_file(object)->image);
+            json_put(contents, module->key, json_string(id));
+        }
+    }
+    json_put(header->sonde, "contents", contents);
+    json_put(header->sonde, "names", sampled_code_names(sampled, modules, false));
+}
+
+static void keep_first(struct error **first, struct error *next)
+{
+    if (*first)
+        error_free(next);
+    else
+        *first = next;
+}
+
+struct error *cache_sampled_code(struct modules *modules, const struct sampled_code *sampled,
+                                 const struct kallsyms *kernel)
+{
+    struct error *failure = NULL;
+    vector_each(slot, &modules->all) {
+        struct module *module = *slot;
+        struct object *object = sampled_code_has(sampled, module) && is_user_file(module)
+                                    ? module_object(module)
+                                    : NULL;
+        if (!object)
+            continue;
+        object_debug_file(object); /* adds it to the used files */
+        const char *content_id =
+            json_string_value(json_object_get(modules_carried(modules, "contents"), module->key));
+        vector_each(used, &module->entry->used)
+            keep_first(&failure, error_in(module->path, cache_put(content_id ?: module->entry->key,
+                                                                  used->role, used->file->image)));
+    }
+    /* This table can later name a recording for which the addresses were hidden. */
+    if (kernel && modules->kernel->request.build_id.size)
+        keep_first(&failure, cache_put(build_id_text(&modules->kernel->request.build_id).hex,
+                                       ROLE_KALLSYMS, kallsyms_text(kernel)));
+    cache_prune(cache_size_limit());
+    return failure;
+}

@@ -1,0 +1,15 @@
+/* What a recording needs besides its records, so that it can be named later and elsewhere. */
+#pragma once
+
+#include "capture/jit_files.h"
+#include "capture/settings.h"
+#include "space/sampled_code.h"
+
+/* The machine, the command and the clocks. */
+void describe_run(struct header *header, const struct record_settings *settings);
+/* Build-ids of sampled files, and the names of sampled kernel and JIT code. */
+void describe_sampled_code(struct header *header, struct modules *modules,
+                           const struct sampled_code *sampled, const struct jit_files *jit_files);
+/* `kernel` may be NULL. Returns the first failure, after trying all. */
+struct error *cache_sampled_code(struct modules *modules, const struct sampled_code *sampled,
+                                 const struct kallsyms *kernel);

@@ -1,0 +1,84 @@
+#include "capture/event_open.h"
+
+#include "base/file.h"
+#include "base/ranges.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+
+static bool drop_newest_extra(struct perf_event_attr *attr)
+{
+    if (attr->read_format & PERF_FORMAT_LOST) /* Linux 6.0 */
+        attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
+    else if (attr->build_id) /* 5.12 */
+        attr->build_id = 0;
+    else if (attr->ksymbol) /* 5.1 */
+        attr->ksymbol = 0;
+    else
+        return false;
+    return true;
+}
+
+int event_open(struct perf_event_attr *attr, int pid, int cpu, int group)
+{
+    struct perf_event_attr tried = *attr;
+    int fd;
+    do
+        fd = (int)syscall(SYS_perf_event_open, &tried, pid, cpu, group, PERF_FLAG_FD_CLOEXEC);
+    while (fd < 0 && errno == EINVAL && drop_newest_extra(&tried));
+    if (fd >= 0)
+        *attr = tried;
+    return fd;
+}
+
+bool event_is_absent(int failure)
+{
+    return failure == ENOENT || failure == EOPNOTSUPP || failure == ENODEV || failure == ENXIO;
+}
+
+bool event_is_forbidden(int failure)
+{
+    return failure == EACCES || failure == EPERM;
+}
+
+long paranoid_level(void)
+{
+    return file_number("/proc/sys/kernel/perf_event_paranoid", 2);
+}
+
+struct error *event_refusal(const char *name, const struct perf_event_attr *attr, int failure)
+{
+    long level = paranoid_level(), needed = attr->exclude_kernel ? 2 : 1;
+    if (event_is_forbidden(failure) && level > needed && geteuid() != 0)
+        return error_new(ERROR_SYSTEM,
+                         "kernel.perf_event_paranoid is %ld, which forbids %s to this user; run "
+                         "`sudo sysctl kernel.perf_event_paranoid=%ld`",
+                         level, name, needed);
+    if (event_is_forbidden(failure) || failure == ENOSYS)
+        return error_new(
+            ERROR_SYSTEM,
+            "perf_event_open is blocked here by a seccomp filter or security policy "
+            "(kernel.perf_event_paranoid is %ld); in Docker, use `docker run --cap-add PERFMON`",
+            level);
+    if (event_is_absent(failure))
+        return error_new(ERROR_UNSUPPORTED, "this machine cannot sample %s%s", name,
+                         attr->precise_ip ? " with that precision; drop a p"
+                         : attr->type == PERF_TYPE_SOFTWARE
+                             ? ""
+                             : " (virtual machines often have no PMU); try -e cpu-clock");
+    errno = failure;
+    if (failure == EMFILE)
+        return error_errno("cannot open %s; raise the limit with `ulimit -n`", name);
+    return error_errno("the kernel refuses %s", name);
+}
+
+void online_cpus(u32_vector *cpus)
+{
+    OWNED(free) char *list = file_first_line("/sys/devices/system/cpu/online");
+    OWNED(vector) ranges online = {0};
+    if (!list || !succeeded(ranges_parse(list, &online)))
+        vector_push(&online, {0, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) - 1});
+    vector_each(range, &online)
+        for (uint64_t cpu = range->first; cpu <= range->last; cpu++)
+            vector_push(cpus, (uint32_t)cpu);
+}

@@ -1,0 +1,32 @@
+/*
+ * The kernel reports none of its own mappings. This makes their records, follows modules as they
+ * come and go, and keeps the symbols of each. For one thread.
+ */
+#pragma once
+
+#include "space/module.h"
+#include "store/host.h"
+
+struct watched_module {
+    struct host_module listed;
+    uint64_t load_id; /* changes when it is loaded again */
+};
+
+typedef VECTOR(struct watched_module) watched_modules;
+
+/* Zero-initialised, then started. */
+struct kernel_watch {
+    struct modules *modules;
+    const struct perf_event_attr *attr;
+    VECTOR(struct kallsyms *) snapshots; /* none while addresses are hidden */
+    watched_modules loaded;
+    uint64_t looked_at;
+    byte_vector module_paths; /* the text of modules.dep */
+};
+
+/* Both append records, laid out for `attr`. Start also notes in `section` why addresses are hidden.
+ */
+void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
+                        const struct perf_event_attr *attr, json_t *section, byte_vector *records);
+void kernel_watch_poll(struct kernel_watch *watch, byte_vector *records);
+void kernel_watch_cleanup(struct kernel_watch *watch);

@@ -1,0 +1,22 @@
+/* The kernel's ring buffer of one event, read by one thread. */
+#pragma once
+
+#include "perfdata/record.h"
+
+struct ring {
+    int fd;                               /* borrowed */
+    struct perf_event_mmap_page *control; /* NULL until mapped */
+    const uint8_t *data;
+    uint64_t size, head, tail;
+};
+
+/* `size` is a power of two. False, with errno set, if the kernel refuses. */
+bool ring_map(struct ring *ring, int fd, uint64_t size);
+void ring_unmap(struct ring *ring);
+
+/* Reading: begin, then next until it is false. A record is valid until the next call. */
+void ring_begin(struct ring *ring);
+bool ring_next(struct ring *ring, uint8_t scratch[static UINT16_MAX], struct record *record);
+
+/* How many bytes of rings this process may lock, besides what the user's other processes have. */
+uint64_t ring_memory_allowed(size_t cpus);

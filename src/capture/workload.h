@@ -1,0 +1,31 @@
+/* The program being measured. It waits before exec until its events are open. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* Starts as WORKLOAD_INIT. */
+struct workload {
+    pid_t pid;
+    const char *name;
+    int gate;    /* a byte lets it go; then it sends errno if exec fails */
+    int signals; /* readable when a signal wants workload_check */
+    bool has_started, has_ended, ignores_interrupts;
+    int status; /* as a shell gives it */
+};
+
+#define WORKLOAD_INIT             \
+    {                             \
+        .gate = -1, .signals = -1 \
+    }
+
+/* Call before starting threads. From here on, signals to this process come through `signals`. */
+struct error *workload_prepare(struct workload *workload, char **command);
+/* Fails, with the shell's status of 126 or 127, if the program cannot be run. */
+struct error *workload_start(struct workload *workload);
+/* Whether measuring should stop: the program has ended, or the user asked, which it is told too. */
+bool workload_check(struct workload *workload);
+/* Returns the program's status. With `was_asked_to_end`, it gets a little time and then SIGTERM. */
+int workload_wait(struct workload *workload, bool was_asked_to_end);
+void workload_cleanup(struct workload *workload);

@@ -1,0 +1,128 @@
+"""What the tests share: running Sonde and perf, and building the programs they profile."""
+import collections
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("SONDE_BUILD", "build")
+SONDE = BUILD / "sonde"
+PROGRAMS = ROOT / "tests" / "programs"
+FIXTURES = ROOT / "tests" / "fixtures"
+SHARED = ROOT.parent / "shared"
+IS_SANITIZED = BUILD.name == "sanitized"
+NOBODY = 65534
+
+
+def need(*tools):
+    for tool in tools:
+        if not shutil.which(str(tool)):
+            pytest.skip(f"{tool} is not installed")
+
+
+def need_root(reason):
+    if os.geteuid() != 0:
+        pytest.skip(f"needs root: {reason}")
+
+
+def need_shared(path):
+    if not (SHARED / path).exists():
+        pytest.skip(f"../shared/{path} is not here")
+    return SHARED / path
+
+
+def paranoid_level():
+    setting = Path("/proc/sys/kernel/perf_event_paranoid")
+    return int(setting.read_text()) if setting.exists() else 99
+
+
+def need_perf_events(kernel=False):
+    if paranoid_level() > (98 if os.geteuid() == 0 else 1 if kernel else 2):
+        pytest.skip(f"kernel.perf_event_paranoid is {paranoid_level()}")
+
+
+def run(*command, status=0, **options):
+    """Checks the exit status, unless `status` is None."""
+    options.setdefault("timeout", 120)
+    if options.setdefault("text", True):
+        options.setdefault("errors", "backslashreplace")
+    result = subprocess.run([str(word) for word in command], capture_output=True, **options)
+    assert status in (None, result.returncode), (command, result.returncode, result.stderr)
+    return result
+
+
+def sonde(*arguments, **options):
+    return run(SONDE, *arguments, **options)
+
+
+def sonde_json(*arguments, **options):
+    return json.loads(sonde(*arguments, "--json", **options).stdout)
+
+
+def perf(*arguments, **options):
+    need("perf")
+    return run("perf", *arguments, **options)
+
+
+def build(source, *flags, compiler=None, output=None):
+    """Compiles a file of tests/programs into the current folder."""
+    source = PROGRAMS / source
+    compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
+    need(compiler)
+    output = Path(output or source.stem).resolve()
+    run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/include", source,
+        "-o", output, *flags)
+    return output
+
+
+def record(*arguments, output="perf.data", **options):
+    """`arguments` are options, then "--" and the command."""
+    need_perf_events()
+    sonde("record", "-o", output, *arguments, **options)
+    return Path(output).resolve()
+
+
+def perf_record(*arguments, output="perf.data", **options):
+    """Without BPF events, whose side thread makes perf take a second to stop."""
+    need_perf_events()
+    perf("record", "-q", "--no-bpf-event", "-o", output, *arguments, **options)
+    return Path(output).resolve()
+
+
+def samples_by(keys, recording="perf.data", *arguments):
+    """Self samples of all events by one sort key, or by a tuple for "key,key"."""
+    counts = collections.Counter()
+    for event in sonde_json("report", "-i", recording, "--sort", keys, *arguments)["events"]:
+        for row in event["rows"]:
+            values = tuple(row[key] for key in keys.split(","))
+            counts[values if len(values) > 1 else values[0]] += row["samples"]
+    return counts
+
+
+def stacks(recording="perf.data", *arguments):
+    """Samples by (comm, root, .., leaf)."""
+    counts = collections.Counter()
+    for line in sonde("export", "-i", recording, *arguments).stdout.splitlines():
+        frames, count = line.rsplit(" ", 1)
+        counts[tuple(frames.split(";"))] += int(count)
+    return counts
+
+
+def share(counts, wanted):
+    """The fraction of counts whose key `wanted` accepts."""
+    assert counts
+    return sum(count for key, count in counts.items() if wanted(key)) / sum(counts.values())
+
+
+def as_ordinary_user():
+    """Options for run(), and a Sonde that such a user can execute, in the current folder."""
+    if os.geteuid() != 0:
+        return {}, SONDE
+    here = Path.cwd()
+    for path in [here, *here.rglob("*")]:
+        os.lchown(path, NOBODY, NOBODY)
+    return {"user": NOBODY, "group": NOBODY, "extra_groups": []}, Path(shutil.copy(SONDE, here))

@@ -195,6 +195,12 @@ struct error *loaded_input_event(const struct loaded_input *loaded, const char *
     return NULL;
 }
 
+struct error *loaded_input_source(const struct loaded_input *loaded, const char *path,
+                                  struct source_file *source)
+{
+    return recording_source(loaded->recording, path, source);
+}
+
 void loaded_input_cleanup(struct loaded_input *loaded)
 {
     coverage_cleanup(&loaded->coverage);

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "profile/coverage.h"
+#include "profile/sources.h"
 
 struct input {
     struct input_options options;
@@ -31,4 +32,6 @@ void loaded_input_notes(const struct loaded_input *loaded, string_vector *notes)
 /* The event with that name or, for NULL, the first with samples. */
 struct error *loaded_input_event(const struct loaded_input *loaded, const char *name,
                                  uint32_t *event);
+struct error *loaded_input_source(const struct loaded_input *loaded, const char *path,
+                                  struct source_file *source);
 void loaded_input_cleanup(struct loaded_input *loaded);

@@ -1,0 +1,75 @@
+"""What recording costs: time to start and stop, bytes, lost samples, the program's own speed."""
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import (FOLDER, SONDE, Bench, Goal, Word, info, need, output_of, python_workload,
+                     time_once)
+
+STACK_ROOTS = {"_start", "clone", "clone3", "__clone", "__clone3"}
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    bytes_per_sample: float
+    lost: int
+
+
+def start_and_stop(bench: Bench) -> None:
+    arguments = ("-o", "true.data", "--", "true")
+    ours, perf = bench.sonde("record", *arguments), bench.best_of("perf", "record", *arguments)
+    # Most of perf's time is a wait for the thread that watches BPF programs.
+    lean = bench.best_of("perf", "record", "--no-bpf-event", *arguments)
+    bench.compare("`record -- true`", ours, [perf, replace(lean, tool="`perf --no-bpf-event`")],
+                  Goal("0.15 of perf's time", ours.seconds <= 0.15 * perf.seconds))
+
+
+def record(recorder: Word, data: Path, workload: list[Word]) -> Run:
+    """Times the program alone, without the recorder's start and finish."""
+    data.unlink(missing_ok=True)
+    elapsed = FOLDER / "elapsed"
+    output_of(recorder, "record", "-F", 10000, "--call-graph", "dwarf", "-o", data, "--",
+              "time", "-f", "%e", "-o", elapsed, *workload)
+    totals = info(data)
+    return Run(float(elapsed.read_text()), data.stat().st_size / totals["samples"], totals["lost"])
+
+
+def whole_share(data: Path) -> float:
+    whole = total = 0
+    for line in output_of(SONDE, "export", "--format", "folded", "-i", data).splitlines():
+        frames, count = line.rsplit(" ", 1)
+        whole += int(count) if frames.split(";")[1] in STACK_ROOTS else 0
+        total += int(count)
+    return whole / total
+
+
+def whole_stacks(bench: Bench) -> None:
+    workload = python_workload("10" if bench.is_quick else "100")
+    our_data, perf_data = FOLDER / "whole-sonde.data", FOLDER / "whole-perf.data"
+    # In turns, so that a change in the machine's speed falls on all three.
+    turns = [(time_once(workload).seconds, record(SONDE, our_data, workload),
+              record("perf", perf_data, workload)) for _ in range(bench.runs)]
+    alone = min(turn[0] for turn in turns)
+    ours = min((turn[1] for turn in turns), key=lambda one: one.seconds)
+    perf = min((turn[2] for turn in turns), key=lambda one: one.seconds)
+    our_lost, perf_lost = sum(t[1].lost for t in turns), sum(t[2].lost for t in turns)
+    smaller, whole = perf.bytes_per_sample / ours.bytes_per_sample, whole_share(our_data)
+
+    bench.row("recording stacks at 10 kHz: bytes a sample", f"{ours.bytes_per_sample:,.0f}",
+              f"perf {perf.bytes_per_sample:,.0f} ({smaller:.1f}x)",
+              Goal("30x smaller", smaller >= 30))
+    bench.row("same: samples lost in all runs", f"{our_lost:,}", f"perf {perf_lost:,}",
+              Goal("none", our_lost == 0))
+    bench.row("same: stacks that reach `_start` or the thread's start", f"{whole:.2%}",
+              f"perf's file {whole_share(perf_data):.2%}", Goal("99.5%", whole >= 0.995))
+    bench.row(f"same: the program's time ({alone:.2f} s alone)",
+              f"{ours.seconds:.2f} s ({ours.seconds / alone - 1:+.0%})",
+              f"perf {perf.seconds:.2f} s ({perf.seconds / alone - 1:+.0%})",
+              Goal("slowed no more than under perf", ours.seconds <= perf.seconds))
+    perf_data.unlink()
+
+
+def run(bench: Bench) -> None:
+    need("perf", "time")
+    start_and_stop(bench)
+    whole_stacks(bench)

@@ -11,8 +11,7 @@ def run(bench: Bench) -> None:
     single = bench.python_chains()
     tree = FOLDER / "tree"
     # A compiler cache would leave nothing to profile.
-    output_of("cmake", "-S", ROOT, "-B", tree, "-DCMAKE_C_COMPILER_LAUNCHER=",
-              f"-DCMAKE_BUILD_TYPE={'Debug' if bench.is_quick else 'RelWithDebInfo'}")
+    output_of("cmake", "-S", ROOT, "-B", tree, "-DCMAKE_C_COMPILER_LAUNCHER=")
     data = bench.recording("build", ["-F", 5000, "-g"],
                            ["cmake", "--build", tree, "--clean-first", "--target", "sonde",
                             "-j", len(os.sched_getaffinity(0))])

@@ -1,0 +1,243 @@
+#include "capture/tracefs.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "object/elf_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mount.h>
+
+#define PROBE_SYSTEM "sonde_"
+
+static int mount_detached(void)
+{
+    OWNED(close) int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) != 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, 0);
+}
+
+static bool has_events(const char *root)
+{
+    OWNED(free) char *events = xformat("%s/events", root);
+    return access(events, R_OK | X_OK) == 0;
+}
+
+struct error *tracefs_root(const char **root)
+{
+    static const char *found;
+    static char detached[32];
+    const char *places[] = {getenv("TRACEFS_PATH"), "/sys/kernel/tracing",
+                            "/sys/kernel/debug/tracing"};
+    for (size_t i = 0; !found && i < ARRAY_SIZE(places); i++)
+        if (places[i] && has_events(places[i]))
+            found = places[i];
+    int mount = found ? -1 : mount_detached();
+    if (mount >= 0) {
+        snprintf(detached, sizeof(detached), "/proc/self/fd/%d", mount);
+        found = detached;
+    }
+    *root = found;
+    if (found)
+        return NULL;
+    return error_new(ERROR_SYSTEM, "tracepoints and probes need /sys/kernel/tracing, which %s",
+                     geteuid() ? "this user cannot read; use sudo"
+                               : "is not mounted; run `mount -t tracefs none /sys/kernel/tracing`");
+}
+
+static void match_folder(const char *folder, const char *glob, string_vector *matches)
+{
+    OWNED(strings) string_vector names = {0};
+    if (strpbrk(glob, "*?["))
+        directory_list(folder, &names);
+    else if (!strchr(glob, '/'))
+        vector_push(&names, xstrdup(glob));
+    vector_each(name, &names)
+        if (fnmatch(glob, *name, 0) == 0)
+            vector_push(matches, TAKE(*name));
+}
+
+struct error *tracefs_match(const char *system_glob, const char *name_glob, string_vector *names)
+{
+    const char *root;
+    TRY(tracefs_root(&root));
+    OWNED(free) char *events = xformat("%s/events", root);
+    OWNED(strings) string_vector systems = {0};
+    match_folder(events, system_glob, &systems);
+    vector_each(system, &systems) {
+        OWNED(free) char *folder = xformat("%s/%s", events, *system);
+        OWNED(strings) string_vector found = {0};
+        match_folder(folder, name_glob, &found);
+        vector_each(name, &found) {
+            OWNED(free) char *id = xformat("%s/%s/id", folder, *name);
+            if (access(id, F_OK) == 0)
+                vector_push(names, xformat("%s:%s", *system, *name));
+        }
+    }
+    return NULL;
+}
+
+struct error *tracefs_identify(struct event_spec *spec)
+{
+    const char *root;
+    TRY(tracefs_root(&root));
+    OWNED(free) char *path = xformat("%s/events/%s/id", root, spec->tracepoint);
+    long id = file_number(path, -1);
+    if (id < 0)
+        return error_new(ERROR_SYSTEM, "cannot read the id of the tracepoint %s; use sudo",
+                         spec->tracepoint);
+    spec->attr.type = PERF_TYPE_TRACEPOINT;
+    spec->attr.config = (uint64_t)id;
+    return NULL;
+}
+
+static bool is_default_version(const struct elf_file *file, size_t dynamic_index)
+{
+    struct bytes versions = elf_file_content(file, ".gnu.version");
+    struct cursor version = cursor_from(versions, 2 * dynamic_index, file->big_endian);
+    return !(cursor_u16(&version) & 0x8000);
+}
+
+static struct error *find_function(const struct elf_file *file, const char *name, uint64_t *address)
+{
+    *address = 0;
+    for (int is_dynamic = 0; is_dynamic < 2 && !*address; is_dynamic++) {
+        struct elf_section *table =
+            elf_file_section_of_type(file, is_dynamic ? SHT_DYNSYM : SHT_SYMTAB);
+        struct elf_symbols symbols =
+            table ? elf_file_symbols(file, table) : (struct elf_symbols){0};
+        for (size_t i = 0; i < symbols.count; i++) {
+            GElf_Sym symbol;
+            if (!text_equal(elf_symbols_get(&symbols, i, &symbol), name) || !symbol.st_shndx ||
+                (is_dynamic && !is_default_version(file, i)))
+                continue;
+            if (GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC)
+                return error_new(
+                    ERROR_UNSUPPORTED,
+                    "%s in %s only chooses an implementation at start-up; probe that one", name,
+                    file->path);
+            if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
+                continue;
+            if (*address && *address != symbol.st_value)
+                return error_new(ERROR_USAGE,
+                                 "%s has several functions named %s; give an address, such as "
+                                 "%#" PRIx64 " or %#" PRIx64,
+                                 file->path, name, *address, symbol.st_value);
+            *address = symbol.st_value;
+        }
+    }
+    return *address ? NULL : error_new(ERROR_USAGE, "%s has no function %s", file->path, name);
+}
+
+static struct error *locate_in_file(const char *given, char **location)
+{
+    const char *colon = strrchr(given, ':');
+    if (!colon)
+        return error_new(ERROR_USAGE, "write a uprobe as uprobe:FILE:FUNCTION");
+    OWNED(free) char *named = xstrndup(given, (size_t)(colon - given));
+    OWNED(free) char *path = realpath(named, NULL);
+    if (!path)
+        return error_errno("cannot find %s", named);
+    if (strpbrk(path, " \t\n#"))
+        return error_new(ERROR_UNSUPPORTED, "tracefs takes no path with a space or # in it");
+    OWNED(elf_file_close) struct elf_file *file = NULL;
+    TRY(elf_file_open(path, &file));
+    uint64_t address = 0;
+    if (text_starts(colon + 1, "0x"))
+        address = strtoull(colon + 1, NULL, 16);
+    else
+        TRY(find_function(file, colon + 1, &address));
+    vector_each(segment, &file->segments)
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            address - segment->p_vaddr < segment->p_filesz) {
+            *location =
+                xformat("%s:0x%" PRIx64, path, address - segment->p_vaddr + segment->p_offset);
+            return NULL;
+        }
+    return error_new(ERROR_USAGE, "%s has no code at %s", path, colon + 1);
+}
+
+struct error *probe_parse(const char *word, struct probe *probe)
+{
+    if (*word != 'k' && *word != 'u')
+        return NULL;
+    probe->is_return = text_starts(word + 1, "retprobe:");
+    if (!probe->is_return && !text_starts(word + 1, "probe:"))
+        return NULL;
+    const char *place = strchr(word, ':') + 1;
+    probe->control = *word == 'k' ? "kprobe_events" : "uprobe_events";
+    if (*word == 'u')
+        return locate_in_file(place, &probe->location);
+    if (!*place || strpbrk(place, " \t\n#"))
+        return error_new(ERROR_USAGE, "write a kprobe as kprobe:FUNCTION");
+    probe->location = xstrdup(place);
+    return NULL;
+}
+
+/* Appending matters: truncating the file would remove everybody's probes. */
+static bool send_command(const char *root, const char *control, const char *command)
+{
+    OWNED(free) char *path = xformat("%s/%s", root, control);
+    OWNED(close) int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return fd >= 0 && write_all(fd, command, strlen(command));
+}
+
+static void remove_named(const char *root, const char *control, const char *tracepoint)
+{
+    OWNED(free) char *command = xformat("-:%s\n", tracepoint);
+    send_command(root, control, command);
+}
+
+/* Those of a Sonde that was killed. The kernel keeps any that is in use. */
+static void remove_abandoned(const char *root, const char *control)
+{
+    OWNED(strings) string_vector names = {0};
+    error_free(tracefs_match(PROBE_SYSTEM "[0-9]*", "probe_[0-9]*", &names));
+    vector_each(name, &names) {
+        pid_t owner = (pid_t)strtol(*name + strlen(PROBE_SYSTEM), NULL, 10);
+        *strchrnul(*name, ':') = '/';
+        if (kill(owner, 0) != 0 && errno == ESRCH)
+            remove_named(root, control, *name);
+    }
+}
+
+/*
+ * The kprobe and uprobe PMUs would need no tracefs, but their events cannot be inherited: the
+ * kernel looks for the probe's name in the memory of the process that forks.
+ */
+struct error *probe_define(struct event_spec *spec)
+{
+    static unsigned serial;
+    const char *root;
+    TRY(tracefs_root(&root));
+    struct probe *probe = &spec->probe;
+    OWNED(free) char *control = xformat("%s/%s", root, probe->control);
+    if (access(control, F_OK) != 0)
+        return error_new(ERROR_UNSUPPORTED, "this kernel was built without CONFIG_%cPROBE_EVENTS",
+                         *probe->control == 'k' ? 'K' : 'U');
+    remove_abandoned(root, probe->control);
+    replace_string(&spec->tracepoint, xformat(PROBE_SYSTEM "%d/probe_%u", getpid(), ++serial));
+    OWNED(free)
+    char *command = xformat(probe->is_return ? "r:%s %s retval=$retval\n" : "p:%s %s\n",
+                            spec->tracepoint, probe->location);
+    if (!send_command(root, probe->control, command))
+        return errno == ENOENT || errno == EINVAL
+                   ? error_new(ERROR_ABSENT, "the kernel finds nothing at %s that it can probe",
+                               probe->location)
+                   : error_errno("cannot make a probe at %s", probe->location);
+    probe->is_defined = true;
+    return tracefs_identify(spec);
+}
+
+void probe_remove(struct event_spec *spec)
+{
+    const char *root;
+    if (spec->probe.is_defined && succeeded(tracefs_root(&root)))
+        remove_named(root, spec->probe.control, spec->tracepoint);
+    spec->probe.is_defined = false;
+}

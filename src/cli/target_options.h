@@ -1,0 +1,14 @@
+/* -p, -t, -a, -C, -G and --duration, for the commands that measure. */
+#pragma once
+
+#include "capture/targets.h"
+#include "cli/command.h"
+
+/*
+ * An argp child, whose input is a `struct targets`: set state->child_inputs[N] on ARGP_KEY_INIT.
+ * The targets are complete by the parent's ARGP_KEY_END. Call targets_check after parsing.
+ */
+extern const struct argp target_parser;
+
+/* A time such as 10, 2.5s, 200ms or 5m, in nanoseconds. A bare number is seconds. */
+uint64_t usage_duration(const struct argp_state *state, const char *option, const char *text);

@@ -39,3 +39,9 @@ struct build_id_text build_id_text(const struct build_id *id)
         snprintf(text.hex + 2 * i, 3, "%02x", id->bytes[i]);
     return text;
 }
+
+bool is_build_id_text(const char *text)
+{
+    size_t length = strspn(text, "0123456789abcdef");
+    return length >= 16 && !text[length];
+}

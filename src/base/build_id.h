@@ -20,3 +20,4 @@ struct build_id build_id_from_notes(struct cursor notes);
 /* False if either is missing. Older perf pads short ids with zeroes, which does not count. */
 bool build_id_equal(const struct build_id *a, const struct build_id *b);
 struct build_id_text build_id_text(const struct build_id *id);
+bool is_build_id_text(const char *text);

@@ -256,3 +256,25 @@ void lost_encode(byte_vector *out, uint64_t count, const struct perf_event_attr 
     pack_u64(out, count);
     record_end(out, begin, attr, origin);
 }
+
+void task_record_encode(byte_vector *out, uint32_t type, const struct task_record *task,
+                        const struct perf_event_attr *attr, const struct record_origin *origin)
+{
+    size_t begin = record_begin(out, type, task->is_synthetic ? PERF_RECORD_MISC_FORK_EXEC : 0);
+    int32_t ids[] = {task->pid, task->parent_pid, task->tid, task->parent_tid};
+    pack_bytes(out, ids, sizeof(ids));
+    pack_u64(out, origin->time);
+    record_end(out, begin, attr, origin);
+}
+
+void ksymbol_record_encode(byte_vector *out, const struct ksymbol_record *ksymbol,
+                           const struct perf_event_attr *attr, const struct record_origin *origin)
+{
+    size_t begin = record_begin(out, PERF_RECORD_KSYMBOL, 0);
+    pack_u64(out, ksymbol->start);
+    pack_u32(out, (uint32_t)ksymbol->length);
+    pack_u16(out, PERF_RECORD_KSYMBOL_TYPE_BPF);
+    pack_u16(out, ksymbol->is_removal ? PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER : 0);
+    pack_string(out, ksymbol->name, 8);
+    record_end(out, begin, attr, origin);
+}

@@ -106,6 +106,11 @@ void mapping_encode(byte_vector *out, const struct mapping_record *mapping,
                     const struct perf_event_attr *attr, const struct record_origin *origin);
 void comm_encode(byte_vector *out, const struct comm_record *comm,
                  const struct perf_event_attr *attr, const struct record_origin *origin);
+/* `type` is PERF_RECORD_FORK or PERF_RECORD_EXIT. */
+void task_record_encode(byte_vector *out, uint32_t type, const struct task_record *task,
+                        const struct perf_event_attr *attr, const struct record_origin *origin);
+void ksymbol_record_encode(byte_vector *out, const struct ksymbol_record *ksymbol,
+                           const struct perf_event_attr *attr, const struct record_origin *origin);
 void mark_encode(byte_vector *out, const struct mark_record *mark,
                  const struct perf_event_attr *attr, const struct record_origin *origin);
 void lost_encode(byte_vector *out, uint64_t count, const struct perf_event_attr *attr,

@@ -1,5 +1,6 @@
 #include "store/bundle.h"
 
+#include "base/build_id.h"
 #include "base/file.h"
 #include "base/inflate.h"
 #include "base/intern.h"
@@ -46,12 +47,6 @@ char *bundle_object_name(const char *key, const char *role)
     return xformat("objects/%s/%s", key, role);
 }
 
-static bool is_build_id(const char *text)
-{
-    size_t length = strspn(text, "0123456789abcdef");
-    return length >= 16 && !text[length];
-}
-
 /* perf stores PATH/BUILD-ID/ROLE and, before version 4.8, PATH/BUILD-ID. */
 static char *canonical_name(const char *name)
 {
@@ -59,9 +54,9 @@ static char *canonical_name(const char *name)
     const char *leaf = path_base(name), *parent = path_base(directory);
     if (text_starts(name, "sources/"))
         return xstrdup(name);
-    if (is_build_id(parent))
+    if (is_build_id_text(parent))
         return bundle_object_name(parent, text_equal(leaf, "vdso") ? ROLE_BINARY : leaf);
-    if (is_build_id(leaf))
+    if (is_build_id_text(leaf))
         return bundle_object_name(leaf, text_equal(parent, "[kernel.kallsyms]") ? ROLE_KALLSYMS
                                                                                 : ROLE_BINARY);
     return xstrdup(name);

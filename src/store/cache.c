@@ -4,10 +4,17 @@
 #include "base/output_file.h"
 #include "base/text.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <time.h>
 
 #define DEFAULT_SIZE_LIMIT (UINT64_C(4) << 30)
+
+/* A link is the one file that is written atomically with its text. This one leads nowhere. */
+#define PATH_LINK ".path"
+#define PATH_LINK_PREFIX "was:"
 
 enum { ABANDONED_AFTER_SECONDS = 3600 };
 
@@ -44,13 +51,37 @@ void cache_touch(const char *key)
         utimensat(AT_FDCWD, directory, NULL, 0);
 }
 
+/* An empty file whose name holds the checksum, so that it and the content need not change together.
+ */
+static char *checksum_path(const char *key, const char *role, struct bytes content)
+{
+    OWNED(free)
+    char *name = xformat(".%s.%08x", role, libdeflate_crc32(0, content.data, content.size));
+    return cache_path(key, name);
+}
+
+bool cache_is_intact(const char *key, const char *role, struct bytes content)
+{
+    OWNED(free) char *checksum = checksum_path(key, role, content);
+    return checksum && access(checksum, F_OK) == 0;
+}
+
+static bool is_worth_keeping(const char *path, const char *role, struct bytes content)
+{
+    OWNED(mapped) struct bytes old = {0};
+    if (!succeeded(file_map_path(path, &old)))
+        return false;
+    if (!text_equal(role, ROLE_KALLSYMS))
+        return old.size >= content.size;
+    return old.size == content.size && old.data && memcmp(old.data, content.data, old.size) == 0;
+}
+
 struct error *cache_put(const char *key, const char *role, struct bytes content)
 {
     OWNED(free) char *path = cache_path(key, role);
     if (!path)
         return error_new(ERROR_ABSENT, "no cache: neither XDG_CACHE_HOME nor HOME is set");
-    struct stat status;
-    if (stat(path, &status) == 0 && (uint64_t)status.st_size >= content.size) {
+    if (is_worth_keeping(path, role, content)) {
         cache_touch(key);
         return NULL;
     }
@@ -62,9 +93,28 @@ struct error *cache_put(const char *key, const char *role, struct bytes content)
     OWNED(output_file) struct output_file file = OUTPUT_FILE_INIT;
     TRY(make_directories(directory));
     TRY(output_file_open(&file, path));
-    if (!write_all(file.fd, content.data, content.size))
+    OWNED(free) char *checksum = checksum_path(key, role, content);
+    OWNED(close) int marker = open(checksum, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (marker < 0 || !write_all(file.fd, content.data, content.size))
         return error_errno("cannot write %s", path);
     return output_file_publish(&file, REPLACE_OLD);
+}
+
+void cache_note_path(const char *key, const char *path)
+{
+    OWNED(free) char *link = cache_path(key, PATH_LINK);
+    OWNED(free) char *text = xformat(PATH_LINK_PREFIX "%s", path);
+    if (link)
+        (void)!symlink(text, link);
+}
+
+char *cache_recorded_path(const char *key)
+{
+    OWNED(free) char *link = cache_path(key, PATH_LINK);
+    char text[PATH_MAX] = "";
+    bool is_there =
+        link && readlink(link, text, sizeof(text) - 1) > 0 && text_starts(text, PATH_LINK_PREFIX);
+    return is_there ? xstrdup(text + strlen(PATH_LINK_PREFIX)) : NULL;
 }
 
 static int by_use(const void *first, const void *second)
@@ -110,6 +160,25 @@ void cache_files_cleanup(cache_files *files)
     vector_free(files);
 }
 
+bool cache_remove(const struct cache_file *file)
+{
+    if (unlink(file->path) != 0)
+        return errno == ENOENT; /* another process was quicker */
+    OWNED(free) char *directory = path_directory(file->path);
+    OWNED(free) char *prefix = xformat(".%s.", file->role);
+    OWNED(strings) string_vector others = {0};
+    directory_list(directory, &others);
+    DIR *entries = opendir(directory);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        if (text_starts(entry->d_name, prefix) ||
+            (!others.count && text_equal(entry->d_name, PATH_LINK)))
+            unlinkat(dirfd(entries), entry->d_name, 0);
+    if (entries)
+        closedir(entries);
+    rmdir(directory); /* fails while it has other files */
+    return true;
+}
+
 uint64_t cache_prune(uint64_t size_limit)
 {
     OWNED(cache_files) cache_files files = {0};
@@ -120,9 +189,7 @@ uint64_t cache_prune(uint64_t size_limit)
     vector_each(file, &files) {
         if (total - freed <= size_limit)
             break;
-        freed += unlink(file->path) == 0 ? file->size : 0;
-        OWNED(free) char *directory = path_directory(file->path);
-        rmdir(directory); /* fails while it has other files */
+        freed += cache_remove(file) ? file->size : 0;
     }
     return freed;
 }

@@ -20,9 +20,13 @@ char *perf_cache_directory(void);
 
 /* $SONDE_CACHE_SIZE, or 4 GB. */
 uint64_t cache_size_limit(void);
-/* Stores a file, unless a copy at least as large is there: a stripped copy never replaces a full
- * one. */
+/* An ELF file replaces only a smaller one: a stripped copy never pushes out a full one. */
 struct error *cache_put(const char *key, const char *role, struct bytes content);
+/* Whether a file has the bytes that cache_put wrote. */
+bool cache_is_intact(const char *key, const char *role, struct bytes content);
+/* The path that an entry was first seen at, for listings. The result is to be freed, or NULL. */
+void cache_note_path(const char *key, const char *path);
+char *cache_recorded_path(const char *key);
 /* Marks an entry as used now. */
 void cache_touch(const char *key);
 
@@ -36,5 +40,6 @@ typedef VECTOR(struct cache_file) cache_files;
 /* Least recently used first. */
 void cache_list(cache_files *files);
 void cache_files_cleanup(cache_files *files);
+bool cache_remove(const struct cache_file *file);
 /* Removes the least recently used files until the rest fit. Returns the bytes freed. */
 uint64_t cache_prune(uint64_t size_limit);

@@ -1,0 +1,18 @@
+/* What works on this machine for this user, found by trying. It changes nothing. */
+#pragma once
+
+#include "base/vector.h"
+
+#include <stdbool.h>
+
+struct check {
+    const char *name;
+    bool works;
+    char *finding;
+    const char *mend; /* a command, or what to do; NULL if it works */
+};
+
+typedef VECTOR(struct check) checks;
+
+void checkup_run(checks *results);
+void checks_cleanup(checks *results);

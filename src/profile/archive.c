@@ -1,0 +1,232 @@
+#include "profile/archive.h"
+
+#include "base/file.h"
+
+#include "base/output_file.h"
+#include "profile/scrub.h"
+#include "profile/sources.h"
+#include "space/sampled_code.h"
+#include "store/bundle_writer.h"
+#include "store/cache.h"
+
+/* Debug data is mostly compressed already. Names and call chains are small, and worth the effort.
+ */
+enum { QUICK_COMPRESSION = 3, SMALL_COMPRESSION = 15 };
+
+struct packer {
+    struct recording *recording;
+    struct archive_summary *summary;
+    bundle_members members;
+    struct intern_table names;
+    json_t *manifest;
+    char *manifest_text;
+    struct bytes scrubbed;
+    VECTOR(struct source_file) sources;
+};
+
+static void packer_cleanup(struct packer *packer)
+{
+    bundle_members_cleanup(&packer->members);
+    intern_cleanup(&packer->names);
+    json_decref(packer->manifest);
+    free(packer->manifest_text);
+    mapped_cleanup(&packer->scrubbed);
+    vector_each(source, &packer->sources)
+        source_file_cleanup(source);
+    vector_free(&packer->sources);
+}
+
+/* Takes the name. False if the archive already has it. */
+static bool add_member(struct packer *packer, char *name, struct bytes content)
+{
+    bool is_new = intern_string(&packer->names, name) > packer->members.count;
+    if (is_new)
+        vector_push(&packer->members, {name, content});
+    else
+        free(name);
+    return is_new;
+}
+
+static void add_files_of(struct packer *packer, const struct module *module)
+{
+    if (module_lacks_file(module) || !module->entry)
+        return;
+    vector_each(used, &module->entry->used)
+        if (add_member(packer, bundle_object_name(module->entry->key, used->role),
+                       used->file->image))
+            ++*(text_equal(used->role, ROLE_BINARY) ? &packer->summary->binaries
+                                                    : &packer->summary->debug_files);
+}
+
+static void add_everything(struct packer *packer, const struct profile *profile)
+{
+    struct recording *recording = packer->recording;
+    const struct bytes *files;
+    size_t count = reader_files(recording->reader, &files);
+    for (size_t i = 0; i < count; i++)
+        add_member(packer, archive_part_name((int)i - 1), files[i]);
+    OWNED(sampled_code) struct sampled_code sampled = {0};
+    vector_each(frame, &profile->frames)
+        if (frame->module)
+            sampled_code_add(&sampled, *frame);
+    vector_each(module, &recording->modules->all)
+        if (sampled_code_has(&sampled, *module))
+            add_files_of(packer, *module);
+    json_put(packer->manifest, "names", sampled_code_names(&sampled, recording->modules, true));
+    json_put(packer->manifest, "recorded_until",
+             json_integer((json_int_t)recording->modules->recorded_until));
+    json_t *layout = json_array();
+    vector_each(found, &recording->machine->recovered)
+        json_array_append_new(layout,
+                              json_pack("[oII]", json_text(found->path), (json_int_t)found->start,
+                                        (json_int_t)found->length));
+    json_put(packer->manifest, "kernel_layout", layout);
+}
+
+static struct error *add_symbols_only(struct packer *packer, const struct input_options *input)
+{
+    OWNED(close) int scratch = -1;
+    OWNED(recording_free) struct recording *again = NULL;
+    json_t *names;
+    TRY(file_open_scratch(&scratch));
+    TRY(recording_open(input, &again));
+    TRY(scrub_recording(again, scratch, &names));
+    json_put(packer->manifest, "names", names);
+    TRY(file_map(scratch, &packer->scrubbed));
+    add_member(packer, archive_part_name(-1), packer->scrubbed);
+    return NULL;
+}
+
+static void add_sources(struct packer *packer, const struct profile *profile)
+{
+    OWNED(intern) struct intern_table paths = {0};
+    OWNED(vector) source_frames frames = {0};
+    vector_each(location, &profile->frames) {
+        frames.count = 0;
+        if (location->module)
+            location_frames(*location, &frames);
+        vector_each(frame, &frames)
+            if (frame->file)
+                intern_string(&paths, frame->file);
+    }
+    vector_each(path, &paths.values) {
+        struct source_file *source = vector_at(&packer->sources, packer->sources.count);
+        if (succeeded(recording_source(packer->recording, path->bytes, source)))
+            packer->summary->sources +=
+                add_member(packer, source_member_name(path->bytes),
+                           (struct bytes){source->text.items, source->text.count});
+        else
+            vector_push(&packer->summary->missing_sources, xstrdup(path->bytes));
+    }
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return hash_word(hash ^ hash_bytes(text, strlen(text))) + 1;
+}
+
+/* What a public archive changes on purpose is left out: JIT names hold paths, and unnamed kernel
+ * code its address. */
+static uint64_t frame_digest(const struct labels *labels, uint32_t frame)
+{
+    const struct label *function = frame_function(labels, frame);
+    const struct frame_labels *own = &labels->frames.items[frame];
+    uint64_t hash = hash_text(function->place.is_named, label_object(function));
+    if (!function->place.is_named || (function->module && function->module->kind == MODULE_JIT))
+        return hash;
+    hash = hash_text(hash_text(hash, function->place.name),
+                     intern_get(&labels->source_lines, own->source_line));
+    for (uint32_t i = 0; i < own->inlined_count; i++)
+        hash = hash_text(
+            hash, labels->all.items[labels->inlined.items[own->first_inlined + i]].place.name);
+    return hash;
+}
+
+/* Equal for two profiles with the same named stacks, whatever their ids. */
+static uint64_t profile_digest(const struct labels *labels)
+{
+    const struct profile *profile = labels->profile;
+    OWNED(free) uint64_t *frames = xcalloc(profile->frames.count, sizeof(*frames));
+    OWNED(free) uint64_t *stacks = xcalloc(profile->stacks.count, sizeof(*stacks));
+    for (uint32_t id = 1; id < profile->frames.count; id++)
+        frames[id] = frame_digest(labels, id);
+    for (uint32_t id = 1; id < profile->stacks.count; id++)
+        stacks[id] = hash_word(stacks[profile->stacks.items[id].caller] +
+                               frames[profile->stacks.items[id].frame]);
+    uint64_t digest = 0;
+    vector_each(bucket, &profile->buckets)
+        digest += stacks[bucket->stack] * (bucket->weight.samples + bucket->weight.period);
+    return digest;
+}
+
+/* This machine has the files anyway, so a name only counts if it came from the archive. */
+static bool is_named_by_archive(const struct label *label, const char *archive)
+{
+    const struct module *module = label->module;
+    if (!module || !label->place.is_named || module->names_are_carried ||
+        module->kind == MODULE_KERNEL_SYMBOL)
+        return true;
+    if (!module->entry || !module->entry->used.count)
+        return false;
+    vector_each(used, &module->entry->used)
+        if (!text_equal(used->file->path, archive))
+            return false;
+    return true;
+}
+
+static struct error *verify(const struct packer *packer, const char *path,
+                            const struct labels *original)
+{
+    OWNED(recording_free) struct recording *copy = NULL;
+    OWNED(profile) struct profile profile = {0};
+    OWNED(labels) struct labels labels = {0};
+    TRY(recording_open(&(struct input_options){.path = path}, &copy));
+    vector_each(member, &packer->members) {
+        struct bytes stored = bundle_member(copy->bundle, member->name);
+        if (stored.size != member->content.size ||
+            (stored.size && memcmp(stored.data, member->content.data, stored.size) != 0))
+            return error_new(ERROR_CORRUPT, "%s reads back differently; did it change meanwhile?",
+                             member->name);
+    }
+    TRY(profile_load(&profile, copy, &(struct profile_options){.keeps_stacks = true}));
+    labels_load(&labels, &profile, (struct label_options){.inlines = true, .source_lines = true});
+    vector_each(label, &labels.all)
+        if (!is_named_by_archive(label, path))
+            return error_new(ERROR_CORRUPT, "it does not name %s on its own", label->module->name);
+    return profile_digest(&labels) == profile_digest(original)
+               ? NULL
+               : error_new(ERROR_CORRUPT, "it gives other names than the recording");
+}
+
+struct error *archive_write(struct recording *recording, const struct input_options *input,
+                            const struct labels *labels, const struct archive_options *options,
+                            struct archive_summary *summary)
+{
+    OWNED(packer)
+    struct packer packer = {recording, summary,
+                            .manifest = json_pack("{si}", "version", ARCHIVE_VERSION)};
+    if (options->symbols_only)
+        TRY(add_symbols_only(&packer, input));
+    else
+        add_everything(&packer, labels->profile);
+    if (options->with_sources)
+        add_sources(&packer, labels->profile);
+    summary->name_tables = json_object_size(json_object_get(packer.manifest, "names"));
+    packer.manifest_text = checked(json_dumps(packer.manifest, JSON_COMPACT));
+    add_member(&packer, xstrdup(BUNDLE_MANIFEST),
+               (struct bytes){(const uint8_t *)packer.manifest_text, strlen(packer.manifest_text)});
+
+    OWNED(output_file) struct output_file file = OUTPUT_FILE_INIT;
+    TRY(output_file_open(&file, options->output));
+    if (!file.temporary)
+        return error_new(ERROR_USAGE,
+                         "%s: not a regular file, so the archive could not be read back",
+                         options->output);
+    TRY(error_in(options->output,
+                 bundle_write(file.fd, &packer.members,
+                              options->symbols_only ? SMALL_COMPRESSION : QUICK_COMPRESSION)));
+    summary->size = (uint64_t)lseek(file.fd, 0, SEEK_END);
+    TRY(error_in("the archive failed its check and was not kept",
+                 verify(&packer, file.temporary, labels)));
+    return output_file_publish(&file, REPLACE_OLD);
+}

@@ -1,0 +1,269 @@
+#include "profile/scrub.h"
+
+#include "base/file.h"
+#include "base/pack.h"
+#include "perfdata/writer.h"
+#include "profile/replay.h"
+#include "space/sampled_code.h"
+#include "space/unwind.h"
+
+/* Made-up places for kernel code, which say nothing of where it really was. */
+#define KERNEL_AT UINT64_C(0xffffffff81000000)
+#define MODULES_AT UINT64_C(0xffff800000000000)
+#define MODULE_ROOM (UINT64_C(1) << 32)
+#define KERNEL_ROOM (UINT64_C(1) << 30)
+enum { KASLR_STEP = 2 << 20, NOWHERE = 1, FLUSH_BYTES = 1 << 20 };
+
+struct scrubber {
+    struct recording *recording;
+    struct header header;
+    struct writer *writer;
+    struct error *failure;
+    struct sampled_code sampled;
+    u64_vector chain;
+};
+
+static const char *public_path(const char *path)
+{
+    bool is_system = text_starts(path, "/usr/") || text_starts(path, "/lib") ||
+                     text_starts(path, "//anon") || text_starts(path, "/dev/zero");
+    const char *last = strrchr(path, '/');
+    return last && !is_system ? last : path;
+}
+
+/* JIT names and probes' names hold paths among other words. */
+static char *without_folders(const char *text)
+{
+    byte_vector out = {0};
+    while (*text) {
+        size_t lead = strcspn(text, "/"), length = strcspn(text + lead, " ");
+        const char *last = memrchr(text + lead, '/', length) ?: text + lead;
+        pack_bytes(&out, text, lead);
+        text += lead + length;
+        pack_bytes(&out, last, (size_t)(text - last));
+    }
+    vector_push(&out, '\0');
+    return (char *)out.items;
+}
+
+static const struct perf_event_attr *first_attr(const struct scrubber *scrubber)
+{
+    return &scrubber->header.events.items[0]->attr;
+}
+
+static void describe(struct scrubber *scrubber)
+{
+    const struct header *original = scrubber->recording->header;
+    struct header *header = &scrubber->header;
+    vector_each(slot, &original->events) {
+        const struct perf_event_attr *was = &(*slot)->attr;
+        struct perf_event_attr attr = {
+            .type = was->type,
+            .size = PERF_ATTR_SIZE_VER7,
+            .config = was->type == PERF_TYPE_BREAKPOINT ? 0 : was->config,
+            .sample_period = was->sample_period,
+            .freq = was->freq,
+            .sample_id_all = 1,
+            .exclude_user = was->exclude_user,
+            .exclude_kernel = was->exclude_kernel,
+            .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+                           PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD |
+                           (original->events.items[0]->attr.sample_type & PERF_SAMPLE_CPU) |
+                           (attr_has_stacks(was) || (was->sample_type & PERF_SAMPLE_READ)
+                                ? PERF_SAMPLE_CALLCHAIN
+                                : 0),
+        };
+        struct event *event = header_add_event(header, &attr);
+        replace_string(&event->name, strchr((*slot)->name, '=') ? xstrdup((*slot)->name)
+                                                                : without_folders((*slot)->name));
+        header_add_id(header, event, event->index + 1);
+    }
+    header->arch = original->arch ? xstrdup(original->arch) : NULL;
+    header->kernel_release = original->kernel_release ? xstrdup(original->kernel_release) : NULL;
+    header->tool_version = xstrdup("sonde " SONDE_VERSION);
+    header->first_sample_time = original->first_sample_time;
+    header->last_sample_time = original->last_sample_time;
+    header->sonde = json_pack("{sI}", "stack_dump_size",
+                              (json_int_t)recording_stack_dump_size(scrubber->recording));
+    json_object_set(header->sonde, "off_cpu_stacks",
+                    json_object_get(original->sonde, "off_cpu_stacks"));
+}
+
+static uint64_t made_up_base(const struct module *module)
+{
+    return module->kind == MODULE_KERNEL ? KERNEL_AT : MODULES_AT + module->id * MODULE_ROOM;
+}
+
+static void map_kernel_module(struct scrubber *scrubber, const struct module *module, uint64_t time)
+{
+    byte_vector *out = writer_buffer(scrubber->writer);
+    struct record_origin origin = {.pid = -1, .time = time};
+    uint64_t base = made_up_base(module);
+    OWNED(free) char *kernel_path = xformat(KERNEL_PATH "%s", module->owner->kernel_reference);
+    struct mapping_record mapping = {
+        .pid = -1,
+        .start = base,
+        .length = KERNEL_ROOM,
+        .file_offset = module->kind == MODULE_KERNEL && module->start ? base : 0,
+        .build_id = module->request.build_id,
+        .path = module->kind == MODULE_KERNEL ? kernel_path : module->name,
+        .in_kernel = true,
+        .is_code = true,
+    };
+    if (module->kind == MODULE_KERNEL_SYMBOL)
+        ksymbol_record_encode(out, &(struct ksymbol_record){base, KERNEL_ROOM, module->name, false},
+                              first_attr(scrubber), &origin);
+    else
+        mapping_encode(out, &mapping, first_attr(scrubber), &origin);
+}
+
+static uint64_t public_address(struct scrubber *scrubber, const struct chain_frame *frame,
+                               uint64_t time)
+{
+    struct module *module = frame->location.module;
+    if (module_in_kernel(module) && !sampled_code_has(&scrubber->sampled, module))
+        map_kernel_module(scrubber, module, time);
+    sampled_code_add(&scrubber->sampled, frame->location);
+    /* A frame-pointer walk that went astray has collected the program's data. */
+    if (module->kind == MODULE_UNKNOWN)
+        return NOWHERE + frame->is_caller;
+    if (!module_in_kernel(module))
+        return frame->address;
+    bool is_placed = module->start || module->kind == MODULE_KERNEL_SYMBOL;
+    return made_up_base(module) + frame->location.offset % (is_placed ? KERNEL_ROOM : KASLR_STEP) +
+           frame->is_caller;
+}
+
+static void flush_if_full(struct scrubber *scrubber)
+{
+    if (writer_buffer(scrubber->writer)->count < FLUSH_BYTES)
+        return;
+    scrubber->failure = scrubber->failure ?: writer_flush(scrubber->writer);
+    writer_buffer(scrubber->writer)->count = 0;
+}
+
+static void copy_sample(void *context, const struct replayed_sample *replayed)
+{
+    struct scrubber *scrubber = context;
+    const struct sample *sample = replayed->sample;
+    if (replayed->event->index >= scrubber->header.events.count)
+        return;
+    uint64_t ip = public_address(scrubber, &replayed->own, sample->time);
+    scrubber->chain.count = 0;
+    for (size_t i = 0; i < MIN(replayed->frames->count, MOST_FRAMES); i++) {
+        const struct chain_frame *frame = &replayed->frames->items[i];
+        if (!frame->is_caller)
+            vector_push(&scrubber->chain,
+                        (uint64_t)(frame->in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER));
+        vector_push(&scrubber->chain, public_address(scrubber, frame, sample->time));
+    }
+    chain_mark_end(&scrubber->chain, replayed->end);
+
+    byte_vector *out = writer_buffer(scrubber->writer);
+    uint64_t fields = scrubber->header.events.items[replayed->event->index]->attr.sample_type;
+    size_t begin = record_begin(out, PERF_RECORD_SAMPLE, (uint16_t)sample_mode(sample));
+    uint64_t words[] = {replayed->event->index + 1, ip,
+                        pair_key((uint32_t)sample->tid, (uint32_t)sample->pid), sample->time};
+    pack_bytes(out, words, sizeof(words));
+    if (fields & PERF_SAMPLE_CPU)
+        pack_u64(out, (uint32_t)sample->cpu);
+    pack_u64(out, replayed->period);
+    if (fields & PERF_SAMPLE_CALLCHAIN) {
+        pack_u64(out, scrubber->chain.count);
+        pack_bytes(out, scrubber->chain.items, 8 * scrubber->chain.count);
+    }
+    record_end(out, begin, NULL, NULL);
+    flush_if_full(scrubber);
+}
+
+static void copy_mapping(struct scrubber *scrubber, struct mapping_record mapping,
+                         const struct record_origin *origin)
+{
+    bool is_file = mapping.is_code && !is_jit_dump(mapping.path);
+    const struct module *module =
+        is_file ? modules_for_mapping(scrubber->recording->modules, &mapping) : NULL;
+    mapping.build_id = module ? module->request.build_id : (struct build_id){0};
+    mapping.path = module || is_jit_dump(mapping.path) ? public_path(mapping.path) : "//anon";
+    mapping_encode(writer_buffer(scrubber->writer), &mapping, first_attr(scrubber), origin);
+}
+
+static void copy_record(void *context, const struct record *record, const struct event *event)
+{
+    struct scrubber *scrubber = context;
+    byte_vector *out = writer_buffer(scrubber->writer);
+    const struct perf_event_attr *attr = first_attr(scrubber);
+    struct record_origin origin = record_origin(record, &event->attr);
+    origin.id = 1;
+    struct mapping_record mapping;
+    struct comm_record comm;
+    struct task_record task;
+    struct mark_record mark;
+    if ((record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&
+        mapping_decode(record, &mapping) && !mapping.in_kernel)
+        copy_mapping(scrubber, mapping, &origin);
+    else if (record->type == PERF_RECORD_COMM && comm_decode(record, &comm))
+        comm_encode(out, &comm, attr, &origin);
+    else if (record->type == PERF_RECORD_FORK && task_decode(record, &task))
+        task_record_encode(out, PERF_RECORD_FORK, &task, attr, &origin);
+    else if (mark_decode(record, &mark))
+        mark_encode(out, &mark, attr, &origin);
+    flush_if_full(scrubber);
+}
+
+static void keep_base_name(json_t *path)
+{
+    if (json_is_string(path))
+        json_string_set(path, path_base(json_string_value(path)));
+}
+
+static void scrub_range(json_t *range, bool is_jit)
+{
+    json_t *name = json_object_get(range, "name"), *site, *frame;
+    if (is_jit && json_is_string(name)) {
+        OWNED(free) char *text = without_folders(json_string_value(name));
+        json_string_set(name, text);
+    }
+    keep_base_name(json_object_get(range, "file"));
+    size_t i, j;
+    json_array_foreach(json_object_get(range, "sites"), i, site)
+        json_array_foreach(site, j, frame)
+            keep_base_name(json_array_get(frame, 1));
+}
+
+static json_t *public_names(struct scrubber *scrubber)
+{
+    json_t *names = sampled_code_names(&scrubber->sampled, scrubber->recording->modules, true),
+           *table, *range;
+    const char *key;
+    size_t i;
+    json_object_foreach(names, key, table)
+        json_array_foreach(table, i, range)
+            scrub_range(range, text_starts(key, "jit-"));
+    return names;
+}
+
+static void scrubber_cleanup(struct scrubber *scrubber)
+{
+    writer_free(scrubber->writer);
+    header_cleanup(&scrubber->header);
+    error_free(scrubber->failure);
+    sampled_code_cleanup(&scrubber->sampled);
+    vector_free(&scrubber->chain);
+}
+
+struct error *scrub_recording(struct recording *recording, int fd, json_t **names)
+{
+    OWNED(scrubber) struct scrubber scrubber = {recording, .sampled.keeps_all_offsets = true};
+    describe(&scrubber);
+    scrubber.writer = writer_new(fd, "a temporary file", &scrubber.header);
+    TRY(replay(recording, &(struct replay_options){.wants_stacks = true,
+                                                   .context = &scrubber,
+                                                   .on_sample = copy_sample,
+                                                   .on_record = copy_record}));
+    if (recording->totals.lost)
+        lost_encode(writer_buffer(scrubber.writer), recording->totals.lost, first_attr(&scrubber),
+                    &(struct record_origin){.time = recording->totals.last_time, .id = 1});
+    TRY(TAKE(scrubber.failure) ?: writer_finish(scrubber.writer));
+    *names = public_names(&scrubber);
+    return NULL;
+}

@@ -1,36 +1,101 @@
 #include "capture/workload.h"
 
+#include "capture/region_filter.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 enum { CANNOT_RUN = 126, NOT_FOUND = 127, KILLED_BY_SIGNAL = 128, GRACE_MS = 3000 };
 
-static _Noreturn void become_program(int gate, char **command, const sigset_t *mask,
-                                     sighandler_t on_child)
+enum request { RUN, FILTER, FILTER_WITHOUT_PRIVILEGES };
+
+/* What this process was started with, and has changed since. */
+struct inheritance {
+    bool is_known;
+    sigset_t mask;
+    sighandler_t on_child, on_broken_pipe, on_file_size;
+    struct rlimit files;
+};
+
+/* An errno, with room for a descriptor. */
+struct reply {
+    int failure;
+    struct iovec part;
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
+};
+
+static void reply_init(struct reply *reply)
 {
-    char go;
-    signal(SIGCHLD, on_child);
-    sigprocmask(SIG_SETMASK, mask, NULL);
-    if (read(gate, &go, 1) == 1) {
+    *reply = (struct reply){.part = {&reply->failure, sizeof(reply->failure)},
+                            .message = {.msg_iov = &reply->part,
+                                        .msg_iovlen = 1,
+                                        .msg_control = reply->rights,
+                                        .msg_controllen = sizeof(reply->rights)}};
+}
+
+static void send_listener(int gate, bool may_drop_privileges)
+{
+    struct reply reply;
+    reply_init(&reply);
+    OWNED(close) int listener = region_filter_install(may_drop_privileges);
+    reply.failure = listener < 0 ? errno : 0;
+    struct cmsghdr *rights = (struct cmsghdr *)reply.rights;
+    *rights = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &listener, sizeof(listener));
+    if (listener < 0)
+        reply.message.msg_controllen = 0;
+    sendmsg(gate, &reply.message, MSG_NOSIGNAL);
+}
+
+static _Noreturn void become_program(int gate, char **command, const struct inheritance *inherited)
+{
+    signal(SIGCHLD, inherited->on_child);
+    signal(SIGPIPE, inherited->on_broken_pipe);
+    signal(SIGXFSZ, inherited->on_file_size);
+    sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
+    for (char request; read(gate, &request, 1) == 1;) {
+        if (request != RUN) {
+            send_listener(gate, request == FILTER_WITHOUT_PRIVILEGES);
+            continue;
+        }
+        setrlimit(RLIMIT_NOFILE, &inherited->files);
         execvp(command[0], command);
         int failure = errno;
         (void)!write(gate, &failure, sizeof(failure));
+        break;
     }
     _exit(NOT_FOUND);
 }
 
+static const struct inheritance *take_over_signals(const sigset_t *ours)
+{
+    static struct inheritance inherited;
+    if (inherited.is_known)
+        return &inherited;
+    inherited.is_known = true;
+    sigprocmask(SIG_BLOCK, ours, &inherited.mask);
+    inherited.on_child = signal(SIGCHLD, SIG_DFL); /* if ignored, the status would be lost */
+    /* A full disk or a closed pipe must not end the recorder while the program runs. */
+    inherited.on_file_size = signal(SIGXFSZ, SIG_IGN);
+    inherited.on_broken_pipe = signal(SIGPIPE, SIG_IGN);
+    getrlimit(RLIMIT_NOFILE, &inherited.files);
+    return &inherited;
+}
+
 struct error *workload_prepare(struct workload *workload, char **command)
 {
-    sigset_t ours, before;
+    sigset_t ours;
     sigemptyset(&ours);
     for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGCHLD, 0}; *number; number++)
         sigaddset(&ours, *number);
-    sigprocmask(SIG_BLOCK, &ours, &before);
-    sighandler_t on_child = signal(SIGCHLD, SIG_DFL); /* if ignored, the status would be lost */
+    const struct inheritance *inherited = take_over_signals(&ours);
     struct sigaction on_interrupt;
     sigaction(SIGINT, NULL, &on_interrupt);
     workload->ignores_interrupts = on_interrupt.sa_handler == SIG_IGN;
@@ -45,18 +110,30 @@ struct error *workload_prepare(struct workload *workload, char **command)
     workload->pid = fork();
     if (workload->pid == 0) {
         close(workload->gate);
-        become_program(far_end, command, &before, on_child);
+        become_program(far_end, command, inherited);
     }
-    /* A full disk or a closed pipe must not end the recorder while the program runs. */
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
     return workload->pid < 0 ? error_errno("cannot start %s", command[0]) : NULL;
+}
+
+int workload_install_filter(struct workload *workload, bool may_drop_privileges)
+{
+    struct reply reply;
+    reply_init(&reply);
+    char request = may_drop_privileges ? FILTER_WITHOUT_PRIVILEGES : FILTER;
+    if (write(workload->gate, &request, 1) != 1 ||
+        recvmsg(workload->gate, &reply.message, MSG_CMSG_CLOEXEC) < 0)
+        return -1;
+    int listener = -1;
+    if (CMSG_FIRSTHDR(&reply.message))
+        memcpy(&listener, CMSG_DATA((struct cmsghdr *)reply.rights), sizeof(listener));
+    errno = reply.failure ?: EPIPE;
+    return listener;
 }
 
 struct error *workload_start(struct workload *workload)
 {
     int failure;
-    if (write(workload->gate, "", 1) == 1 &&
+    if (write(workload->gate, &(char){RUN}, 1) == 1 &&
         read(workload->gate, &failure, sizeof(failure)) == sizeof(failure)) {
         workload->status = failure == ENOENT ? NOT_FOUND : CANNOT_RUN;
         errno = failure;
@@ -69,7 +146,12 @@ struct error *workload_start(struct workload *workload)
 static void reap(struct workload *workload)
 {
     int status;
-    if (workload->has_ended || waitpid(workload->pid, &status, WNOHANG) != workload->pid)
+    if (workload->has_ended)
+        return;
+    if (workload->has_traced_status)
+        status = workload->traced_status;
+    else if (workload->is_traced || waitpid(workload->pid, &status, WNOHANG) != workload->pid ||
+             WIFSTOPPED(status))
         return;
     workload->has_ended = true;
     workload->status =

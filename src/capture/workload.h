@@ -13,6 +13,9 @@ struct workload {
     int signals; /* readable when a signal wants workload_check */
     bool has_started, has_ended, ignores_interrupts;
     int status; /* as a shell gives it */
+    /* While a tracer thread does the waiting, it leaves the program's wait status here. */
+    _Atomic bool is_traced, has_traced_status;
+    int traced_status;
 };
 
 #define WORKLOAD_INIT             \
@@ -20,8 +23,11 @@ struct workload {
         .gate = -1, .signals = -1 \
     }
 
-/* Call before starting threads. From here on, signals to this process come through `signals`. */
+/* Call before starting threads. From here on, signals to this process come through `signals`.
+ * Each program gets the signal settings and file limit that this process had at the first call. */
 struct error *workload_prepare(struct workload *workload, char **command);
+/* Has the waiting program install the region filter. The listener, or -1 with errno set. */
+int workload_install_filter(struct workload *workload, bool may_drop_privileges);
 /* Fails, with the shell's status of 126 or 127, if the program cannot be run. */
 struct error *workload_start(struct workload *workload);
 /* Whether measuring should stop: the program has ended, or the user asked, which it is told too. */

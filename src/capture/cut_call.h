@@ -1,0 +1,20 @@
+/*
+ * A ptrace stop acts on a system call as a signal does. Most calls restart by themselves; this
+ * completes those that would fail with EINTR, or transfer less than they were asked to.
+ */
+#pragma once
+
+#include "capture/tracee.h"
+
+/*
+ * At a stop on the way out of the kernel. `signal` is about to be delivered, or 0. `began_at` is
+ * no earlier than the start of the call, so that no timeout ends early.
+ */
+void cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at);
+/* At the system call stops that are needed while the stage is not CALL_WHOLE. */
+void cut_call_step(struct tracee *tracee);
+/* After cut_call_mend, if the tracee will be let go instead. */
+void cut_call_abandon(struct tracee *tracee);
+
+/* Whether the thread is in a call that does little but sleep. */
+bool call_is_waiting(const struct thread_registers *registers);

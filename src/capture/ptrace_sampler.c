@@ -1,0 +1,364 @@
+#include "capture/ptrace_sampler.h"
+
+#include "base/clock.h"
+#include "base/pack.h"
+#include "capture/cut_call.h"
+#include "capture/task_files.h"
+#include "capture/thread_probe.h"
+
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+
+/* Each sample stops its thread, so they are rarer than the kernel's. */
+enum { USUAL_FREQUENCY = 1000, HIGHEST_FREQUENCY = 10000 };
+enum { EVENT_ID = 1, WAKE_AT_BYTES = 1 << 20, MOST_COPIES = 256, LONGEST_REST = 16 };
+enum { DEEPEST_CHAIN = PERF_MAX_STACK_DEPTH };
+/* The CPU time that it takes a thread to wake up and stop. */
+#define WAKING_TIME (NS_PER_MS / 10)
+
+struct sampled_process {
+    unsigned threads;
+    bool has_executed; /* before that it is still a copy of Sonde */
+    struct code_mappings mappings;
+    struct process_probe probe;
+    uint64_t faults; /* when the mappings were read */
+};
+
+struct sampled_thread {
+    struct sampled_process *process;
+    struct thread_probe probe;
+    char name[THREAD_NAME_SIZE];
+    uint64_t sampled_time; /* the CPU time that samples stand for */
+    struct thread_usage seen;
+    uint64_t asleep_since; /* 0 unless it was asleep when last seen */
+    uint64_t next_look;
+};
+
+struct ptrace_sampler {
+    struct perf_event_attr attr;
+    uint64_t period;
+    struct tracer *tracer;
+    int wake_up;
+    pthread_mutex_t mutex;
+    byte_vector records;
+
+    /* The tracer thread's own. */
+    byte_vector stack;
+};
+
+/* Call with the mutex held, so that no record turns up later than its time says. */
+static struct record_origin origin_of(const struct tracee *tracee)
+{
+    return (struct record_origin){
+        .pid = tracee->pid, .tid = tracee->tid, .time = clock_ns(CLOCK_MONOTONIC), .id = EVENT_ID};
+}
+
+static void write_task(struct ptrace_sampler *sampler, uint32_t type, const struct tracee *tracee,
+                       const struct tracee *parent)
+{
+    LOCK_SCOPE(&sampler->mutex);
+    struct record_origin origin = origin_of(tracee);
+    size_t begin = record_begin(&sampler->records, type, 0);
+    int32_t ids[] = {tracee->pid, parent->pid, tracee->tid, parent->tid};
+    pack_bytes(&sampler->records, ids, sizeof(ids));
+    pack_u64(&sampler->records, origin.time);
+    record_end(&sampler->records, begin, &sampler->attr, &origin);
+}
+
+static void write_name(struct ptrace_sampler *sampler, struct tracee *tracee, const char *name,
+                       bool is_exec)
+{
+    LOCK_SCOPE(&sampler->mutex);
+    struct record_origin origin = origin_of(tracee);
+    memcpy(tracee->sampled->name, name, THREAD_NAME_SIZE);
+    comm_encode(&sampler->records, &(struct comm_record){tracee->pid, tracee->tid, name, is_exec},
+                &sampler->attr, &origin);
+}
+
+static bool has_mapping(const struct code_mappings *known, const struct mapping_record *mapping)
+{
+    size_t rank = vector_rank(&known->list, start, mapping->start);
+    const struct mapping_record *old = rank ? &known->list.items[rank - 1] : NULL;
+    return old && old->start == mapping->start && old->length == mapping->length &&
+           old->file_offset == mapping->file_offset && old->inode.number == mapping->inode.number &&
+           text_equal(old->path, mapping->path);
+}
+
+/* Code cannot run from a new mapping without a page fault, so most samples can skip this. */
+static void write_new_mappings(struct ptrace_sampler *sampler, const struct tracee *tracee)
+{
+    struct sampled_process *process = tracee->sampled->process;
+    uint64_t faults = process_probe_faults(&process->probe);
+    if (faults && faults == process->faults)
+        return;
+    process->faults = faults;
+    OWNED(code_mappings) struct code_mappings known = process->mappings;
+    process->mappings = (struct code_mappings){0};
+    code_mappings_read(&process->mappings, tracee->pid, tracee->tid);
+    LOCK_SCOPE(&sampler->mutex);
+    struct record_origin origin = origin_of(tracee);
+    size_t before = sampler->records.count;
+    vector_each(mapping, &process->mappings.list)
+        if (!has_mapping(&known, mapping))
+            mapping_encode(&sampler->records, mapping, &sampler->attr, &origin);
+    if (sampler->records.count > before)
+        eventfd_write(sampler->wake_up, 1);
+}
+
+static void pack_frame_chain(byte_vector *out, const struct tracee *tracee,
+                             const struct thread_registers *registers)
+{
+    uint64_t chain[DEEPEST_CHAIN + 1] = {PERF_CONTEXT_USER, registers->ip};
+    size_t count = 2;
+    for (uint64_t frame[2] = {registers->fp}, floor = registers->sp;
+         count < ARRAY_SIZE(chain) && !registers->is_32bit && frame[0] >= floor;
+         chain[count++] = frame[1]) {
+        floor = frame[0] + sizeof(frame);
+        if (task_read_memory(tracee->tid, frame[0], frame, sizeof(frame)) != sizeof(frame))
+            break;
+    }
+    pack_u64(out, count);
+    pack_bytes(out, chain, count * sizeof(*chain));
+}
+
+static void pack_user_state(byte_vector *out, const struct tracee *tracee,
+                            const struct thread_registers *registers, size_t dump_size)
+{
+    pack_u64(out, 0); /* no kernel frames */
+    pack_u64(out, registers->is_32bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64);
+    registers_pack(out, registers);
+    uint8_t *field = vector_reserve(out, dump_size + 16) + out->count;
+    uint64_t size = task_read_memory(tracee->tid, registers->sp, field + 8, dump_size) & ~7U;
+    memcpy(field, &size, sizeof(size));
+    out->count += 8 + size;
+    if (size)
+        pack_u64(out, size);
+}
+
+/* One sample for each period, since most views count samples. */
+static void write_samples(struct ptrace_sampler *sampler, const struct tracee *tracee,
+                          const struct thread_registers *registers, uint32_t cpu, uint64_t periods)
+{
+    byte_vector *stack = &sampler->stack, *out = &sampler->records;
+    stack->count = 0;
+    if (sampler->attr.sample_stack_user)
+        pack_user_state(stack, tracee, registers, sampler->attr.sample_stack_user);
+    else if (attr_has_stacks(&sampler->attr))
+        pack_frame_chain(stack, tracee, registers);
+
+    LOCK_SCOPE(&sampler->mutex);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    for (uint64_t copies = MIN(periods, MOST_COPIES), i = 0; i < copies; i++) {
+        size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
+        pack_u64(out, registers->ip);
+        pack_u32(out, (uint32_t)tracee->pid);
+        pack_u32(out, (uint32_t)tracee->tid);
+        pack_u64(out, now);
+        pack_u64(out, cpu);
+        pack_u64(out, periods * sampler->period / copies);
+        pack_bytes(out, stack->items, stack->count);
+        record_end(out, begin, NULL, NULL);
+    }
+    if (out->count >= WAKE_AT_BYTES)
+        eventfd_write(sampler->wake_up, 1);
+}
+
+static uint64_t periods_owed(const struct ptrace_sampler *sampler,
+                             const struct sampled_thread *thread, uint64_t cpu_time)
+{
+    uint64_t unsampled = cpu_time + sampler->period / 2; /* to the nearest */
+    return (unsampled - MIN(unsampled, thread->sampled_time)) / sampler->period;
+}
+
+static void on_pause(void *context, struct tracee *tracee)
+{
+    struct ptrace_sampler *sampler = context;
+    struct sampled_thread *thread = tracee->sampled;
+    struct thread_registers registers;
+    struct thread_status status;
+    if (!tracee->is_interrupted || !thread->process->has_executed)
+        return;
+    thread->seen = thread_probe_usage(&thread->probe);
+    uint64_t periods = periods_owed(sampler, thread, thread->seen.cpu_time);
+    /* A thread that has just woken spent its time elsewhere: the next sample gets it. */
+    if (!periods || !tracee_get_registers(tracee, &registers) || call_is_waiting(&registers) ||
+        !thread_probe_status(&thread->probe, &status))
+        return;
+    thread->sampled_time += periods * sampler->period;
+    if (!text_equal(status.name, thread->name))
+        write_name(sampler, tracee, status.name, false);
+    write_new_mappings(sampler, tracee);
+    write_samples(sampler, tracee, &registers, status.cpu, periods);
+}
+
+static void on_tick(void *context, struct tracee *tracee, uint64_t now)
+{
+    const struct ptrace_sampler *sampler = context;
+    struct sampled_thread *thread = tracee->sampled;
+    if (now < thread->next_look || !thread->process->has_executed)
+        return;
+    struct thread_usage usage = thread_probe_usage(&thread->probe);
+    bool has_run = usage.turns != thread->seen.turns || usage.cpu_time != thread->seen.cpu_time;
+    thread->seen = usage;
+    if (thread->asleep_since && !has_run) {
+        /* The longer it sleeps, the less often we look. */
+        thread->next_look =
+            now + MIN((now - thread->asleep_since) / 16, LONGEST_REST * sampler->period);
+        return;
+    }
+    struct thread_status status;
+    bool is_running = thread_probe_status(&thread->probe, &status) && status.state == 'R';
+    thread->asleep_since = is_running ? 0 : clock_ns(CLOCK_MONOTONIC);
+    if (is_running)
+        tracee_interrupt(tracee);
+}
+
+static uint64_t asleep_since(void *context, struct tracee *tracee)
+{
+    (void)context;
+    struct sampled_thread *thread = tracee->sampled;
+    if (!thread->asleep_since)
+        return 0;
+    struct thread_usage usage = thread_probe_usage(&thread->probe);
+    bool has_only_woken = usage.turns <= thread->seen.turns + 1 &&
+                          usage.cpu_time < thread->seen.cpu_time + WAKING_TIME;
+    return has_only_woken ? thread->asleep_since : 0;
+}
+
+static void on_birth(void *context, struct tracee *tracee, const struct tracee *creator)
+{
+    struct sampled_thread *thread = tracee->sampled = xcalloc(1, sizeof(*thread));
+    thread_probe_open(&thread->probe, tracee->pid, tracee->tid);
+    if (creator && creator->pid == tracee->pid) {
+        thread->process = creator->sampled->process;
+    } else {
+        thread->process = xcalloc(1, sizeof(*thread->process));
+        thread->process->has_executed = creator;
+        process_probe_open(&thread->process->probe, tracee->pid);
+    }
+    thread->process->threads++;
+    if (creator)
+        write_task(context, PERF_RECORD_FORK, tracee, creator);
+}
+
+static void on_exec(void *context, struct tracee *tracee)
+{
+    struct sampled_thread *thread = tracee->sampled;
+    thread->sampled_time = thread_probe_usage(&thread->probe).cpu_time;
+    thread->process->has_executed = true;
+    thread->process->faults = 0;
+    thread->process->mappings.list.count = 0;
+    struct thread_status status;
+    if (thread_probe_status(&thread->probe, &status))
+        write_name(context, tracee, status.name, true);
+    write_new_mappings(context, tracee);
+}
+
+static void on_end(void *context, struct tracee *tracee, bool has_exited)
+{
+    struct sampled_process *process = tracee->sampled->process;
+    if (has_exited && process->has_executed)
+        write_task(context, PERF_RECORD_EXIT, tracee, tracee);
+    if (--process->threads == 0) {
+        code_mappings_cleanup(&process->mappings);
+        process_probe_cleanup(&process->probe);
+        free(process);
+    }
+    thread_probe_cleanup(&tracee->sampled->probe);
+    free(TAKE(tracee->sampled));
+}
+
+static uint64_t choose_frequency(const struct record_settings *settings)
+{
+    uint64_t wanted = settings->period ? MAX(NS_PER_S / settings->period, 1)
+                                       : settings->frequency ?: USUAL_FREQUENCY;
+    return MIN(wanted, HIGHEST_FREQUENCY);
+}
+
+static struct perf_event_attr describe_event(const struct record_settings *settings)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = PERF_ATTR_SIZE_VER7,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_freq = choose_frequency(settings),
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
+                       PERF_SAMPLE_PERIOD |
+                       (settings->stacks == STACKS_NONE ? 0 : PERF_SAMPLE_CALLCHAIN),
+        .read_format = PERF_FORMAT_ID,
+        .freq = 1,
+        .inherit = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+    if (settings->stacks == STACKS_DWARF) {
+        enum { OTHER_FIELDS = 256 };
+        attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr.exclude_callchain_user = 1;
+        attr.sample_regs_user = TRACEE_REGISTER_MASK;
+        attr.sample_stack_user = MIN(settings->stack_dump_size, RECORD_MAX_SIZE - OTHER_FIELDS);
+    }
+    return attr;
+}
+
+struct error *ptrace_sampler_open(const struct record_settings *settings, struct workload *workload,
+                                  struct regions *regions, struct header *live,
+                                  struct ptrace_sampler **result)
+{
+    TRY(thread_probe_check());
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    OWNED(ptrace_sampler_free) struct ptrace_sampler *sampler = xmalloc(sizeof(*sampler));
+    *sampler = (struct ptrace_sampler){.attr = describe_event(settings),
+                                       .period = NS_PER_S / choose_frequency(settings),
+                                       .wake_up = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                       .mutex = PTHREAD_MUTEX_INITIALIZER};
+    if (sampler->wake_up < 0)
+        return error_errno("cannot prepare to sample");
+    struct trace_observer observer = {.context = sampler,
+                                      .born = on_birth,
+                                      .executed = on_exec,
+                                      .paused = on_pause,
+                                      .ended = on_end,
+                                      .tick_interval = sampler->period,
+                                      .tick = on_tick,
+                                      .asleep_since = asleep_since};
+    TRY(tracer_start(workload, &observer, regions_take_observer(regions), &sampler->tracer));
+    header_add_id(live, header_add_event(live, &sampler->attr), EVENT_ID);
+    settings_notify(settings, "sampling CPU time at %llu Hz by ptrace", sampler->attr.sample_freq);
+    *result = TAKE(sampler);
+    return NULL;
+}
+
+int ptrace_sampler_fd(const struct ptrace_sampler *sampler)
+{
+    return sampler->wake_up;
+}
+
+void ptrace_sampler_take(struct ptrace_sampler *sampler, byte_vector *records)
+{
+    LOCK_SCOPE(&sampler->mutex);
+    eventfd_read(sampler->wake_up, &(eventfd_t){0});
+    pack_bytes(records, sampler->records.items, sampler->records.count);
+    sampler->records.count = 0;
+}
+
+void ptrace_sampler_stop(struct ptrace_sampler *sampler)
+{
+    tracer_free(TAKE(sampler->tracer));
+}
+
+void ptrace_sampler_free(struct ptrace_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    ptrace_sampler_stop(sampler);
+    close_cleanup(&sampler->wake_up);
+    vector_free(&sampler->records);
+    vector_free(&sampler->stack);
+    free(sampler);
+}

@@ -1,0 +1,22 @@
+/* Which parts of a run to measure. */
+#pragma once
+
+#include "base/ranges.h"
+#include "perfdata/record.h"
+
+enum filter_wish { FILTER_IF_HARMLESS, FILTER_ALWAYS, FILTER_NEVER };
+
+/* Zero-initialised gives the defaults. */
+struct region_settings {
+    enum filter_wish filter;
+    bool starts_paused;      /* until the program's prctl */
+    bool starts_disabled;    /* until a window opens, or the control channel says so */
+    bool has_thread_scope;   /* prctl switches the calling thread, not its process */
+    const char *function;    /* measure only inside it */
+    const char *control;     /* fifo:COMMANDS[,ACKS] or fd:COMMANDS[,ACKS] */
+    struct range windows[8]; /* of milliseconds to measure, in order */
+    size_t window_count;
+};
+
+/* `time` is on CLOCK_MONOTONIC. The mark is valid during the call. */
+typedef void mark_handler(void *context, const struct mark_record *mark, uint64_t time);

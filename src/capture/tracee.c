@@ -1,0 +1,105 @@
+#include "capture/tracee.h"
+
+#include "base/pack.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+long tracee_request(const struct tracee *tracee, int request, uint64_t address, uint64_t data)
+{
+    return syscall(SYS_ptrace, (long)request, (long)tracee->tid, address, data);
+}
+
+void tracee_interrupt(struct tracee *tracee)
+{
+    tracee->is_interrupted = tracee_request(tracee, PTRACE_INTERRUPT, 0, 0) == 0;
+}
+
+#ifdef __x86_64__
+
+enum { COMPAT_CODE_SEGMENT = 0x23, DEBUG_CONTROL = 7 };
+
+bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers)
+{
+    struct user_regs_struct all;
+    if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &all) != 0)
+        return false;
+    bool is_32bit = all.cs == COMPAT_CODE_SEGMENT; /* its calls have other numbers */
+    *registers = (struct thread_registers){
+        .ip = all.rip,
+        .sp = all.rsp,
+        .fp = all.rbp,
+        .is_32bit = is_32bit,
+        .call = is_32bit ? -1 : (int64_t)all.orig_rax,
+        .arguments = {all.rdi, all.rsi, all.rdx, all.r10, all.r8, all.r9},
+        .result = (int64_t)all.rax,
+        .all = all,
+    };
+    return true;
+}
+
+void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers)
+{
+    struct user_regs_struct all = registers->all;
+    unsigned long long *arguments[] = {&all.rdi, &all.rsi, &all.rdx, &all.r10, &all.r8, &all.r9};
+    for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
+        *arguments[i] = registers->arguments[i];
+    all.rax = (uint64_t)registers->result;
+    ptrace(PTRACE_SETREGS, tracee->tid, NULL, &all);
+}
+
+void registers_pack(byte_vector *out, const struct thread_registers *registers)
+{
+    const struct user_regs_struct *r = &registers->all;
+    uint64_t values[] = {r->rax, r->rbx, r->rcx,    r->rdx, r->rsi, r->rdi, r->rbp,
+                         r->rsp, r->rip, r->eflags, r->cs,  r->ss,  r->r8,  r->r9,
+                         r->r10, r->r11, r->r12,    r->r13, r->r14, r->r15};
+    pack_bytes(out, values, sizeof(values));
+}
+
+static bool set_debug_register(const struct tracee *tracee, size_t number, uint64_t value)
+{
+    size_t offset = offsetof(struct user, u_debugreg) + 8 * number;
+    return tracee_request(tracee, PTRACE_POKEUSER, offset, value) == 0;
+}
+
+bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT])
+{
+    uint64_t enabled = 0;
+    for (size_t i = 0; i < BREAKPOINT_COUNT; i++) {
+        if (addresses[i] && !set_debug_register(tracee, i, addresses[i]))
+            return false;
+        enabled |= addresses[i] ? UINT64_C(1) << 2 * i : 0;
+    }
+    tracee->has_breakpoints = enabled;
+    return set_debug_register(tracee, DEBUG_CONTROL, enabled);
+}
+
+#else /* tracer_start refuses, so nothing gets here */
+
+bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers)
+{
+    (void)tracee, (void)registers;
+    abort();
+}
+
+void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers)
+{
+    (void)tracee, (void)registers;
+    abort();
+}
+
+void registers_pack(byte_vector *out, const struct thread_registers *registers)
+{
+    (void)out, (void)registers;
+    abort();
+}
+
+bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT])
+{
+    (void)tracee, (void)addresses;
+    abort();
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* A thread under ptrace, and all about it that depends on the processor. */
+#pragma once
+
+#include "base/vector.h"
+
+#include <stdbool.h>
+#include <sys/user.h>
+
+#ifdef __x86_64__
+enum { CAN_TRACE = true };
+#else
+enum { CAN_TRACE = false };
+#endif
+
+struct thread_registers {
+    uint64_t ip, sp, fp;
+    bool is_32bit;
+    int64_t call; /* the system call that it is in or leaving; negative if none */
+    uint64_t arguments[6];
+    int64_t result;
+    struct user_regs_struct all;
+};
+
+/* A system call that tracing has cut short, on its way to being completed. */
+struct cut_call {
+    enum { CALL_WHOLE, CALL_WILL_RESTART, CALL_RESTARTED, CALL_RETURNED } stage;
+    struct thread_registers when_cut;
+    uint64_t began_at;
+};
+
+struct tracee {
+    struct tracer *tracer;
+    int32_t pid, tid;
+    bool is_announced, is_interrupted, is_job_stopped, has_breakpoints;
+    uint64_t held_since; /* it has stopped, but its creator has not reported it yet */
+    int held_status;
+    struct cut_call cut;
+    struct sampled_thread *sampled;
+    struct watched_thread *watched;
+};
+
+/* All of these are for the tracer's thread. The rest need a stopped tracee. */
+void tracee_interrupt(struct tracee *tracee);
+long tracee_request(const struct tracee *tracee, int request, uint64_t address, uint64_t data);
+
+bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers);
+/* Of the named fields, it writes the arguments and the result. */
+void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers);
+
+/* The registers that a sample has, as in attr.sample_regs_user, and their values. */
+#define TRACEE_REGISTER_MASK 0xff0fff
+void registers_pack(byte_vector *out, const struct thread_registers *registers);
+
+enum { BREAKPOINT_COUNT = 4 };
+/* Hardware breakpoints, which leave the code alone. An address of 0 is none. */
+bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT]);

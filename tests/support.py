@@ -89,7 +89,9 @@ def record(*arguments, output="perf.data", **options):
 def perf_record(*arguments, output="perf.data", **options):
     """Without BPF events, whose side thread makes perf take a second to stop."""
     need_perf_events()
-    perf("record", "-q", "--no-bpf-event", "-o", output, *arguments, **options)
+    # Newer kernels refuse an ordinary user's call chains unless they leave out the kernel.
+    limits = [] if os.geteuid() == 0 or paranoid_level() < 2 else ["--user-callchains"]
+    perf("record", "-q", "--no-bpf-event", "-o", output, *limits, *arguments, **options)
     return Path(output).resolve()
 
 

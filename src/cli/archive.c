@@ -57,8 +57,8 @@ static void print_summary(const struct options *options, const struct archive_su
                           const struct coverage *coverage)
 {
     print_safely("Wrote and verified %s: ", options->archive.output);
-    printf("%s with the recording, %zu binaries, %zu debug files, %zu tables of names and %zu "
-           "source files\n\n Samples  Packed\n",
+    printf("%s (binaries: %zu, debug files: %zu, tables of names: %zu, source files: %zu)"
+           "\n\n Samples  Packed\n",
            text_of_size(summary->size).text, summary->binaries, summary->debug_files,
            summary->name_tables, summary->sources);
     vector_each(own, &coverage->modules) {
@@ -98,6 +98,7 @@ static struct error *archive(struct options *options)
         (int)(strlen(path) - (text_ends(path, ".data") ? strlen(".data") : text_ends(path, "/"))),
         path);
     options->archive.output = options->archive.output ?: default_output;
+    TRY(input_must_be_one(&options->input));
     struct stat status;
     if (text_equal(path, "-") || (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)))
         return error_new(

@@ -24,6 +24,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static struct error *info(struct options *options)
 {
     OWNED(loaded_input) struct loaded_input loaded = {0};
+    TRY(input_must_be_one(&options->input));
     TRY(input_load(&options->input, (struct profile_options){.keeps_stacks = true},
                    (struct label_options){0}, &loaded));
     if (options->as_json)
@@ -46,7 +47,9 @@ static int run(int argc, char **argv)
     };
     struct options options = {0};
     parse_arguments(&parser, argc, argv, &options);
-    return finish(info(&options));
+    int status = finish(info(&options));
+    input_cleanup(&options.input);
+    return status;
 }
 
 COMMAND(50, "info", "Describe a recording and the objects in it", run);

@@ -8,17 +8,22 @@ enum {
     OPTION_ARCHIVE,
     OPTION_PID,
     OPTION_TID,
-    OPTION_TIME
+    OPTION_TIME,
+    OPTION_REGION,
+    OPTION_ON_CPU,
+    OPTION_OFF_CPU,
+    OPTION_WALL
 };
 
 static error_t parse_input(int key, char *argument, struct argp_state *state)
 {
-    struct input_options *options = &((struct input *)state->input)->options;
+    struct input *input = state->input;
+    struct input_options *options = &input->options;
     switch (key) {
     case 'i':
         if (options->path)
-            usage_check(state, error_new(ERROR_USAGE, "this command reads one recording"));
-        options->path = argument;
+            vector_push(&input->more_paths, argument);
+        options->path = options->path ?: argument;
         break;
     case 'k':
         options->vmlinux = argument;
@@ -35,8 +40,11 @@ static error_t parse_input(int key, char *argument, struct argp_state *state)
     case 'f':
         break;
     case ARGP_KEY_ARG:
-        usage_check(
-            state, error_new(ERROR_USAGE, "unexpected '%s'; name the recording with -i", argument));
+        /* Lets a wildcard after -i work. */
+        if (!options->path || access(argument, F_OK) != 0)
+            usage_check(state, error_new(ERROR_USAGE, "unexpected '%s'; name the recording with -i",
+                                         argument));
+        vector_push(&input->more_paths, argument);
         break;
     case ARGP_KEY_END:
         options->path = options->path ?: DEFAULT_RECORDING;
@@ -61,6 +69,14 @@ static error_t parse_filter(int key, char *argument, struct argp_state *state)
         text_split(argument, ",", &filter->symbols);
         vector_push(&filter->symbols, xstrdup(argument)); /* a C++ name may hold commas */
         break;
+    case OPTION_REGION:
+        vector_push(&filter->regions, xstrdup(argument));
+        break;
+    case OPTION_ON_CPU:
+    case OPTION_OFF_CPU:
+    case OPTION_WALL:
+        filter->time_kind = TIME_ON_CPU + (key - OPTION_ON_CPU);
+        break;
     case 'C':
         usage_check(state, error_in("--cpu", ranges_parse(argument, &filter->cpus)));
         break;
@@ -84,7 +100,9 @@ static const struct argp input_parser = {
     .options =
         (const struct argp_option[]){
             {"input", 'i', "FILE", 0,
-             "A recording or an archive; - for standard input (default: " DEFAULT_RECORDING ")", 0},
+             "A recording or an archive; - for standard input (default: " DEFAULT_RECORDING
+             "). Several are merged by function",
+             0},
             {"archive", OPTION_ARCHIVE, "FILE", 0,
              "Take binaries from this `perf archive` or `sonde archive` file", 0},
             {"symfs", OPTION_SYMFS, "DIR", 0,
@@ -106,6 +124,11 @@ static const struct argp filter_parser = {
             {"dsos", 'd', "NAME,..", 0, "Only samples taken in these objects", 0},
             {"symbols", 'S', "NAME,..", 0, "Only samples taken in these functions", 0},
             {"cpu", 'C', "LIST", 0, "Only these CPUs, such as 0,2-3", 0},
+            {"region", OPTION_REGION, "NAME", 0, "Only inside this region of <sonde/region.h>", 0},
+            {"on-cpu", OPTION_ON_CPU, NULL, 0,
+             "Of a recording made with --off-cpu: only running time", 0},
+            {"off-cpu", OPTION_OFF_CPU, NULL, 0, "Only blocked and preempted time, added up", 0},
+            {"wall", OPTION_WALL, NULL, 0, "Running, blocked and preempted time, added up", 0},
             {"time", OPTION_TIME, "RANGE", 0,
              "Only START,STOP in seconds, or a part such as 10%/2 or 0%-25%", 0},
             {0},
@@ -128,6 +151,13 @@ void input_attach(struct argp_state *state, struct input *input)
 void input_cleanup(struct input *input)
 {
     filter_cleanup(&input->filter);
+    vector_free(&input->more_paths);
+}
+
+struct error *input_must_be_one(const struct input *input)
+{
+    return input->more_paths.count ? error_new(ERROR_USAGE, "this command reads one recording")
+                                   : NULL;
 }
 
 struct error *input_open(const struct input *input, struct recording **recording)
@@ -140,6 +170,48 @@ struct error *input_open(const struct input *input, struct recording **recording
     return error;
 }
 
+/* Of the many notes on one object, the first is enough. */
+static void keep_new_notes(struct loaded_input *loaded, const struct profile *profile,
+                           const char *path, struct intern_table *noted)
+{
+    OWNED(labels) struct labels labels;
+    OWNED(coverage) struct coverage coverage;
+    OWNED(strings) string_vector notes = {0};
+    labels_load(&labels, profile, (struct label_options){0});
+    coverage_measure(&coverage, &labels);
+    coverage_add_notes(&coverage, &notes);
+    vector_each(note, &notes) {
+        const char *subject = *note + strspn(*note, "0123456789.");
+        size_t known = noted->values.count;
+        if (intern(noted, subject, strcspn(subject, " ")) > known)
+            vector_push(&loaded->merged_notes, xformat("%s: %s", path, *note));
+    }
+}
+
+static struct error *load_merged(const struct input *input, const struct profile_options *options,
+                                 struct label_options labels, struct loaded_input *loaded)
+{
+    OWNED(intern) struct intern_table noted = {0};
+    struct input_options next = input->options;
+    loaded->merger = merger_new(&loaded->profile);
+    next.shared_store = merger_store(loaded->merger, next.symfs);
+    for (size_t i = 0; i <= input->more_paths.count; i++) {
+        OWNED(recording_free) struct recording *other = NULL;
+        OWNED(profile) struct profile profile = {0};
+        next.path = i ? input->more_paths.items[i - 1] : next.path;
+        if (i)
+            TRY(recording_open(&next, &other));
+        struct recording *recording = other ?: loaded->recording;
+        TRY(error_in(next.path, profile_load(&profile, recording, options)));
+        keep_new_notes(loaded, &profile, next.path, &noted);
+        merger_add(loaded->merger, &profile, labels, input->keeps_files ? next.path : NULL);
+        vector_each(note, &recording->notes)
+            say("%s: %s", next.path, *note);
+    }
+    merger_finish(loaded->merger);
+    return NULL;
+}
+
 struct error *input_load(struct input *input, struct profile_options options,
                          struct label_options labels, struct loaded_input *loaded)
 {
@@ -147,11 +219,13 @@ struct error *input_load(struct input *input, struct profile_options options,
         TRY(input_open(input, &loaded->recording));
     options.filter = &input->filter;
     options.progress = progress_show;
-    TRY(profile_load(&loaded->profile, loaded->recording, &options));
+    TRY(input->more_paths.count ? load_merged(input, &options, labels, loaded)
+                                : profile_load(&loaded->profile, loaded->recording, &options));
     labels_load(&loaded->labels, &loaded->profile, labels);
     coverage_measure(&loaded->coverage, &loaded->labels);
     progress_clear();
-    say_notes(&loaded->recording->notes);
+    if (!loaded->merger)
+        say_notes(&loaded->recording->notes);
     if (!loaded->coverage.samples)
         say(loaded->recording->totals.samples ? "no sample passes the filters"
                                               : "the recording has no samples");
@@ -165,7 +239,10 @@ void loaded_input_notes(const struct loaded_input *loaded, string_vector *notes)
         for (int end = 0; end < STACK_END_KINDS; end++)
             samples_by_end[end] += event->samples_by_end[end];
     note_cut_stacks(notes, recording_stack_dump_size(loaded->recording), samples_by_end);
-    coverage_add_notes(&loaded->coverage, notes);
+    if (!loaded->merger)
+        coverage_add_notes(&loaded->coverage, notes);
+    vector_each(note, &loaded->merged_notes)
+        vector_push(notes, xstrdup(*note));
 }
 
 static bool is_event_named(const struct event *event, const char *name)
@@ -207,4 +284,6 @@ void loaded_input_cleanup(struct loaded_input *loaded)
     labels_cleanup(&loaded->labels);
     profile_cleanup(&loaded->profile);
     recording_free(loaded->recording);
+    merger_free(loaded->merger);
+    strings_cleanup(&loaded->merged_notes);
 }

@@ -3,10 +3,13 @@
 
 #include "cli/command.h"
 #include "profile/coverage.h"
+#include "profile/merge.h"
 #include "profile/sources.h"
 
 struct input {
     struct input_options options;
+    VECTOR(const char *) more_paths; /* after the first -i */
+    bool keeps_files;                /* for the `file` sort key, when merging */
     struct filter filter;
 };
 
@@ -17,12 +20,16 @@ void input_cleanup(struct input *input);
 
 /* A recording that has been played and named. */
 struct loaded_input {
-    struct recording *recording;
+    struct recording *recording; /* of several, the first */
+    struct merger *merger;       /* NULL for one recording */
+    string_vector merged_notes;
     struct profile profile;
     struct labels labels;
     struct coverage coverage;
 };
 
+/* For commands that cannot merge. */
+struct error *input_must_be_one(const struct input *input);
 struct error *input_open(const struct input *input, struct recording **recording);
 /* Opens the recording unless `loaded` has one. Sets the options' filter and progress itself. */
 struct error *input_load(struct input *input, struct profile_options options,

@@ -53,6 +53,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static struct error *script(struct options *options)
 {
     OWNED(recording_free) struct recording *recording = NULL;
+    TRY(input_must_be_one(&options->input));
     TRY(input_open(&options->input, &recording));
     options->script.filter = &options->input.filter;
     options->script.progress = isatty(STDOUT_FILENO) ? NULL : progress_show;

@@ -21,11 +21,12 @@ NEVER_NULL char *attr_name(const struct perf_event_attr *attr);
 /* Sets the type, config and modifiers from a generic or raw name in perf's spelling. */
 struct error *attr_parse(const char *name, struct perf_event_attr *attr);
 
-/* Whether periods are nanoseconds. */
+/* Whether periods are nanoseconds. Sampled bpf-output events hold time off the CPU. */
 static inline bool attr_is_clock(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&
-           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK ||
+            attr->config == PERF_COUNT_SW_BPF_OUTPUT);
 }
 
 /* An event that only carries mappings and thread names. */

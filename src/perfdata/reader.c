@@ -14,6 +14,8 @@ enum {
     BATCH_RECORDS = 8192,
     /* Without round marks all records wait for the end. Past this, their pages are let go. */
     RESIDENT_BYTES = 64 << 20,
+    /* A stream cannot be paged out: past this, what waits is taken as complete. */
+    LARGEST_STREAM_QUEUE = 512 << 20,
 };
 
 struct reader {
@@ -114,6 +116,10 @@ static void fill_queue(struct reader *reader)
             break;
         }
         queue_block(reader, block);
+        if (!reader->files.count && queue->bytes > LARGEST_STREAM_QUEUE) {
+            record_queue_take(queue, UINT64_MAX);
+            return;
+        }
         bool is_enough = queue->bytes >= wanted_bytes || queue->records.count >= wanted_records;
         if (is_enough && (reader->safe_time > tried_time || !reader->latest_time)) {
             tried_time = reader->safe_time;

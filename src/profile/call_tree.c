@@ -88,3 +88,43 @@ void call_tree_build(call_tree *tree, const struct table *table, const struct ro
         }
     }
 }
+
+static uint32_t node_for_call(struct table *folded, struct map *children, uint32_t caller,
+                              uint32_t label)
+{
+    uint32_t *id = map_slot(children, pair_key(caller, label));
+    for (uint32_t outer = caller; outer && !*id; outer = folded->nodes.items[outer].parent)
+        if (folded->nodes.items[outer].label == label)
+            *id = outer;
+    if (!*id) {
+        *id = (uint32_t)folded->nodes.count;
+        vector_push(&folded->nodes, {.parent = caller,
+                                     .next_sibling = folded->nodes.items[caller].first_child,
+                                     .label = label});
+        folded->nodes.items[caller].first_child = *id;
+    }
+    return *id;
+}
+
+void call_tree_build_without_recursion(call_tree *tree, const struct table *table, uint64_t least)
+{
+    struct table folded = {0};
+    OWNED(map) struct map children = {0};
+    OWNED(free) uint32_t *ids = xcalloc(table->nodes.count, sizeof(*ids));
+    vector_at(&folded.nodes, 1);
+    folded.nodes.items[0].first_child = 1;
+    /* Each node first gets the samples that end in it: its total less its children's. */
+    for (uint32_t id = 1; id < table->nodes.count; id++) {
+        const struct table_node *node = &table->nodes.items[id];
+        ids[id] =
+            node->label ? node_for_call(&folded, &children, ids[node->parent], node->label) : 1;
+        weight_add(&folded.nodes.items[ids[id]].total, node->total);
+        weight_add(&folded.nodes.items[ids[node->parent]].total,
+                   (struct weight){-node->total.samples, -node->total.period});
+    }
+    for (size_t id = folded.nodes.count - 1; id > 1; id--)
+        weight_add(&folded.nodes.items[folded.nodes.items[id].parent].total,
+                   folded.nodes.items[id].total);
+    call_tree_build(tree, &folded, NULL, TREE_CALLEES, least);
+    table_cleanup(&folded);
+}

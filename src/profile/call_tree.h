@@ -17,6 +17,9 @@ struct call_node {
 
 typedef VECTOR(struct call_node) call_tree;
 
+/* The callees of the whole table, where a call to a function that is already on the stack goes back
+ * to it. */
+void call_tree_build_without_recursion(call_tree *tree, const struct table *table, uint64_t least);
 /* With a NULL row, the callees of the whole table. Leaves out nodes with a period below `least`. */
 void call_tree_build(call_tree *tree, const struct table *table, const struct row *row,
                      enum tree_direction direction, uint64_t least);

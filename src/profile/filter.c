@@ -74,8 +74,9 @@ struct error *filter_parse_times(struct filter *filter, const char *text)
 
 bool filter_is_set(const struct filter *filter)
 {
-    return filter->comms.count || filter->objects.count || filter->symbols.count ||
-           filter->pids.count || filter->tids.count || filter->cpus.count || filter->times.count ||
+    return filter->time_kind || filter->regions.count || filter->comms.count ||
+           filter->objects.count || filter->symbols.count || filter->pids.count ||
+           filter->tids.count || filter->cpus.count || filter->times.count ||
            filter->time_shares.count;
 }
 
@@ -93,6 +94,12 @@ struct error *filter_prepare(struct filter *filter, const struct header *header)
         return error_new(
             ERROR_UNSUPPORTED,
             "--cpu: this recording has no CPU numbers; perf records them with --sample-cpu");
+    bool has_off_cpu_time = false;
+    vector_each(event, &header->events)
+        has_off_cpu_time |= event_thread_state(*event) != STATE_RUNNING;
+    if (filter->time_kind >= TIME_OFF_CPU && !has_off_cpu_time)
+        return error_new(ERROR_UNSUPPORTED,
+                         "this recording has no time off the CPU; record with --off-cpu");
     if (!filter->time_shares.count)
         return NULL;
     if (!header->last_sample_time)
@@ -115,6 +122,7 @@ void filter_cleanup(struct filter *filter)
     strings_cleanup(&filter->comms);
     strings_cleanup(&filter->objects);
     strings_cleanup(&filter->symbols);
+    strings_cleanup(&filter->regions);
     vector_free(&filter->pids);
     vector_free(&filter->tids);
     vector_free(&filter->cpus);
@@ -154,10 +162,28 @@ static bool passes_symbols(struct filter *filter, struct location own)
     return *verdict == ACCEPTED;
 }
 
+bool filter_accepts_region(const struct filter *filter, const struct marks *marks, uint32_t region)
+{
+    for (; region && filter->regions.count; region = marks->regions.items[region].outer)
+        if (passes_names(&filter->regions, marks->regions.items[region].name) ||
+            passes_names(&filter->regions, marks->regions.items[region].path))
+            return true;
+    return !filter->regions.count;
+}
+
+static bool passes_time_kind(enum time_kind kind, const struct event *event)
+{
+    bool is_running = event_thread_state(event) == STATE_RUNNING;
+    if (kind == TIME_WALL)
+        return attr_is_clock(&event->attr);
+    return kind == TIME_BY_EVENT || is_running == (kind == TIME_ON_CPU);
+}
+
 bool filter_accepts(struct filter *filter, const struct sample *sample, const char *comm,
                     struct location own)
 {
-    return passes_ranges(&filter->pids, (uint64_t)sample->pid) &&
+    return passes_time_kind(filter->time_kind, sample->event) &&
+           passes_ranges(&filter->pids, (uint64_t)sample->pid) &&
            passes_ranges(&filter->tids, (uint64_t)sample->tid) &&
            passes_ranges(&filter->cpus, (uint64_t)sample->cpu) &&
            passes_ranges(&filter->times, sample->time) && passes_names(&filter->comms, comm) &&

@@ -5,9 +5,13 @@
 #include "perfdata/header.h"
 #include "perfdata/sample.h"
 #include "space/machine.h"
+#include "space/marks.h"
+
+enum time_kind { TIME_BY_EVENT, TIME_ON_CPU, TIME_OFF_CPU, TIME_WALL };
 
 struct filter {
-    string_vector comms, objects, symbols;
+    enum time_kind time_kind;
+    string_vector comms, objects, symbols, regions;
     ranges pids, tids, cpus, times;
     ranges time_shares;                 /* in millionths of the recording, until filter_prepare */
     VECTOR(struct map) symbol_verdicts; /* by module id, then offset */
@@ -20,6 +24,8 @@ bool filter_is_set(const struct filter *filter);
 struct error *filter_prepare(struct filter *filter, const struct header *header);
 void filter_cleanup(struct filter *filter);
 
+/* A region is chosen by its name or path, and includes those inside it. */
+bool filter_accepts_region(const struct filter *filter, const struct marks *marks, uint32_t region);
 /* Objects and symbols are those of the sample's own address. */
 bool filter_accepts(struct filter *filter, const struct sample *sample, const char *comm,
                     struct location own);

@@ -1,6 +1,7 @@
 #include "profile/labels.h"
 
 #include "base/file.h"
+#include "base/pack.h"
 
 struct labeller {
     struct labels *labels;
@@ -11,26 +12,21 @@ struct labeller {
 
 static uint32_t label_id(struct labeller *labeller, const struct label *label)
 {
-    /* Functions of one name stay apart by address. Inlined copies have only the name. */
-    uint64_t key[] = {(uintptr_t)label->module,
-                      label->is_inlined ? UINT64_MAX : label->place.start};
+    /* Functions of one name stay apart by address, but for copies: inlined, merged, or compiled
+     * again by a JIT. */
+    bool goes_by_name = label->is_inlined || labeller->labels->profile->is_merged ||
+                        (label->module && label->module->kind == MODULE_JIT);
     labeller->identity.count = 0;
-    vector_append(&labeller->identity, key, sizeof(key));
-    if (label->is_inlined)
-        vector_append(&labeller->identity, label->place.name, strlen(label->place.name));
+    pack_u64(&labeller->identity, (uintptr_t)label->module);
+    pack_u64(&labeller->identity, goes_by_name ? label->is_inlined : label->place.start);
+    if (goes_by_name) {
+        pack_string(&labeller->identity, label->place.name, 1);
+        pack_string(&labeller->identity, label->place.source_file ?: "", 1);
+    }
     uint32_t id = intern(&labeller->identities, labeller->identity.items, labeller->identity.count);
     if (id >= labeller->labels->all.count)
         *vector_at(&labeller->labels->all, id) = *label;
     return id;
-}
-
-/* A JIT may compile one function many times. */
-static struct place place_of(struct location location)
-{
-    struct place place = location_place(location);
-    if (location.module->kind == MODULE_JIT && place.is_named)
-        place.start = hash_bytes(place.name, strlen(place.name));
-    return place;
 }
 
 static void add_inlined(struct labeller *labeller, struct location location,
@@ -83,7 +79,7 @@ void labels_load(struct labels *labels, const struct profile *profile, struct la
         struct location location = profile->frames.items[id];
         struct frame_labels *frame = vector_at(&labels->frames, id);
         struct label label = {.module = location.module};
-        label.place = location.module ? place_of(location)
+        label.place = location.module ? location_place(location)
                                       : (struct place){.name = TRUNCATED_NAME, .is_named = true};
         frame->function = label_id(&labeller, &label);
         if (options.inlines && location.module)

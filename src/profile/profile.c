@@ -19,6 +19,34 @@ struct loader {
     VECTOR(struct recent_frame) recent;
 };
 
+void profile_init(struct profile *profile)
+{
+    vector_at(&profile->frames, TRUNCATED_FRAME);
+    vector_at(&profile->stacks, 0);
+    vector_at(&profile->contexts, 0);
+}
+
+uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack stack)
+{
+    uint32_t *id = map_slot(stack_ids, pair_key(stack.caller, stack.frame));
+    if (!*id) {
+        *id = (uint32_t)profile->stacks.count;
+        vector_push(&profile->stacks, stack);
+    }
+    return *id;
+}
+
+void profile_add_bucket(struct profile *profile, struct map *bucket_numbers, struct bucket bucket)
+{
+    uint32_t *number = map_slot(bucket_numbers, pair_key(bucket.context, bucket.stack));
+    if (*number) {
+        weight_add(&profile->buckets.items[*number - 1].weight, bucket.weight);
+    } else {
+        vector_push(&profile->buckets, bucket);
+        *number = (uint32_t)profile->buckets.count;
+    }
+}
+
 static uint32_t frame_id(struct loader *loader, struct location location)
 {
     if (!location.module)
@@ -39,14 +67,10 @@ static uint32_t extend_stack(struct loader *loader, size_t depth, struct locatio
         recent[depth].location.offset == location.offset)
         return recent[depth].stack;
     struct stack stack = {depth ? recent[depth - 1].stack : 0, frame_id(loader, location)};
-    uint32_t *id = map_slot(&loader->stack_ids, pair_key(stack.caller, stack.frame));
-    if (!*id) {
-        *id = (uint32_t)loader->profile->stacks.count;
-        vector_push(&loader->profile->stacks, stack);
-    }
-    recent[depth] = (struct recent_frame){location, *id};
+    recent[depth] = (struct recent_frame){
+        location, profile_stack_id(loader->profile, &loader->stack_ids, stack)};
     loader->recent.count = depth + 1;
-    return *id;
+    return recent[depth].stack;
 }
 
 static uint32_t stack_id(struct loader *loader, const struct replayed_sample *sample)
@@ -68,7 +92,9 @@ static uint32_t stack_id(struct loader *loader, const struct replayed_sample *sa
 static uint32_t context_id(struct loader *loader, const struct replayed_sample *sample)
 {
     const struct profile_options *options = loader->options;
-    struct context key = {.event = sample->event->index, .comm = sample->thread->comm};
+    struct context key = {.event = loader->profile->summed_time ? 0 : sample->event->index,
+                          .comm = sample->thread->comm,
+                          .region = sample->region};
     if (options->keeps_threads) {
         key.pid = sample->thread->pid;
         key.tid = sample->thread->tid;
@@ -84,6 +110,11 @@ static uint32_t context_id(struct loader *loader, const struct replayed_sample *
     loader->last_context = intern(&loader->context_ids, &key, sizeof(key));
     if (loader->last_context == loader->profile->contexts.count) {
         key.comm = intern_string(&loader->profile->comms, sample->comm);
+        key.region = key.region
+                         ? intern_string(&loader->profile->regions,
+                                         loader->recording->marks.regions.items[key.region].name)
+                         : 0;
+        key.file = intern_string(&loader->profile->files, loader->recording->path);
         vector_push(&loader->profile->contexts, key);
     }
     return loader->last_context;
@@ -93,27 +124,31 @@ static void add_sample(void *context, const struct replayed_sample *sample)
 {
     struct loader *loader = context;
     struct profile *profile = loader->profile;
-    struct bucket bucket = {.context = context_id(loader, sample),
-                            .stack = stack_id(loader, sample)};
-    uint32_t *number = map_slot(&loader->bucket_numbers, pair_key(bucket.context, bucket.stack));
-    if (!*number) {
-        vector_push(&profile->buckets, bucket);
-        *number = (uint32_t)profile->buckets.count;
-    }
-    struct weight weight = {1, sample->period};
-    weight_add(&profile->buckets.items[*number - 1].weight, weight);
-    struct profile_event *event = vector_at(&profile->events, sample->event->index);
-    weight_add(&event->weight, weight);
+    struct bucket bucket = {
+        context_id(loader, sample), stack_id(loader, sample), {1, sample->period}};
+    profile_add_bucket(profile, &loader->bucket_numbers, bucket);
+    struct profile_event *event = vector_at(&profile->events, bucket_event(profile, &bucket));
+    weight_add(&event->weight, bucket.weight);
     event->samples_by_end[sample->end]++;
+}
+
+static struct event *summed_time_event(const struct header *header, enum time_kind kind)
+{
+    static char wall[] = "wall-time", off_cpu[] = "off-cpu-time";
+    struct event event = {.attr = header->events.items[0]->attr,
+                          .name = kind == TIME_WALL ? wall : off_cpu};
+    event.attr.type = PERF_TYPE_SOFTWARE;
+    event.attr.config = PERF_COUNT_SW_TASK_CLOCK;
+    return xmemdup(&event, sizeof(event));
 }
 
 struct error *profile_load(struct profile *profile, struct recording *recording,
                            const struct profile_options *options)
 {
     struct loader loader = {.profile = profile, .recording = recording, .options = options};
-    vector_at(&profile->frames, TRUNCATED_FRAME);
-    vector_at(&profile->stacks, 0);
-    vector_at(&profile->contexts, 0);
+    profile_init(profile);
+    if (options->filter && options->filter->time_kind >= TIME_OFF_CPU)
+        profile->summed_time = summed_time_event(recording->header, options->filter->time_kind);
     struct error *error = replay(recording, &(struct replay_options){
                                                 .wants_stacks = options->keeps_stacks,
                                                 .filter = options->filter,
@@ -121,8 +156,9 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
                                                 .context = &loader,
                                                 .on_sample = add_sample,
                                             });
-    vector_each(event, &recording->header->events)
-        vector_at(&profile->events, (*event)->index)->event = *event;
+    for (size_t i = 0; i < (profile->summed_time ? 1 : recording->header->events.count); i++)
+        vector_at(&profile->events, i)->event =
+            profile->summed_time ?: recording->header->events.items[i];
 
     vector_each(ids, &loader.frame_ids)
         map_cleanup(ids);
@@ -144,4 +180,5 @@ void profile_cleanup(struct profile *profile)
     intern_cleanup(&profile->comms);
     intern_cleanup(&profile->regions);
     intern_cleanup(&profile->files);
+    free(profile->summed_time);
 }

@@ -57,11 +57,18 @@ struct profile {
     VECTOR(struct context) contexts;
     VECTOR(struct bucket) buckets;
     struct intern_table comms, regions, files;
+    struct event *summed_time; /* the one event of wall or off-CPU time; NULL otherwise */
+    bool is_merged; /* of several recordings: locations are made up, and functions go by name */
 };
 
 struct error *profile_load(struct profile *profile, struct recording *recording,
                            const struct profile_options *options);
 void profile_cleanup(struct profile *profile);
+
+/* For those who fill a profile. Each keeps the map that finds what the profile already has. */
+void profile_init(struct profile *profile);
+uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack stack);
+void profile_add_bucket(struct profile *profile, struct map *bucket_numbers, struct bucket bucket);
 
 static inline uint32_t bucket_event(const struct profile *profile, const struct bucket *bucket)
 {

@@ -106,6 +106,7 @@ struct error *recording_open(const struct input_options *options, struct recordi
         .symfs = options->symfs,
         .vmlinux = options->vmlinux,
         .kallsyms = options->kallsyms,
+        .shared = options->shared_store,
         .bundle = recording->bundle,
         .spare_bundle = recording->spare_archive,
         .hostname = recording->hostname,
@@ -128,6 +129,7 @@ void recording_free(struct recording *recording)
     if (!recording)
         return;
     tracepoints_free(recording->tracepoints);
+    marks_cleanup(&recording->marks);
     machine_free(recording->machine);
     modules_free(recording->modules);
     store_free(recording->store);

@@ -4,6 +4,7 @@
 #include "perfdata/reader.h"
 #include "perfdata/tracepoints.h"
 #include "space/machine.h"
+#include "space/marks.h"
 
 #define ARCHIVE_RECORDING "perf.data"
 enum { ARCHIVE_VERSION = 1 };
@@ -11,6 +12,7 @@ enum { ARCHIVE_VERSION = 1 };
 /* The strings are borrowed, and all but `path` may be NULL. */
 struct input_options {
     const char *path, *symfs, *kallsyms, *vmlinux, *archive;
+    struct store *shared_store;
 };
 
 /* Filled by replay. They count all records, whatever is filtered. */
@@ -30,6 +32,7 @@ struct recording {
     struct store *store;
     struct modules *modules;
     struct machine *machine;
+    struct marks marks;
     struct tracepoints *tracepoints; /* NULL without any */
     struct recording_totals totals;
     string_vector notes; /* damage and losses, for the user */

@@ -39,6 +39,7 @@ static void deliver_counters(struct player *player, struct replayed_sample *repl
 static void deliver(struct player *player, const struct unwind_job *job)
 {
     struct machine *machine = player->recording->machine;
+    const struct marks *marks = &player->recording->marks;
     const struct sample *sample = &job->sample;
     struct replayed_sample replayed = {
         .record = &job->record,
@@ -49,9 +50,11 @@ static void deliver(struct player *player, const struct unwind_job *job)
         .comm = intern_get(&machine->comms, job->thread->comm),
         .own = chain_own_frame(machine, job->thread, sample),
         .was_unwound = job->was_unwound,
+        .region = marks_region(marks, sample->tid),
     };
     if (!player->filter ||
-        filter_accepts(player->filter, sample, replayed.comm, replayed.own.location)) {
+        (filter_accepts_region(player->filter, marks, replayed.region) &&
+         filter_accepts(player->filter, sample, replayed.comm, replayed.own.location))) {
         replayed.frames = &player->frames;
         if (player->options->wants_stacks)
             replayed.end =
@@ -108,9 +111,11 @@ static void take_record(struct player *player, const struct queued_record *queue
         take_sample(player, &record, event);
         return;
     }
-    if (machine_is_changed_by(record.type) || player->options->on_record)
+    if (machine_is_changed_by(record.type) || record.type == PERF_RECORD_CGROUP ||
+        player->options->on_record)
         deliver_waiting(player);
     machine_apply(recording->machine, &record, queued->time);
+    marks_apply(&recording->marks, &record);
     player->late +=
         machine_is_changed_by(record.type) && queued->time && queued->time < player->latest_time;
     player->lost_in_rings += record.type == PERF_RECORD_LOST ? lost_decode(&record) : 0;
@@ -140,6 +145,16 @@ static void finish(const struct player *player)
         note_add(&recording->notes,
                  "the kernel throttled sampling %s times, which leaves gaps; a lower -F helps",
                  text_of_count(recording->totals.throttles).text);
+    const char *off_cpu_stacks =
+        json_string_value(modules_carried(recording->modules, "off_cpu_stacks"));
+    if (off_cpu_stacks)
+        note_add(&recording->notes,
+                 "the stacks of time off the CPU are %s: exact ones need "
+                 "kernel.perf_event_paranoid=1 while recording",
+                 off_cpu_stacks);
+    if (player->filter && player->filter->regions.count && !recording->marks.regions.count)
+        note_add(&recording->notes,
+                 "the recording has no regions; a program marks them with <sonde/region.h>");
     if (player->damaged)
         note_add(&recording->notes, "skipped %s damaged samples",
                  text_of_count(player->damaged).text);

@@ -14,6 +14,7 @@ struct replayed_sample {
     uint64_t period;
     const struct thread *thread;
     const char *comm;
+    uint32_t region; /* in the recording's marks */
     struct chain_frame own;
     /* Leaf first. Empty if the sample has no stack, or stacks are not wanted. */
     const chain_frames *frames;

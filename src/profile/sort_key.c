@@ -11,6 +11,9 @@ static const struct {
     [SORT_DSO] = {"dso", "object", "Object", true},
     [SORT_SYMBOL] = {"symbol", "sym", "Function", true},
     [SORT_SRCLINE] = {"srcline", "line", "Source line", true},
+    [SORT_REGION] = {"region", "region", "Region", false},
+    [SORT_STATE] = {"state", "state", "State", false},
+    [SORT_FILE] = {"file", "recording", "Recording", false},
 };
 
 struct error *sort_keys_parse(const char *list, struct sort_keys *keys)
@@ -66,6 +69,7 @@ static struct sort_value number_value(int64_t number)
 struct sort_value sort_key_value(enum sort_key key, const struct labels *labels,
                                  uint32_t context_id, uint32_t frame)
 {
+    static const char *const states[] = {"on-cpu", "blocked", "preempted"};
     const struct profile *profile = labels->profile;
     const struct context *context = &profile->contexts.items[context_id];
     switch (key) {
@@ -78,6 +82,16 @@ struct sort_value sort_key_value(enum sort_key key, const struct labels *labels,
         return number_value(context->tid);
     case SORT_CPU:
         return number_value(context->cpu);
+    case SORT_REGION:
+        return (struct sort_value){context->region ? intern_get(&profile->regions, context->region)
+                                                   : "[no region]",
+                                   .identity = context->region};
+    case SORT_STATE:
+        return (struct sort_value){states[context->state], .identity = context->state};
+    case SORT_FILE:
+        return (struct sort_value){context->file ? intern_get(&profile->files, context->file)
+                                                 : "[all]",
+                                   .identity = context->file};
     case SORT_DSO: {
         const char *name =
             frame == TRUNCATED_FRAME ? TRUNCATED_NAME : label_object(frame_function(labels, frame));

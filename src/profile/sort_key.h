@@ -11,6 +11,9 @@ enum sort_key {
     SORT_DSO,
     SORT_SYMBOL,
     SORT_SRCLINE,
+    SORT_REGION,
+    SORT_STATE,
+    SORT_FILE,
     SORT_KEY_COUNT
 };
 

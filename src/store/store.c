@@ -120,6 +120,13 @@ static struct elf_file *find_companion(void *context, const struct companion_req
 
 struct store_entry *store_find(struct store *store, const struct object_request *request)
 {
+    const struct store_options *options = &store->options;
+    bool is_shared = options->shared && !options->bundle && !options->spare_bundle &&
+                     request->kind == OBJECT_PROGRAM && request->build_id.size;
+    struct store_entry *shared = is_shared ? store_find(options->shared, request) : NULL;
+    if (shared && shared->object)
+        return shared;
+
     LOCK_SCOPE(&store->mutex);
     uint32_t id = entry_id(store, request);
     struct store_entry *entry = store->entries.items[id];

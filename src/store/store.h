@@ -10,6 +10,7 @@ struct store_options {
     const char *symfs, *vmlinux, *kallsyms;
     const struct bundle *bundle; /* looked in first */
     const char *spare_bundle;    /* opened only when something is missing */
+    struct store *shared; /* asked first for programs with a build-id, unless there is a bundle */
     bool is_offline;
     /* Where the recording comes from. Without a build-id, this decides if a local file will do. */
     const char *hostname, *kernel_release;

@@ -22,7 +22,8 @@ void report_print_heading(FILE *out, const struct profile_event *event)
     OWNED(free) char *name = text_printable(event->event->name);
     fprintf(out, "%s samples of %s", text_of_count(event->weight.samples).text, name);
     if (attr_is_clock(&event->event->attr))
-        fprintf(out, " (%s of CPU time)\n", text_of_duration((double)event->weight.period).text);
+        fprintf(out, " (%s%s)\n", text_of_duration((double)event->weight.period).text,
+                text_ends(name, "-time") ? "" : " of CPU time");
     else
         fprintf(out, " (%s events)\n", text_of_count(event->weight.period).text);
 }
@@ -170,8 +171,10 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
                 percent_of(layout.whole - shown, layout.whole), text_of_count(left_out).text);
     if (options->trees == TREES_OVERVIEW && has_stacks && options->tree_lines) {
         OWNED(vector) call_tree tree = {0};
-        call_tree_build(&tree, table, NULL, TREE_CALLEES, share_of(layout.whole, 0.5));
-        fputs("\n  Total  Hottest call paths (--callees and --callers show all)\n", out);
+        call_tree_build_without_recursion(&tree, table, share_of(layout.whole, 0.5));
+        fputs(
+            "\n  Total  Hottest call paths, without recursion (--callees and --callers show all)\n",
+            out);
         tree_print_overview(out, &tree, table->labels, layout.whole, options->tree_lines,
                             options->columns);
     }

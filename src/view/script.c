@@ -230,7 +230,7 @@ static void print_sample(void *context, const struct replayed_sample *replayed)
     bool has_stack = attr_has_stacks(&sample->event->attr) && !script->options->hides_stacks;
     script->coverage.samples++;
     script->samples_by_end[replayed->end]++;
-    print_origin(script, fields, replayed, has_stack);
+    print_origin(script, fields, replayed, has_stack && (fields & FIELD_IP));
     const char *trace =
         fields & FIELD_TRACE ? tracepoints_format(script->recording->tracepoints, sample) : NULL;
     if (trace)

@@ -2,8 +2,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import (FOLDER, SONDE, Bench, Goal, Word, info, need, output_of, python_workload,
-                     time_once)
+from harness import (FOLDER, SONDE, Bench, Goal, Word, info, need, output_of, perf_record,
+                     python_workload, time_once)
 
 STACK_ROOTS = {"_start", "clone", "clone3", "__clone", "__clone3"}
 
@@ -24,11 +24,11 @@ def start_and_stop(bench: Bench) -> None:
                   Goal("0.15 of perf's time", ours.seconds <= 0.15 * perf.seconds))
 
 
-def record(recorder: Word, data: Path, workload: list[Word]) -> Run:
+def record(recorder: list[Word], data: Path, workload: list[Word]) -> Run:
     """Times the program alone, without the recorder's start and finish."""
     data.unlink(missing_ok=True)
     elapsed = FOLDER / "elapsed"
-    output_of(recorder, "record", "-F", 10000, "--call-graph", "dwarf", "-o", data, "--",
+    output_of(*recorder, "-F", 10000, "--call-graph", "dwarf", "-o", data, "--",
               "time", "-f", "%e", "-o", elapsed, *workload)
     totals = info(data)
     return Run(float(elapsed.read_text()), data.stat().st_size / totals["samples"], totals["lost"])
@@ -47,8 +47,8 @@ def whole_stacks(bench: Bench) -> None:
     workload = python_workload("10" if bench.is_quick else "100")
     our_data, perf_data = FOLDER / "whole-sonde.data", FOLDER / "whole-perf.data"
     # In turns, so that a change in the machine's speed falls on all three.
-    turns = [(time_once(workload).seconds, record(SONDE, our_data, workload),
-              record("perf", perf_data, workload)) for _ in range(bench.runs)]
+    turns = [(time_once(workload).seconds, record([SONDE, "record"], our_data, workload),
+              record(perf_record(), perf_data, workload)) for _ in range(bench.runs)]
     alone = min(turn[0] for turn in turns)
     ours = min((turn[1] for turn in turns), key=lambda one: one.seconds)
     perf = min((turn[2] for turn in turns), key=lambda one: one.seconds)

@@ -85,6 +85,12 @@ def python_workload(amount: str) -> list[Word]:
     return [PYTHON, WORKLOAD, amount]
 
 
+def perf_record() -> list[Word]:
+    """Recent kernels refuse perf 6.1's call chains to a user who may not see the kernel's."""
+    level = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    return ["perf", "record", *(["--user-callchains"] if os.geteuid() and level > 1 else [])]
+
+
 def environment(cache: Word) -> dict[str, str]:
     """A home of our own keeps perf's settings and ~/.debug out of the figures."""
     kept = {name: value for name, value in os.environ.items()
@@ -173,7 +179,8 @@ class Bench:
         """Kept as build/bench/NAME.data until the command or its program changes."""
         need(recorder, command[0])
         path, stamp = FOLDER / f"{name}.data", FOLDER / f"{name}.command"
-        line = [recorder, "record", "-q", "-o", path, *options, "--", *command]
+        start = perf_record() if recorder == "perf" else [recorder, "record"]
+        line = [*start, "-q", "-o", path, *options, "--", *command]
         recipe = f"{line} {os.path.getmtime(shutil.which(str(command[0])) or '')}"
         if not (path.exists() and stamp.exists() and stamp.read_text() == recipe):
             stamp.unlink(missing_ok=True)

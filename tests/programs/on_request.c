@@ -7,6 +7,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#ifndef STACK_BYTES
+#define STACK_BYTES 8
+#endif
+
 KEPT void serve(double ms)
 {
     SPIN_MS(ms);
@@ -14,6 +18,8 @@ KEPT void serve(double ms)
 
 int main(int argc, char **argv)
 {
+    char room[STACK_BYTES] = {0};
+    __asm__ volatile("" : : "r"(room) : "memory");
     if (argc > 1)
         prctl(PR_SET_NAME, argv[1]);
     for (char line[32]; fgets(line, sizeof(line), stdin);) {

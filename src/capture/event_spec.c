@@ -103,6 +103,9 @@ static void lay_over(const struct event_spec *spec, struct perf_event_attr *attr
 static int try_open(const struct event_spec *spec, struct perf_event_attr *attr, int pid, int cpu)
 {
     struct perf_event_attr tried = *attr;
+    /* Newer kernels treat a call chain as a way into the kernel, unless told so too. */
+    if (tried.exclude_kernel && (tried.sample_type & PERF_SAMPLE_CALLCHAIN))
+        tried.exclude_callchain_kernel = 1;
     for (;;) {
         OWNED(close) int fd = event_open(&tried, pid, cpu, -1);
         if (fd >= 0) {

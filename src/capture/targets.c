@@ -41,6 +41,24 @@ int thread_process(int tid)
     return pid ? (int)strtol(pid, NULL, 10) : 0;
 }
 
+int process_parent(int pid)
+{
+    OWNED(free) char *parent = status_field(pid, "\nPPid:\t");
+    return parent ? (int)strtol(parent, NULL, 10) : 0;
+}
+
+uint64_t thread_start_time(int tid)
+{
+    enum { FIELDS_AFTER_NAME = 20 };
+    OWNED(free) char *path = xformat("/proc/%d/task/%d/stat", tid, tid);
+    OWNED(vector) byte_vector line = {0};
+    const char *at =
+        succeeded(file_read(path, &line)) && line.items ? strrchr((char *)line.items, ')') : NULL;
+    for (int field = 0; at && field < FIELDS_AFTER_NAME; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
 static bool thread_lives(int tid)
 {
     OWNED(free) char *state = status_field(tid, "\nState:\t");

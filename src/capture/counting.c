@@ -1,0 +1,177 @@
+#include "capture/counting.h"
+
+#include "base/clock.h"
+#include "capture/regions.h"
+#include "capture/workload.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+static const int stopping_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+struct run {
+    const struct count_settings *settings;
+    struct tally *tally;
+    struct workload workload; /* without a command, only its `signals` */
+    uint64_t intervals;
+    bool was_interrupted, reached_limit;
+};
+
+static struct error *catch_signals(int *fd)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_SIZE(stopping_signals); i++)
+        sigaddset(&signals, stopping_signals[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    *fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return *fd < 0 ? error_errno("cannot wait for signals") : NULL;
+}
+
+static bool is_asked_to_stop(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    for (size_t i = 0; i < ARRAY_SIZE(stopping_signals); i++)
+        if (sigismember(&pending, stopping_signals[i]))
+            return true;
+    return false;
+}
+
+static void report_interval(struct run *run)
+{
+    OWNED(counts) struct counts counts = {0};
+    tally_take_interval(run->tally, &counts);
+    run->settings->on_interval(run->settings->context, &counts);
+    run->intervals++;
+}
+
+static bool has_all_intervals(const struct run *run)
+{
+    return run->intervals && run->intervals == run->settings->most_intervals;
+}
+
+static void sleep_until(const struct run *run, uint64_t time)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), wait = time > now ? time - now : 0;
+    if (targets_has_tasks(&run->settings->targets))
+        wait = MIN(wait, TARGETS_POLL_MS * NS_PER_MS);
+    ppoll(&(struct pollfd){run->workload.signals, POLLIN, 0}, 1,
+          &(struct timespec){(time_t)(wait / NS_PER_S), (long)(wait % NS_PER_S)}, NULL);
+}
+
+static void wait_for_end(struct run *run)
+{
+    const struct count_settings *settings = run->settings;
+    uint64_t start = clock_ns(CLOCK_MONOTONIC), period = settings->interval_ns;
+    uint64_t end =
+        settings->targets.duration_ns ? start + settings->targets.duration_ns : INT64_MAX;
+    for (uint64_t tick = period ? start + period : INT64_MAX; !run->reached_limit;) {
+        sleep_until(run, MIN(tick, end));
+        run->was_interrupted = is_asked_to_stop();
+        if ((settings->command && workload_check(&run->workload)) || run->was_interrupted)
+            return;
+        uint64_t now = clock_ns(CLOCK_MONOTONIC);
+        if (period && now >= tick && now < end) {
+            report_interval(run);
+            tick += ((now - tick) / period + 1) * period;
+        }
+        run->reached_limit =
+            now >= end || has_all_intervals(run) || targets_have_ended(&settings->targets);
+    }
+}
+
+static double timeval_ns(struct timeval time)
+{
+    return (double)time.tv_sec * 1e9 + (double)time.tv_usec * 1e3;
+}
+
+/* Returns the program's status, which is 0 if a limit made Sonde end it. */
+static int end_program(struct run *run, const struct rusage *before, struct counts *counts)
+{
+    bool is_cut_short = run->reached_limit && !run->workload.has_ended;
+    if (is_cut_short)
+        kill(run->workload.pid, SIGTERM);
+    int status = workload_wait(&run->workload, true);
+    struct rusage after;
+    if (!targets_are_given(&run->settings->targets) && getrusage(RUSAGE_CHILDREN, &after) == 0) {
+        spread_add(&counts->user, timeval_ns(after.ru_utime) - timeval_ns(before->ru_utime));
+        spread_add(&counts->system, timeval_ns(after.ru_stime) - timeval_ns(before->ru_stime));
+    }
+    return is_cut_short ? 0 : status;
+}
+
+static struct error *measure(struct run *run, struct counts *counts, int *status)
+{
+    const struct count_settings *settings = run->settings;
+    OWNED(regions_free) struct regions *regions = NULL;
+    TRY(regions_open(&settings->regions,
+                     targets_are_given(&settings->targets) ? NULL : &run->workload,
+                     settings->notify, &regions));
+    vector_each(pid, &settings->targets.pids)
+        regions_note_attached(regions, (int)*pid);
+    TRY(regions_start(regions, tally_mark, run->tally));
+    struct rusage before;
+    getrusage(RUSAGE_CHILDREN, &before);
+    OWNED(strings) string_vector notes = {0};
+    TRY(tally_open(run->tally, &settings->targets, run->workload.pid, &notes));
+    vector_each(note, &notes)
+        settings->notify(*note);
+    struct error *error = settings->command ? workload_start(&run->workload) : NULL;
+    if (error) {
+        *status = run->workload.status;
+        return error;
+    }
+    wait_for_end(run);
+    error = tally_stop(run->tally);
+    if (settings->interval_ns && !has_all_intervals(run))
+        report_interval(run);
+    tally_take_total(run->tally, counts);
+    int own_status = settings->command ? end_program(run, &before, counts) : 0;
+    *status = *status ?: own_status;
+    return error;
+}
+
+/* Waiting is pointless when a user may count nothing on the targets. */
+static struct error *check_permission(const counted_events *events)
+{
+    const char *refusal = NULL;
+    vector_each(event, events) {
+        if (!event->problem)
+            return NULL;
+        refusal = refusal ?: event->is_forbidden ? event->problem : NULL;
+    }
+    return refusal ? error_new(ERROR_SYSTEM, "%s", refusal) : NULL;
+}
+
+static struct error *choose_events(struct count_settings *settings, counted_events *events)
+{
+    TRY(targets_check(&settings->targets));
+    OWNED(vector) u32_vector cpus = {0};
+    if (settings->targets.is_system_wide)
+        targets_cpus(&settings->targets, &cpus);
+    counted_events_choose(events, &settings->events, targets_sample_task(&settings->targets, 0),
+                          cpus.count ? (int)cpus.items[0] : -1);
+    return targets_are_given(&settings->targets) ? check_permission(events) : NULL;
+}
+
+struct error *count_events(struct count_settings *settings, counted_events *events,
+                           struct counts *counts, int *status)
+{
+    TRY(choose_events(settings, events));
+    for (uint64_t done = 0; done < settings->runs; done++) {
+        struct run run = {.settings = settings, .workload = WORKLOAD_INIT};
+        struct error *error = settings->command ? workload_prepare(&run.workload, settings->command)
+                                                : catch_signals(&run.workload.signals);
+        run.tally = tally_new(events, settings->split, &counts->regions);
+        error = error ?: measure(&run, counts, status);
+        tally_free(run.tally);
+        workload_cleanup(&run.workload);
+        if (error || run.was_interrupted || is_asked_to_stop() ||
+            targets_have_ended(&settings->targets))
+            return error;
+    }
+    return NULL;
+}

@@ -1,0 +1,22 @@
+/* Counts events while a program runs, or on tasks or CPUs for a time. */
+#pragma once
+
+#include "capture/region_settings.h"
+#include "capture/tally.h"
+
+struct count_settings {
+    event_specs events;
+    struct targets targets;
+    struct region_settings regions;
+    char **command; /* may be NULL if targets are given */
+    uint64_t runs;
+    enum count_split split;
+    uint64_t interval_ns, most_intervals; /* 0: none, and no limit */
+    void (*on_interval)(void *context, const struct counts *counts);
+    void *context;
+    void (*notify)(const char *message);
+};
+
+/* The counts point to `events`. `status` is that of the first run that failed, or 0. */
+struct error *count_events(struct count_settings *settings, counted_events *events,
+                           struct counts *counts, int *status);

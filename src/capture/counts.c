@@ -1,0 +1,55 @@
+#include "capture/counts.h"
+
+void spread_add(struct spread *spread, double value)
+{
+    double old_mean = spread_mean(spread);
+    spread->least = spread->count ? MIN(spread->least, value) : value;
+    spread->most = spread->count ? MAX(spread->most, value) : value;
+    spread->count++;
+    spread->sum += value;
+    spread->squares += fabs((value - old_mean) * (value - spread_mean(spread)));
+}
+
+void count_add(struct count *count, struct estimate estimate)
+{
+    count->enabled += estimate.enabled;
+    count->running += estimate.running;
+    if (estimate.enabled && !estimate.running)
+        count->problem =
+            "it never got a hardware counter; count fewer events at once, or run longer";
+    else
+        spread_add(&count->values, estimate.value);
+}
+
+struct count_row *count_rows_add(count_rows *rows, char *name, size_t event_count)
+{
+    vector_push(rows, {.name = name, .tid = -1, .cpu = -1});
+    vector_at(&vector_last(rows)->counts, event_count - 1);
+    return vector_last(rows);
+}
+
+const char *count_problem(const struct counts *counts, const struct count_row *row, size_t index)
+{
+    const struct count *count = &row->counts.items[index];
+    if (counts->events->items[index].problem)
+        return counts->events->items[index].problem;
+    if (count->is_elsewhere)
+        return "its PMU does not serve the CPUs that were chosen";
+    return count->values.count ? NULL : count->problem ?: "counting was never switched on";
+}
+
+static void count_rows_cleanup(count_rows *rows)
+{
+    vector_each(row, rows) {
+        free(row->name);
+        vector_free(&row->counts);
+    }
+    vector_free(rows);
+}
+
+void counts_cleanup(struct counts *counts)
+{
+    count_rows_cleanup(&counts->total);
+    count_rows_cleanup(&counts->parts);
+    count_rows_cleanup(&counts->regions);
+}

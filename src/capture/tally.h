@@ -1,0 +1,26 @@
+/* The counters of one run, and the marks that switch them. Thread-safe. */
+#pragma once
+
+#include "capture/counts.h"
+#include "perfdata/record.h"
+
+enum count_split { SPLIT_NONE, SPLIT_BY_THREAD, SPLIT_BY_CPU };
+
+struct tally;
+
+/* Counts for regions go straight to `regions`. All is borrowed. */
+struct tally *tally_new(counted_events *events, enum count_split split, count_rows *regions);
+void tally_free(struct tally *tally);
+DEFINE_CLEANUP(struct tally, tally_free)
+
+/* A mark_handler. Call it before tally_open for a run that begins switched off. */
+void tally_mark(void *tally, const struct mark_record *mark, uint64_t time);
+/* Counting begins now for given targets, and else at the program's exec. */
+struct error *tally_open(struct tally *tally, const struct targets *targets, int program,
+                         string_vector *notes);
+/* Adds what was counted since the last call as one more value in each of the counts. */
+void tally_take_interval(struct tally *tally, struct counts *counts);
+/* Stops counting. Fails if a mark could not be followed. */
+struct error *tally_stop(struct tally *tally);
+/* Likewise for the whole run. */
+void tally_take_total(struct tally *tally, struct counts *counts);

@@ -5,21 +5,6 @@
 
 #include <fcntl.h>
 
-/* The last of the pids that a process has, one in each nested namespace. */
-static int32_t innermost_pid(int32_t pid)
-{
-    OWNED(free) char *path = xformat("/proc/%d/status", pid);
-    OWNED(vector) byte_vector status = {0};
-    char *line = succeeded(file_read(path, &status)) && status.items
-                     ? strstr((char *)status.items, "\nNSpid:")
-                     : NULL;
-    if (!line)
-        return pid;
-    *strchrnul(line + 1, '\n') = '\0';
-    const char *last = strrchr(line, '\t');
-    return last ? (int32_t)strtol(last, NULL, 10) : pid;
-}
-
 static int open_if_foreign_tmp(int32_t pid)
 {
     OWNED(free) char *path = xformat("/proc/%d/root/tmp", pid);
@@ -62,7 +47,7 @@ void jit_files_forget(struct jit_files *files, int32_t pid)
         files->processes.items[number - 1].is_current = false;
 }
 
-void jit_files_load(const struct jit_files *files, struct module *module, uint64_t born)
+static void load_own(const struct jit_files *files, struct module *module, uint64_t born)
 {
     uint32_t number = map_get(&files->numbers, (uint32_t)module->jit_pid);
     struct jit_process process = number ? files->processes.items[number - 1]
@@ -74,6 +59,20 @@ void jit_files_load(const struct jit_files *files, struct module *module, uint64
     OWNED(free) char *map = xformat("%s/perf-%d.map", folder, process.own_pid);
     OWNED(free) char *dump = process.dump < 0 ? NULL : xformat("/proc/self/fd/%d", process.dump);
     jit_code_load(module, map, module->jit_dump_path ? dump ?: module->jit_dump_path : NULL, born);
+}
+
+void jit_files_load(const struct jit_files *files, struct module *module, uint64_t born)
+{
+    load_own(files, module, born);
+    /* A child runs code that its ancestors compiled, and they may have no samples themselves. */
+    for (struct module *parent = module->jit_parent; parent && !parent->is_bound;
+         parent = parent->jit_parent) {
+        parent->is_bound = true;
+        if (parent->jit_instance ==
+            map_get(&parent->owner->jit_instances, (uint32_t)parent->jit_pid))
+            load_own(files, parent,
+                     parent->jit_born ? born - (module->jit_born - parent->jit_born) : 0);
+    }
 }
 
 void jit_files_cleanup(struct jit_files *files)

@@ -44,6 +44,7 @@ static struct error *read_tables(struct elf_file *file)
     GElf_Ehdr header;
     if (!file->elf || elf_kind(file->elf) != ELF_K_ELF || !gelf_getehdr(file->elf, &header))
         return error_new(ERROR_UNSUPPORTED, "%s: not an ELF file", file->path);
+    file->entry = header.e_entry;
     file->type = header.e_type;
     file->machine = header.e_machine;
     file->is_64bit = header.e_ident[EI_CLASS] == ELFCLASS64;

@@ -21,6 +21,7 @@ struct elf_file {
     char *path;
     struct bytes image; /* after decompression, for a compressed module */
     struct build_id build_id;
+    uint64_t entry;
     uint16_t type, machine;
     bool is_64bit, big_endian;
     VECTOR(GElf_Phdr) segments;

@@ -34,6 +34,23 @@ static bool has_body(struct debug_info *info, const struct symbol *symbol)
     return info && debug_info_defines(info, name);
 }
 
+/* The group's symbol that stands for the code itself: `best`, unless that is a mere alias. */
+static const struct symbol *defining_symbol(struct symbol_group group, struct debug_info *info)
+{
+    if (text_starts(group.best->name, "_Z") || text_starts(group.best->name, "_R"))
+        return group.best;
+    bool is_alone = true;
+    for (const struct symbol *other = group.first; other < group.first + group.count; other++)
+        is_alone &= other->is_unsized || is_same_symbol(group.best, other);
+    /* Asking for a body reads all of the DWARF. */
+    if (is_alone || has_body(info, group.best))
+        return group.best;
+    for (const struct symbol *other = group.first; other < group.first + group.count; other++)
+        if (other->end == group.best->end && has_body(info, other))
+            return other;
+    return group.best;
+}
+
 static bool is_alias(const struct symbol *best, const struct symbol *other, struct debug_info *info)
 {
     if (other->is_unsized || other->end != best->end || is_same_symbol(best, other))
@@ -52,12 +69,13 @@ const char *folded_name(struct symbol_group group, const char *name, struct debu
 {
     const char *others = NULL;
     size_t count = 0;
+    const struct symbol *defining = defining_symbol(group, info);
     for (const struct symbol *other = group.first; other < group.first + group.count; other++) {
         bool is_repeat = false; /* exported functions are in two tables */
         for (const struct symbol *earlier = other;
              earlier > group.first && other - earlier < 64 && !is_repeat;)
             is_repeat = is_same_symbol(--earlier, other);
-        if (is_repeat || is_alias(group.best, other, info) || ++count > NAMES_SHOWN)
+        if (is_repeat || is_alias(defining, other, info) || ++count > NAMES_SHOWN)
             continue;
         const char *other_name = demangle(text, other->name);
         others = others ? arena_format(text, "%s, %s", others, other_name) : other_name;

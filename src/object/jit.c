@@ -2,6 +2,7 @@
 
 #include "base/lines.h"
 #include "base/map.h"
+#include "base/text.h"
 
 enum {
     JITDUMP_MAGIC = 0x4a695444,
@@ -34,6 +35,13 @@ struct dump_reader {
     bool is_v8;
 };
 
+/* V8 sometimes writes freed memory in place of a name. */
+static bool is_file_name(const char *name)
+{
+    OWNED(free) char *printable = name ? text_printable(name) : NULL;
+    return printable && text_equal(printable, name) && *name;
+}
+
 static void add_lines(struct dump_reader *reader, uint64_t start, uint64_t end)
 {
     struct cursor lines = reader->lines;
@@ -50,7 +58,7 @@ static void add_lines(struct dump_reader *reader, uint64_t start, uint64_t end)
         if (lines.failed)
             return;
         if (address >= previous && address < end)
-            name_table_add_site(reader->table, previous = address, &frame, 1);
+            name_table_add_site(reader->table, previous = address, &frame, is_file_name(file));
     }
 }
 

@@ -264,3 +264,9 @@ const char *object_problem(struct object *object)
     LOCK_SCOPE(&object->mutex);
     return object->debug_info ? debug_info_problem(object->debug_info) : NULL;
 }
+
+const uint8_t *object_file_md5(struct object *object, const char *file)
+{
+    LOCK_SCOPE(&object->mutex);
+    return object->debug_info ? debug_info_file_md5(object->debug_info, file) : NULL;
+}

@@ -53,7 +53,7 @@ bool frame_state_init(struct frame_state *state, const char *arch, const struct 
     state->architecture = architecture;
     state->pc = state->known = 0;
     state->stack = sample->stack;
-    state->ran_off_dump = false;
+    state->ran_off_dump = state->stack_pointer_is_lower_bound = false;
     if (!architecture)
         return false;
     struct cursor values = sample->registers;
@@ -104,15 +104,41 @@ static enum outcome recover(struct frame_state *state, const struct register_rul
     }
 }
 
+/* The frame register points to where the rule says that its old value is kept. */
+static bool cfa_from_frame_record(const struct frame_state *state, const struct unwind_rule *rule,
+                                  uint64_t *cfa)
+{
+    unsigned frame_register = state->architecture->frame_register;
+    for (const struct register_rule *saved = rule->registers; saved < rule->registers + rule->count;
+         saved++)
+        if (saved->number == frame_register && saved->source == SOURCE_AT_OFFSET &&
+            frame_knows(state, frame_register)) {
+            *cfa = state->registers[frame_register] - (uint64_t)(int64_t)saved->operand;
+            return true;
+        }
+    return false;
+}
+
+static bool find_cfa(struct frame_state *state, const struct unwind_rule *rule, uint64_t *cfa)
+{
+    if (rule->cfa.source != SOURCE_REGISTER)
+        return frame_evaluate(
+            state, (struct bytes){rule->cfa.expression, (size_t)rule->cfa.operand}, NULL, cfa);
+    if (state->stack_pointer_is_lower_bound &&
+        rule->cfa.number == state->architecture->stack_register)
+        return cfa_from_frame_record(state, rule, cfa);
+    if (!frame_knows(state, rule->cfa.number))
+        return false;
+    *cfa = state->registers[rule->cfa.number] + (uint64_t)(int64_t)rule->cfa.operand;
+    return true;
+}
+
 bool frame_apply_rule(struct frame_state *state, const struct unwind_rule *rule)
 {
     uint64_t cfa, values[UNWIND_REGISTERS];
-    if (rule->cfa.source == SOURCE_REGISTER && frame_knows(state, rule->cfa.number))
-        cfa = state->registers[rule->cfa.number] + (uint64_t)(int64_t)rule->cfa.operand;
-    else if (rule->cfa.source == SOURCE_REGISTER ||
-             !frame_evaluate(state, (struct bytes){rule->cfa.expression, (size_t)rule->cfa.operand},
-                             NULL, &cfa))
+    if (!find_cfa(state, rule, &cfa))
         return false;
+    state->stack_pointer_is_lower_bound = false;
 
     /* All rules read the callee's registers, so nothing changes until each has its value. */
     const struct register_rule *saved = rule->registers;

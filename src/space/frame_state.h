@@ -19,6 +19,8 @@ struct frame_state {
     struct bytes stack;
     uint64_t stack_address;
     bool ran_off_dump;
+    /* On arm64 a frame record may lie anywhere in its frame, so following one loses the size. */
+    bool stack_pointer_is_lower_bound;
 };
 
 /* `arch` is the recording's, or NULL. False if we cannot unwind it; `pc` is set even then, if

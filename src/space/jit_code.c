@@ -52,6 +52,8 @@ void jit_code_load(struct module *module, const char *map_path, const char *dump
         jit_read_perf_map(&module->names, (struct bytes){map.items, map.count});
         module->names_origin = module->path;
     }
+    if (module->names_origin)
+        module->doubt = NULL; /* about a file that was passed over */
     name_table_sort(&module->names);
 }
 
@@ -67,13 +69,46 @@ static uint64_t earliest_birth(const struct module *module)
     return can_tell ? module->owner->recorded_until - age : 1;
 }
 
-static bool is_last_with_its_pid(const struct module *module)
+int32_t innermost_pid(int32_t pid)
+{
+    OWNED(free) char *path = xformat("/proc/%d/status", pid);
+    OWNED(vector) byte_vector status = {0};
+    char *line = succeeded(file_read(path, &status)) && status.items
+                     ? strstr((char *)status.items, "\nNSpid:")
+                     : NULL;
+    if (!line)
+        return pid;
+    *strchrnul(line + 1, '\n') = '\0';
+    const char *last = strrchr(line, '\t');
+    return last ? (int32_t)strtol(last, NULL, 10) : pid;
+}
+
+static uint32_t surveyed(const struct modules *modules, uint64_t key)
+{
+    const struct survey *survey = modules->survey ? modules->survey(modules->survey_context) : NULL;
+    return map_get(survey ? &survey->jit_instances : &modules->jit_instances, key);
+}
+
+static bool was_written_over(const struct module *module)
 {
     const struct modules *modules = module->owner;
-    const struct survey *survey = modules->survey ? modules->survey(modules->survey_context) : NULL;
-    return module->jit_instance >=
-           map_get(survey ? &survey->jit_instances : &modules->jit_instances,
-                   (uint32_t)module->jit_pid);
+    if (module->jit_instance < surveyed(modules, (uint32_t)module->jit_pid))
+        return true;
+    struct stat status;
+    return modules->recorded_until && stat(module->names_origin, &status) == 0 &&
+           timespec_ns(status.st_mtim) > modules->recorded_until + NS_PER_S &&
+           surveyed(modules, jit_exit_key(module->jit_pid)) == module->jit_instance;
+}
+
+static void load_from_live_container(struct module *module)
+{
+    int32_t pid = module->jit_pid;
+    char *map =
+        arena_format(&module->text, "/proc/%d/root/tmp/perf-%d.map", pid, innermost_pid(pid));
+    char *dump = module->jit_dump_path
+                     ? arena_format(&module->text, "/proc/%d/root%s", pid, module->jit_dump_path)
+                     : NULL;
+    jit_code_load(module, map, dump, earliest_birth(module));
 }
 
 void jit_code_find(struct module *module)
@@ -88,11 +123,14 @@ void jit_code_find(struct module *module)
     }
     if (module->names_origin)
         return;
-    if (options->hostname && !text_equal(options->hostname, host_names().nodename))
+    if (options->hostname && !text_equal(options->hostname, host_names().nodename)) {
         module->doubt = "it was recorded on another machine";
-    else
-        jit_code_load(module, module->path, module->jit_dump_path, earliest_birth(module));
-    if (module->names_origin && !is_last_with_its_pid(module)) {
+        return;
+    }
+    jit_code_load(module, module->path, module->jit_dump_path, earliest_birth(module));
+    if (!module->names_origin)
+        load_from_live_container(module);
+    if (module->names_origin && was_written_over(module)) {
         name_table_cleanup(&module->names);
         module->names_origin = NULL;
         module->doubt = "a later program with the same pid wrote over its file";
@@ -106,6 +144,11 @@ uint64_t jit_code_offset(const struct module *module, uint64_t address, uint64_t
         return address & ~NAMED_OFFSET;
     return NAMED_OFFSET | (uint64_t)(range - module->names.ranges.items) << 32 |
            (address - range->start);
+}
+
+bool jit_code_is_named(uint64_t offset)
+{
+    return offset & NAMED_OFFSET;
 }
 
 const struct named_range *jit_code_range(const struct module *module, uint64_t offset,

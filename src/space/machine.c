@@ -65,6 +65,12 @@ static void restart_process(struct process *process, struct address_space *space
     *process = (struct process){.pid = process->pid, .space = space, .born = time};
 }
 
+static struct module *jit_of(struct machine *machine, struct process *process)
+{
+    return process->jit =
+               process->jit ?: modules_add_jit(machine->modules, process->pid, process->born);
+}
+
 static void apply_fork(struct machine *machine, const struct task_record *task, uint64_t time)
 {
     struct thread parent = *machine_thread(machine, task->parent_pid, task->parent_tid);
@@ -72,10 +78,21 @@ static void apply_fork(struct machine *machine, const struct task_record *task, 
     reset_thread(machine, child, task->pid, task->tid);
     if (*(const char *)intern_get(&machine->comms, parent.comm) != ':')
         child->comm = parent.comm;
-    if (task->pid != task->parent_pid && task->pid == task->tid)
-        restart_process(child->process,
-                        task->is_synthetic ? NULL : address_space_share(parent.process->space),
-                        task->is_synthetic ? 0 : time);
+    if (task->pid == task->parent_pid || task->pid != task->tid)
+        return;
+    restart_process(child->process,
+                    task->is_synthetic ? NULL : address_space_share(parent.process->space),
+                    task->is_synthetic ? 0 : time);
+    if (!task->is_synthetic && parent.process->jit)
+        jit_of(machine, child->process)->jit_parent = parent.process->jit;
+}
+
+static void apply_exit(struct machine *machine, const struct task_record *task)
+{
+    uint32_t number = map_get(&machine->process_numbers, (uint32_t)task->pid);
+    const struct module *jit = number ? machine->processes.items[number - 1]->jit : NULL;
+    if (jit && task->pid == task->tid)
+        *map_slot(&machine->modules->jit_instances, jit_exit_key(task->pid)) = jit->jit_instance;
 }
 
 static void apply_comm(struct machine *machine, const struct comm_record *comm, uint64_t time)
@@ -91,12 +108,6 @@ static void apply_comm(struct machine *machine, const struct comm_record *comm, 
 static uint64_t end_of(uint64_t start, uint64_t length)
 {
     return start + length < start ? UINT64_MAX : start + length;
-}
-
-static struct module *jit_of(struct machine *machine, struct process *process)
-{
-    return process->jit =
-               process->jit ?: modules_add_jit(machine->modules, process->pid, process->born);
 }
 
 void machine_map(struct machine *machine, const struct mapping_record *record)
@@ -158,6 +169,8 @@ void machine_apply(struct machine *machine, const struct record *record, uint64_
         apply_comm(machine, &comm, time);
     else if (record->type == PERF_RECORD_FORK && task_decode(record, &task))
         apply_fork(machine, &task, time);
+    else if (record->type == PERF_RECORD_EXIT && task_decode(record, &task))
+        apply_exit(machine, &task);
     else if (record->type == PERF_RECORD_KSYMBOL && ksymbol_decode(record, &symbol))
         apply_ksymbol(machine, &symbol);
 }

@@ -40,7 +40,7 @@ struct machine {
 struct machine *machine_new(struct modules *modules);
 void machine_free(struct machine *machine);
 
-/* Whether machine_apply does anything with this type of record. */
+/* Whether this type of record changes threads or mappings. */
 bool machine_is_changed_by(uint32_t record_type);
 void machine_apply(struct machine *machine, const struct record *record, uint64_t time);
 void machine_map(struct machine *machine, const struct mapping_record *mapping);
@@ -57,8 +57,9 @@ static inline struct location machine_locate_user(const struct machine *machine,
         process->is_in_exec ? NULL : address_space_find(process->space, address);
     if (!mapping)
         return (struct location){machine->modules->unknown, 0};
-    if (mapping->module->kind == MODULE_JIT && !machine->is_recording)
-        return (struct location){mapping->module,
-                                 module_jit_offset(mapping->module, address, time)};
+    /* After a fork the mapping is still the parent's, but the child may put other code there. */
+    if (mapping->module->kind == MODULE_JIT)
+        return machine->is_recording ? (struct location){process->jit, address}
+                                     : jit_location(process->jit, address, time);
     return (struct location){mapping->module, address + mapping->bias};
 }

@@ -49,16 +49,32 @@ static struct path_facts *facts_of(struct modules *modules, const char *path)
     return vector_at(&modules->path_facts, intern_string(&modules->paths, path));
 }
 
+static bool are_other_files(const struct inode_id *a, const struct inode_id *b)
+{
+    return a->number && b->number &&
+           (a->number != b->number ||
+            (a->generation && b->generation && a->generation != b->generation));
+}
+
 static struct build_id build_id_of(struct modules *modules, const char *path,
                                    const struct mapping_record *mapping)
 {
     if (mapping->build_id.size)
         return mapping->build_id;
     struct path_facts *facts = facts_of(modules, path);
-    facts->is_shared |=
-        facts->inode && mapping->inode.number && facts->inode != mapping->inode.number;
-    facts->inode = mapping->inode.number;
-    return facts->is_shared ? (struct build_id){0} : facts->build_id;
+    facts->is_shared |= are_other_files(&facts->inode, &mapping->inode);
+    facts->inode = mapping->inode;
+    if (!facts->is_judged && facts->build_id.size && mapping->inode.number && mapping->is_code) {
+        struct object_request listed = {.path = path,
+                                        .build_id = facts->build_id,
+                                        .inode = mapping->inode.number,
+                                        .inode_generation = mapping->inode.generation};
+        facts->verdict =
+            judge_listed_id(modules->store, &listed, mapping->length, modules->recorded_from);
+        facts->is_judged = true;
+    }
+    return facts->is_shared || facts->verdict == LISTED_ID_WRONG ? (struct build_id){0}
+                                                                 : facts->build_id;
 }
 
 struct modules *modules_new(struct store *store, const struct header *header)
@@ -83,6 +99,7 @@ void modules_free(struct modules *modules)
     vector_each(module, &modules->all) {
         name_table_cleanup(&(*module)->names);
         arena_cleanup(&(*module)->text);
+        intern_cleanup(&(*module)->made_names);
         free(*module);
     }
     vector_free(&modules->all);
@@ -187,6 +204,11 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
             .inode = inode.number,
             .inode_generation = inode.generation,
         };
+        if (id.size && !mapping->build_id.size &&
+            facts_of(modules, mapping->path)->verdict == LISTED_ID_DOUBTFUL)
+            module->doubt =
+                "the process mapped another file than the one at this path, from which "
+                "perf may have taken the build-id (`perf record --buildid-mmap` is exact)";
     }
     if (!module->length && mapping->is_code) {
         module->start = mapping->start;

@@ -7,7 +7,8 @@
 #include "base/intern.h"
 #include "object/name_table.h"
 #include "perfdata/header.h"
-#include "store/store.h"
+#include "perfdata/record.h"
+#include "store/identity.h"
 
 enum module_kind {
     MODULE_UNKNOWN, /* addresses that nothing was mapped at; the offset is always 0 */
@@ -34,6 +35,7 @@ struct module {
     uint32_t jit_instance; /* which of the programs with that pid, from 1 */
     uint64_t jit_born;     /* the recording's time of the fork or exec; 0 if before it */
     const char *jit_dump_path;
+    struct module *jit_parent; /* whose code it got by a fork; NULL if none */
 
     /* Set on first use, by naming.c and the files that it calls. */
     pthread_mutex_t mutex;
@@ -48,19 +50,23 @@ struct module {
     const char *names_origin;
     const char *doubt; /* why its names, if any, may be wrong or missing */
     struct arena text;
+    struct intern_table made_names; /* so that asking again costs no memory */
 };
 
 /* What only a pass over the whole recording can tell. */
 struct survey {
-    struct map jit_instances; /* by pid */
-    u64_vector kernel_roots;  /* of some call chains, the outermost kernel address */
+    struct map jit_instances;  /* as in `modules` */
+    u64_vector kernel_roots;   /* of some call chains, the outermost kernel address */
+    u64_vector kernel_callees; /* for each root, the address that it called; 0 if unknown */
     u64_vector kernel_addresses;
 };
 
 /* What the header's list of build-ids says about a path. */
 struct path_facts {
     struct build_id build_id;
-    uint64_t inode;
+    struct inode_id inode;
+    enum listed_id verdict;
+    bool is_judged;
     bool is_shared; /* several files had the path, so the list cannot tell them apart */
 };
 
@@ -70,10 +76,11 @@ struct modules {
     const struct header *header;
     const json_t *archived;  /* an archive's manifest; NULL without one */
     uint64_t recorded_until; /* as in store_options */
+    uint64_t recorded_from;  /* when the recording's file was created; 0 if not known */
     VECTOR(struct module *) all;
     struct module *unknown, *kernel;
     const char *kernel_reference; /* the symbol at the kernel module's `start` */
-    struct map jit_instances;
+    struct map jit_instances;     /* how many by pid, and by jit_exit_key the last that has ended */
 
     /* Optional. Makes the survey when first called; NULL if the input cannot be read twice. */
     const struct survey *(*survey)(void *context);
@@ -100,6 +107,11 @@ const json_t *modules_carried(const struct modules *modules, const char *key);
 static inline bool module_in_kernel(const struct module *module)
 {
     return module->kind >= MODULE_KERNEL;
+}
+
+static inline uint64_t jit_exit_key(int32_t pid)
+{
+    return pair_key(1, (uint32_t)pid);
 }
 
 bool mapping_is_anonymous(const struct mapping_record *mapping);

@@ -99,11 +99,18 @@ static void bind_names(struct module *module)
     }
 }
 
-uint64_t module_jit_offset(struct module *module, uint64_t address, uint64_t time)
+struct location jit_location(struct module *module, uint64_t address, uint64_t time)
 {
-    LOCK_SCOPE(&module->mutex);
-    bind_names(module);
-    return jit_code_offset(module, address, time);
+    uint64_t offset = 0;
+    for (struct module *owner = module; owner; owner = owner->jit_parent) {
+        LOCK_SCOPE(&owner->mutex);
+        bind_names(owner);
+        offset = jit_code_offset(owner, address, time);
+        if (jit_code_is_named(offset))
+            return (struct location){owner, offset};
+        time = MIN(time, owner->jit_born);
+    }
+    return (struct location){module, offset};
 }
 
 static const struct named_range *own_range(struct module *module, uint64_t offset,
@@ -112,6 +119,23 @@ static const struct named_range *own_range(struct module *module, uint64_t offse
     *address = offset;
     return module->kind == MODULE_JIT ? jit_code_range(module, offset, address)
                                       : name_table_find(&module->names, offset, 0, NULL);
+}
+
+PRINTF_LIKE(2) static const char *make_name(struct module *module, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    OWNED(free) char *name = xvformat(format, args);
+    va_end(args);
+    return intern_get(&module->made_names, intern_string(&module->made_names, name));
+}
+
+static const char *kernel_function_name(struct module *module, const char *symbol)
+{
+    if (!text_starts(symbol, "_R") && !text_starts(symbol, "_Z"))
+        return symbol;
+    OWNED(arena) struct arena scratch = {0};
+    return make_name(module, "%s", demangle(&scratch, symbol));
 }
 
 /* `function->start` is set to an offset. */
@@ -124,9 +148,14 @@ static bool find_function(struct module *module, uint64_t offset, struct functio
         function->start += offset - address;
         if (module->kind == MODULE_JIT &&
             name_table_find(&module->names, address, range->since, &rival) && rival) {
-            function->name = arena_format(&module->text, "%s [ambiguous: %s]", function->name ?: "",
-                                          rival->function.name ?: "");
+            function->name = make_name(module, "%s [ambiguous: %s]", function->name ?: "",
+                                       rival->function.name ?: "");
             function->is_ambiguous = true;
+            module->doubt = module->jit_dump_path
+                                ? "some addresses held several functions, and the jitdump's clock "
+                                  "is not the recording's; to mend: `perf record -k mono`"
+                                : "some addresses held several functions, and a perf map has no "
+                                  "times; to mend: write a jitdump, as `node --perf-prof` does";
         }
         return true;
     }
@@ -139,7 +168,7 @@ static bool find_function(struct module *module, uint64_t offset, struct functio
             symbol_table_find(module->kernel_symbols, offset + module->kernel_symbols_base).best;
         if (symbol)
             *function = (struct function){.start = symbol->start - module->kernel_symbols_base,
-                                          .name = demangle(&module->text, symbol->name)};
+                                          .name = kernel_function_name(module, symbol->name)};
         return symbol;
     }
     struct object *object = locate_in_object(module, offset, &address);
@@ -148,8 +177,8 @@ static bool find_function(struct module *module, uint64_t offset, struct functio
     if (!function->name) {
         /* "libz.so.1" rather than "libz.so.1.2.13", and the address that objdump shows. */
         const char *soname = elf_file_soname(object_file(object));
-        function->name = arena_format(
-            &module->text, "%s+0x%" PRIx64,
+        function->name = make_name(
+            module, "%s+0x%" PRIx64,
             soname && *soname && text_starts(module->name, soname) ? soname : module->name,
             function->start);
         function->is_stand_in = true;
@@ -172,8 +201,7 @@ struct place location_place(struct location location)
     uint64_t address;
     if (module_in_kernel(module) || !locate_in_object(module, location.offset, &address))
         address = location.offset;
-    return (struct place){.name =
-                              arena_format(&module->text, "%s+0x%" PRIx64, module->name, address),
+    return (struct place){.name = make_name(module, "%s+0x%" PRIx64, module->name, address),
                           .start = location.offset};
 }
 
@@ -250,18 +278,35 @@ void modules_load_ahead(struct module *const *modules, size_t count, bool lines)
 
 DEFINE_ORDER(by_site_start, struct site, start)
 
+typedef VECTOR(struct site) sampled_addresses;
+
 /* Keeps every range over a sampled address, so that rivals stay rivals. */
-static void export_jit_ranges(struct module *module, const u64_vector *offsets,
+static void export_ranges_over(const sampled_addresses *sampled, const struct name_table *names,
+                               uint64_t until, struct name_table *out)
+{
+    vector_each(range, &names->ranges) {
+        size_t rank = vector_rank(sampled, start, range->end - 1);
+        if (range->end > range->start && range->since <= until && rank &&
+            sampled->items[rank - 1].start >= range->start)
+            name_table_copy_range(out, names, range);
+    }
+}
+
+static void export_jit_ranges(const struct module *module, const u64_vector *offsets,
                               struct name_table *out)
 {
-    OWNED(vector) VECTOR(struct site) sampled = {0};
+    OWNED(vector) sampled_addresses sampled = {0};
     vector_each(offset, offsets)
         jit_code_range(module, *offset, &vector_at(&sampled, sampled.count)->start);
     vector_sort(&sampled, by_site_start);
-    vector_each(range, &module->names.ranges) {
-        size_t rank = vector_rank(&sampled, start, range->end - 1);
-        if (range->end > range->start && rank && sampled.items[rank - 1].start >= range->start)
-            name_table_copy_range(out, &module->names, range);
+    for (uint64_t until = UINT64_MAX; module && sampled.count; module = module->jit_parent) {
+        export_ranges_over(&sampled, &module->names, until, out);
+        size_t left = 0;
+        vector_each(address, &sampled)
+            if (!name_table_find(&module->names, address->start, 0, NULL))
+                sampled.items[left++] = *address;
+        sampled.count = left;
+        until = module->jit_born;
     }
 }
 

@@ -26,8 +26,8 @@ struct place location_place(struct location location);
 void location_frames(struct location location, source_frames *frames);
 bool location_line(struct location location, struct source_frame *frame);
 
-/* The offset for an address in a JIT module at some time. */
-uint64_t module_jit_offset(struct module *module, uint64_t address, uint64_t time);
+/* What was at an address of a JIT module at some time: its own code, or else an ancestor's. */
+struct location jit_location(struct module *module, uint64_t address, uint64_t time);
 /* Loads what naming will need: symbols, and with `lines` the DWARF sections, on every core. */
 void modules_load_ahead(struct module *const *modules, size_t count, bool lines);
 

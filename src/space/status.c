@@ -25,7 +25,13 @@ static void describe_file(const struct module *module, struct module_status *sta
             note_add(problems, "file not found");
         status->mend = xstrdup("give the recorded build with --symfs DIR, or run `sonde archive` "
                                "where it was recorded");
-    } else if (status->level < NAMES_ALL && module->kind == MODULE_FILE) {
+    } else if (module->entry->object && !object_has_code(module->entry->object)) {
+        note_add(problems, "only its debug file was found, which cannot unwind stacks");
+        status->mend = xstrdup("give the recorded build with --symfs DIR");
+    } else if (status->level < NAMES_ALL && module->kind == MODULE_VDSO) {
+        note_add(problems, "its inner functions have no symbols");
+        status->mend = xstrdup("install the kernel's debug package, or set DEBUGINFOD_URLS");
+    } else if (status->level < NAMES_ALL) {
         note_add(problems, "it is stripped");
         status->mend =
             is_system_path(module->path)
@@ -101,7 +107,7 @@ struct module_status module_status(struct module *module)
         bool user_gave_source =
             module->kind == MODULE_KERNEL && (options->kallsyms || options->vmlinux);
         if (status.level < NAMES_ALL || user_gave_source || status.is_doubtful ||
-            !module_in_kernel(module))
+            (!module_in_kernel(module) && status.level < NAMES_AND_LINES))
             vector_each(refusal, &module->entry->refusals)
                 note_add(&problems, "%s", *refusal);
         status.is_doubtful |= user_gave_source && problems.count && status.level != NAMES_NONE;

@@ -1,10 +1,11 @@
 /* Decides, where there is no build-id, whether what is here now is what was recorded. */
-#include "store/internal.h"
+#include "store/identity.h"
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "store/host.h"
+#include "store/internal.h"
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>
@@ -23,27 +24,72 @@ bool store_is_local_kernel(const struct store *store, const struct build_id *ker
     return is_local_host(store) && release && text_equal(release, host_names().release);
 }
 
+struct local_file {
+    struct stat status;
+    bool is_same_inode, knows_generation;
+};
+
+static bool compare_inode(const struct object_request *request, const char *path,
+                          struct local_file *local)
+{
+    OWNED(close) int fd = -1;
+    if (!succeeded(file_open_regular(path, &fd)) || fstat(fd, &local->status) != 0)
+        return false;
+    long generation = 0;
+    local->knows_generation =
+        request->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0;
+    /* Overlay file systems may set the upper bits of an inode's number. */
+    local->is_same_inode =
+        (uint32_t)local->status.st_ino == (uint32_t)request->inode &&
+        (!local->knows_generation || (uint32_t)generation == (uint32_t)request->inode_generation);
+    return true;
+}
+
 const char *why_not_recorded_file(const struct store *store, const struct object_request *request,
                                   const char *path)
 {
-    OWNED(close) int fd = -1;
-    struct stat status;
-    if (!succeeded(file_open_regular(path, &fd)) || fstat(fd, &status) != 0)
+    struct local_file local;
+    if (!compare_inode(request, path, &local))
         return "cannot be read";
-    long generation = 0;
-    bool knows_generation =
-        request->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0;
-    /* Overlay file systems may set the upper bits of an inode's number. */
-    bool is_same_inode =
-        (uint32_t)status.st_ino == (uint32_t)request->inode &&
-        (!knows_generation || (uint32_t)generation == (uint32_t)request->inode_generation);
     bool may_be_local = is_local_host(store) || (!store->options.hostname && request->inode);
-    if (!may_be_local && !(is_same_inode && knows_generation))
+    if (!may_be_local && !(local.is_same_inode && local.knows_generation))
         return "may differ from the other machine's, and the recording has no build-id for it";
-    if (request->inode && !is_same_inode)
-        return "was replaced since the recording";
+    if (request->inode && !local.is_same_inode)
+        return "was replaced since the recording, or the process had its own in a container";
     if (store->options.recorded_until &&
-        timespec_ns(status.st_mtim) > store->options.recorded_until)
+        timespec_ns(local.status.st_mtim) > store->options.recorded_until)
         return "was changed since the recording";
     return NULL;
+}
+
+/* A loader maps one segment at a time, after reserving room for all with the first. */
+static bool can_be_mapped_as(const struct elf_file *file, uint64_t length)
+{
+    uint64_t page = (uint64_t)getpagesize();
+    vector_each(segment, &file->segments) {
+        uint64_t start = segment->p_vaddr / page * page;
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            (roundup(segment->p_vaddr + segment->p_filesz, page) - start == length ||
+             (!segment->p_offset && length > segment->p_filesz)))
+            return true;
+    }
+    return false;
+}
+
+enum listed_id judge_listed_id(const struct store *store, const struct object_request *request,
+                               uint64_t mapping_length, uint64_t recorded_from)
+{
+    struct local_file local;
+    if (!is_local_host(store) || !compare_inode(request, request->path, &local) ||
+        local.is_same_inode)
+        return LISTED_ID_SOUND;
+    uint64_t put_there = timespec_ns(local.status.st_ctim);
+    OWNED(elf_file_close) struct elf_file *file = NULL;
+    if (put_there > store->options.recorded_until ||
+        !succeeded(elf_file_open(request->path, &file)) || !file ||
+        !build_id_equal(&file->build_id, &request->build_id))
+        return LISTED_ID_SOUND;
+    return (recorded_from && put_there > recorded_from) || !can_be_mapped_as(file, mapping_length)
+               ? LISTED_ID_WRONG
+               : LISTED_ID_DOUBTFUL;
 }

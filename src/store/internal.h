@@ -5,10 +5,18 @@
 #include "store/debuginfod.h"
 #include "store/store.h"
 
+#define DEBUG_ROOT "/usr/lib/debug"
+
 struct pinned_file {
     struct bytes content;
     struct build_id build_id;
     char *root; /* the process's root folder, for files beside it */
+};
+
+/* What may be the debug file of a pinned file in a container. */
+struct pinned_debug_file {
+    const void *binary;
+    struct bytes content;
 };
 
 struct loaded_table {
@@ -30,6 +38,7 @@ struct store {
     pthread_mutex_t pin_mutex; /* its own, so that a recorder's ring reader never waits long */
     struct intern_table pin_keys;
     VECTOR(struct pinned_file) pins;
+    VECTOR(struct pinned_debug_file) debug_pins;
 
     pthread_mutex_t table_mutex;
     VECTOR(struct loaded_table) tables;
@@ -44,6 +53,11 @@ const struct bundle *store_spare_bundle(struct store_entry *entry);
 
 /* `content.data` is NULL if the entry's file was not pinned. */
 struct pinned_file store_pinned(struct store *store, const char *key);
+/* For a new pin, with pin_mutex held. Does nothing unless its process is in a container. */
+void container_pin_debug_file(struct store *store, const struct pinned_file *pin, const char *path);
+/* `data` is NULL if there is none. */
+struct bytes container_debug_file(struct store *store, const char *key);
+void container_unpin_all(struct store *store);
 /* Why a file without a build-id is not the one that was recorded; NULL if it is. */
 const char *why_not_recorded_file(const struct store *store, const struct object_request *request,
                                   const char *path);

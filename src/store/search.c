@@ -10,8 +10,6 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 
-#define DEBUG_ROOT "/usr/lib/debug"
-
 struct search {
     struct store_entry *entry;
     const struct companion_request *companion; /* NULL: the binary itself */
@@ -60,7 +58,7 @@ static char *why_refused(struct search *search, struct elf_file *file, enum trus
         return text_equal(id, request->content_id) ? NULL
                                                    : xstrdup("was changed since the recording");
     }
-    search->entry->is_unverified = trust == TRUST_USER;
+    search->entry->is_unverified |= trust == TRUST_USER;
     const char *reason = trust == TRUST_USER
                              ? NULL
                              : why_not_recorded_file(search->entry->store, request, file->path);
@@ -88,13 +86,13 @@ static void consider(struct search *search, struct error *error, struct elf_file
     search->best = TAKE(file);
 }
 
-static void try_image(struct search *search, const char *name, struct bytes image)
+static void try_image(struct search *search, const char *name, enum trust trust, struct bytes image)
 {
     struct elf_file *file = NULL;
     if (!image.data || is_done(search))
         return;
     struct error *error = elf_file_from_image(name, image, &file);
-    consider(search, error, file, TRUST_CONTENT);
+    consider(search, error, file, trust);
 }
 
 /* Takes the path. `place` is how the user is told that we looked there; NULL for not at all. */
@@ -131,9 +129,10 @@ static void try_bundle(struct search *search, const struct bundle *bundle)
     if (!bundle || is_done(search))
         return;
     note_add(&search->entry->places, "%s", bundle_path(bundle));
-    try_image(search, bundle_path(bundle), bundle_object(bundle, search->entry->key, search->role));
+    try_image(search, bundle_path(bundle), TRUST_CONTENT,
+              bundle_object(bundle, search->entry->key, search->role));
     if (wants_debug_file(search))
-        try_image(search, bundle_path(bundle),
+        try_image(search, bundle_path(bundle), TRUST_CONTENT,
                   bundle_object(bundle, search->entry->key, ROLE_BINARY));
 }
 
@@ -231,7 +230,8 @@ struct elf_file *search_binary(struct store_entry *entry)
 {
     const struct object_request *request = &entry->request;
     struct search search = {entry, .build_id = request->build_id, .role = ROLE_BINARY};
-    try_image(&search, request->path, store_pinned(entry->store, entry->key).content);
+    try_image(&search, request->path, TRUST_CONTENT,
+              store_pinned(entry->store, entry->key).content);
     try_bundle(&search, entry->store->options.bundle);
     if (request->kind == OBJECT_VDSO)
         try_own_vdso(&search);
@@ -276,6 +276,9 @@ static void search_debug_file(struct search *search)
     try_build_id_folder(search);
     if (binary)
         try_debug_link(search, binary);
+    if (search->build_id.size || search->has_crc)
+        try_image(search, "the container's debug file", TRUST_NOTHING,
+                  container_debug_file(entry->store, entry->key));
     if (search->build_id.size && entry->request.kind == OBJECT_KERNEL)
         try_kernel_images(search);
     if (search->build_id.size && entry->request.kind == OBJECT_KERNEL_MODULE)

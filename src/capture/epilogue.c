@@ -1,6 +1,7 @@
 #include "capture/epilogue.h"
 
 #include "base/clock.h"
+#include "capture/waits.h"
 #include "store/cache.h"
 #include "store/host.h"
 
@@ -15,6 +16,51 @@ static char *cpu_model(void)
     if (file)
         fclose(file);
     return *model ? xstrdup(model) : NULL;
+}
+
+static struct perf_event_attr stored_attr(const struct event *live, bool keeps_stack_dumps)
+{
+    struct perf_event_attr attr = live->attr;
+    attr.read_format = PERF_FORMAT_ID;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = live->index == 0;
+    attr.mmap_data = attr.mmap && keeps_stack_dumps;
+    if (!keeps_stack_dumps) {
+        attr.sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+        attr.sample_regs_user = attr.sample_stack_user = attr.exclude_callchain_user = 0;
+    }
+    return attr;
+}
+
+static struct perf_event_attr wait_attr(const struct perf_event_attr *first)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = PERF_ATTR_SIZE_VER7,
+        .config = PERF_COUNT_SW_BPF_OUTPUT,
+        .sample_period = 1,
+        .sample_type = WAIT_SAMPLE_TYPE,
+        .read_format = PERF_FORMAT_ID,
+        .sample_id_all = 1,
+        .exclude_kernel = first->exclude_kernel,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+void describe_events(struct header *header, const struct header *live,
+                     const struct record_settings *settings)
+{
+    vector_each(slot, &live->events) {
+        const struct event *from = *slot;
+        struct perf_event_attr attr = settings->off_cpu && from->index + 2 >= live->events.count
+                                          ? wait_attr(&live->events.items[0]->attr)
+                                          : stored_attr(from, settings->keeps_stack_dumps);
+        struct event *event = header_add_event(header, &attr);
+        replace_string(&event->name, xstrdup(from->name));
+        vector_each(id, &from->ids)
+            header_add_id(header, event, *id);
+    }
+    vector_append(&header->tracing_data, live->tracing_data.items, live->tracing_data.count);
 }
 
 void describe_run(struct header *header, const struct record_settings *settings)
@@ -42,6 +88,8 @@ static void load_jit_names(const struct header *header, struct module *module,
                            const struct jit_files *jit_files)
 {
     module->is_bound = true;
+    name_table_cleanup(&module->names); /* those of an earlier file in a series */
+    module->names = (struct name_table){0};
     if (module->jit_instance == map_get(&module->owner->jit_instances, (uint32_t)module->jit_pid))
         jit_files_load(jit_files, module,
                        module->jit_born ? header->reference_wall_time + module->jit_born -
@@ -57,7 +105,8 @@ static bool is_user_file(const struct module *module)
 void describe_sampled_code(struct header *header, struct modules *modules,
                            const struct sampled_code *sampled, const struct jit_files *jit_files)
 {
-    json_t *contents = json_object();
+    /* Modules borrow its strings, so it is only ever added to. */
+    json_t *contents = json_incref(json_object_get(header->sonde, "contents")) ?: json_object();
     vector_each(slot, &modules->all) {
         struct module *module = *slot;
         if (!sampled_code_has(sampled, module))
@@ -68,13 +117,21 @@ void describe_sampled_code(struct header *header, struct modules *modules,
             load_jit_names(header, module, jit_files);
         struct object *object =
             is_user_file(module) && !module->request.build_id.size ? module_object(module) : NULL;
-        if (object) {
+        if (object && !json_object_get(contents, module->key)) {
             OWNED(free) char *id = store_content_id(object_file(object)->image);
             json_put(contents, module->key, json_string(id));
         }
     }
     json_put(header->sonde, "contents", contents);
     json_put(header->sonde, "names", sampled_code_names(sampled, modules, false));
+}
+
+void forget_sampled_code(struct header *header, struct sampled_code *sampled)
+{
+    vector_each(object, &header->objects)
+        free(object->path);
+    header->objects.count = 0;
+    sampled_code_cleanup(sampled);
 }
 
 static void keep_first(struct error **first, struct error *next)
@@ -102,6 +159,7 @@ struct error *cache_sampled_code(struct modules *modules, const struct sampled_c
         vector_each(used, &module->entry->used)
             keep_first(&failure, error_in(module->path, cache_put(content_id ?: module->entry->key,
                                                                   used->role, used->file->image)));
+        cache_note_path(content_id ?: module->entry->key, module->path);
     }
     /* This table can later name a recording for which the addresses were hidden. */
     if (kernel && modules->kernel->request.build_id.size)

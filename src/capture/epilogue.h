@@ -5,11 +5,16 @@
 #include "capture/settings.h"
 #include "space/sampled_code.h"
 
+/* The events as the file has them: with the side records, and usually without stack dumps. */
+void describe_events(struct header *header, const struct header *live,
+                     const struct record_settings *settings);
 /* The machine, the command and the clocks. */
 void describe_run(struct header *header, const struct record_settings *settings);
 /* Build-ids of sampled files, and the names of sampled kernel and JIT code. */
 void describe_sampled_code(struct header *header, struct modules *modules,
                            const struct sampled_code *sampled, const struct jit_files *jit_files);
+/* Lets the next file of a series describe only its own. */
+void forget_sampled_code(struct header *header, struct sampled_code *sampled);
 /* `kernel` may be NULL. Returns the first failure, after trying all. */
 struct error *cache_sampled_code(struct modules *modules, const struct sampled_code *sampled,
                                  const struct kallsyms *kernel);

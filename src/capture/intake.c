@@ -2,13 +2,17 @@
 
 #include "base/clock.h"
 #include "base/pack.h"
+#include "capture/peek.h"
+#include "capture/ptrace_sampler.h"
+#include "capture/waits.h"
 #include "store/host.h"
 
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-enum { BATCH_BYTES = 512 << 10, WAIT_MS = 100 };
+enum { BATCH_BYTES = 512 << 10 };
+#define LONGEST_WAIT (100 * NS_PER_MS)
 #define BATCH_INTERVAL (50 * NS_PER_MS)
 /* How long after its timestamp a record may still be on its way into a ring. */
 #define RECORD_DELAY (10 * NS_PER_MS)
@@ -29,27 +33,37 @@ static void ask_for_prompt_wakeups(void)
     syscall(SYS_sched_setattr, 0, &request, 0);
 }
 
-void intake_start(struct intake *intake, struct sampler *sampler, struct scribe *scribe)
+void intake_start(struct intake *intake, const struct record_settings *settings,
+                  struct sampler *sampler, struct ptrace_sampler *ptrace, struct scribe *scribe)
 {
-    *intake = (struct intake){sampler, scribe, .scratch = xmalloc(UINT16_MAX)};
+    *intake = (struct intake){sampler, ptrace, scribe, .scratch = xmalloc(UINT16_MAX),
+                              .marks_mutex = PTHREAD_MUTEX_INITIALIZER};
+    if (settings->off_cpu && settings->stacks != STACKS_NONE) {
+        struct event *const *last = vector_last(&sampler->live.events);
+        intake->peek_event = *last;
+        intake->peeks_at_every_wait = attr_is_dummy(&last[-1]->attr);
+    }
     OWNED(elf_file_close) struct elf_file *vdso = NULL;
     if (succeeded(elf_file_from_image("[vdso]", host_vdso(), &vdso)) && vdso)
         intake->vdso = vdso->build_id;
     ask_for_prompt_wakeups();
 }
 
-static const struct perf_event_attr *first_attr(const struct intake *intake)
+void intake_take_mark(void *context, const struct mark_record *mark, uint64_t time)
 {
-    return &intake->sampler->live.events.items[0]->attr;
+    struct intake *intake = context;
+    LOCK_SCOPE(&intake->marks_mutex);
+    struct record_origin origin = {mark->pid, mark->tid, .time = MAX(time, intake->complete_until)};
+    mark_encode(&intake->marks, mark, intake_attr(intake), &origin);
 }
 
-/* Opens what the mapping refers to while its process still lives, and adds a missing build-id. */
-static void take_mapping(struct intake *intake, const struct record *record,
-                         struct mapping_record *mapping)
+void intake_identify(struct intake *intake, struct mapping_record *mapping)
 {
     OWNED(free) char *path = path_as_created(mapping->path);
+    if (!mapping->is_code)
+        return;
     if (mapping_is_anonymous(mapping) || is_jit_dump(mapping->path)) {
-        jit_files_note(&intake->jit_files, mapping);
+        scribe_note_jit(intake->scribe, mapping);
     } else if (path[0] == '/') {
         struct object_request request = {.path = path,
                                          .build_id = mapping->build_id,
@@ -60,11 +74,24 @@ static void take_mapping(struct intake *intake, const struct record *record,
     } else if (text_equal(path, "[vdso]") && mapping->start >> 32) {
         mapping->build_id = intake->vdso;
     }
-    struct record_origin origin = record_origin(record, first_attr(intake));
+}
+
+static void take_mapping(struct intake *intake, const struct record *record,
+                         struct mapping_record *mapping)
+{
+    intake_identify(intake, mapping);
+    struct record_origin origin = record_origin(record, intake_attr(intake));
     if (mapping->build_id.size && !(record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
-        mapping_encode(&intake->batch, mapping, first_attr(intake), &origin);
+        mapping_encode(&intake->batch, mapping, intake_attr(intake), &origin);
     else
         pack_bytes(&intake->batch, record->whole.data, record->whole.size);
+}
+
+static void note_switch(struct intake *intake, const struct record *record)
+{
+    struct record_origin origin = record_origin(record, intake_attr(intake));
+    if (switch_state(record) == STATE_BLOCKED && origin.pid > 0)
+        *map_slot(&intake->newly_blocked, (uint32_t)origin.tid) = (uint32_t)origin.pid;
 }
 
 static void take_record(struct intake *intake, const struct record *record, bool drops_samples)
@@ -85,16 +112,36 @@ static void take_record(struct intake *intake, const struct record *record, bool
         return;
     }
     if (record->type == PERF_RECORD_FORK && task_decode(record, &task) && task.pid == task.tid)
-        jit_files_forget(&intake->jit_files, task.pid);
+        scribe_forget_jit(intake->scribe, task.pid);
+    if (intake->peeks_at_every_wait && record_is_switch(record))
+        note_switch(intake, record);
     intake->lost_in_kernel += record->type == PERF_RECORD_LOST ? lost_decode(record) : 0;
     pack_bytes(&intake->batch, record->whole.data, record->whole.size);
 }
 
-static void empty_ring(struct intake *intake, struct ring *ring, bool drops_samples)
+static void take_from_ptrace(struct intake *intake, bool drops_samples)
 {
-    ring_begin(ring);
-    for (struct record record; ring_next(ring, intake->scratch, &record);)
+    OWNED(vector) byte_vector records = {0};
+    ptrace_sampler_take(intake->ptrace, &records);
+    for (struct cursor rest = cursor_over((struct bytes){records.items, records.count}, false);
+         cursor_left(&rest);) {
+        uint64_t size = record_extent((struct bytes){rest.at, cursor_left(&rest)}, false);
+        struct record record = record_at(cursor_bytes(&rest, size), false);
         take_record(intake, &record, drops_samples);
+    }
+}
+
+void intake_empty_rings(struct intake *intake)
+{
+    bool drops_samples = scribe_is_behind(intake->scribe);
+    vector_reserve(&intake->batch, intake->batch.count ? 0 : 2 * BATCH_BYTES);
+    vector_each(ring, &intake->sampler->rings.rings) {
+        ring_begin(ring);
+        for (struct record record; ring_next(ring, intake->scratch, &record);)
+            take_record(intake, &record, drops_samples);
+    }
+    if (intake->ptrace)
+        take_from_ptrace(intake, drops_samples);
 }
 
 static void report_lost(struct intake *intake, uint64_t count, uint64_t time)
@@ -104,7 +151,7 @@ static void report_lost(struct intake *intake, uint64_t count, uint64_t time)
                                    .time = time,
                                    .id = intake->sampler->live.events.items[0]->ids.items[0]};
     if (count)
-        lost_encode(&intake->batch, count, first_attr(intake), &origin);
+        lost_encode(&intake->batch, count, intake_attr(intake), &origin);
 }
 
 static void submit(struct intake *intake, uint64_t now)
@@ -112,32 +159,47 @@ static void submit(struct intake *intake, uint64_t now)
     report_lost(intake, intake->unreported_drops, now);
     intake->lost_in_queue += intake->unreported_drops;
     intake->unreported_drops = 0;
-    scribe_submit(intake->scribe, &intake->batch, now - RECORD_DELAY);
     intake->submitted_at = now;
+    LOCK_SCOPE(&intake->marks_mutex);
+    pack_bytes(&intake->batch, intake->marks.items, intake->marks.count);
+    intake->marks.count = 0;
+    intake->complete_until = now - RECORD_DELAY;
+    scribe_submit(intake->scribe, &intake->batch, intake->complete_until);
 }
 
-static void empty_rings(struct intake *intake)
+static void peek_at_blocked(struct intake *intake, uint64_t now)
 {
-    bool drops_samples = scribe_is_behind(intake->scribe);
-    vector_reserve(&intake->batch, intake->batch.count ? 0 : 2 * BATCH_BYTES);
-    /* In this order, every mapping that a sample needs is read no later than the sample. */
-    vector_each(ring, &intake->sampler->sample_rings)
-        empty_ring(intake, ring, drops_samples);
-    vector_each(ring, &intake->sampler->side_rings)
-        empty_ring(intake, ring, drops_samples);
+    intake->peeked_at = now;
+    if (!scribe_is_behind(intake->scribe))
+        map_each(thread, &intake->newly_blocked)
+            peek_thread(intake->peek_event, (int32_t)thread->value, (int32_t)thread->key,
+                        &intake->batch);
+    map_cleanup(&intake->newly_blocked);
+    intake->newly_blocked = (struct map){0};
 }
 
-void intake_step(struct intake *intake, int other_fd)
+static void wait_for_records(const struct intake *intake, const int other_fds[static 2],
+                             uint64_t deadline)
 {
     OWNED(vector) VECTOR(struct pollfd) wanted = {0};
-    vector_push(&wanted, {other_fd, POLLIN, 0});
-    vector_each(ring, &intake->sampler->sample_rings)
+    vector_push(&wanted, {other_fds[0], POLLIN, 0});
+    vector_push(&wanted, {other_fds[1], POLLIN, 0});
+    vector_push(&wanted, {intake->ptrace ? ptrace_sampler_fd(intake->ptrace) : -1, POLLIN, 0});
+    vector_each(ring, &intake->sampler->rings.rings)
         vector_push(&wanted, {ring->fd, POLLIN, 0});
-    vector_each(ring, &intake->sampler->side_rings)
-        vector_push(&wanted, {ring->fd, POLLIN, 0});
-    poll(wanted.items, wanted.count, WAIT_MS);
+    if (intake->peeks_at_every_wait)
+        deadline = MIN(deadline, intake->peeked_at + PEEK_INTERVAL);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), left = MIN(MAX(deadline, now) - now, LONGEST_WAIT);
+    ppoll(wanted.items, wanted.count, &(struct timespec){0, (long)left}, NULL);
+}
+
+void intake_step(struct intake *intake, const int other_fds[static 2], uint64_t deadline)
+{
+    wait_for_records(intake, other_fds, deadline);
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    empty_rings(intake);
+    intake_empty_rings(intake);
+    if (intake->peeks_at_every_wait && now - intake->peeked_at >= PEEK_INTERVAL)
+        peek_at_blocked(intake, now);
     if (intake->batch.count >= BATCH_BYTES || now - intake->submitted_at >= BATCH_INTERVAL)
         submit(intake, now);
 }
@@ -145,7 +207,9 @@ void intake_step(struct intake *intake, int other_fd)
 void intake_finish(struct intake *intake)
 {
     sampler_stop(intake->sampler);
-    empty_rings(intake);
+    if (intake->ptrace)
+        ptrace_sampler_stop(intake->ptrace);
+    intake_empty_rings(intake);
     uint64_t now = clock_ns(CLOCK_MONOTONIC), lost = sampler_lost(intake->sampler);
     lost = MAX(lost, intake->lost_in_kernel);
     report_lost(intake, lost - intake->lost_in_kernel, now);
@@ -155,7 +219,8 @@ void intake_finish(struct intake *intake)
 
 void intake_cleanup(struct intake *intake)
 {
-    jit_files_cleanup(&intake->jit_files);
+    map_cleanup(&intake->newly_blocked);
+    vector_free(&intake->marks);
     vector_free(&intake->batch);
     free(intake->scratch);
 }

@@ -1,55 +1,210 @@
 #include "capture/recorder.h"
 
-#include "base/output_file.h"
-#include "capture/intake.h"
-#include "capture/workload.h"
+#include "base/clock.h"
+#include "capture/attach.h"
+#include "capture/event_open.h"
+#include "capture/ptrace_sampler.h"
 #include "store/host.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+enum ending {
+    STILL_RECORDING,
+    ENDED_BY_PROGRAM_OR_USER,
+    ENDED_BY_SONDE, /* the time is up, or the targets have gone */
+};
+
+struct run {
+    const struct record_settings *settings;
+    struct workload *workload; /* NULL without a command */
+    struct regions *regions;
+    int signals; /* those that the workload does not take */
+    uint64_t stops_at, switches_at, checks_targets_at;
+    enum ending ending;
+};
+
+static struct error *take_over_signals(struct run *run)
+{
+    sigset_t ours;
+    sigemptyset(&ours);
+    if (run->settings->overwrite_size || settings_switch_output(run->settings))
+        sigaddset(&ours, SIGUSR2);
+    for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, 0}; *number; number++)
+        if (!run->workload)
+            sigaddset(&ours, *number);
+    sigprocmask(SIG_BLOCK, &ours, NULL);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    run->signals = signalfd(-1, &ours, SFD_CLOEXEC | SFD_NONBLOCK);
+    return run->signals < 0 ? error_errno("cannot wait for signals") : NULL;
+}
 
 static void warn_of_hidden_kernel(const struct record_settings *settings,
                                   const struct sampler *sampler)
 {
-    if (!sampler->samples_kernel || host_shows_kernel_addresses())
+    if (!sampler->plan.samples_kernel || host_shows_kernel_addresses())
         return;
     OWNED(free) char *why = host_why_addresses_are_hidden();
     settings_notify(settings, "kernel names will be missing: %s", why);
 }
 
-static struct error *record_until_end(const struct record_settings *settings,
-                                      struct workload *workload, struct record_summary *summary,
-                                      bool *was_stopped)
+/* NULL if the ptrace sampler can do what is asked. */
+static const char *beyond_ptrace(const struct record_settings *settings)
+{
+    if (targets_are_given(&settings->targets))
+        return "-p, -t, -a, -C or -G";
+    if (settings->off_cpu)
+        return "--off-cpu";
+    vector_each(event, &settings->events)
+        if (!attr_is_clock(&event->attr) || settings->events.count > 1)
+            return "any event but one clock";
+    return NULL;
+}
+
+/* Why even the most modest event is refused; NULL if it is not. */
+static struct error *why_perf_is_forbidden(void)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .size = PERF_ATTR_SIZE_VER7,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .exclude_kernel = 1,
+                                   .exclude_hv = 1};
+    OWNED(close) int fd = event_open(&attr, 0, -1, -1);
+    return fd < 0 && (event_is_forbidden(errno) || errno == ENOSYS)
+               ? event_refusal("perf_event_open", &attr, errno)
+               : NULL;
+}
+
+static struct error *open_sampler(const struct run *run, struct sampler *sampler,
+                                  struct ptrace_sampler **ptrace)
+{
+    const struct record_settings *settings = run->settings;
+    const char *obstacle = beyond_ptrace(settings);
+    if (settings->sampler == SAMPLER_PTRACE && obstacle)
+        return error_new(ERROR_USAGE, "--sampler ptrace cannot record with %s", obstacle);
+    OWNED(error_free)
+    struct error *refusal =
+        settings->sampler == SAMPLER_AUTO && !obstacle ? why_perf_is_forbidden() : NULL;
+    if (refusal)
+        settings_notify(settings, "falling back to ptrace: %s", refusal->message);
+    if (refusal || settings->sampler == SAMPLER_PTRACE)
+        return ptrace_sampler_open(settings, run->workload, run->regions, &sampler->live, ptrace);
+    TRY(sampler_open(sampler, settings, run->workload ? run->workload->pid : 0));
+    warn_of_hidden_kernel(settings, sampler);
+    return NULL;
+}
+
+static uint64_t after(uint64_t time, uint64_t interval)
+{
+    return interval ? time + interval : UINT64_MAX;
+}
+
+static void check_for_news(struct run *run, struct scribe *scribe)
+{
+    const struct record_settings *settings = run->settings;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    bool has_ended = run->workload && workload_check(run->workload);
+    for (struct signalfd_siginfo signal;
+         read(run->signals, &signal, sizeof(signal)) == sizeof(signal);) {
+        if (signal.ssi_signo == SIGUSR2)
+            scribe_switch_at(scribe, now);
+        else
+            has_ended = true;
+    }
+    bool looks = now >= run->checks_targets_at;
+    if (looks)
+        run->checks_targets_at = now + TARGETS_POLL_MS * NS_PER_MS;
+    if (has_ended) {
+        run->ending = ENDED_BY_PROGRAM_OR_USER;
+    } else if (now >= run->stops_at || (looks && targets_have_ended(&settings->targets))) {
+        run->ending = ENDED_BY_SONDE;
+    } else if (now >= run->switches_at) {
+        scribe_switch_at(scribe, now);
+        run->switches_at = MAX(run->switches_at + settings->switch_interval, now);
+    }
+}
+
+static struct error *record_until_end(struct run *run, struct intake *intake)
+{
+    const struct record_settings *settings = run->settings;
+    TRY(regions_start(run->regions, intake_take_mark, intake));
+    if (targets_are_given(&settings->targets))
+        attach_start(intake, settings);
+    if (run->workload)
+        TRY(workload_start(run->workload));
+    /* Only now, so that a mistyped command does not push an earlier recording aside. */
+    TRY(scribe_begin(intake->scribe));
+    if (!run->workload && !settings->targets.duration_ns && !settings->sink)
+        settings_notify(settings, "recording; press Ctrl-C to stop");
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    run->stops_at = after(now, settings->targets.duration_ns);
+    run->switches_at = after(now, settings->switch_interval);
+    int fds[] = {run->signals, run->workload ? run->workload->signals : -1};
+    while (!run->ending && !scribe_has_failed(intake->scribe)) {
+        intake_step(intake, fds, MIN(run->stops_at, run->switches_at));
+        check_for_news(run, intake->scribe);
+    }
+    return NULL;
+}
+
+static struct error *record(struct run *run, struct record_summary *summary)
 {
     OWNED(sampler) struct sampler sampler = {0};
-    OWNED(output_file) struct output_file file = OUTPUT_FILE_INIT;
+    OWNED(ptrace_sampler_free) struct ptrace_sampler *ptrace = NULL;
     OWNED(scribe_free) struct scribe *scribe = NULL;
     OWNED(intake) struct intake intake = {0};
-    TRY(output_file_open(&file, settings->output));
-    TRY(sampler_open(&sampler, settings, workload->pid));
-    warn_of_hidden_kernel(settings, &sampler);
-    TRY(scribe_new(settings, &sampler.live, file.fd, &scribe));
-    intake_start(&intake, &sampler, scribe);
-    TRY(workload_start(workload));
-    /* Only now, so that a mistyped command does not push an earlier recording aside. */
-    TRY(output_file_publish(&file, KEEP_OLD));
-    while (!*was_stopped && !scribe_has_failed(scribe)) {
-        intake_step(&intake, workload->signals);
-        *was_stopped = workload_check(workload);
-    }
+    TRY(open_sampler(run, &sampler, &ptrace));
+    TRY(scribe_new(run->settings, &sampler.live, &scribe));
+    intake_start(&intake, run->settings, &sampler, ptrace, scribe);
+    struct error *error = record_until_end(run, &intake);
+    regions_stop(run->regions);
+    if (error)
+        return error;
+    uint64_t ended_at = clock_ns(CLOCK_MONOTONIC);
     intake_finish(&intake);
-    *summary = (struct record_summary){.lost_in_kernel = intake.lost_in_kernel,
-                                       .lost_in_queue = intake.lost_in_queue};
-    return scribe_finish(scribe, &intake.jit_files, summary);
+    summary->lost_in_kernel = intake.lost_in_kernel;
+    summary->lost_in_queue = intake.lost_in_queue;
+    return scribe_finish(scribe, ended_at, summary);
+}
+
+/* The status of a program that Sonde itself had to end says nothing, so that is 0. */
+static int await_program(const struct run *run, const struct error *error)
+{
+    struct workload *workload = run->workload;
+    if (!workload->has_started)
+        return workload->status;
+    if (error && !run->ending)
+        settings_notify(run->settings, "recording has stopped (%s); %s runs on", error->message,
+                        workload->name);
+    workload_check(workload);
+    bool is_cut_short = run->ending == ENDED_BY_SONDE && !workload->has_ended;
+    if (is_cut_short)
+        kill(workload->pid, SIGTERM);
+    int status = workload_wait(workload, run->ending != STILL_RECORDING);
+    return is_cut_short ? 0 : status;
 }
 
 struct error *record_program(const struct record_settings *settings, struct record_summary *summary,
                              int *status)
 {
     OWNED(workload) struct workload workload = WORKLOAD_INIT;
-    TRY(workload_prepare(&workload, settings->command));
-    bool was_stopped = false;
-    struct error *error = record_until_end(settings, &workload, summary, &was_stopped);
-    if (error && workload.has_started && !was_stopped)
-        settings_notify(settings, "recording has stopped (%s); %s runs on", error->message,
-                        workload.name);
-    *status = workload.has_started ? workload_wait(&workload, was_stopped) : workload.status;
+    struct run run = {settings, .workload = settings->command ? &workload : NULL};
+    *summary = (struct record_summary){0};
+    TRY(targets_check(&settings->targets));
+    if (run.workload)
+        TRY(workload_prepare(&workload, settings->command));
+    TRY(take_over_signals(&run));
+    __attribute__((unused)) OWNED(close) int signals = run.signals;
+    OWNED(regions_free) struct regions *regions = NULL;
+    /* Beside -p or -t, a command only says how long to record. */
+    TRY(regions_open(&settings->regions,
+                     targets_has_tasks(&settings->targets) ? NULL : run.workload, settings->notify,
+                     &regions));
+    run.regions = regions;
+    struct error *error = record(&run, summary);
+    if (run.workload)
+        *status = await_program(&run, error);
     return error;
 }

@@ -1,8 +1,11 @@
-/* Runs a program and records it. */
+/* Records a program that it runs, or other targets. */
 #pragma once
 
 #include "capture/scribe.h"
 
-/* Sets `*status` to the program's exit status once there is one, whether or not recording fails. */
+/*
+ * Sets `*status` to the program's exit status once there is one, whether or not recording fails.
+ * Call before starting threads: it takes over SIGINT, SIGTERM and SIGHUP, which end the recording.
+ */
 struct error *record_program(const struct record_settings *settings, struct record_summary *summary,
                              int *status);

@@ -7,14 +7,15 @@
 #include "base/parallel.h"
 #include "capture/epilogue.h"
 #include "capture/kernel_watch.h"
+#include "capture/prologue.h"
+#include "capture/sample_sink.h"
+#include "capture/waits.h"
 #include "perfdata/order.h"
-#include "perfdata/writer.h"
 #include "space/unwind.h"
 
 #include <stdatomic.h>
 
-enum { QUEUE_BYTES = 128 << 20, FLUSH_BYTES = 1 << 20 };
-#define FLUSH_INTERVAL (200 * NS_PER_MS)
+enum { QUEUE_BYTES = 128 << 20 };
 
 struct batch {
     byte_vector records;
@@ -24,29 +25,40 @@ struct batch {
 struct scribe {
     const struct record_settings *settings;
     const struct header *live;
+    const struct sample_sink *sink; /* once started */
     struct channel batches;
     pthread_t thread;
     bool is_running;
     atomic_bool has_failed;
+    _Atomic uint64_t switch_at; /* 0: not asked for */
+    pthread_mutex_t jit_mutex;
+    struct jit_files jit_files;
 
     /* The thread's own while it runs. */
     struct header header;
-    struct writer *writer;
+    struct record_files files;
     struct error *failure;
-    uint64_t flushed_at;
     struct store *store;
     struct modules *modules;
     struct machine *machine;
     struct kernel_watch kernel;
     struct record_queue queue;
+    struct marks marks;
+    struct waits waits;
+    struct prologue prologue;
     struct unwinder *unwinder;
     VECTOR(struct unwind_job) jobs;
     u64_vector chain;
     chain_frames frames;
     size_t deepest_kernel_chain;
     struct sampled_code sampled;
-    struct record_summary summary;
+    uint64_t throttles, unmeasured;
 };
+
+static const struct perf_event_attr *first_attr(const struct scribe *scribe)
+{
+    return &scribe->live->events.items[0]->attr;
+}
 
 static void queue_records(struct scribe *scribe, byte_vector *records)
 {
@@ -64,6 +76,55 @@ static void queue_records(struct scribe *scribe, byte_vector *records)
     block_release(block);
 }
 
+static void write_whole(struct scribe *scribe, const struct record *record)
+{
+    if (!scribe->sink)
+        pack_bytes(record_files_buffer(&scribe->files), record->whole.data, record->whole.size);
+}
+
+/* The scribe's frames are the sample's. */
+static void account_for(struct scribe *scribe, const struct unwind_job *job, enum stack_end end)
+{
+    const struct sample *sample = &job->sample;
+    struct chain_frame own = chain_own_frame(scribe->machine, job->thread, sample);
+    if (scribe->sink) {
+        const char *comm = intern_get(&scribe->machine->comms, job->thread->comm);
+        scribe->sink->on_sample(
+            scribe->sink->context,
+            &(struct live_sample){sample, job->thread, comm, own, &scribe->frames, end});
+        return;
+    }
+    sampled_code_add(&scribe->sampled, own.location);
+    vector_each(frame, &scribe->frames)
+        sampled_code_add(&scribe->sampled, frame->location);
+    struct tally *tally = &scribe->files.tally;
+    tally->first_time = tally->first_time ?: sample->time;
+    tally->last_time = MAX(tally->last_time, sample->time);
+    tally->samples++;
+    tally->samples_by_end[end]++;
+}
+
+static void write_wait(void *context, const struct record *record, const struct event *event)
+{
+    struct scribe *scribe = context;
+    struct unwind_job job;
+    if (!unwind_job_init(&job, scribe->machine, record, event) ||
+        !marks_is_measured(&scribe->marks, job.sample.pid, job.sample.tid))
+        return;
+    write_whole(scribe, record);
+    account_for(
+        scribe, &job,
+        chain_resolve(scribe->machine, job.thread, job.sample.time, job.chain, &scribe->frames));
+}
+
+/* The live events with the indexes of the two kinds of wait only tell where a thread stopped. */
+static enum stack_source source_of(const struct scribe *scribe, const struct event *event)
+{
+    if (!scribe->waits.blocked || event->index < scribe->waits.blocked->index)
+        return STACK_OF_LAST_RUN;
+    return event->index == scribe->waits.blocked->index ? STACK_OF_SWITCH : STACK_OF_PEEK;
+}
+
 static void write_sample(struct scribe *scribe, const struct unwind_job *job)
 {
     const struct sample *sample = &job->sample;
@@ -74,22 +135,19 @@ static void write_sample(struct scribe *scribe, const struct unwind_job *job)
     if (!job->was_unwound && scribe->frames.count >= scribe->deepest_kernel_chain &&
         !vector_last(&scribe->frames)->in_kernel)
         chain_mark_end(&scribe->chain, end = STACK_TOO_DEEP);
+    enum stack_source source = source_of(scribe, sample->event);
+    if (source != STACK_OF_LAST_RUN || scribe->waits.is_approximate)
+        waits_note_stack(&scribe->waits, source, sample, &scribe->chain);
+    if (source != STACK_OF_LAST_RUN)
+        return;
     /* perf would add its own unwinding of a kept dump to ours, so there the chain stays the
      * kernel's. */
     if (scribe->settings->keeps_stack_dumps)
-        pack_bytes(writer_buffer(scribe->writer), job->record.whole.data, job->record.whole.size);
-    else
-        sample_rewrite(writer_buffer(scribe->writer), &job->record, sample, &scribe->chain,
+        write_whole(scribe, &job->record);
+    else if (!scribe->sink)
+        sample_rewrite(record_files_buffer(&scribe->files), &job->record, sample, &scribe->chain,
                        DROP_USER_STATE);
-
-    sampled_code_add(&scribe->sampled,
-                     chain_own_frame(scribe->machine, job->thread, sample).location);
-    vector_each(frame, &scribe->frames)
-        sampled_code_add(&scribe->sampled, frame->location);
-    scribe->header.first_sample_time = scribe->header.first_sample_time ?: sample->time;
-    scribe->header.last_sample_time = MAX(scribe->header.last_sample_time, sample->time);
-    scribe->summary.samples++;
-    scribe->summary.samples_by_end[end]++;
+    account_for(scribe, job, end);
 }
 
 static void write_waiting_samples(struct scribe *scribe)
@@ -100,32 +158,113 @@ static void write_waiting_samples(struct scribe *scribe)
     scribe->jobs.count = 0;
 }
 
+static void take_sample(struct scribe *scribe, const struct record *record,
+                        const struct event *event)
+{
+    struct unwind_job *job = vector_reserve(&scribe->jobs, 1) + scribe->jobs.count;
+    if (!unwind_job_init(job, scribe->machine, record, event))
+        return;
+    const struct sample *sample = &job->sample;
+    if (!scribe->marks.serial || source_of(scribe, event) != STACK_OF_LAST_RUN ||
+        marks_is_measured(&scribe->marks, sample->pid, sample->tid))
+        scribe->jobs.count++;
+    else
+        scribe->unmeasured++;
+}
+
+static void take_side_record(struct scribe *scribe, const struct record *record, uint64_t time)
+{
+    struct mark_record mark;
+    bool turns_on_or_off = mark_decode(record, &mark) && mark.kind >= MARK_THREAD_ON;
+    if (turns_on_or_off && mark.kind >= MARK_PROCESS_ON)
+        waits_write_until(&scribe->waits, time);
+    if (scribe->waits.blocked)
+        waits_apply(&scribe->waits, record, record_origin(record, first_attr(scribe)));
+    if (record_is_switch(record))
+        return;
+    machine_apply(scribe->machine, record, time);
+    marks_apply(&scribe->marks, record);
+    if (scribe->settings->overwrite_size || settings_switch_output(scribe->settings))
+        prologue_note(&scribe->prologue, record);
+    if (!turns_on_or_off)
+        write_whole(scribe, record);
+    if (scribe->sink && record->type == PERF_RECORD_LOST)
+        scribe->sink->on_lost(scribe->sink->context, lost_decode(record));
+    scribe->throttles += record->type == PERF_RECORD_THROTTLE;
+}
+
 static void write_until(struct scribe *scribe, uint64_t time)
 {
     for (size_t i = 0, count = record_queue_take(&scribe->queue, time); i < count; i++) {
         const struct queued_record *queued = &scribe->queue.records.items[i];
         struct record record = queued_record_open(queued, false);
         if (record.type == PERF_RECORD_SAMPLE) {
-            struct unwind_job *job = vector_reserve(&scribe->jobs, 1) + scribe->jobs.count;
-            scribe->jobs.count += unwind_job_init(job, scribe->machine, &record,
-                                                  scribe->live->events.items[queued->event_index]);
-            continue;
+            take_sample(scribe, &record, scribe->live->events.items[queued->event_index]);
+        } else {
+            write_waiting_samples(scribe);
+            take_side_record(scribe, &record, queued->time);
         }
-        write_waiting_samples(scribe);
-        machine_apply(scribe->machine, &record, queued->time);
-        pack_bytes(writer_buffer(scribe->writer), record.whole.data, record.whole.size);
-        scribe->summary.throttles += record.type == PERF_RECORD_THROTTLE;
     }
     write_waiting_samples(scribe);
     record_queue_drop_taken(&scribe->queue);
+}
 
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    if (writer_buffer(scribe->writer)->count >= FLUSH_BYTES ||
-        now - scribe->flushed_at >= FLUSH_INTERVAL) {
-        scribe->flushed_at = now;
-        scribe->failure = writer_flush(scribe->writer);
-        scribe->has_failed = scribe->failure != NULL;
+static struct error *finish_file(struct scribe *scribe, uint64_t time, bool is_last)
+{
+    waits_write_until(&scribe->waits, time);
+    if (scribe->waits.is_approximate)
+        json_put(scribe->header.sonde, "off_cpu_stacks",
+                 json_string(scribe->waits.has_peeked ? "approximate" : "absent"));
+    pthread_mutex_lock(&scribe->jit_mutex);
+    describe_sampled_code(&scribe->header, scribe->modules, &scribe->sampled, &scribe->jit_files);
+    pthread_mutex_unlock(&scribe->jit_mutex);
+    OWNED(error_free)
+    struct error *uncached = cache_sampled_code(
+        scribe->modules, &scribe->sampled,
+        scribe->kernel.snapshots.count ? scribe->kernel.snapshots.items[0] : NULL);
+    if (uncached)
+        settings_notify(
+            scribe->settings,
+            "not all sampled files were cached, so rebuilding them will spoil this recording: %s",
+            uncached->message);
+    return record_files_finish(&scribe->files, is_last);
+}
+
+static void write_prologue(struct scribe *scribe, byte_vector *out)
+{
+    prologue_write(&scribe->prologue, scribe->machine, &scribe->marks, first_attr(scribe), out);
+}
+
+static struct error *switch_file(struct scribe *scribe, uint64_t time)
+{
+    TRY(finish_file(scribe, time, false));
+    settings_notify(scribe->settings, "wrote %s: %s samples, %s", scribe->files.finished_path,
+                    text_of_count(scribe->files.tally.samples).text,
+                    text_of_size(scribe->files.finished_size).text);
+    forget_sampled_code(&scribe->header, &scribe->sampled);
+    OWNED(vector) byte_vector prologue = {0};
+    write_prologue(scribe, &prologue);
+    return record_files_restart(&scribe->files, &prologue);
+}
+
+static struct error *advance(struct scribe *scribe, uint64_t time)
+{
+    uint64_t asked = scribe->switch_at;
+    if (asked && asked <= time) {
+        atomic_compare_exchange_strong(&scribe->switch_at, &(uint64_t){asked}, 0);
+        write_until(scribe, asked);
+        TRY(switch_file(scribe, asked));
     }
+    write_until(scribe, time);
+    if (scribe->sink || time == UINT64_MAX)
+        return NULL;
+    if (record_files_is_full(&scribe->files))
+        return switch_file(scribe, time);
+    if (record_files_segment_is_full(&scribe->files)) {
+        waits_write_until(&scribe->waits, time);
+        write_prologue(scribe, record_files_next_segment(&scribe->files));
+    }
+    return record_files_flush_if_due(&scribe->files);
 }
 
 static bool samples_kernel(const struct header *live)
@@ -141,7 +280,7 @@ static void *run(void *argument)
     struct scribe *scribe = argument;
     byte_vector kernel_records = {0};
     if (samples_kernel(scribe->live))
-        kernel_watch_start(&scribe->kernel, scribe->modules, &scribe->live->events.items[0]->attr,
+        kernel_watch_start(&scribe->kernel, scribe->modules, first_attr(scribe),
                            scribe->header.sonde, &kernel_records);
     for (struct batch *batch; (batch = channel_receive(&scribe->batches)); free(batch)) {
         if (scribe->failure) {
@@ -151,48 +290,42 @@ static void *run(void *argument)
         kernel_watch_poll(&scribe->kernel, &kernel_records);
         queue_records(scribe, &kernel_records);
         queue_records(scribe, &batch->records);
-        write_until(scribe, batch->complete_until);
+        scribe->failure = advance(scribe, batch->complete_until);
+        scribe->has_failed = scribe->failure != NULL;
     }
     vector_free(&kernel_records);
     return NULL;
 }
 
-/* The events as the file has them: with the side records, and usually without stack dumps. */
-static void describe_events(struct scribe *scribe)
+static void start_waits(struct scribe *scribe)
 {
-    vector_each(live, &scribe->live->events) {
-        struct perf_event_attr attr = (*live)->attr;
-        attr.read_format = PERF_FORMAT_ID;
-        attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = (*live)->index == 0;
-        if (!scribe->settings->keeps_stack_dumps) {
-            attr.sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
-            attr.sample_regs_user = attr.sample_stack_user = attr.exclude_callchain_user = 0;
-        }
-        struct event *event = header_add_event(&scribe->header, &attr);
-        replace_string(&event->name, xstrdup((*live)->name));
-        vector_each(id, &(*live)->ids)
-            header_add_id(&scribe->header, event, *id);
-    }
+    size_t blocked = scribe->header.events.count - 2;
+    scribe->waits = (struct waits){
+        scribe->header.events.items[blocked], scribe->header.events.items[blocked + 1], write_wait,
+        scribe, .is_approximate = attr_is_dummy(&scribe->live->events.items[blocked]->attr)};
 }
 
-struct error *scribe_new(const struct record_settings *settings, const struct header *live, int fd,
+struct error *scribe_new(const struct record_settings *settings, const struct header *live,
                          struct scribe **result)
 {
     OWNED(scribe_free) struct scribe *scribe = xcalloc(1, sizeof(*scribe));
     scribe->settings = settings;
     scribe->live = live;
+    pthread_mutex_init(&scribe->jit_mutex, NULL);
     channel_init(&scribe->batches, QUEUE_BYTES);
-    describe_events(scribe);
+    describe_events(&scribe->header, live, settings);
     describe_run(&scribe->header, settings);
-    scribe->writer = writer_new(fd, settings->output, &scribe->header);
-    TRY(writer_flush(scribe->writer));
+    if (settings->off_cpu)
+        start_waits(scribe);
+    if (!settings->sink)
+        TRY(record_files_open(&scribe->files, settings, &scribe->header));
     scribe->store =
         store_new(&(struct store_options){.is_offline = true,
                                           .hostname = scribe->header.hostname,
                                           .kernel_release = scribe->header.kernel_release});
     scribe->modules = modules_new(scribe->store, &scribe->header);
     scribe->machine = machine_new(scribe->modules);
-    scribe->machine->is_recording = true;
+    scribe->machine->is_recording = !settings->sink;
     /* Half of the cores at most: the program being measured needs them too. */
     scribe->unwinder = unwinder_new(scribe->header.arch, MAX(parallel_workers() / 2, 1));
     scribe->deepest_kernel_chain =
@@ -200,6 +333,15 @@ struct error *scribe_new(const struct record_settings *settings, const struct he
     scribe->thread = thread_start(run, scribe);
     scribe->is_running = true;
     *result = TAKE(scribe);
+    return NULL;
+}
+
+struct error *scribe_begin(struct scribe *scribe)
+{
+    scribe->sink = scribe->settings->sink;
+    if (!scribe->sink)
+        return record_files_publish(&scribe->files);
+    scribe->sink->on_start(scribe->sink->context, scribe->live);
     return NULL;
 }
 
@@ -216,26 +358,44 @@ void scribe_free(struct scribe *scribe)
     if (!scribe)
         return;
     stop(scribe);
+    if (scribe->sink)
+        scribe->sink->on_end(scribe->sink->context);
     channel_cleanup(&scribe->batches);
     sampled_code_cleanup(&scribe->sampled);
     vector_free(&scribe->frames);
     vector_free(&scribe->chain);
     vector_free(&scribe->jobs);
     unwinder_free(scribe->unwinder);
+    prologue_cleanup(&scribe->prologue);
+    waits_cleanup(&scribe->waits);
+    marks_cleanup(&scribe->marks);
     record_queue_cleanup(&scribe->queue);
     machine_free(scribe->machine);
     modules_free(scribe->modules);
     kernel_watch_cleanup(&scribe->kernel);
     store_free(scribe->store);
     error_free(scribe->failure);
-    writer_free(scribe->writer);
+    record_files_cleanup(&scribe->files);
     header_cleanup(&scribe->header);
+    jit_files_cleanup(&scribe->jit_files);
     free(scribe);
 }
 
 struct store *scribe_store(struct scribe *scribe)
 {
     return scribe->store;
+}
+
+void scribe_note_jit(struct scribe *scribe, const struct mapping_record *mapping)
+{
+    LOCK_SCOPE(&scribe->jit_mutex);
+    jit_files_note(&scribe->jit_files, mapping);
+}
+
+void scribe_forget_jit(struct scribe *scribe, int32_t pid)
+{
+    LOCK_SCOPE(&scribe->jit_mutex);
+    jit_files_forget(&scribe->jit_files, pid);
 }
 
 bool scribe_is_behind(struct scribe *scribe)
@@ -255,27 +415,23 @@ void scribe_submit(struct scribe *scribe, byte_vector *records, uint64_t complet
     channel_send(&scribe->batches, xmemdup(&batch, sizeof(batch)), batch.records.count);
 }
 
-struct error *scribe_finish(struct scribe *scribe, const struct jit_files *jit_files,
+void scribe_switch_at(struct scribe *scribe, uint64_t time)
+{
+    atomic_compare_exchange_strong(&scribe->switch_at, &(uint64_t){0}, time);
+}
+
+struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
                             struct record_summary *summary)
 {
     scribe_submit(scribe, &(byte_vector){0}, UINT64_MAX);
     stop(scribe);
-    if (scribe->failure)
+    if (scribe->failure || scribe->sink)
         return TAKE(scribe->failure);
-    describe_sampled_code(&scribe->header, scribe->modules, &scribe->sampled, jit_files);
-    TRY(writer_finish(scribe->writer));
-    OWNED(error_free)
-    struct error *uncached = cache_sampled_code(
-        scribe->modules, &scribe->sampled,
-        scribe->kernel.snapshots.count ? scribe->kernel.snapshots.items[0] : NULL);
-    if (uncached)
-        settings_notify(
-            scribe->settings,
-            "not all sampled files were cached, so rebuilding them will spoil this recording: %s",
-            uncached->message);
-    scribe->summary.lost_in_kernel = summary->lost_in_kernel;
-    scribe->summary.lost_in_queue = summary->lost_in_queue;
-    scribe->summary.file_size = writer_file_size(scribe->writer);
-    *summary = scribe->summary;
+    TRY(finish_file(scribe, ended_at, true));
+    summary->path = xstrdup(scribe->files.finished_path);
+    summary->tally = scribe->files.tally;
+    summary->file_size = scribe->files.finished_size;
+    summary->throttles = scribe->throttles;
+    summary->unmeasured = scribe->unmeasured;
     return NULL;
 }

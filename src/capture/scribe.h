@@ -2,30 +2,46 @@
 #pragma once
 
 #include "capture/jit_files.h"
-#include "capture/settings.h"
-#include "space/chain.h"
+#include "capture/record_files.h"
 
+/* The losses are those of the whole run; the rest is about its last file. */
 struct record_summary {
-    uint64_t samples, lost_in_kernel, lost_in_queue, throttles, file_size;
-    uint64_t samples_by_end[STACK_END_KINDS];
+    char *path;
+    struct tally tally;
+    uint64_t lost_in_kernel, lost_in_queue, throttles, file_size;
+    uint64_t unmeasured; /* samples from outside the regions */
 };
+
+static inline void record_summary_cleanup(struct record_summary *summary)
+{
+    free(summary->path);
+}
 
 struct scribe;
 
 /* `live` has the events as the kernel lays out their records. All is borrowed. */
-struct error *scribe_new(const struct record_settings *settings, const struct header *live, int fd,
+struct error *scribe_new(const struct record_settings *settings, const struct header *live,
                          struct scribe **scribe);
 void scribe_free(struct scribe *scribe);
 DEFINE_CLEANUP(struct scribe, scribe_free)
 
+/* Call before the first batch: gives the file its name, or starts the sink. */
+struct error *scribe_begin(struct scribe *scribe);
+
 /* Where the reader of the rings pins files. */
 struct store *scribe_store(struct scribe *scribe);
+/* As jit_files_note and jit_files_forget. */
+void scribe_note_jit(struct scribe *scribe, const struct mapping_record *mapping);
+void scribe_forget_jit(struct scribe *scribe, int32_t pid);
+
 /* Whether samples should be dropped for now. */
 bool scribe_is_behind(struct scribe *scribe);
 /* Whether writing has failed, so that recording should stop. */
 bool scribe_has_failed(const struct scribe *scribe);
 /* Takes whole records, in any order. No later batch has one from before `complete_until`. */
 void scribe_submit(struct scribe *scribe, byte_vector *records, uint64_t complete_until);
+/* Asks for the file to end at `time`, and for another to start. */
+void scribe_switch_at(struct scribe *scribe, uint64_t time);
 /* Writes what is left, then the build-ids and names, and fills the cache. Adds to the summary. */
-struct error *scribe_finish(struct scribe *scribe, const struct jit_files *jit_files,
+struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
                             struct record_summary *summary);

@@ -1,27 +1,48 @@
 /* What to record, and how. */
 #pragma once
 
-#include "base/vector.h"
-
-#include <stdbool.h>
+#include "capture/event_spec.h"
+#include "capture/region_settings.h"
+#include "capture/targets.h"
 
 enum stack_method { STACKS_NONE, STACKS_FRAME_POINTER, STACKS_DWARF };
+enum sampler_choice { SAMPLER_AUTO, SAMPLER_PERF, SAMPLER_PTRACE };
 
 enum { DEFAULT_FREQUENCY = 4000, DEFAULT_STACK_DUMP = 32 << 10 };
 
 struct record_settings {
-    string_vector events;       /* empty: cycles or, without a PMU, cpu-clock */
-    uint64_t frequency, period; /* both 0: the default frequency */
+    event_specs events;         /* empty: cycles or, without a PMU, cpu-clock */
+    uint64_t frequency, period; /* both 0: the default frequency, and every tracepoint hit */
     enum stack_method stacks;
     uint32_t stack_dump_size;
     bool keeps_stack_dumps;
+    bool off_cpu;
+    enum sampler_choice sampler;
     uint64_t ring_size; /* in bytes, for each CPU; 0: as large as is useful and allowed */
-    uint32_t compression_level;
+    struct targets targets;
+    struct region_settings regions;
+    char **command; /* may be NULL if targets are given */
+
+    const struct sample_sink *sink; /* if set, there is no file */
     const char *output;
-    char **command;
-    char **own_arguments; /* for the file's header */
-    void (*notify)(const char *message);
+    uint32_t compression_level;
+    uint64_t overwrite_size; /* bytes of the latest records to keep in memory; 0: write all */
+    bool switches_on_signal;
+    uint64_t switch_size, switch_interval, most_files; /* 0: no limit */
+    char **own_arguments;                              /* for the file's header */
+    void (*notify)(const char *message);               /* called on any thread */
 };
+
+static inline bool settings_switch_output(const struct record_settings *settings)
+{
+    return settings->switches_on_signal || settings->switch_size || settings->switch_interval;
+}
+
+static inline void record_settings_cleanup(struct record_settings *settings)
+{
+    event_specs_cleanup(&settings->events);
+    targets_cleanup(&settings->targets);
+}
 
 PRINTF_LIKE(2)
 void settings_notify(const struct record_settings *settings, const char *format, ...);

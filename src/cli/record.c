@@ -1,28 +1,38 @@
+#include "base/clock.h"
 #include "capture/recorder.h"
-#include "cli/command.h"
+#include "cli/region_options.h"
+#include "cli/sampling_options.h"
 #include "profile/coverage.h"
 
-#include <ctype.h>
-
-enum { OPTION_CALL_GRAPH = 256, OPTION_KEEP_STACKS };
-enum { HIGHEST_ZSTD_LEVEL = 22 };
-#define LARGEST_RING (UINT64_C(1) << 31)
+enum {
+    OPTION_KEEP_STACKS = 256,
+    OPTION_OFF_CPU,
+    OPTION_OVERWRITE,
+    OPTION_SWITCH_OUTPUT,
+    OPTION_SWITCH_MAX_FILES,
+};
+enum {
+    HIGHEST_ZSTD_LEVEL = 22,
+    LEAST_OVERWRITE_SIZE = 64 << 10,
+    DEFAULT_OVERWRITE_SIZE = 32 << 20
+};
 
 static const struct argp_option option_list[] = {
-    {"event", 'e', "EVENT", 0, "What to sample (default: cycles, or cpu-clock without a PMU)", 0},
-    {"freq", 'F', "HZ", 0, "Samples a second, or max (default: 4000)", 0},
-    {"count", 'c', "N", 0, "A sample every N events instead", 0},
+    {"off-cpu", OPTION_OFF_CPU, NULL, 0, "Add the time that threads spend blocked or preempted", 0},
+    {"quiet", 'q', NULL, 0, "Print only errors", 0},
+    {NULL, 0, NULL, 0, "Output:", 1},
     {"output", 'o', "FILE", 0,
      "Where to write (default: perf.data); an earlier file becomes FILE.old", 0},
-    {"call-graph", OPTION_CALL_GRAPH, "HOW", 0,
-     "dwarf[,SIZE] (the default, copying 32768 bytes of stack), fp or none", 0},
-    {NULL, 'g', NULL, 0, "Record stacks, as is the default", 0},
     {"keep-stacks", OPTION_KEEP_STACKS, NULL, 0,
      "Store the copied stacks, as perf does, not just call chains", 0},
-    {"mmap-pages", 'm', "SIZE", 0, "Each CPU's ring buffer, in pages or with K, M or G", 0},
     {"compression-level", 'z', "LEVEL", OPTION_ARG_OPTIONAL,
      "Compress with zstd (default level: 1)", 0},
-    {"quiet", 'q', NULL, 0, "Print only errors", 0},
+    {"overwrite", OPTION_OVERWRITE, "SIZE", OPTION_ARG_OPTIONAL,
+     "Keep only the latest samples (default: 32M); write them on SIGUSR2 and at the end", 0},
+    {"switch-output", OPTION_SWITCH_OUTPUT, "WHEN", OPTION_ARG_OPTIONAL,
+     "Start a new file on SIGUSR2, and at a size (100M) or after a time (30s, 10m, 1h, 1d)", 0},
+    {"switch-max-files", OPTION_SWITCH_MAX_FILES, "N", 0, "Keep only the latest N of those files",
+     0},
     {0},
 };
 
@@ -36,51 +46,57 @@ static void stay_quiet(const char *message)
     (void)message;
 }
 
-static void parse_call_graph(struct argp_state *state, struct record_settings *settings,
-                             const char *text)
+static uint64_t parse_overwrite(struct argp_state *state, const char *text)
 {
-    uint64_t size = DEFAULT_STACK_DUMP;
-    if (text_equal(text, "fp") || text_equal(text, "none")) {
-        settings->stacks = text_equal(text, "fp") ? STACKS_FRAME_POINTER : STACKS_NONE;
-        return;
-    }
-    if (!text_equal(text, "dwarf") && !text_starts(text, "dwarf,"))
-        usage_check(state,
-                    error_new(ERROR_USAGE,
-                              "--call-graph takes dwarf, dwarf,SIZE, fp or none, not '%s'", text));
-    /* 64K is let through: it is what people mean by the limit. */
-    if (strchr(text, ',') && (!text_to_size(strchr(text, ',') + 1, &size) || !size || size > 65536))
+    uint64_t size = DEFAULT_OVERWRITE_SIZE;
+    if (text && (!text_to_size(text, &size) || size < LEAST_OVERWRITE_SIZE))
         usage_check(state, error_new(ERROR_USAGE,
-                                     "the kernel copies from 8 to %d bytes of stack, not '%s'",
-                                     LARGEST_STACK_DUMP, strchr(text, ',') + 1));
-    settings->stacks = STACKS_DWARF;
-    settings->stack_dump_size = (uint32_t)MIN(roundup(size, 8), LARGEST_STACK_DUMP);
+                                     "--overwrite takes a size of 64K or more, not '%s'", text));
+    return size;
 }
 
-static uint64_t parse_ring_size(struct argp_state *state, const char *text)
+static void parse_switch_output(struct argp_state *state, struct record_settings *settings,
+                                const char *text)
 {
-    uint64_t size, unit = *text && isdigit((unsigned char)text[strlen(text) - 1])
-                              ? (uint64_t)getpagesize()
-                              : 1;
-    if (!text_to_size(text, &size) || !size || size > LARGEST_RING / unit)
-        usage_check(state,
-                    error_new(ERROR_USAGE,
-                              "-m takes a number of pages or a size such as 8M, up to 2G, not '%s'",
-                              text));
-    return size * unit;
+    static const struct {
+        const char *suffix;
+        double bytes, seconds;
+    } units[] = {{"B", 1, 0}, {"K", 0x1p10, 0}, {"M", 0x1p20, 0}, {"G", 0x1p30, 0}, {"ms", 0, 1e-3},
+                 {"s", 0, 1}, {"m", 0, 60},     {"h", 0, 3600},   {"d", 0, 86400}};
+    settings->switches_on_signal = true;
+    if (!text || text_equal(text, "signal"))
+        return;
+    char *suffix;
+    double number = strtod(text, &suffix);
+    for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+        double bytes = number * units[i].bytes, time = number * units[i].seconds * NS_PER_S;
+        if (!text_equal(suffix, units[i].suffix) || !(bytes + time >= 1 && bytes + time < 1e18))
+            continue;
+        settings->switch_size = (uint64_t)bytes ?: settings->switch_size;
+        settings->switch_interval = (uint64_t)time ?: settings->switch_interval;
+        return;
+    }
+    usage_check(state, error_new(ERROR_USAGE,
+                                 "--switch-output takes signal, a size such as 100M or a time such "
+                                 "as 30s, not '%s'",
+                                 text));
 }
 
 static void check_settings(struct argp_state *state, const struct record_settings *settings)
 {
     const char *mistake = NULL;
-    if (!settings->command)
-        mistake = "no program to record; use `sonde record -- COMMAND`";
-    else if (settings->frequency && settings->period)
-        mistake = "-F and -c exclude each other";
+    if (!settings->command && !targets_are_given(&settings->targets))
+        mistake = "no program to record; use `sonde record -- COMMAND`, -p PID or -a";
     else if (settings->keeps_stack_dumps && settings->stacks != STACKS_DWARF)
         mistake = "--keep-stacks needs --call-graph dwarf";
     else if (text_equal(settings->output, "-"))
         mistake = "-o needs a file: standard output belongs to the program";
+    else if (settings->off_cpu && settings->targets.cpus.count)
+        mistake = "--off-cpu excludes -C: a wait may end on any CPU";
+    else if (settings->overwrite_size && settings->switch_size)
+        mistake = "with --overwrite, give the size as --overwrite=SIZE";
+    else if (settings->most_files && !settings->overwrite_size && !settings_switch_output(settings))
+        mistake = "--switch-max-files needs --switch-output or --overwrite";
     if (mistake)
         usage_check(state, error_new(ERROR_USAGE, "%s", mistake));
 }
@@ -89,31 +105,27 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct record_settings *settings = state->input;
     switch (key) {
-    case 'e':
-        text_split(argument, ",", &settings->events);
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = settings;
+        state->child_inputs[1] = &settings->regions;
         break;
-    case 'F':
-        settings->frequency = text_equal(argument, "max")
-                                  ? UINT64_MAX
-                                  : usage_number(state, "-F", argument, 1, INT32_MAX);
+    case OPTION_OFF_CPU:
+        settings->off_cpu = true;
         break;
-    case 'c':
-        settings->period = usage_number(state, "-c", argument, 1, INT64_MAX);
+    case OPTION_OVERWRITE:
+        settings->overwrite_size = parse_overwrite(state, argument);
+        break;
+    case OPTION_SWITCH_OUTPUT:
+        parse_switch_output(state, settings, argument);
+        break;
+    case OPTION_SWITCH_MAX_FILES:
+        settings->most_files = usage_number(state, "--switch-max-files", argument, 1, INT32_MAX);
         break;
     case 'o':
         settings->output = argument;
         break;
-    case 'g':
-        settings->stacks = settings->stacks ?: STACKS_DWARF;
-        break;
-    case OPTION_CALL_GRAPH:
-        parse_call_graph(state, settings, argument);
-        break;
     case OPTION_KEEP_STACKS:
         settings->keeps_stack_dumps = true;
-        break;
-    case 'm':
-        settings->ring_size = parse_ring_size(state, argument);
         break;
     case 'z':
         settings->compression_level =
@@ -139,8 +151,8 @@ static void tell_summary(const struct record_settings *settings,
                          const struct record_summary *summary)
 {
     uint64_t lost = summary->lost_in_kernel + summary->lost_in_queue;
-    settings_notify(settings, "wrote %s: %s samples, %s lost, %s", settings->output,
-                    text_of_count(summary->samples).text, text_of_count(lost).text,
+    settings_notify(settings, "wrote %s: %s samples, %s lost, %s", summary->path,
+                    text_of_count(summary->tally.samples).text, text_of_count(lost).text,
                     text_of_size(summary->file_size).text);
     if (lost)
         settings_notify(settings,
@@ -148,40 +160,50 @@ static void tell_summary(const struct record_settings *settings,
                         "lower -F, a larger -m or a smaller --call-graph dwarf,SIZE helps",
                         text_of_count(summary->lost_in_kernel).text,
                         text_of_count(summary->lost_in_queue).text);
+    if (summary->unmeasured)
+        settings_notify(settings, "left out %s samples from while measuring was off",
+                        text_of_count(summary->unmeasured).text);
     if (summary->throttles)
         settings_notify(settings,
                         "the kernel throttled sampling, which leaves gaps; a lower -F helps");
     OWNED(strings) string_vector notes = {0};
     note_cut_stacks(&notes, settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0,
-                    summary->samples_by_end);
+                    summary->tally.samples_by_end);
     vector_each(note, &notes)
         settings->notify(*note);
 }
 
 static int run(int argc, char **argv)
 {
+    static const struct argp_child children[] = {
+        {&sampling_parser, 0, NULL, 0}, {&region_parser, 0, "Regions:", 3}, {0}};
     static const struct argp parser = {
         option_list,
         parse_option,
-        "-- COMMAND [ARGUMENT...]",
-        .doc = "Run a program and sample it, with its threads and children.\vExamples:\n"
-               "  sonde record -- ./server --port 80\n"
-               "  sonde record -F 10000 -o run.data -- make -j8",
+        "-- COMMAND [ARGUMENT...]\n-p PID | -t TID | -a | -C LIST | -G NAME",
+        "Sample a program, with its threads and children, or what is already running.\v"
+        "Examples:\n"
+        "  sonde record -- ./server --port 80\n"
+        "  sonde record -F 10000 -o run.data -- make -j8\n"
+        "  sonde record -p 1234 --off-cpu --duration 10\n"
+        "  sonde record -e syscalls:sys_enter_write --filter 'count > 4096' -a\n"
+        "  sonde record -a -F 99 --switch-output=10m --switch-max-files 6",
+        .children = children,
     };
+    OWNED(record_settings)
     struct record_settings settings = {.stacks = STACKS_DWARF,
                                        .stack_dump_size = DEFAULT_STACK_DUMP,
                                        .output = "perf.data",
                                        .own_arguments = argv,
                                        .notify = notify};
     parse_arguments(&parser, argc, argv, &settings);
-    struct record_summary summary;
+    OWNED(record_summary) struct record_summary summary = {0};
     int status = 0;
     struct error *error = record_program(&settings, &summary, &status);
     if (!error)
         tell_summary(&settings, &summary);
-    strings_cleanup(&settings.events);
     int own_status = finish(error);
     return status ?: own_status;
 }
 
-COMMAND(10, "record", "Run a program and sample it", run);
+COMMAND(10, "record", "Sample a program, running processes or the machine", run);

@@ -1,0 +1,120 @@
+#include "capture/attach.h"
+
+#include "capture/peek.h"
+#include "capture/running.h"
+
+struct attachment {
+    struct intake *intake;
+    struct map file_numbers; /* by device and inode */
+    VECTOR(struct build_id) build_ids;
+    VECTOR(struct record_origin) followed;
+    size_t unreadable;
+    bool wants_data;
+};
+
+static void attachment_cleanup(struct attachment *attachment)
+{
+    map_cleanup(&attachment->file_numbers);
+    vector_free(&attachment->build_ids);
+    vector_free(&attachment->followed);
+}
+
+/* Most processes map the same few files, so each is opened once. */
+static void take_mapping(void *context, struct mapping_record *mapping)
+{
+    struct attachment *attachment = context;
+    if (!mapping->is_code && !attachment->wants_data)
+        return;
+    const struct inode_id *inode = &mapping->inode;
+    uint64_t key =
+        hash_bytes(inode, sizeof(*inode)) ^ hash_bytes(mapping->path, strlen(mapping->path));
+    uint32_t known = map_get(&attachment->file_numbers, key);
+    if (known)
+        mapping->build_id = attachment->build_ids.items[known - 1];
+    else
+        intake_identify(attachment->intake, mapping);
+    if (!known && inode->number && mapping->build_id.size) {
+        vector_push(&attachment->build_ids, mapping->build_id);
+        *map_slot(&attachment->file_numbers, key) = (uint32_t)attachment->build_ids.count;
+    }
+    mapping_encode(&attachment->intake->batch, mapping, intake_attr(attachment->intake),
+                   &(struct record_origin){.pid = mapping->pid, .tid = mapping->tid});
+}
+
+/* With a time of 0, so that whatever the kernel reports meanwhile is laid over it. */
+static void describe_process(struct attachment *attachment, int32_t pid)
+{
+    struct intake *intake = attachment->intake;
+    OWNED(vector) u32_vector tids = {0};
+    process_threads(pid, &tids);
+    int32_t witness = 0;
+    vector_each(tid, &tids) {
+        struct running_thread thread;
+        struct record_origin origin = {.pid = pid, .tid = (int32_t)*tid};
+        if (!running_thread(pid, origin.tid, &thread))
+            continue;
+        comm_encode(&intake->batch, &(struct comm_record){pid, origin.tid, .name = thread.comm},
+                    intake_attr(intake), &origin);
+        if (thread.is_of_kernel)
+            continue;
+        witness = witness == pid ? pid : origin.tid;
+        if (sampler_follows(intake->sampler, pid, origin.tid))
+            vector_push(&attachment->followed, origin);
+    }
+    OWNED(error_free)
+    struct error *error = witness ? running_mappings(pid, witness, take_mapping, attachment) : NULL;
+    attachment->unreadable += error && error->kind != ERROR_ABSENT;
+}
+
+static void list_processes(const struct targets *targets, u32_vector *pids)
+{
+    if (targets->is_system_wide)
+        running_processes(pids);
+    OWNED(vector) u32_vector tasks = {0};
+    OWNED(map) struct map listed = {0};
+    vector_append(&tasks, targets->pids.items, targets->pids.count);
+    vector_append(&tasks, targets->tids.items, targets->tids.count);
+    vector_each(task, &tasks) {
+        uint32_t pid = (uint32_t)thread_process((int)*task);
+        if (pid && !(*map_slot(&listed, pid))++)
+            vector_push(pids, pid);
+    }
+}
+
+/* A thread that sleeps from before the start gets the switch that the kernel will not report. */
+static void describe_wait(struct intake *intake, struct record_origin origin)
+{
+    struct running_thread thread;
+    if (!running_thread(origin.pid, origin.tid, &thread) || !thread.is_blocked)
+        return;
+    record_end(&intake->batch,
+               record_begin(&intake->batch, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT),
+               intake_attr(intake), &origin);
+    if (intake->peek_event)
+        peek_thread(intake->peek_event, origin.pid, origin.tid, &intake->batch);
+}
+
+void attach_start(struct intake *intake, const struct record_settings *settings)
+{
+    OWNED(attachment)
+    struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps};
+    OWNED(vector) u32_vector pids = {0};
+    sampler_start_side_records(intake->sampler);
+    list_processes(&settings->targets, &pids);
+    vector_each(pid, &pids) {
+        describe_process(&attachment, (int32_t)*pid);
+        intake_empty_rings(intake);
+    }
+    if (attachment.unreadable)
+        settings_notify(settings,
+                        "the mappings of %zu processes may not be read, so their code will have no "
+                        "names; use sudo",
+                        attachment.unreadable);
+    sampler_start_samples(intake->sampler);
+    uint64_t started_at = clock_ns(CLOCK_MONOTONIC);
+    for (size_t i = 0; settings->off_cpu && i < attachment.followed.count; i++) {
+        attachment.followed.items[i].time = started_at;
+        describe_wait(intake, attachment.followed.items[i]);
+        intake_empty_rings(intake);
+    }
+}

@@ -1,0 +1,7 @@
+/* Starts recording what is already running, of whose past the kernel tells nothing. */
+#pragma once
+
+#include "capture/intake.h"
+
+/* Starts the sampler's events, and makes the records of existing threads, mappings and waits. */
+void attach_start(struct intake *intake, const struct record_settings *settings);

@@ -1,0 +1,214 @@
+#include "capture/event_plan.h"
+
+#include "base/file.h"
+#include "base/notes.h"
+#include "capture/event_open.h"
+#include "capture/peek.h"
+#include "capture/tracing_data.h"
+
+#if defined(__x86_64__)
+#define UNWINDING_REGISTERS 0xff0fff /* all but the segment registers that the kernel refuses */
+#elif defined(__aarch64__)
+#define UNWINDING_REGISTERS 0x1ffffffff
+#else
+#error "Sonde records on x86-64 and arm64"
+#endif
+
+enum { MOST_EVENTS_TOLD = 4 };
+
+struct planner {
+    struct event_plan *plan;
+    const struct record_settings *settings;
+    struct header *live;
+    int tid, cpu; /* where events are tried */
+    bool lacks_pmu;
+};
+
+static struct perf_event_attr base_attr(const struct planner *planner)
+{
+    bool has_several = planner->plan->specs.count > 1 || planner->settings->off_cpu;
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = PERF_ATTR_SIZE_VER7,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_period = 1,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
+                       (has_several ? PERF_SAMPLE_IDENTIFIER : 0),
+        .read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST,
+        .disabled = 1,
+        .enable_on_exec = !targets_are_given(&planner->settings->targets),
+        .inherit = planner->tid >= 0,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+static struct perf_event_attr dummy_attr(const struct planner *planner)
+{
+    struct perf_event_attr attr = base_attr(planner);
+    attr.exclude_kernel = attr.exclude_hv = 1;
+    return attr;
+}
+
+static void set_rate(const struct planner *planner, struct perf_event_attr *attr, bool is_traced)
+{
+    const struct record_settings *settings = planner->settings;
+    uint64_t period = settings->period ?: is_traced && !settings->frequency;
+    attr->freq = !period;
+    attr->sample_period = period ?: settings->frequency ?: DEFAULT_FREQUENCY;
+    uint64_t most = (uint64_t)file_number("/proc/sys/kernel/perf_event_max_sample_rate", INT32_MAX);
+    if (!attr->freq || attr->sample_freq <= most)
+        return;
+    if (settings->frequency != UINT64_MAX)
+        note_add(&planner->plan->notes,
+                 "kernel.perf_event_max_sample_rate allows only %" PRIu64
+                 " Hz; run `sudo sysctl kernel.perf_event_max_sample_rate=%llu` for more",
+                 most, attr->sample_freq);
+    attr->sample_freq = most;
+}
+
+static void set_stacks(struct perf_event_attr *attr, const struct record_settings *settings)
+{
+    attr->sample_type |= settings->stacks == STACKS_NONE ? 0 : PERF_SAMPLE_CALLCHAIN;
+    if (settings->stacks != STACKS_DWARF)
+        return;
+    attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr->exclude_callchain_user = 1;
+    attr->sample_regs_user = UNWINDING_REGISTERS;
+    attr->sample_stack_user = settings->stack_dump_size;
+}
+
+static struct error *settle(const struct planner *planner, struct event_spec *spec,
+                            struct perf_event_attr *attr, int *failure)
+{
+    bool is_traced = spec->tracepoint || spec->probe.control;
+    *attr = base_attr(planner);
+    set_rate(planner, attr, is_traced || spec->attr.type == PERF_TYPE_BREAKPOINT);
+    set_stacks(attr, planner->settings);
+    attr->sample_type |= is_traced ? PERF_SAMPLE_RAW : 0;
+    /* Newer kernels want this too from a user who must leave the kernel out. */
+    attr->exclude_callchain_kernel = 1;
+    TRY(event_spec_settle(spec, attr, planner->tid, planner->cpu, failure));
+    attr->exclude_callchain_kernel = attr->exclude_kernel;
+    /* With this field, a software event samples every occurrence whatever its period. */
+    attr->sample_type |= attr->freq ? PERF_SAMPLE_PERIOD : 0;
+    return NULL;
+}
+
+static struct error *choose_default(struct planner *planner)
+{
+    event_specs *specs = &planner->plan->specs;
+    if (!planner->settings->off_cpu) {
+        TRY(event_specs_parse(specs, "cycles"));
+        OWNED(event_spec) struct event_spec tried = event_spec_copy(&specs->items[0]);
+        struct perf_event_attr attr;
+        int failure;
+        error_free(settle(planner, &tried, &attr, &failure));
+        planner->lacks_pmu = event_is_absent(failure);
+        if (!planner->lacks_pmu)
+            return NULL;
+        event_specs_cleanup(specs);
+    }
+    return event_specs_parse(specs, "cpu-clock");
+}
+
+static struct event *add_event(const struct planner *planner, const struct perf_event_attr *attr,
+                               const char *name)
+{
+    struct event *event = header_add_event(planner->live, attr);
+    replace_string(&event->name, xstrdup(name));
+    return event;
+}
+
+static struct error *plan_named(const struct planner *planner, struct event_spec *spec)
+{
+    struct event_plan *plan = planner->plan;
+    struct perf_event_attr attr;
+    int failure;
+    TRY(settle(planner, spec, &attr, &failure));
+    if (spec->is_member)
+        attr.disabled = attr.enable_on_exec = 0; /* it follows its leader */
+    vector_push(&plan->events, {attr, RING_SAMPLES, add_event(planner, &attr, spec->name), spec});
+    plan->samples_kernel |= !attr.exclude_kernel;
+
+    OWNED(free)
+    char *rate = xformat(attr.freq ? "at %llu Hz" : "with a period of %llu", attr.sample_period);
+    if (plan->specs.count > MOST_EVENTS_TOLD)
+        note_add(&plan->notes, "sampling %zu events", plan->specs.count);
+    else
+        note_add(&plan->notes, "sampling %s %s%s", spec->name, rate,
+                 planner->lacks_pmu ? " (this machine has no PMU for cycles)" : "");
+    if (spec->lost_precise)
+        note_add(&plan->notes,
+                 "this machine is less precise than was asked, so it falls back to %s: a sample "
+                 "may land a few instructions late",
+                 spec->name);
+    if (spec->lost_kernel)
+        note_add(&plan->notes,
+                 "kernel samples and names will be missing, since kernel.perf_event_paranoid is "
+                 "%ld; run `sudo sysctl kernel.perf_event_paranoid=1` to include them",
+                 paranoid_level());
+    return NULL;
+}
+
+static void plan_side_records(const struct planner *planner)
+{
+    struct perf_event_attr attr = dummy_attr(planner);
+    attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = 1;
+    attr.mmap_data = planner->settings->keeps_stack_dumps; /* perf reads .eh_frame through them */
+    attr.ksymbol = planner->plan->samples_kernel;
+    vector_push(&planner->plan->events, {attr, RING_SIDE, planner->live->events.items[0], NULL});
+}
+
+static void plan_waits(const struct planner *planner)
+{
+    const struct record_settings *settings = planner->settings;
+    struct event_plan *plan = planner->plan;
+    struct perf_event_attr switches = dummy_attr(planner), stacks = base_attr(planner),
+                           peeks = peek_attr(settings->stack_dump_size);
+    switches.context_switch = 1;
+    stacks.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+    set_stacks(&stacks, settings);
+    bool wants_stacks = settings->stacks != STACKS_NONE;
+    OWNED(close) int fd = wants_stacks ? event_open(&stacks, planner->tid, planner->cpu, -1) : -1;
+    struct event *blocked = add_event(planner, fd < 0 ? &switches : &stacks, BLOCKED_EVENT);
+    add_event(planner, &peeks, PREEMPTED_EVENT);
+    vector_push(&plan->events, {switches, RING_SWITCHES, blocked, NULL});
+    if (fd >= 0)
+        vector_push(&plan->events, {stacks, RING_SAMPLES, blocked, NULL});
+    else if (wants_stacks)
+        note_add(&plan->notes,
+                 "off-CPU times are exact, but their stacks are approximate or absent, since "
+                 "kernel.perf_event_paranoid is %ld; run `sudo sysctl "
+                 "kernel.perf_event_paranoid=1` for exact ones",
+                 paranoid_level());
+    plan->samples_kernel |= fd >= 0;
+}
+
+struct error *event_plan_make(struct event_plan *plan, const struct record_settings *settings,
+                              int program, struct header *live)
+{
+    OWNED(vector) u32_vector cpus = {0};
+    targets_cpus(&settings->targets, &cpus);
+    struct planner planner = {plan, settings, live,
+                              targets_sample_task(&settings->targets, program),
+                              .cpu = (int)cpus.items[0]};
+    vector_each(spec, &settings->events)
+        vector_push(&plan->specs, event_spec_copy(spec));
+    if (!plan->specs.count)
+        TRY(choose_default(&planner));
+    vector_each(spec, &plan->specs)
+        TRY(plan_named(&planner, spec));
+    if (settings->off_cpu)
+        plan_waits(&planner);
+    plan_side_records(&planner);
+    return tracing_data_write(&plan->specs, &live->tracing_data);
+}
+
+void event_plan_cleanup(struct event_plan *plan)
+{
+    event_specs_cleanup(&plan->specs);
+    vector_free(&plan->events);
+    strings_cleanup(&plan->notes);
+}

@@ -1,0 +1,76 @@
+#include "capture/peek.h"
+
+#include "base/file.h"
+#include "base/pack.h"
+#include "capture/waits.h"
+
+#include <asm/perf_regs.h>
+#include <fcntl.h>
+
+/* In both, the stack pointer comes first. */
+#ifdef __x86_64__
+#define PEEKED_REGISTERS (1U << PERF_REG_X86_SP | 1U << PERF_REG_X86_IP)
+#else
+#define PEEKED_REGISTERS (UINT64_C(1) << PERF_REG_ARM64_SP | UINT64_C(1) << PERF_REG_ARM64_PC)
+#endif
+
+enum { ROOM_FOR_FIELDS = 128 };
+
+struct perf_event_attr peek_attr(uint32_t stack_dump_size)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = PERF_ATTR_SIZE_VER7,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = WAIT_SAMPLE_TYPE | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_id_all = 1,
+        .exclude_kernel = 1,
+        .sample_regs_user = PEEKED_REGISTERS,
+        .sample_stack_user = MIN(stack_dump_size, RECORD_MAX_SIZE - ROOM_FOR_FIELDS),
+    };
+}
+
+/* The line is "running", or ends with the stack pointer and the program counter. */
+static bool read_registers(int32_t pid, int32_t tid, uint64_t *stack_pointer, uint64_t *pc)
+{
+    OWNED(free) char *path = xformat("/proc/%d/task/%d/syscall", pid, tid);
+    OWNED(free) char *line = file_first_line(path);
+    uint64_t *wanted[] = {pc, stack_pointer};
+    for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
+        char *space = line ? strrchr(line, ' ') : NULL;
+        if (!space)
+            return false;
+        *wanted[i] = strtoull(space, NULL, 16);
+        *space = '\0';
+    }
+    return *pc != 0;
+}
+
+/* Up to the end of the stack's mapping, in whole words. */
+static size_t read_stack(int32_t pid, int32_t tid, uint64_t address, void *stack, size_t room)
+{
+    OWNED(free) char *path = xformat("/proc/%d/task/%d/mem", pid, tid);
+    OWNED(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : pread(fd, stack, room, (off_t)address);
+    return (size_t)MAX(size, 0) / 8 * 8;
+}
+
+void peek_thread(const struct event *event, int32_t pid, int32_t tid, byte_vector *out)
+{
+    uint64_t began = clock_ns(CLOCK_MONOTONIC), stack_pointer, pc;
+    if (!read_registers(pid, tid, &stack_pointer, &pc))
+        return;
+    OWNED(free) void *stack = xmalloc(event->attr.sample_stack_user);
+    size_t size = read_stack(pid, tid, stack_pointer, stack, event->attr.sample_stack_user);
+    struct wait_sample fields = {event->ids.items[0],       pc, pid,  tid,
+                                 clock_ns(CLOCK_MONOTONIC), 0,  began};
+    uint64_t chain_and_registers[] = {0, PERF_SAMPLE_REGS_ABI_64, stack_pointer, pc};
+    size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
+    pack_bytes(out, &fields, sizeof(fields));
+    pack_bytes(out, chain_and_registers, sizeof(chain_and_registers));
+    pack_u64(out, size);
+    pack_bytes(out, stack, size);
+    if (size)
+        pack_u64(out, size);
+    record_end(out, begin, NULL, NULL);
+}

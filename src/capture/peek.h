@@ -1,0 +1,15 @@
+/*
+ * Reads the stack of a blocked thread through /proc, without waking it. It is for threads that were
+ * asleep before recording began, and for users who may not sample context switches.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "perfdata/record.h"
+
+#define PEEK_INTERVAL (10 * NS_PER_MS)
+
+/* The layout of the samples that peeks make. Their period is the time at which the peek began. */
+struct perf_event_attr peek_attr(uint32_t stack_dump_size);
+/* Appends a sample of `event`, unless the thread runs or may not be looked at. */
+void peek_thread(const struct event *event, int32_t pid, int32_t tid, byte_vector *out);

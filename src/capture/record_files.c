@@ -1,0 +1,186 @@
+#include "capture/record_files.h"
+
+#include "base/clock.h"
+#include "base/pack.h"
+
+#include <stdio.h>
+
+enum { FLUSH_BYTES = 1 << 20, SEGMENTS = 8, STAMPS_PER_S = 100 };
+#define FLUSH_INTERVAL (200 * NS_PER_MS)
+
+static struct error *start_file(struct record_files *files)
+{
+    TRY(output_file_open(&files->file, files->settings->output));
+    if (!files->file.temporary &&
+        (files->settings->overwrite_size || settings_switch_output(files->settings)))
+        return error_new(ERROR_USAGE, "a series of files cannot be named after %s",
+                         files->settings->output);
+    files->writer = writer_new(files->file.fd, files->settings->output, files->header);
+    return writer_flush(files->writer);
+}
+
+static void close_file(struct record_files *files)
+{
+    writer_free(TAKE(files->writer));
+    output_file_cleanup(&files->file);
+}
+
+struct error *record_files_open(struct record_files *files, const struct record_settings *settings,
+                                struct header *header)
+{
+    *files = (struct record_files){settings, header, .file = OUTPUT_FILE_INIT};
+    TRY(start_file(files));
+    if (settings->overwrite_size) {
+        close_file(files); /* it has shown that the place can be written to */
+        vector_at(&files->segments, 0);
+    }
+    return NULL;
+}
+
+struct error *record_files_publish(struct record_files *files)
+{
+    return output_file_publish(&files->file, KEEP_OLD);
+}
+
+static void drop_segments(struct record_files *files, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        vector_free(&files->segments.items[i].prologue);
+        vector_free(&files->segments.items[i].records);
+    }
+    vector_drop_front(&files->segments, count);
+}
+
+void record_files_cleanup(struct record_files *files)
+{
+    if (!files->settings)
+        return;
+    close_file(files);
+    drop_segments(files, files->segments.count);
+    vector_free(&files->segments);
+    strings_cleanup(&files->dated);
+}
+
+byte_vector *record_files_buffer(struct record_files *files)
+{
+    return files->segments.count ? &vector_last(&files->segments)->records
+                                 : writer_buffer(files->writer);
+}
+
+struct error *record_files_flush_if_due(struct record_files *files)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (files->segments.count || (writer_buffer(files->writer)->count < FLUSH_BYTES &&
+                                  now - files->flushed_at < FLUSH_INTERVAL))
+        return NULL;
+    files->flushed_at = now;
+    return writer_flush(files->writer);
+}
+
+bool record_files_is_full(struct record_files *files)
+{
+    if (!files->settings->switch_size || !files->tally.samples)
+        return false;
+    size_t unwritten = files->header->compression_level ? 0 : writer_buffer(files->writer)->count;
+    return writer_file_size(files->writer) + unwritten >= files->settings->switch_size;
+}
+
+bool record_files_segment_is_full(const struct record_files *files)
+{
+    return files->segments.count && vector_last(&files->segments)->records.count >=
+                                        files->settings->overwrite_size / SEGMENTS;
+}
+
+byte_vector *record_files_next_segment(struct record_files *files)
+{
+    uint64_t limit = files->settings->overwrite_size, held = 0;
+    vector_last(&files->segments)->tally = files->tally;
+    files->tally = (struct tally){0};
+    vector_each(segment, &files->segments)
+        held += segment->records.count;
+    while (files->segments.count > 1 && held + limit / SEGMENTS > limit) {
+        held -= files->segments.items[0].records.count;
+        drop_segments(files, 1);
+    }
+    return &vector_at(&files->segments, files->segments.count)->prologue;
+}
+
+static void tally_add(struct tally *sum, const struct tally *later)
+{
+    sum->samples += later->samples;
+    sum->first_time = sum->first_time ?: later->first_time;
+    sum->last_time = MAX(sum->last_time, later->last_time);
+    for (int end = 0; end < STACK_END_KINDS; end++)
+        sum->samples_by_end[end] += later->samples_by_end[end];
+}
+
+static struct error *write_segments(struct record_files *files)
+{
+    TRY(start_file(files));
+    const byte_vector *prologue = &files->segments.items[0].prologue;
+    pack_bytes(writer_buffer(files->writer), prologue->items, prologue->count);
+    vector_last(&files->segments)->tally = files->tally;
+    files->tally = (struct tally){0};
+    vector_each(segment, &files->segments) {
+        tally_add(&files->tally, &segment->tally);
+        pack_bytes(writer_buffer(files->writer), segment->records.items, segment->records.count);
+        TRY(writer_flush(files->writer));
+    }
+    return NULL;
+}
+
+/* As perf names them: the local time, to a hundredth of a second. No two are the same. */
+static char *dated_path(struct record_files *files)
+{
+    files->last_stamp =
+        MAX(clock_ns(CLOCK_REALTIME) / (NS_PER_S / STAMPS_PER_S), files->last_stamp + 1);
+    time_t seconds = (time_t)(files->last_stamp / STAMPS_PER_S);
+    struct tm local;
+    char date[32];
+    strftime(date, sizeof(date), "%Y%m%d%H%M%S", localtime_r(&seconds, &local));
+    return xformat("%s.%s%02d", files->settings->output, date,
+                   (int)(files->last_stamp % STAMPS_PER_S));
+}
+
+static struct error *give_dated_name(struct record_files *files)
+{
+    files->finished_path = vector_push(&files->dated, dated_path(files));
+    if (rename(files->file.temporary ?: files->file.path, files->finished_path) != 0)
+        return error_errno("cannot create %s", files->finished_path);
+    replace_string(&files->file.temporary, NULL);
+    if (files->settings->most_files && files->dated.count > files->settings->most_files) {
+        unlink(files->dated.items[0]);
+        free(files->dated.items[0]);
+        vector_drop_front(&files->dated, 1);
+    }
+    return NULL;
+}
+
+struct error *record_files_finish(struct record_files *files, bool is_last)
+{
+    if (files->segments.count)
+        TRY(write_segments(files));
+    files->header->first_sample_time = files->tally.first_time;
+    files->header->last_sample_time = files->tally.last_time;
+    TRY(writer_finish(files->writer));
+    files->finished_size = writer_file_size(files->writer);
+    files->finished_path = files->settings->output;
+    return !is_last || settings_switch_output(files->settings) ? give_dated_name(files)
+                                                               : record_files_publish(files);
+}
+
+struct error *record_files_restart(struct record_files *files, byte_vector *prologue)
+{
+    close_file(files);
+    files->tally = (struct tally){0};
+    if (files->segments.count) {
+        drop_segments(files, files->segments.count);
+        vector_push(&files->segments, {.prologue = *prologue});
+        *prologue = (byte_vector){0};
+        return NULL;
+    }
+    TRY(start_file(files));
+    pack_bytes(writer_buffer(files->writer), prologue->items, prologue->count);
+    vector_free(prologue);
+    return record_files_publish(files);
+}

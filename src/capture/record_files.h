@@ -1,0 +1,52 @@
+/* Where the scribe's records go: to one file, to a series of them, or to memory until asked for. */
+#pragma once
+
+#include "base/output_file.h"
+#include "capture/settings.h"
+#include "perfdata/writer.h"
+#include "space/chain.h"
+
+struct tally {
+    uint64_t samples, first_time, last_time;
+    uint64_t samples_by_end[STACK_END_KINDS];
+};
+
+/* A stretch of records in memory. A file can start with it. */
+struct segment {
+    byte_vector prologue, records;
+    struct tally tally;
+};
+
+/* Zero-initialised, then opened. For one thread at a time. */
+struct record_files {
+    const struct record_settings *settings;
+    struct header *header;
+    struct output_file file;
+    struct writer *writer;
+    struct tally tally; /* of the file or, with --overwrite, of the last segment */
+    VECTOR(struct segment) segments;
+    uint64_t flushed_at, last_stamp;
+    string_vector dated; /* the files of the series that are still there, oldest first */
+    const char *finished_path;
+    uint64_t finished_size;
+};
+
+/* Borrows both. The header's events must be final. */
+struct error *record_files_open(struct record_files *files, const struct record_settings *settings,
+                                struct header *header);
+/* Gives the file that is being written its name, and pushes an earlier one aside. */
+struct error *record_files_publish(struct record_files *files);
+void record_files_cleanup(struct record_files *files);
+
+byte_vector *record_files_buffer(struct record_files *files);
+struct error *record_files_flush_if_due(struct record_files *files);
+bool record_files_is_full(struct record_files *files);
+
+bool record_files_segment_is_full(const struct record_files *files);
+/* Starts a segment, and forgets old ones. Returns its prologue, for the caller to fill. */
+byte_vector *record_files_next_segment(struct record_files *files);
+
+/* Completes the file with what the header now says. `tally` is then that of the whole file. */
+struct error *record_files_finish(struct record_files *files, bool is_last);
+/* After a finish: starts the next file. Takes the prologue's bytes. */
+struct error *record_files_restart(struct record_files *files, byte_vector *prologue);

@@ -1,0 +1,65 @@
+/* Turns context switches into samples of the time that threads spend blocked or preempted. */
+#pragma once
+
+#include "base/map.h"
+#include "perfdata/sample.h"
+
+/* What the samples of BLOCKED_EVENT and PREEMPTED_EVENT hold. */
+#define WAIT_SAMPLE_TYPE                                                            \
+    (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | \
+     PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN)
+
+/* All of such a sample up to its call chain. */
+struct wait_sample {
+    uint64_t id, ip;
+    int32_t pid, tid;
+    uint64_t time, cpu, period;
+};
+
+struct wait {
+    int32_t pid, tid;
+    uint32_t cpu;
+    enum thread_state state;
+    bool has_exited;
+    uint64_t stopped_at, written_until;
+    uint64_t unplaced; /* blocked time of waits that were over before anyone looked */
+
+    enum stack_source { STACK_NOT_KNOWN, STACK_OF_SWITCH, STACK_OF_PEEK, STACK_OF_LAST_RUN } source;
+    uint16_t mode;
+    uint64_t ip;
+    u64_vector chain;
+};
+
+/* The first four are set by its owner, and the rest zero. Everything comes in time order. */
+struct waits {
+    const struct event *blocked, *preempted;
+    void (*write)(void *context, const struct record *sample, const struct event *event);
+    void *context;
+
+    bool is_approximate; /* no samples are taken at the switches */
+    bool has_peeked;
+    struct map numbers; /* by tid */
+    VECTOR(struct wait) threads;
+    byte_vector scratch;
+};
+
+/* Takes switch, fork, exec and exit records, and ignores others. */
+void waits_apply(struct waits *waits, const struct record *record, struct record_origin origin);
+void waits_note_stack(struct waits *waits, enum stack_source source, const struct sample *sample,
+                      const u64_vector *chain);
+/* Writes the part of every unfinished wait that lies before `time`. */
+void waits_write_until(struct waits *waits, uint64_t time);
+void waits_cleanup(struct waits *waits);
+
+static inline bool record_is_switch(const struct record *record)
+{
+    return record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE;
+}
+
+/* The state that a switch record leaves its thread in. */
+static inline enum thread_state switch_state(const struct record *record)
+{
+    return !(record->misc & PERF_RECORD_MISC_SWITCH_OUT)        ? STATE_RUNNING
+           : record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? STATE_PREEMPTED
+                                                                : STATE_BLOCKED;
+}

@@ -1,0 +1,114 @@
+#include "cli/sampling_options.h"
+
+#include "cli/target_options.h"
+
+#include <ctype.h>
+
+enum { OPTION_CALL_GRAPH = 0x700, OPTION_FILTER, OPTION_SAMPLER };
+#define LARGEST_RING (UINT64_C(1) << 31)
+
+static const struct argp_option option_list[] = {
+    {"event", 'e', "EVENT,..", 0,
+     "What to sample (default: cycles, or cpu-clock without a PMU); see `sonde list`", 0},
+    {"filter", OPTION_FILTER, "TEST", 0, "Only hits of the preceding tracepoint that pass this", 0},
+    {"freq", 'F', "HZ", 0, "Samples a second, or max (default: 4000)", 0},
+    {"count", 'c', "N", 0, "A sample every N events instead", 0},
+    {"call-graph", OPTION_CALL_GRAPH, "HOW", 0,
+     "dwarf[,SIZE] (the default, copying 32768 bytes of stack), fp or none", 0},
+    {NULL, 'g', NULL, 0, "Record stacks, as is the default", 0},
+    {"mmap-pages", 'm', "SIZE", 0, "Each CPU's ring buffer, in pages or with K, M or G", 0},
+    {"sampler", OPTION_SAMPLER, "HOW", 0,
+     "perf, ptrace, or auto (the default): ptrace where perf_event_open is forbidden", 0},
+    {0},
+};
+
+static void parse_call_graph(struct argp_state *state, struct record_settings *settings,
+                             const char *text)
+{
+    uint64_t size = DEFAULT_STACK_DUMP;
+    if (text_equal(text, "fp") || text_equal(text, "none")) {
+        settings->stacks = text_equal(text, "fp") ? STACKS_FRAME_POINTER : STACKS_NONE;
+        return;
+    }
+    if (!text_equal(text, "dwarf") && !text_starts(text, "dwarf,"))
+        usage_check(state,
+                    error_new(ERROR_USAGE,
+                              "--call-graph takes dwarf, dwarf,SIZE, fp or none, not '%s'", text));
+    /* 64K is let through: it is what people mean by the limit. */
+    if (strchr(text, ',') && (!text_to_size(strchr(text, ',') + 1, &size) || !size || size > 65536))
+        usage_check(state, error_new(ERROR_USAGE,
+                                     "the kernel copies from 8 to %d bytes of stack, not '%s'",
+                                     LARGEST_STACK_DUMP, strchr(text, ',') + 1));
+    settings->stacks = STACKS_DWARF;
+    settings->stack_dump_size = (uint32_t)MIN(roundup(size, 8), LARGEST_STACK_DUMP);
+}
+
+static uint64_t parse_ring_size(struct argp_state *state, const char *text)
+{
+    uint64_t size, unit = *text && isdigit((unsigned char)text[strlen(text) - 1])
+                              ? (uint64_t)getpagesize()
+                              : 1;
+    if (!text_to_size(text, &size) || !size || size > LARGEST_RING / unit)
+        usage_check(state,
+                    error_new(ERROR_USAGE,
+                              "-m takes a number of pages or a size such as 8M, up to 2G, not '%s'",
+                              text));
+    return size * unit;
+}
+
+static enum sampler_choice parse_sampler(struct argp_state *state, const char *text)
+{
+    if (!text_equal(text, "auto") && !text_equal(text, "perf") && !text_equal(text, "ptrace"))
+        usage_check(state,
+                    error_new(ERROR_USAGE, "--sampler takes auto, perf or ptrace, not '%s'", text));
+    return text_equal(text, "perf")     ? SAMPLER_PERF
+           : text_equal(text, "ptrace") ? SAMPLER_PTRACE
+                                        : SAMPLER_AUTO;
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct record_settings *settings = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &settings->targets;
+        break;
+    case 'e':
+        usage_check(state, event_specs_parse(&settings->events, argument));
+        break;
+    case OPTION_FILTER:
+        usage_check(state, event_specs_filter(&settings->events, argument));
+        break;
+    case 'F':
+        settings->frequency = text_equal(argument, "max")
+                                  ? UINT64_MAX
+                                  : usage_number(state, "-F", argument, 1, INT32_MAX);
+        break;
+    case 'c':
+        settings->period = usage_number(state, "-c", argument, 1, INT64_MAX);
+        break;
+    case 'g':
+        settings->stacks = settings->stacks ?: STACKS_DWARF;
+        break;
+    case OPTION_CALL_GRAPH:
+        parse_call_graph(state, settings, argument);
+        break;
+    case 'm':
+        settings->ring_size = parse_ring_size(state, argument);
+        break;
+    case OPTION_SAMPLER:
+        settings->sampler = parse_sampler(state, argument);
+        break;
+    case ARGP_KEY_END:
+        if (settings->frequency && settings->period)
+            usage_check(state, error_new(ERROR_USAGE, "-F and -c exclude each other"));
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_child children[] = {{&target_parser, 0, "Targets:", 2}, {0}};
+
+const struct argp sampling_parser = {option_list, parse_option, .children = children};

@@ -1,0 +1,194 @@
+#include "view/annotate.h"
+#include "base/notes.h"
+#include "cli/source_finder.h"
+#include "profile/table.h"
+
+enum { OPTION_JSON = 256, OPTION_STDIO, OPTION_ALL, OPTION_NO_SOURCE, OPTION_NO_INSTRUCTIONS };
+enum { MOST_SUGGESTIONS = 4 };
+
+struct options {
+    struct input input;
+    struct annotate_options view;
+    enum instruction_syntax syntax;
+    const char *symbol, *event;
+    bool as_json;
+};
+
+static const struct argp_option option_list[] = {
+    {"symbol", 's', "NAME", 0, "The same as SYMBOL", 0},
+    {"all", OPTION_ALL, NULL, 0,
+     "Every instruction of a long function, not just those near samples", 0},
+    {"no-source", OPTION_NO_SOURCE, NULL, 0, "Leave out the listing by source line", 0},
+    {"no-instructions", OPTION_NO_INSTRUCTIONS, NULL, 0, "Leave out the listing by instruction", 0},
+    {"disassembler-style", 'M', "STYLE", 0, "For x86: att (the default) or intel", 0},
+    {"event", 'e', "NAME", 0, "Which event to show", 0},
+    {"json", OPTION_JSON, NULL, 0, "Print one JSON document", 0},
+    {"stdio", OPTION_STDIO, NULL, OPTION_HIDDEN, "The default", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        input_attach(state, &options->input);
+        break;
+    case 's':
+    case ARGP_KEY_ARG:
+        if (options->symbol)
+            usage_check(state,
+                        error_new(ERROR_USAGE, "unexpected '%s'; give one function", argument));
+        options->symbol = argument;
+        break;
+    case 'M':
+        if (!text_equal(argument, "att") && !text_equal(argument, "intel"))
+            usage_check(state, error_new(ERROR_USAGE, "-M takes att or intel, not '%s'", argument));
+        options->syntax = text_equal(argument, "intel") ? SYNTAX_INTEL : SYNTAX_DEFAULT;
+        break;
+    case 'e':
+        options->event = argument;
+        break;
+    case OPTION_ALL:
+        options->view.shows_all = true;
+        break;
+    case OPTION_NO_SOURCE:
+        options->view.shows_source = false;
+        break;
+    case OPTION_NO_INSTRUCTIONS:
+        options->view.shows_instructions = false;
+        break;
+    case OPTION_JSON:
+        options->as_json = true;
+        break;
+    case OPTION_STDIO:
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+/* "f" also stands for its overloads, instances and clones: "f(int)", "f<char>" and "f.cold". */
+static bool is_named(const char *name, const char *wanted)
+{
+    return text_starts(name, wanted) && strchr("(<.", name[strlen(wanted)]);
+}
+
+static bool has_inlined(const struct labels *labels, uint32_t function, const char *wanted)
+{
+    OWNED(vector) source_frames source = {0};
+    for (uint32_t id = 1; id < labels->frames.count; id++) {
+        if (labels->frames.items[id].function != function)
+            continue;
+        source.count = 0;
+        location_frames(labels->profile->frames.items[id], &source);
+        for (size_t i = 0; i + 1 < source.count; i++)
+            if (source.items[i].function && is_named(source.items[i].function, wanted))
+                return true;
+    }
+    return false;
+}
+
+static struct error *no_such_function(const struct labels *labels, const u32_vector *sampled,
+                                      const char *wanted)
+{
+    OWNED(strings) string_vector similar = {0};
+    vector_each(function, sampled) {
+        const char *name = labels->all.items[*function].place.name;
+        if (similar.count < MOST_SUGGESTIONS && strcasestr(name, wanted))
+            note_add(&similar, "'%s'", name);
+    }
+    OWNED(free) char *list = text_join(&similar, ", ");
+    return error_new(ERROR_ABSENT, "no sample is in a function '%s'; %s%s", wanted,
+                     similar.count ? "did you mean " : "`sonde report` lists the functions", list);
+}
+
+/* Those with samples or calls, hottest first. */
+static void list_functions(const struct labels *labels, uint32_t event, u32_vector *functions)
+{
+    OWNED(table) struct table table;
+    table_build(&table, labels, event, &(struct sort_keys){{SORT_SYMBOL}, 1});
+    OWNED(vector) row_list rows = {0}, callers = {0};
+    table_sorted_rows(&table, BY_SELF_PERIOD, &rows);
+    table_sorted_rows(&table, BY_TOTAL_PERIOD, &callers);
+    vector_each(row, &callers)
+        if (!(*row)->self.samples)
+            vector_push(&rows, *row);
+    vector_each(row, &rows)
+        if (frame_function(labels, (*row)->frame)->module)
+            vector_push(functions, labels->frames.items[(*row)->frame].function);
+}
+
+static struct error *choose_functions(const struct labels *labels, uint32_t event,
+                                      const char *wanted, u32_vector *chosen)
+{
+    OWNED(vector) u32_vector sampled = {0};
+    list_functions(labels, event, &sampled);
+    vector_each(function, &sampled)
+        if (wanted ? is_named(labels->all.items[*function].place.name, wanted) : !chosen->count)
+            vector_push(chosen, *function);
+    if (chosen->count)
+        return NULL;
+    if (!wanted)
+        return error_new(ERROR_ABSENT, "there is no function to annotate");
+    vector_each(function, &sampled)
+        if (has_inlined(labels, *function, wanted))
+            vector_push(chosen, *function);
+    if (!chosen->count)
+        return no_such_function(labels, &sampled, wanted);
+    say("%s was inlined; showing where", wanted);
+    return NULL;
+}
+
+static struct error *annotate(struct options *options)
+{
+    OWNED(loaded_input) struct loaded_input loaded = {0};
+    OWNED(vector) u32_vector functions = {0};
+    uint32_t index;
+    TRY(input_must_be_one(&options->input));
+    TRY(input_load(&options->input, (struct profile_options){.keeps_stacks = true},
+                   (struct label_options){0}, &loaded));
+    TRY(loaded_input_event(&loaded, options->event, &index));
+    TRY(choose_functions(&loaded.labels, index, options->symbol, &functions));
+    const struct profile_event *event = &loaded.profile.events.items[index];
+    json_t *list = options->as_json ? json_array() : NULL;
+    vector_each(function, &functions) {
+        OWNED(annotation) struct annotation annotation;
+        annotation_build(&annotation, &loaded.labels, index, *function, options->syntax);
+        OWNED(source_text)
+        struct source_text sources = {&annotation, .finder = source_finder_of(&loaded)};
+        if (list) {
+            json_array_append_new(list, annotate_to_json(&sources));
+        } else {
+            fputs(function > functions.items ? "\n" : "", stdout);
+            annotate_print_text(stdout, &sources, event->weight.period, &options->view);
+            fflush(stdout);
+        }
+        say_notes(&annotation.notes);
+    }
+    if (list)
+        print_json(json_pack("{soso}", "event", json_text(event->event->name), "functions", list));
+    return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct argp parser = {
+        option_list,
+        parse_option,
+        "[SYMBOL]",
+        .children = input_and_filter_parsers,
+        .doc = "Show a function's source and instructions, with their shares.\vExamples:\n"
+               "  sonde annotate                           the hottest function\n"
+               "  sonde annotate parse --no-instructions   only the source of parse\n"
+               "  sonde annotate memcpy -d libc.so.6 -M intel",
+    };
+    struct options options = {.view = {.shows_source = true, .shows_instructions = true}};
+    parse_arguments(&parser, argc, argv, &options);
+    int status = finish(annotate(&options));
+    input_cleanup(&options.input);
+    return status;
+}
+
+COMMAND(25, "annotate", "Show a function's source and instructions", run);

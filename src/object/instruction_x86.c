@@ -1,0 +1,94 @@
+#include "object/instruction_set.h"
+
+#include <Zydis/Zydis.h>
+#include <elf.h>
+
+_Static_assert(ZYDIS_VERSION_MAJOR(ZYDIS_VERSION) == 4, "written for Zydis 4");
+/* The headers' version is no token that could be pasted into the library's name. */
+#define ZYDIS_LIBRARY \
+    (ZYDIS_VERSION_MINOR(ZYDIS_VERSION) == 0 ? "libZydis.so.4.0" : "libZydis.so.4.1")
+
+struct zydis {
+    ZydisDecoder decoder;
+    ZydisFormatter formatter;
+    __typeof__(ZydisDecoderDecodeFull) *decode;
+    __typeof__(ZydisFormatterFormatInstruction) *format;
+    __typeof__(ZydisCalcAbsoluteAddress) *resolve;
+};
+
+static void *open_zydis(void *library, uint16_t machine, enum instruction_syntax syntax)
+{
+    static const struct {
+        ZydisFormatterProperty property;
+        ZyanUPointer value;
+    } style[] = {
+        {ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE},
+        {ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, ZYAN_TRUE},
+        {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_ADDR_PADDING_RELATIVE, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED},
+        {ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED},
+    };
+    struct zydis zydis = {.decode = LOADED_FUNCTION(library, ZydisDecoderDecodeFull),
+                          .format = LOADED_FUNCTION(library, ZydisFormatterFormatInstruction),
+                          .resolve = LOADED_FUNCTION(library, ZydisCalcAbsoluteAddress)};
+    __auto_type start_decoder = LOADED_FUNCTION(library, ZydisDecoderInit);
+    __auto_type start_formatter = LOADED_FUNCTION(library, ZydisFormatterInit);
+    __auto_type set_property = LOADED_FUNCTION(library, ZydisFormatterSetProperty);
+    bool is_64bit = machine == EM_X86_64;
+    if (ZYAN_FAILED(start_decoder(
+            &zydis.decoder, is_64bit ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+            is_64bit ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32)) ||
+        ZYAN_FAILED(start_formatter(&zydis.formatter, syntax == SYNTAX_INTEL
+                                                          ? ZYDIS_FORMATTER_STYLE_INTEL
+                                                          : ZYDIS_FORMATTER_STYLE_ATT)))
+        return NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(style); i++)
+        set_property(&zydis.formatter, style[i].property, style[i].value);
+    return xmemdup(&zydis, sizeof(zydis));
+}
+
+static enum instruction_flow flow_of(const ZydisDecodedInstruction *decoded)
+{
+    switch (decoded->meta.category) {
+    case ZYDIS_CATEGORY_UNCOND_BR:
+        return FLOW_JUMP;
+    case ZYDIS_CATEGORY_COND_BR:
+        return FLOW_CONDITIONAL_JUMP;
+    case ZYDIS_CATEGORY_CALL:
+        return FLOW_CALL;
+    case ZYDIS_CATEGORY_RET:
+        return FLOW_RETURN;
+    case ZYDIS_CATEGORY_SYSCALL:
+        return FLOW_SYSTEM_CALL;
+    default:
+        return FLOW_NEXT;
+    }
+}
+
+static bool read_zydis(void *state, struct bytes code, struct instruction *out)
+{
+    const struct zydis *zydis = state;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    if (ZYAN_FAILED(zydis->decode(&zydis->decoder, code.data, code.size, &decoded, operands)) ||
+        ZYAN_FAILED(zydis->format(&zydis->formatter, &decoded, operands,
+                                  decoded.operand_count_visible, out->text, sizeof(out->text),
+                                  out->address, NULL)))
+        return false;
+    out->size = decoded.length;
+    out->flow = flow_of(&decoded);
+    for (const ZydisDecodedOperand *operand = operands;
+         operand < operands + decoded.operand_count_visible; operand++) {
+        if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+            out->has_target =
+                ZYAN_SUCCESS(zydis->resolve(&decoded, operand, out->address, &out->target));
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
+            out->has_memory =
+                ZYAN_SUCCESS(zydis->resolve(&decoded, operand, out->address, &out->memory));
+    }
+    return true;
+}
+
+const struct instruction_set x86_instructions = {ZYDIS_LIBRARY, "Zydis",    1,
+                                                 open_zydis,    read_zydis, free};

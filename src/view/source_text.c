@@ -1,0 +1,104 @@
+#include "view/source_text.h"
+
+#include "base/clock.h"
+#include "base/notes.h"
+#include "base/text.h"
+
+#include <md5.h>
+#include <sys/stat.h>
+
+enum { TAB_WIDTH = 8, LONGEST_LINE = 400 };
+
+/* The file in use may be a later copy, and the one at the recorded path a later build. */
+static uint64_t built_by(const struct annotation *annotation)
+{
+    const struct module *module = annotation->function->module;
+    const char *const paths[] = {module->path,
+                                 annotation->object ? object_file(annotation->object)->path : NULL};
+    uint64_t time = module->owner->recorded_until ?: UINT64_MAX;
+    struct stat status;
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+        if (paths[i] && stat(paths[i], &status) == 0)
+            time = MIN(time, timespec_ns(status.st_mtim));
+    return time;
+}
+
+static bool has_checksum(const byte_vector *text, const uint8_t *wanted)
+{
+    uint8_t digest[MD5_DIGEST_LENGTH];
+    MD5_CTX state;
+    MD5Init(&state);
+    MD5Update(&state, text->items, text->count);
+    MD5Final(digest, &state);
+    return memcmp(digest, wanted, sizeof(digest)) == 0;
+}
+
+static void check_freshness(struct annotation *annotation, const struct source_lines *lines)
+{
+    const char *binary = annotation->function->module->name;
+    const uint8_t *md5 =
+        annotation->object ? object_file_md5(annotation->object, lines->path) : NULL;
+    if (md5 && !has_checksum(&lines->file.text, md5))
+        note_add(&annotation->notes,
+                 "the source may not match: %s fails the checksum that %s has for it", lines->path,
+                 binary);
+    if (!md5 && lines->file.modified_at > built_by(annotation))
+        note_add(&annotation->notes, "the source may not match: %s is newer than %s", lines->path,
+                 binary);
+}
+
+static void load(struct source_text *sources, struct source_lines *lines)
+{
+    struct annotation *annotation = sources->annotation;
+    struct recording live = {.store = annotation->function->module->owner->store};
+    OWNED(error_free)
+    struct error *error = sources->finder.find ? sources->finder.find(sources->finder.context,
+                                                                      lines->path, &lines->file)
+                                               : recording_source(&live, lines->path, &lines->file);
+    if (error) {
+        note_add(&annotation->notes, "no source: %s; --symfs DIR also looks under DIR",
+                 error->message);
+        return;
+    }
+    check_freshness(annotation, lines);
+    for (uint32_t at = 0; at < lines->file.text.count; at++)
+        if (!at || lines->file.text.items[at - 1] == '\n')
+            vector_push(&lines->starts, at);
+}
+
+static const struct source_lines *lines_of(struct source_text *sources, const char *path)
+{
+    vector_each(lines, &sources->files)
+        if (text_equal(lines->path, path))
+            return lines;
+    vector_push(&sources->files, {.path = path});
+    load(sources, vector_last(&sources->files));
+    return vector_last(&sources->files);
+}
+
+const char *source_text_line(struct source_text *sources, const char *path, uint32_t line)
+{
+    const struct source_lines *lines = path && line ? lines_of(sources, path) : NULL;
+    if (!lines || line > lines->starts.count)
+        return NULL;
+    char expanded[LONGEST_LINE + TAB_WIDTH];
+    size_t length = 0;
+    for (const uint8_t *at = lines->file.text.items + lines->starts.items[line - 1];
+         *at && *at != '\n' && *at != '\r' && length < LONGEST_LINE; at++) {
+        do
+            expanded[length++] = *at == '\t' ? ' ' : (char)*at;
+        while (*at == '\t' && length % TAB_WIDTH);
+    }
+    expanded[length] = '\0';
+    OWNED(free) char *printable = text_printable(expanded);
+    return arena_string(&sources->annotation->text, printable);
+}
+
+void source_text_cleanup(struct source_text *sources)
+{
+    vector_each(lines, &sources->files) {
+        source_file_cleanup(&lines->file);
+        vector_free(&lines->starts);
+    }
+    vector_free(&sources->files);
+}

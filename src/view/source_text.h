@@ -1,0 +1,28 @@
+/* The source lines of an annotated function, checked against its binary. */
+#pragma once
+
+#include "profile/annotation.h"
+#include "profile/sources.h"
+
+/* Zero-initialised, it looks where the function's own store does. */
+struct source_finder {
+    struct error *(*find)(const void *context, const char *path, struct source_file *source);
+    const void *context;
+};
+
+struct source_lines {
+    const char *path;
+    struct source_file file;
+    u32_vector starts;
+};
+
+/* Starts with the first two fields. It adds missing and stale files to the annotation's notes. */
+struct source_text {
+    struct annotation *annotation;
+    struct source_finder finder;
+    VECTOR(struct source_lines) files;
+};
+
+/* Printable, with tabs expanded, and valid as long as the annotation. NULL if not at hand. */
+const char *source_text_line(struct source_text *sources, const char *path, uint32_t line);
+void source_text_cleanup(struct source_text *sources);

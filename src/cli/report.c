@@ -1,11 +1,14 @@
 #include "view/report.h"
-#include "cli/input.h"
+#include "cli/source_finder.h"
+#include "view/browser.h"
+#include "view/terminal.h"
 
 #include <sys/ioctl.h>
 
 enum {
     OPTION_JSON = 256,
     OPTION_STDIO,
+    OPTION_TUI,
     OPTION_ALL,
     OPTION_CALLERS,
     OPTION_CALLEES,
@@ -22,11 +25,14 @@ struct options {
     struct report_options report;
     const char *event;
     bool as_json, shows_all, shows_inlined, has_sort, has_trees, has_tree_limit, asked_for_totals;
+    bool asked_for_text, browses;
 };
 
 static const struct argp_option option_list[] = {
     {"sort", 's', "KEY,..", 0,
-     "Group by comm, pid, tid, dso, symbol, srcline or cpu (default: symbol,dso)", 0},
+     "Group by comm, pid, tid, dso, symbol, srcline, cpu, region, state or file (default: "
+     "symbol,dso)",
+     0},
     {"callers", OPTION_CALLERS, NULL, 0, "Under each row, the tree of its callers", 0},
     {"callees", OPTION_CALLEES, NULL, 0, "Under each row, the tree of its callees", 0},
     {"call-graph", 'g', "SPEC", OPTION_ARG_OPTIONAL,
@@ -42,7 +48,8 @@ static const struct argp_option option_list[] = {
     {"show-nr-samples", 'n', NULL, 0, "Add a column of sample counts", 0},
     {"event", 'e', "NAME", 0, "Only this event", 0},
     {"json", OPTION_JSON, NULL, 0, "Print one JSON document", 0},
-    {"stdio", OPTION_STDIO, NULL, 0, "Print text", 0},
+    {"stdio", OPTION_STDIO, NULL, 0, "Print text, also on a terminal", 0},
+    {"tui", OPTION_TUI, NULL, OPTION_HIDDEN, "The default on a terminal", 0},
     {0},
 };
 
@@ -126,6 +133,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->as_json = true;
         break;
     case OPTION_STDIO:
+    case OPTION_TUI:
+        options->asked_for_text = key == OPTION_STDIO;
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -147,6 +156,9 @@ static void settle_defaults(struct options *options)
     if (!options->has_tree_limit)
         report->tree_percent_limit = report->percent_limit > 0 ? report->percent_limit : 0.5;
     options->shows_all |= options->as_json || options->has_sort || options->has_trees;
+    options->browses = !options->asked_for_text && !options->shows_all && !report->shows_samples &&
+                       terminal_is_usable();
+    options->input.keeps_files = sort_keys_have(&report->keys, SORT_FILE);
 }
 
 static void fit_to_screen(struct options *options, const struct profile_event *event, size_t events,
@@ -204,22 +216,40 @@ static void print_as_json(const struct options *options, const struct loaded_inp
     say_notes(notes);
 }
 
+static struct error *browse(const struct options *options, const struct loaded_input *loaded,
+                            uint32_t event, const string_vector *notes)
+{
+    OWNED(vector) string_vector all_notes = {0};
+    vector_append(&all_notes, loaded->recording->notes.items, loaded->recording->notes.count);
+    vector_append(&all_notes, notes->items, notes->count);
+    OWNED(free)
+    char *title = loaded->merger ? xformat("%zu recordings", options->input.more_paths.count + 1)
+                                 : xstrdup(options->input.options.path);
+    TRY(terminal_open(STDIN_FILENO, STDOUT_FILENO));
+    browser_run(&(struct browser_input){
+        &loaded->labels, &all_notes, title, event, .sorts_by_total = options->asked_for_totals,
+        .hides_inlined = !options->shows_inlined, .sources = source_finder_of(loaded)});
+    terminal_close();
+    say_notes(notes);
+    return NULL;
+}
+
 static struct error *report(struct options *options)
 {
     const struct report_options *view = &options->report;
     OWNED(loaded_input) struct loaded_input loaded = {0};
     struct profile_options keep = {
         .keeps_stacks = view->shows_totals || view->trees != TREES_NONE,
-        .keeps_threads =
-            sort_keys_have(&view->keys, SORT_PID) || sort_keys_have(&view->keys, SORT_TID),
+        .keeps_threads = options->browses || sort_keys_have(&view->keys, SORT_PID) ||
+                         sort_keys_have(&view->keys, SORT_TID),
         .keeps_cpus = sort_keys_have(&view->keys, SORT_CPU),
     };
     TRY(input_open(&options->input, &loaded.recording));
     bool has_stacks = false;
     vector_each(event, &loaded.recording->header->events)
         has_stacks |= attr_has_stacks(&(*event)->attr);
-    struct label_options labels = {options->shows_inlined && view->trees != TREES_NONE &&
-                                       has_stacks,
+    struct label_options labels = {(options->shows_inlined || options->browses) &&
+                                       view->trees != TREES_NONE && has_stacks,
                                    sort_keys_have(&view->keys, SORT_SRCLINE)};
     TRY(input_load(&options->input, keep, labels, &loaded));
 
@@ -233,6 +263,8 @@ static struct error *report(struct options *options)
     }
     OWNED(strings) string_vector notes = {0};
     loaded_input_notes(&loaded, &notes);
+    if (options->browses && events.count)
+        return browse(options, &loaded, events.items[0], &notes);
     if (options->as_json)
         print_as_json(options, &loaded, &events, &notes);
     else
@@ -246,10 +278,13 @@ static int run(int argc, char **argv)
         option_list,
         parse_option,
         .children = input_and_filter_parsers,
-        .doc = "Show where the time went.\vExamples:\n"
-               "  sonde report                       the hottest functions and call paths\n"
-               "  sonde report --callers -S malloc   who calls malloc\n"
-               "  sonde report --sort srcline        the hottest source lines",
+        .doc =
+            "Show where the time went. On a terminal this opens a browser, where ? lists the keys; "
+            "options that shape the table print text instead.\vExamples:\n"
+            "  sonde report                       browse functions, call trees and code\n"
+            "  sonde report --stdio               the hottest functions and call paths\n"
+            "  sonde report --callers -S malloc   who calls malloc\n"
+            "  sonde report --sort srcline        the hottest source lines",
     };
     struct options options = {
         .report = {.keys = {{SORT_SYMBOL, SORT_DSO}, 2},

@@ -219,6 +219,7 @@ struct error *input_load(struct input *input, struct profile_options options,
         TRY(input_open(input, &loaded->recording));
     options.filter = &input->filter;
     options.progress = progress_show;
+    options.wants_lines = labels.inlines || labels.source_lines;
     TRY(input->more_paths.count ? load_merged(input, &options, labels, loaded)
                                 : profile_load(&loaded->profile, loaded->recording, &options));
     labels_load(&loaded->labels, &loaded->profile, labels);

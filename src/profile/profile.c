@@ -1,9 +1,16 @@
 #include "profile/profile.h"
 
+#include "profile/preloader.h"
+
 /* One frame of the stack that was added last. */
 struct recent_frame {
     struct location location;
     uint32_t stack;
+};
+
+struct stack_hint {
+    uint32_t bucket_number;              /* the last that had the stack */
+    uint32_t callee_frame, callee_stack; /* the last call from it */
 };
 
 struct loader {
@@ -13,6 +20,10 @@ struct loader {
     VECTOR(struct map) frame_ids; /* by module id, then offset */
     struct map stack_ids, bucket_numbers;
     struct intern_table context_ids;
+    struct preloader preloader;
+    /* Dense short cuts past the maps, whose cache misses were half of a flat report. */
+    VECTOR(struct stack_hint) hints; /* by stack id */
+    u32_vector outermost_stacks;     /* by frame id */
     /* Neighbouring samples mostly share their context and the outer part of their stacks. */
     struct context last_key;
     uint32_t last_context;
@@ -36,7 +47,8 @@ uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct
     return *id;
 }
 
-void profile_add_bucket(struct profile *profile, struct map *bucket_numbers, struct bucket bucket)
+uint32_t profile_add_bucket(struct profile *profile, struct map *bucket_numbers,
+                            struct bucket bucket)
 {
     uint32_t *number = map_slot(bucket_numbers, pair_key(bucket.context, bucket.stack));
     if (*number) {
@@ -45,18 +57,36 @@ void profile_add_bucket(struct profile *profile, struct map *bucket_numbers, str
         vector_push(&profile->buckets, bucket);
         *number = (uint32_t)profile->buckets.count;
     }
+    return *number;
 }
 
 static uint32_t frame_id(struct loader *loader, struct location location)
 {
     if (!location.module)
         return TRUNCATED_FRAME;
-    uint32_t *id = map_slot(vector_at(&loader->frame_ids, location.module->id), location.offset);
+    struct map *ids = vector_at(&loader->frame_ids, location.module->id);
+    if (!ids->count)
+        preloader_add(&loader->preloader, location.module);
+    uint32_t *id = map_slot(ids, location.offset);
     if (!*id) {
         *id = (uint32_t)loader->profile->frames.count;
         vector_push(&loader->profile->frames, location);
     }
     return *id;
+}
+
+static uint32_t hinted_stack_id(struct loader *loader, struct stack stack)
+{
+    if (!stack.caller) {
+        uint32_t *id = vector_at(&loader->outermost_stacks, stack.frame);
+        return *id = *id ?: profile_stack_id(loader->profile, &loader->stack_ids, stack);
+    }
+    struct stack_hint *hint = vector_at(&loader->hints, stack.caller);
+    if (hint->callee_frame != stack.frame) {
+        hint->callee_frame = stack.frame;
+        hint->callee_stack = profile_stack_id(loader->profile, &loader->stack_ids, stack);
+    }
+    return hint->callee_stack;
 }
 
 /* The stack of the first `depth` recent frames, extended by one. */
@@ -67,8 +97,7 @@ static uint32_t extend_stack(struct loader *loader, size_t depth, struct locatio
         recent[depth].location.offset == location.offset)
         return recent[depth].stack;
     struct stack stack = {depth ? recent[depth - 1].stack : 0, frame_id(loader, location)};
-    recent[depth] = (struct recent_frame){
-        location, profile_stack_id(loader->profile, &loader->stack_ids, stack)};
+    recent[depth] = (struct recent_frame){location, hinted_stack_id(loader, stack)};
     loader->recent.count = depth + 1;
     return recent[depth].stack;
 }
@@ -126,7 +155,11 @@ static void add_sample(void *context, const struct replayed_sample *sample)
     struct profile *profile = loader->profile;
     struct bucket bucket = {
         context_id(loader, sample), stack_id(loader, sample), {1, sample->period}};
-    profile_add_bucket(profile, &loader->bucket_numbers, bucket);
+    uint32_t *number = &vector_at(&loader->hints, bucket.stack)->bucket_number;
+    if (*number && profile->buckets.items[*number - 1].context == bucket.context)
+        weight_add(&profile->buckets.items[*number - 1].weight, bucket.weight);
+    else
+        *number = profile_add_bucket(profile, &loader->bucket_numbers, bucket);
     struct profile_event *event = vector_at(&profile->events, bucket_event(profile, &bucket));
     weight_add(&event->weight, bucket.weight);
     event->samples_by_end[sample->end]++;
@@ -149,6 +182,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
     profile_init(profile);
     if (options->filter && options->filter->time_kind >= TIME_OFF_CPU)
         profile->summed_time = summed_time_event(recording->header, options->filter->time_kind);
+    preloader_start(&loader.preloader, options->wants_lines);
     struct error *error = replay(recording, &(struct replay_options){
                                                 .wants_stacks = options->keeps_stacks,
                                                 .filter = options->filter,
@@ -156,6 +190,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
                                                 .context = &loader,
                                                 .on_sample = add_sample,
                                             });
+    preloader_stop(&loader.preloader);
     for (size_t i = 0; i < (profile->summed_time ? 1 : recording->header->events.count); i++)
         vector_at(&profile->events, i)->event =
             profile->summed_time ?: recording->header->events.items[i];
@@ -167,6 +202,8 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
     map_cleanup(&loader.bucket_numbers);
     intern_cleanup(&loader.context_ids);
     vector_free(&loader.recent);
+    vector_free(&loader.hints);
+    vector_free(&loader.outermost_stacks);
     return error;
 }
 

@@ -44,6 +44,7 @@ struct profile_event {
 
 struct profile_options {
     bool keeps_stacks, keeps_threads, keeps_cpus;
+    bool wants_lines;       /* only a hint, to load them early */
     uint64_t time_slice_ns; /* 0: times are not kept */
     struct filter *filter;
     progress_hook *progress;
@@ -68,7 +69,9 @@ void profile_cleanup(struct profile *profile);
 /* For those who fill a profile. Each keeps the map that finds what the profile already has. */
 void profile_init(struct profile *profile);
 uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack stack);
-void profile_add_bucket(struct profile *profile, struct map *bucket_numbers, struct bucket bucket);
+/* Returns the index + 1 of the bucket that took the weight. */
+uint32_t profile_add_bucket(struct profile *profile, struct map *bucket_numbers,
+                            struct bucket bucket);
 
 static inline uint32_t bucket_event(const struct profile *profile, const struct bucket *bucket)
 {

@@ -1,0 +1,34 @@
+#include "profile/preloader.h"
+
+#include "base/parallel.h"
+
+static void *run(void *argument)
+{
+    struct preloader *preloader = argument;
+    for (struct module *module; (module = channel_receive(&preloader->modules));)
+        modules_load_ahead(&module, 1, preloader->wants_lines);
+    return NULL;
+}
+
+void preloader_start(struct preloader *preloader, bool wants_lines)
+{
+    preloader->wants_lines = wants_lines;
+    channel_init(&preloader->modules, SIZE_MAX);
+    preloader->thread = thread_start(run, preloader);
+}
+
+void preloader_add(struct preloader *preloader, struct module *module)
+{
+    /* A hidden kernel may yet be placed, and other kinds of module read what replay is changing. */
+    if (module->kind == MODULE_FILE || (module->kind == MODULE_KERNEL && module->start))
+        channel_send(&preloader->modules, module, 1);
+}
+
+void preloader_stop(struct preloader *preloader)
+{
+    channel_close(&preloader->modules);
+    while (channel_receive(&preloader->modules))
+        continue;
+    pthread_join(preloader->thread, NULL);
+    channel_cleanup(&preloader->modules);
+}

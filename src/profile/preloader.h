@@ -1,0 +1,17 @@
+/* Loads modules' symbols and debug data on another core while samples are still being read. */
+#pragma once
+
+#include "base/channel.h"
+#include "space/naming.h"
+
+struct preloader {
+    struct channel modules;
+    pthread_t thread;
+    bool wants_lines;
+};
+
+void preloader_start(struct preloader *preloader, bool wants_lines);
+/* For the thread that plays the recording, once for each module that has a sample. */
+void preloader_add(struct preloader *preloader, struct module *module);
+/* Does not wait for modules that it has not begun. */
+void preloader_stop(struct preloader *preloader);

@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import os
 import re
+import resource
 import signal
 import subprocess
 import termios
@@ -14,7 +15,7 @@ import pytest
 from pytest import approx
 
 from script_text import assert_same_samples, our_samples, perf_samples
-from support import (SONDE, build, need_perf_events, perf, record,
+from support import (SONDE, as_ordinary_user, build, need_perf_events, paranoid_level, perf, record,
                      run, samples_by, share, sonde, sonde_json, stacks)
 
 CLOCK = ("-e", "cpu-clock")
@@ -72,7 +73,8 @@ def test_known_split_of_time_without_frame_pointers():
 
 
 @pytest.mark.parametrize("options", [
-    "", "-g", "-z", "--call-graph none", "--call-graph fp", "--call-graph dwarf,4096"])
+    "", "-g", "-z", "--call-graph none", "--call-graph fp", "--call-graph dwarf,4096",
+    "--keep-stacks", "--keep-stacks -z"])
 def test_perf_reads_the_same_samples_and_stacks(options):
     program = build("known_split.c", *(FRAME_POINTERS if "fp" in options else ()))
     record("-F", 1000, *options.split(), "--", program, 60)
@@ -181,11 +183,41 @@ def test_a_chain_cut_by_the_kernel_is_marked():
     assert "kernel.perf_event_max_stack" in said
 
 
+def as_user_with_locked_memory(kilobytes):
+    if paranoid_level() > 2:
+        pytest.skip(f"kernel.perf_event_paranoid is {paranoid_level()}")
+    options, program = as_ordinary_user()
+    limit = min(kilobytes << 10, resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] % 2**64)
+    options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
+    return options, program
+
+
+def test_ordinary_user_within_the_default_locked_memory():
+    program = build("known_split.c")
+    options, recorder = as_user_with_locked_memory(8192)
+    said = run(recorder, "record", "--", program, 100, **options).stderr
+    assert ("sysctl kernel.perf_event_paranoid=1" in said) == (paranoid_level() == 2)
+    assert "heavy" in run(recorder, "report", **options).stdout
+    assert {stack[1] for stack in ending_in("heavy")} == {"_start"}
+
+
+@pytest.mark.parametrize("arguments, mend", [
+    (["-e", "cpu-clock:k"], "sysctl kernel.perf_event_paranoid=1"),
+    ([*USER_CLOCK, "-m", "1G"], "sysctl kernel.perf_event_mlock_kb=")])
+def test_a_refusal_names_the_setting_and_runs_nothing(arguments, mend):
+    if paranoid_level() != 2:
+        pytest.skip("needs kernel.perf_event_paranoid=2")
+    options, recorder = as_user_with_locked_memory(8192)
+    result = run(recorder, "record", *arguments, "--", "touch", "ran", status=1, **options)
+    assert mend in result.stderr.splitlines()[-1]
+    assert not Path("ran").exists() and not list(Path().glob("perf.data*"))
+
+
 @pytest.mark.parametrize("arguments, cause", [
     ("-F 0", "-F"), ("-F fast", "fast"), ("-F 99 -c 99", "-c"), ("-m 0", "-m"),
     ("--call-graph sideways", "sideways"), ("--call-graph dwarf,70000", "65528"),
     ("--call-graph fp --keep-stacks", "--keep-stacks"), ("-e no-such-event", "no-such-event"),
-    ("-o missing/x.data", "missing/x.data")])
+    ("-q -o missing/x.data", "missing/x.data")])
 def test_a_mistake_gets_one_line_and_runs_nothing(arguments, cause):
     result = sonde("record", *arguments.split(), "--", "touch", "ran", status=None)
     assert result.returncode in (1, 2)

@@ -36,7 +36,7 @@ def test_layout_with_stacks(recorder, how):
     assert " left+0x" not in assert_same_text(*OWN_CODE, "-G")
 
 
-@pytest.mark.parametrize("stacks", [[]], ids=["flat"])
+@pytest.mark.parametrize("stacks", [[], ["-g"]], ids=["flat", "stacks"])
 def test_fields(stacks):
     perf_record(*CLOCK, *stacks, "--sample-cpu", "--", build("known_split.c", "-O0"), 30)
     for fields in ["comm", "pid", "tid", "pid,tid", "cpu,time", "misc,period", "event", "ip",

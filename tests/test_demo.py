@@ -1,0 +1,11 @@
+import pytest
+
+from support import BUILD, ROOT, need_perf_events, run
+
+
+def test_the_demo_prints_its_report():
+    need_perf_events()
+    if BUILD != ROOT / "build":
+        pytest.skip("the demo uses the plain build")
+    text = run(ROOT / "demo" / "run").stdout
+    assert "count_by_sorting > heap_sort" in text and "count_by_hashing" in text

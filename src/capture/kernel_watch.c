@@ -3,12 +3,14 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/lines.h"
-#include "base/pack.h"
+#include "space/kernel_code.h"
 
-#define CHANGING_MODULE "[module_being_replaced]"
-#define POLL_INTERVAL (50 * NS_PER_MS)
-/* kallsyms does not say where the last BPF program ends. */
-enum { LARGEST_BPF_PROGRAM = 64 << 10 };
+#include <fcntl.h>
+
+/* A module is announced only once its init function has returned, which may take long. */
+#define LIST_INTERVAL (250 * NS_PER_MS)
+#define BPF_INTERVAL (50 * NS_PER_MS)
+enum { SNAPSHOT_TRIES = 3 };
 
 static struct module *emit_mapping(struct kernel_watch *watch, struct mapping_record mapping,
                                    uint64_t time, byte_vector *records)
@@ -62,17 +64,63 @@ static uint64_t room_at(const watched_modules *loaded, uint64_t start, uint64_t 
     return size;
 }
 
-static void emit_module(struct kernel_watch *watch, const watched_modules *loaded,
-                        const struct host_module *listed, uint64_t time, byte_vector *records)
+/* Copies the functions in a module's range, so that the rest of the table need not be kept. */
+static struct symbol_table *keep_functions(struct kernel_watch *watch,
+                                           const struct symbol_table *functions, uint64_t start,
+                                           uint64_t length)
 {
-    struct build_id id = host_module_build_id(listed->name);
-    OWNED(free) char *path = module_path(watch, listed->name, &id);
+    struct symbol_table *kept = vector_push(&watch->kept, xcalloc(1, sizeof(*kept)));
+    vector_each(symbol, &functions->symbols) {
+        if (!*symbol->name || symbol->start - start >= length)
+            continue;
+        vector_push(&kept->symbols, *symbol);
+        vector_last(&kept->symbols)->name = arena_string(&watch->names, symbol->name);
+    }
+    return kept;
+}
+
+/* A table of the kernel's symbols, and the modules for which it can be trusted. */
+struct snapshot {
+    byte_vector text;
+    struct kallsyms *table;
+    watched_modules modules;
+};
+
+static void snapshot_cleanup(struct snapshot *snapshot)
+{
+    vector_free(&snapshot->text);
+    kallsyms_free(TAKE(snapshot->table));
+    vector_free(&snapshot->modules);
+}
+
+static const struct watched_module *find_load(const watched_modules *loaded,
+                                              const struct watched_module *module)
+{
+    vector_each(known, loaded)
+        if (known->load_id == module->load_id && known->listed.start == module->listed.start &&
+            text_equal(known->listed.name, module->listed.name))
+            return known;
+    return NULL;
+}
+
+static void emit_module(struct kernel_watch *watch, const struct watched_module *module,
+                        const struct snapshot *snapshot, uint64_t time, byte_vector *records)
+{
+    const struct host_module *listed = &module->listed;
+    OWNED(free) char *path = module_path(watch, listed->name, &module->build_id);
     struct mapping_record mapping = {.start = listed->start,
-                                     .length = room_at(loaded, listed->start, listed->size),
-                                     .build_id = id,
+                                     .length = room_at(&watch->loaded, listed->start, listed->size),
+                                     .build_id = module->build_id,
+                                     .inode.number = module->load_id, /* if it has no build-id */
                                      .path = path};
-    bind_symbols(emit_mapping(watch, mapping, time, records),
-                 kallsyms_functions(*vector_last(&watch->snapshots), listed->name));
+    const struct symbol_table *functions = find_load(&snapshot->modules, module)
+                                               ? kallsyms_functions(snapshot->table, listed->name)
+                                               : NULL;
+    if (functions)
+        functions = keep_functions(watch, functions, mapping.start, mapping.length);
+    if (functions && functions->symbols.count)
+        mapping.length = MIN(mapping.length, vector_last(&functions->symbols)->end - mapping.start);
+    bind_symbols(emit_mapping(watch, mapping, time, records), functions);
 }
 
 static void list_loaded(watched_modules *loaded)
@@ -83,24 +131,61 @@ static void list_loaded(watched_modules *loaded)
         OWNED(free) char *path = xformat("/sys/module/%s", module->name);
         struct stat status;
         if (module->start)
-            vector_push(loaded, {*module, stat(path, &status) == 0 ? status.st_ino : 0});
+            vector_push(loaded, {*module, .load_id = stat(path, &status) == 0 ? status.st_ino : 0});
     }
 }
 
-static void emit_bpf_programs(const struct kernel_watch *watch, const struct symbol_table *programs,
-                              byte_vector *records)
+static bool is_unchanged(const watched_modules *before)
 {
-    vector_each(program, &programs->symbols) {
-        size_t begin = record_begin(records, PERF_RECORD_KSYMBOL, 0);
-        pack_u64(records, program->start);
-        pack_u32(records,
-                 (uint32_t)room_at(&watch->loaded, program->start,
-                                   MIN(program->end - program->start, LARGEST_BPF_PROGRAM)));
-        pack_u16(records, PERF_RECORD_KSYMBOL_TYPE_BPF);
-        pack_u16(records, 0);
-        pack_string(records, program->name, 8);
-        record_end(records, begin, watch->attr, &(struct record_origin){.pid = -1});
+    OWNED(vector) watched_modules after = {0};
+    list_loaded(&after);
+    vector_each(module, &after) {
+        const struct watched_module *known = find_load(before, module);
+        if (!known || known->listed.size != module->listed.size)
+            return false;
     }
+    return after.count == before->count;
+}
+
+/* It takes the kernel long to print, and BPF programs come and go meanwhile. */
+static struct error *read_kallsyms(struct kernel_watch *watch, byte_vector *text,
+                                   byte_vector *records)
+{
+    enum { CHUNK = 64 << 10 };
+    OWNED(close) int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+    ssize_t size = -1;
+    while (fd >= 0 && (size = read(fd, vector_reserve(text, CHUNK) + text->count, CHUNK)) > 0) {
+        text->count += (size_t)size;
+        if (clock_ns(CLOCK_MONOTONIC) - watch->bpf.looked_at >= BPF_INTERVAL)
+            bpf_watch_poll(&watch->bpf, records);
+    }
+    return size < 0 ? error_errno("cannot read /proc/kallsyms") : NULL;
+}
+
+/* The kernel prints its table by position, so a module that goes meanwhile makes it skip lines. */
+static struct error *snapshot_take(struct kernel_watch *watch, struct snapshot *snapshot,
+                                   byte_vector *records)
+{
+    bool is_steady = false;
+    for (int tried = 0; !is_steady && tried < SNAPSHOT_TRIES; tried++) {
+        snapshot_cleanup(snapshot);
+        list_loaded(&snapshot->modules);
+        struct error *error = read_kallsyms(watch, &snapshot->text, records);
+        is_steady = !error && is_unchanged(&snapshot->modules);
+        if (!is_steady)
+            snapshot->modules.count = 0;
+        TRY(error);
+    }
+    struct error *error = kallsyms_parse((struct bytes){snapshot->text.items, snapshot->text.count},
+                                         &snapshot->table);
+    if (error)
+        snapshot->modules.count = 0;
+    return error;
+}
+
+static long count_device_events(void)
+{
+    return file_number("/sys/kernel/uevent_seqnum", -1);
 }
 
 static void note_hidden(json_t *section, struct bytes text, const struct error *fault)
@@ -119,81 +204,84 @@ static void note_hidden(json_t *section, struct bytes text, const struct error *
 void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
                         const struct perf_event_attr *attr, json_t *section, byte_vector *records)
 {
-    *watch = (struct kernel_watch){modules, attr, .looked_at = clock_ns(CLOCK_MONOTONIC)};
+    *watch = (struct kernel_watch){modules, attr, .looked_at = clock_ns(CLOCK_MONOTONIC),
+                                   .device_events = count_device_events()};
     list_loaded(&watch->loaded);
-    OWNED(vector) byte_vector text = {0};
-    struct kallsyms *table = NULL;
-    OWNED(error_free)
-    struct error *fault = file_read("/proc/kallsyms", &text)
-                              ?: kallsyms_parse((struct bytes){text.items, text.count}, &table);
+    vector_each(module, &watch->loaded)
+        module->build_id = host_module_build_id(module->listed.name);
+    bpf_watch_start(&watch->bpf, attr, records);
+    OWNED(snapshot) struct snapshot snapshot = {0};
+    OWNED(error_free) struct error *fault = snapshot_take(watch, &snapshot, records);
+    const struct kallsyms *table = snapshot.table;
     const char *reference = !table || kallsyms_address(table, "_text") ? "_text" : "_stext";
     OWNED(free) char *path = xformat(KERNEL_PATH "%s", reference);
     struct mapping_record kernel = {.path = path, .build_id = host_kernel_build_id()};
     if (fault) {
-        note_hidden(section, (struct bytes){text.items, text.count}, fault);
+        note_hidden(section, (struct bytes){snapshot.text.items, snapshot.text.count}, fault);
         bind_symbols(emit_mapping(watch, kernel, 0, records), NULL);
         return;
     }
-    vector_push(&watch->snapshots, table);
     kernel.start = kernel.file_offset = kallsyms_address(table, reference);
     kernel.length = kallsyms_address(table, "_etext") - kernel.start;
     bind_symbols(emit_mapping(watch, kernel, 0, records), kallsyms_functions(table, NULL));
-    vector_each(module, &watch->loaded)
-        emit_module(watch, &watch->loaded, &module->listed, 0, records);
+    /* Before the modules, whose mappings correct a size that had to be guessed. */
     if (kallsyms_functions(table, "bpf"))
-        emit_bpf_programs(watch, kallsyms_functions(table, "bpf"), records);
+        bpf_watch_describe(&watch->bpf, kallsyms_functions(table, "bpf"), records);
+    vector_each(module, &watch->loaded)
+        emit_module(watch, module, &snapshot, 0, records);
+    vector_push(&watch->snapshots, TAKE(snapshot.table));
 }
 
-static bool has_load(const watched_modules *loaded, const struct watched_module *module)
+/* Since the last look, its addresses may have belonged to any module. */
+static void emit_doubt(struct kernel_watch *watch, const watched_modules *loaded,
+                       const struct host_module *module, byte_vector *records)
 {
-    vector_each(known, loaded)
-        if (known->load_id == module->load_id && known->listed.start == module->listed.start &&
-            text_equal(known->listed.name, module->listed.name))
-            return true;
-    return false;
+    struct mapping_record doubtful = {.start = module->start,
+                                      .length = room_at(loaded, module->start, module->size),
+                                      .path = CHANGING_MODULE};
+    bind_symbols(emit_mapping(watch, doubtful, watch->looked_at, records), NULL);
 }
 
-static bool overlap(const struct host_module *a, const struct host_module *b)
+static void follow_modules(struct kernel_watch *watch, byte_vector *records)
 {
-    return a->start < b->start + b->size && b->start < a->start + a->size;
+    OWNED(vector) watched_modules before = watch->loaded;
+    watch->loaded = (watched_modules){0};
+    list_loaded(&watch->loaded);
+    watch->listed_at = clock_ns(CLOCK_MONOTONIC);
+    vector_each(module, &before)
+        if (!find_load(&watch->loaded, module))
+            emit_doubt(watch, &before, &module->listed, records);
+    bool has_new = false;
+    vector_each(module, &watch->loaded) {
+        if (find_load(&before, module))
+            continue;
+        has_new = true;
+        module->build_id = host_module_build_id(module->listed.name);
+        emit_doubt(watch, &watch->loaded, &module->listed, records);
+    }
+    if (!has_new)
+        return;
+    OWNED(snapshot) struct snapshot snapshot = {0};
+    error_free(snapshot_take(watch, &snapshot, records));
+    vector_each(module, &watch->loaded)
+        if (!find_load(&before, module))
+            emit_module(watch, module, &snapshot, watch->listed_at, records);
 }
 
 void kernel_watch_poll(struct kernel_watch *watch, byte_vector *records)
 {
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    if (!watch->snapshots.count || now - watch->looked_at < POLL_INTERVAL)
+    if (!watch->snapshots.count)
         return;
-    watched_modules loaded = {0};
-    OWNED(vector) host_modules gone = {0};
-    list_loaded(&loaded);
-    uint64_t seen_at = clock_ns(CLOCK_MONOTONIC);
-    /* Since the last look, an address may have belonged to the old module or to a new one. */
-    vector_each(module, &watch->loaded) {
-        if (has_load(&loaded, module))
-            continue;
-        vector_push(&gone, module->listed);
-        struct mapping_record doubtful = {
-            .start = module->listed.start,
-            .length = room_at(&watch->loaded, module->listed.start, module->listed.size),
-            .path = CHANGING_MODULE};
-        bind_symbols(emit_mapping(watch, doubtful, watch->looked_at, records), NULL);
-    }
-    struct kallsyms *table = NULL;
-    vector_each(module, &loaded) {
-        if (has_load(&watch->loaded, module))
-            continue;
-        if (!table && succeeded(kallsyms_load("/proc/kallsyms", &table)))
-            vector_push(&watch->snapshots, table);
-        bool is_reused = false;
-        vector_each(old, &gone)
-            is_reused |= overlap(old, &module->listed);
-        if (table)
-            emit_module(watch, &loaded, &module->listed, is_reused ? seen_at : watch->looked_at,
-                        records);
-    }
-    vector_free(&watch->loaded);
-    watch->loaded = loaded;
-    watch->looked_at = now;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    long events = count_device_events();
+    bool is_due =
+        events < 0 || events != watch->device_events || now - watch->listed_at >= LIST_INTERVAL;
+    if (is_due)
+        follow_modules(watch, records);
+    watch->device_events = events;
+    /* Later than any mapping just made, which a doubt from the next look must replace. */
+    watch->looked_at = is_due ? watch->listed_at + 1 : now;
+    bpf_watch_poll(&watch->bpf, records);
 }
 
 void kernel_watch_cleanup(struct kernel_watch *watch)
@@ -201,6 +289,13 @@ void kernel_watch_cleanup(struct kernel_watch *watch)
     vector_each(table, &watch->snapshots)
         kallsyms_free(*table);
     vector_free(&watch->snapshots);
+    vector_each(functions, &watch->kept) {
+        symbol_table_cleanup(*functions);
+        free(*functions);
+    }
+    vector_free(&watch->kept);
+    arena_cleanup(&watch->names);
     vector_free(&watch->loaded);
     vector_free(&watch->module_paths);
+    bpf_watch_cleanup(&watch->bpf);
 }

@@ -4,12 +4,14 @@
  */
 #pragma once
 
+#include "capture/bpf_watch.h"
 #include "space/module.h"
 #include "store/host.h"
 
 struct watched_module {
     struct host_module listed;
-    uint64_t load_id; /* changes when it is loaded again */
+    uint64_t load_id;         /* changes when it is loaded again */
+    struct build_id build_id; /* read only when it is first seen */
 };
 
 typedef VECTOR(struct watched_module) watched_modules;
@@ -18,9 +20,13 @@ typedef VECTOR(struct watched_module) watched_modules;
 struct kernel_watch {
     struct modules *modules;
     const struct perf_event_attr *attr;
-    VECTOR(struct kallsyms *) snapshots; /* none while addresses are hidden */
+    VECTOR(struct kallsyms *) snapshots; /* the table at the start; none if addresses are hidden */
+    VECTOR(struct symbol_table *) kept;  /* each module's part of a table */
+    struct arena names;
     watched_modules loaded;
-    uint64_t looked_at;
+    uint64_t looked_at, listed_at;
+    long device_events; /* the kernel's count, which grows when a module comes or goes */
+    struct bpf_watch bpf;
     byte_vector module_paths; /* the text of modules.dep */
 };
 

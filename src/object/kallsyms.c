@@ -6,6 +6,8 @@
 #include "base/pack.h"
 #include "base/text.h"
 
+enum { PAGE = 4096 };
+
 struct kallsyms {
     byte_vector text;
     struct arena names;
@@ -16,7 +18,7 @@ struct kallsyms {
 
 /* What the lines of a table looked like. */
 struct census {
-    size_t lines, nonzero, placeholders, core_lines, core_backwards, broken_line;
+    size_t lines, nonzero, placeholders, core_lines, core_functions, core_backwards, broken_line;
     uint64_t previous_core;
     uint32_t last_module;
 };
@@ -50,7 +52,8 @@ static bool parse_line(struct kallsyms *table, struct census *census, struct cur
     uint64_t address = line_hex(&text);
     struct bytes type = line_word(&text), name = line_word(&text), module = line_word(&text);
     if (text.failed || type.size != 1 || !name.size || cursor_left(&text) ||
-        (module.size && (module.size < 3 || module.data[0] != '[')))
+        (module.size &&
+         (module.size < 3 || module.data[0] != '[' || module.data[module.size - 1] != ']')))
         return false;
     census->lines++;
     census->nonzero += address != 0;
@@ -62,9 +65,10 @@ static bool parse_line(struct kallsyms *table, struct census *census, struct cur
     /* Data, and the label after a stretch of code, only end the function before them. */
     char letter = (char)type.data[0];
     bool is_function = letter && strchr("tTwW", letter) && !word_is(name, "_etext") &&
-                       !word_is(name, "_einittext") && name.data[0] != '$';
-    if (name.data[0] == '$' && !is_function)
+                       !word_is(name, "_einittext");
+    if (name.data[0] == '$') /* on ARM these mark places within a function */
         return true;
+    census->core_functions += is_function && !module.size;
     struct symbol_table *functions = vector_at(&table->functions, census->last_module);
     vector_push(&functions->symbols,
                 {
@@ -92,32 +96,54 @@ static struct error *judge(const struct kallsyms *table, const struct census *ce
                          "its addresses are all zero (they were hidden from whoever read it)");
     if (census->broken_line)
         return error_new(ERROR_CORRUPT, "line %zu is wrapped or damaged", census->broken_line);
+    if (!census->core_functions)
+        return error_new(ERROR_CORRUPT, "it has none of the kernel's own functions");
     if (!table->etext_label || !(table->text_label || table->stext_label))
         return error_new(ERROR_CORRUPT, "it is cut short: %s is missing",
                          table->etext_label ? "_stext" : "_etext");
     return NULL;
 }
 
+/* What follows a module's code is not the module's, unless one of its own symbols is near. */
+static void end_last_function(struct symbol_table *functions)
+{
+    uint64_t last = 0;
+    vector_each(symbol, &functions->symbols)
+        last = *symbol->name ? symbol->start : last;
+    uint64_t page_end = last / PAGE * PAGE + PAGE;
+    vector_each(symbol, &functions->symbols)
+        if (symbol->start == last && symbol->end > page_end + PAGE)
+            symbol->end = page_end;
+}
+
+static bool is_cut(const struct line *line, const struct census *census)
+{
+    return !line->is_terminated && census->last_module && cursor_left(&line->text) &&
+           line->text.end[-1] != ']';
+}
+
 static struct error *parse(struct kallsyms *table)
 {
     struct census census = {0};
     struct cursor file = cursor_over(kallsyms_text(table), false);
-    struct line line = {.is_terminated = true};
     size_t stray_line = 0;
+    struct line line;
     for (size_t number = 1; line_next(&file, &line); number++) {
+        /* A module's symbols are in no order, so part of them would give neighbours' names. */
+        if (is_cut(&line, &census))
+            symbol_table_cleanup(&table->functions.items[census.last_module]);
         /* Text above and below the table is harmless. Within it, a symbol may be missing. */
-        if (parse_line(table, &census, line.text))
+        else if (parse_line(table, &census, line.text))
             census.broken_line = census.broken_line ?: stray_line;
         else if (census.lines && cursor_left(&line.text))
             stray_line = stray_line ?: number;
     }
     TRY(judge(table, &census));
-    /* A module's symbols are in no order, so part of them would give neighbours' names. */
-    bool ends_in_module_name = cursor_left(&line.text) && line.text.end[-1] == ']';
-    if (!line.is_terminated && !ends_in_module_name && table->functions.count > 1)
-        symbol_table_cleanup(vector_last(&table->functions));
     vector_each(functions, &table->functions)
         symbol_table_sort(functions);
+    for (uint32_t id = 1; id < table->functions.count; id++)
+        if (!text_equal(intern_get(&table->modules, id), "bpf"))
+            end_last_function(&table->functions.items[id]);
     /* Nothing says where the core's last function ends. */
     vector_each(symbol, &table->functions.items[0].symbols)
         if (symbol->end == UINT64_MAX)

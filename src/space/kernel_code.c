@@ -1,13 +1,12 @@
 #include "space/kernel_code.h"
 
+#include "space/kernel_slide.h"
 #include "store/host.h"
 
 enum {
     PAGE = 4096,
-    KASLR_STEP = 2 << 20,
     /* perf ends the kernel's mapping at a symbol; old versions at the first module, far away. */
     LARGEST_KERNEL_IMAGE = 96 << 20,
-    ENOUGH_PERCENT = 80,
 };
 #define X86_MODULE_AREA UINT64_C(0xffffffffc0000000)
 
@@ -29,6 +28,19 @@ static bool has_recorded_shape(const struct module *kernel, uint64_t reference, 
     return data_end && kernel->length == data_end - reference;
 }
 
+static const struct survey *survey_of(const struct modules *modules)
+{
+    return modules->survey ? modules->survey(modules->survey_context) : NULL;
+}
+
+/* x86 pads its code to 2 MB before the entry points, so two builds often end at the same place. */
+static bool fits_chains(const struct module *kernel, const struct symbol_table *functions,
+                        uint64_t reference)
+{
+    const struct survey *survey = kernel->start && functions ? survey_of(kernel->owner) : NULL;
+    return !survey || !kernel_slide_is_refuted(functions, survey, kernel->start - reference);
+}
+
 static bool is_recorded_kernel(const struct modules *modules, const struct kernel_table *table)
 {
     const struct kallsyms *symbols = table->symbols;
@@ -38,6 +50,10 @@ static bool is_recorded_kernel(const struct modules *modules, const struct kerne
         kallsyms_address(symbols, "_etext"), kallsyms_address(symbols, "_edata"));
     if (is_same && fingerprint && !table->is_live)
         is_same = strtoull(fingerprint, NULL, 16) == kallsyms_fingerprint(kallsyms_text(symbols));
+    /* The other tables were found by the kernel's build-id. */
+    if (is_same && !fingerprint && (table->is_from_user || !modules->kernel->request.build_id.size))
+        is_same = fits_chains(modules->kernel, kallsyms_functions(symbols, NULL),
+                              kallsyms_address(symbols, modules->kernel_reference));
     if (!is_same)
         store_entry_refuse(kernel_entry(modules),
                            "%s is another kernel's, or part of it is missing", table->origin);
@@ -72,46 +88,58 @@ static uint64_t first_function(const struct symbol_table *functions)
     return 0;
 }
 
-static bool has_function_at_start(const struct symbol_table *functions, uint64_t start)
+/* Why a table that lists the module cannot name it; NULL if it can. */
+static const char *why_not_recorded_load(const struct module *module, const char *name,
+                                         const struct kernel_table *table)
 {
-    size_t rank = vector_rank(&functions->symbols, start, start + PAGE - 1);
-    return rank && functions->symbols.items[rank - 1].start >= start;
+    const struct modules *modules = module->owner;
+    if (kallsyms_address(table->symbols, modules->kernel_reference) != modules->kernel->start)
+        return "is from another boot, where modules lie elsewhere";
+    if (first_function(kallsyms_functions(table->symbols, name)) - module->start >= PAGE)
+        return "is from another load of the module";
+    if (!table->is_live || !module->request.build_id.size)
+        return NULL;
+    struct build_id loaded = host_module_build_id(name);
+    return build_id_equal(&loaded, &module->request.build_id) ? NULL
+                                                              : "has another build of the module";
 }
 
 static void find_module_symbols(struct module *module)
 {
-    const struct modules *modules = module->owner;
     size_t length = strlen(module->name);
     OWNED(free) char *name = length > 2 ? xstrndup(module->name + 1, length - 2) : xstrdup("");
+    const char *doubt = NULL;
     struct kernel_table table;
-    for (size_t index = 0; module->start && next_table(modules, &index, &table);) {
-        const struct symbol_table *functions = kallsyms_functions(table.symbols, name);
-        if (!functions)
+    for (size_t index = 0; module->start && next_table(module->owner, &index, &table);) {
+        if (!kallsyms_functions(table.symbols, name))
             continue;
-        struct build_id loaded = host_module_build_id(name);
-        if (kallsyms_address(table.symbols, modules->kernel_reference) != modules->kernel->start) {
-            module->doubt =
-                arena_format(&module->text, "%s is from another boot, where modules lie elsewhere",
-                             table.origin);
-        } else if (!has_function_at_start(functions, module->start) ||
-                   (table.is_live && module->request.build_id.size &&
-                    !build_id_equal(&loaded, &module->request.build_id))) {
-            module->doubt =
-                arena_format(&module->text, "%s is from another load of the module", table.origin);
-        } else {
-            module->kernel_symbols = functions;
-            module->kernel_symbols_base = module->start;
-            module->names_origin = table.origin;
-            module->doubt = NULL;
-            return;
-        }
+        const char *why = why_not_recorded_load(module, name, &table);
+        if (why && !module->kernel_symbols)
+            doubt = arena_format(&module->text, "%s %s", table.origin, why);
+        if (why)
+            continue;
+        module->kernel_symbols = kallsyms_functions(table.symbols, name);
+        module->kernel_symbols_base = module->start;
+        module->names_origin = table.origin;
+        doubt = NULL;
+        if (table.is_live || table.is_from_user)
+            break;
+        /* A cache has one table a kernel, and a rebuilt module is loaded where the old one was. */
+        doubt =
+            arena_format(&module->text, "%s may be of another build of the module", table.origin);
     }
+    module->doubt = doubt ?: module->doubt;
 }
 
 void kernel_code_find_symbols(struct module *module)
 {
     if (module->kind == MODULE_KERNEL)
         find_core_symbols(module);
+    else if (text_equal(module->path, CHANGING_MODULE))
+        module->doubt = "a module was loaded or removed here at about that time";
+    else if (text_equal(module->path, UNPLACED_MODULES))
+        module->doubt = "kernel addresses were hidden while recording, and no table of that boot "
+                        "says which module or BPF program lay here";
     else
         find_module_symbols(module);
 }
@@ -125,53 +153,8 @@ bool kernel_code_image_base(const struct module *kernel, struct object *image, u
         return true;
     object_symbol_address(image, "_etext", &text_end);
     object_symbol_address(image, "_edata", &data_end);
-    return has_recorded_shape(kernel, *base, text_end, data_end);
-}
-
-/* Every kernel stack starts in one of a few functions, which pins down a hidden KASLR offset. */
-static bool is_entry_point(const char *name)
-{
-    static const char *const prefixes[] = {
-        "entry_SYS", "asm_",     "ret_from_", "secondary_startup_64", "common_startup_64",
-        "el0t_",     "el0_sync", "el0_irq",   "__secondary_switched", "__primary_switched"};
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        if (text_starts(name, prefixes[i]))
-            return true;
-    return false;
-}
-
-static size_t count_named(const struct symbol_table *functions, const u64_vector *addresses,
-                          uint64_t slide, bool (*counts)(const char *))
-{
-    size_t count = 0;
-    vector_each(address, addresses) {
-        const struct symbol *symbol = symbol_table_find(functions, *address - slide).best;
-        count += symbol && (!counts || counts(symbol->name));
-    }
-    return count;
-}
-
-static bool is_enough(size_t part, size_t whole)
-{
-    return whole && part * 100 >= whole * ENOUGH_PERCENT;
-}
-
-static bool infer_slide(const struct symbol_table *functions, const struct survey *survey,
-                        uint64_t *slide)
-{
-    enum { ROOTS_TRIED = 8 };
-    const u64_vector *roots = &survey->kernel_roots;
-    vector_each(entry, &functions->symbols) {
-        if (!is_entry_point(entry->name))
-            continue;
-        for (size_t i = 0; i < roots->count; i += roots->count / ROOTS_TRIED + 1) {
-            *slide = (roots->items[i] - entry->start) / KASLR_STEP * KASLR_STEP;
-            if (roots->items[i] - *slide < entry->end &&
-                is_enough(count_named(functions, roots, *slide, is_entry_point), roots->count))
-                return true;
-        }
-    }
-    return false;
+    return has_recorded_shape(kernel, *base, text_end, data_end) &&
+           fits_chains(kernel, object_symbols(image), *base);
 }
 
 static bool is_recorded_boot(const struct modules *modules)
@@ -181,62 +164,74 @@ static bool is_recorded_boot(const struct modules *modules)
     return recorded && running && text_equal(recorded, running);
 }
 
-static void recover_modules(struct modules *modules, const struct kallsyms *symbols,
+static void recover_modules(struct modules *modules, const struct kernel_table *table,
                             recovered_mappings *mappings)
 {
     const char *name;
-    for (size_t i = 0; (name = kallsyms_module(symbols, i)); i++) {
-        const struct symbol_table *functions = kallsyms_functions(symbols, name);
+    for (size_t i = 0; (name = kallsyms_module(table->symbols, i)); i++) {
+        const struct symbol_table *functions = kallsyms_functions(table->symbols, name);
         /* These are scattered among the real modules, and come and go. */
         if (!functions || text_equal(name, "bpf") || text_starts(name, "__builtin__"))
             continue;
-        uint64_t start = first_function(functions) / PAGE * PAGE, last = start;
+        uint64_t start = first_function(functions) / PAGE * PAGE, end = start;
         vector_each(symbol, &functions->symbols)
             if (*symbol->name)
-                last = symbol->start;
-        if (start)
-            vector_push(mappings, {arena_format(&modules->text, "[%s]", name), start,
-                                   roundup(last + 1, PAGE) - start});
+                end = symbol->end;
+        if (!start)
+            continue;
+        struct mapping_record mapping = {.start = start,
+                                         .length = end - start,
+                                         .path = arena_format(&modules->text, "[%s]", name),
+                                         .in_kernel = true,
+                                         .is_code = true};
+        vector_push(mappings, {mapping.path, mapping.start, mapping.length});
+        modules_for_mapping(modules, &mapping)->doubt =
+            arena_format(&modules->text,
+                         "addresses were hidden, so its names hold only if it lay where %s has it",
+                         table->origin);
     }
 }
 
 static void add_kernel(struct modules *modules, uint64_t start, uint64_t length,
                        recovered_mappings *mappings)
 {
+    vector_push(mappings, {UNPLACED_MODULES, 0, UINT64_MAX}); /* what no later mapping covers */
     vector_push(
         mappings,
         {arena_format(&modules->text, KERNEL_PATH "%s", modules->kernel_reference), start, length});
 }
 
-static bool recover_from_table(struct modules *modules, const struct kernel_table *table,
-                               recovered_mappings *mappings)
+/* Why a table that may be of any boot cannot be placed; NULL if it can. */
+static const char *why_unplaced(struct modules *modules, const struct kernel_table *table,
+                                uint64_t *slide)
 {
     const struct symbol_table *functions = kallsyms_functions(table->symbols, NULL);
+    const struct survey *survey = survey_of(modules);
+    if (survey && survey->kernel_roots.count)
+        return kernel_slide_infer(functions, survey, slide) ? NULL
+                                                            : "does not fit the recorded stacks";
+    if (!table->is_from_user || (survey && !kernel_slide_names(functions, survey, 0)))
+        return "cannot be shown to be of the recorded boot";
+    modules->kernel->doubt =
+        "with hidden addresses and no call chains, nothing shows that "
+        "--kallsyms is of the recorded boot; if it is not, the names are wrong";
+    return NULL;
+}
+
+static void recover_from_table(struct modules *modules, const struct kernel_table *table,
+                               recovered_mappings *mappings)
+{
     uint64_t slide = 0, reference = kallsyms_address(table->symbols, modules->kernel_reference);
-    if (!table->is_live || !is_recorded_boot(modules)) {
-        const struct survey *survey =
-            modules->survey ? modules->survey(modules->survey_context) : NULL;
-        bool has_chains = survey && survey->kernel_roots.count;
-        if (has_chains
-                ? !infer_slide(functions, survey, &slide)
-                : !table->is_from_user ||
-                      (survey && !count_named(functions, &survey->kernel_addresses, 0, NULL))) {
-            store_entry_refuse(kernel_entry(modules),
-                               has_chains ? "%s does not fit the recorded stacks"
-                                          : "%s cannot be shown to be of the recorded boot",
-                               table->origin);
-            return false;
-        }
-        if (!has_chains)
-            modules->kernel->doubt =
-                "with hidden addresses and no call chains, nothing shows that --kallsyms is of the "
-                "recorded boot; if it is not, the names are wrong";
+    const char *why =
+        table->is_live && is_recorded_boot(modules) ? NULL : why_unplaced(modules, table, &slide);
+    if (why) {
+        store_entry_refuse(kernel_entry(modules), "%s %s", table->origin, why);
+        return;
     }
     add_kernel(modules, reference + slide, kallsyms_address(table->symbols, "_etext") - reference,
                mappings);
     if (!slide)
-        recover_modules(modules, table->symbols, mappings);
-    return true;
+        recover_modules(modules, table, mappings);
 }
 
 static void recover_from_image(struct modules *modules, recovered_mappings *mappings)
@@ -247,8 +242,8 @@ static void recover_from_image(struct modules *modules, recovered_mappings *mapp
         !object_symbol_address(entry->object, modules->kernel_reference, &reference) ||
         !object_symbol_address(entry->object, "_etext", &text_end))
         return;
-    const struct survey *survey = modules->survey ? modules->survey(modules->survey_context) : NULL;
-    if (survey && infer_slide(object_symbols(entry->object), survey, &slide))
+    const struct survey *survey = survey_of(modules);
+    if (survey && kernel_slide_infer(object_symbols(entry->object), survey, &slide))
         add_kernel(modules, reference + slide, text_end - reference, mappings);
     else
         store_entry_refuse(

@@ -3,6 +3,10 @@
 
 #include "space/module.h"
 
+/* The paths of mappings that stand for a module which cannot be told. */
+#define CHANGING_MODULE "[module_being_replaced]"
+#define UNPLACED_MODULES "[kernel.modules]"
+
 /* For the kernel or a kernel module, whose mutex the caller holds. Leaves it alone if none fits. */
 void kernel_code_find_symbols(struct module *module);
 /* The address that a vmlinux gives to the kernel's offset 0. False if it is another kernel's. */

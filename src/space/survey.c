@@ -10,15 +10,21 @@ static void note_kernel_sample(struct survey *survey, const struct sample *sampl
         survey->kernel_addresses.count == ENOUGH_ADDRESSES)
         return;
     vector_push(&survey->kernel_addresses, sample->ip);
-    uint64_t root = 0;
+    /* The first address is the sample's own, which may lie anywhere. The rest are callers. */
+    uint64_t root = 0, callee = 0;
     for (struct cursor chain = sample->callchain; cursor_left(&chain);) {
         uint64_t word = cursor_u64(&chain);
         if (word == (uint64_t)PERF_CONTEXT_USER)
             break;
-        root = is_context_marker(word) || word == sample->ip ? root : word;
+        if (is_context_marker(word) || word == sample->ip)
+            continue;
+        callee = root;
+        root = word - 1;
     }
-    if (root)
-        vector_push(&survey->kernel_roots, root - 1);
+    if (root) {
+        vector_push(&survey->kernel_roots, root);
+        vector_push(&survey->kernel_callees, callee);
+    }
 }
 
 bool survey_make(struct survey *survey, const struct reader *recording, struct store *store)
@@ -53,5 +59,6 @@ void survey_cleanup(struct survey *survey)
 {
     map_cleanup(&survey->jit_instances);
     vector_free(&survey->kernel_roots);
+    vector_free(&survey->kernel_callees);
     vector_free(&survey->kernel_addresses);
 }

@@ -1,0 +1,74 @@
+"""
+A guest_*.py file has shell scripts for the guest in FIRST_BOOT and, if it likes, SECOND_BOOT, and
+may list sources from tests/programs in PROGRAMS. All files share the two boots. Their tests then
+run on the host, and take the fixture `guest` to read what the scripts left.
+"""
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from boot import boot, make_initramfs
+from stock_kernel import stock_kernel
+from support import SONDE, build, need
+
+BOOTS = "FIRST_BOOT", "SECOND_BOOT"
+
+
+class Guest:
+    def __init__(self, folder, kernel):
+        self.folder = folder
+        self.kernel = kernel
+        self.failure = None
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def result(self, name, status=0):
+        """What `keep NAME COMMAND` saved. Checks the exit status, unless `status` is None."""
+        code, out, err = ((self / f"{name}.{part}").read_text(errors="backslashreplace")
+                          for part in ("status", "stdout", "stderr"))
+        assert status in (None, int(code)), (name, code, err)
+        return subprocess.CompletedProcess(name, int(code), out, err)
+
+    def finish_script(self, console):
+        status, log = self / "script.status", self / "script.log"
+        if not status.exists() or int(status.read_text()):
+            self.failure = f"{log.read_text() if log.exists() else ''}\nconsole:\n{console}"
+        status.unlink(missing_ok=True)
+        (self / "script").unlink()
+
+
+@pytest.fixture(scope="session")
+def guests(request, tmp_path_factory):
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    need("qemu-system-x86_64", "busybox", "cpio", "depmod", "apt-get")
+    if os.uname().machine != "x86_64":
+        pytest.skip("the guest runs the host's programs, and is an x86-64 machine")
+    kernel = stock_kernel()
+    initramfs = make_initramfs(kernel, tmp_path_factory.mktemp("boot"))
+    exchange = tmp_path_factory.mktemp("exchange")
+    (exchange / "bin").mkdir()
+    shutil.copy(SONDE, exchange / "bin")
+    guests = {item.module: Guest(exchange / item.module.__name__, kernel)
+              for item in request.session.items if "guest" in item.fixturenames}
+    for source in {source for file in guests for source in getattr(file, "PROGRAMS", [])}:
+        build(source, output=(exchange / "bin" / source).with_suffix(""))
+    for which in BOOTS:
+        due = [file for file in guests if hasattr(file, which) and not guests[file].failure]
+        for file in due:
+            guests[file].folder.mkdir(exist_ok=True)
+            (guests[file] / "script").write_text(getattr(file, which))
+        console = boot(kernel, initramfs, exchange) if due else ""
+        for file in due:
+            guests[file].finish_script(console)
+    return guests
+
+
+@pytest.fixture
+def guest(request, guests):
+    guest = guests[request.module]
+    if guest.failure:
+        pytest.fail(f"the guest's script failed:\n{guest.failure}", pytrace=False)
+    return guest

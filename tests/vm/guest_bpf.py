@@ -1,0 +1,51 @@
+"""BPF programs loaded before and during a recording, and compiled code that has no name."""
+import re
+
+import pytest
+
+from support import samples_by
+
+PROGRAMS = ["kernel_work.c"]
+FIRST_BOOT = """
+work='kernel_work bpf -; kernel_work bpf second; kernel_work bpf third; kernel_work seccomp'
+keep root kernel_work hold first sonde record -F 500 -o root.data -- sh -c "$work"
+
+# The kernel tells the recording nothing of a program that another process loads.
+mkfifo ready done
+(read -r _ <ready; kernel_work hold foreign sh -c 'echo $$ >done; read -r _ <ready') &
+keep foreign sonde record -F 500 -o foreign.data -- \
+    sh -c 'echo >ready; read -r pid <done; kernel_work borrow $pid borrow; echo >ready'
+wait
+rm ready done
+
+restrict 0 1
+keep user kernel_work hold first setpriv --reuid 65534 env HOME=user \
+    sonde record -F 500 -o user.data -- kernel_work seccomp
+"""
+
+
+def programs_of(guest, who, comm):
+    guest.result(who)
+    return {symbol: count for (by, symbol), count
+            in samples_by("comm,symbol", guest / f"{who}.data").items()
+            if by == comm and re.match("bpf_prog_[0-9a-f]{16}", symbol)}
+
+
+@pytest.mark.parametrize("comm, name", [("-", "first"), ("second", "second"), ("third", "third")])
+def test_a_program_has_its_own_name(guest, comm, name):
+    (symbol, count), = programs_of(guest, "root", comm).items()
+    assert symbol.endswith(f"_{name}") and count > 20
+
+
+def test_so_has_one_that_another_process_loads(guest):
+    (symbol, count), = programs_of(guest, "foreign", "borrow").items()
+    assert symbol.endswith("_foreign") and count > 20
+
+
+def test_a_seccomp_filter_does_not_take_its_neighbours_name(guest):
+    assert samples_by("comm,dso", guest / "root.data")["seccomp", "[unknown]"] > 0
+    assert not programs_of(guest, "root", "seccomp")
+
+
+def test_a_user_who_cannot_ask_for_sizes_is_told_of_the_doubt(guest):
+    assert all("[ambiguous" in symbol for symbol in programs_of(guest, "user", "seccomp"))

@@ -107,9 +107,9 @@ void attach_start(struct intake *intake, const struct record_settings *settings)
     }
     if (attachment.unreadable)
         settings_notify(settings,
-                        "the mappings of %zu processes may not be read, so their code will have no "
-                        "names; use sudo",
-                        attachment.unreadable);
+                        "the code of %zu %s will have no names: its mappings are private%s",
+                        attachment.unreadable, attachment.unreadable > 1 ? "processes" : "process",
+                        geteuid() ? "; use sudo" : "");
     sampler_start_samples(intake->sampler);
     uint64_t started_at = clock_ns(CLOCK_MONOTONIC);
     for (size_t i = 0; settings->off_cpu && i < attachment.followed.count; i++) {

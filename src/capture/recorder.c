@@ -41,10 +41,11 @@ static struct error *take_over_signals(struct run *run)
     return run->signals < 0 ? error_errno("cannot wait for signals") : NULL;
 }
 
-static void warn_of_hidden_kernel(const struct record_settings *settings,
-                                  const struct sampler *sampler)
+static void tell_plan(const struct record_settings *settings, const struct event_plan *plan)
 {
-    if (!sampler->plan.samples_kernel || host_shows_kernel_addresses())
+    vector_each(note, &plan->notes)
+        settings->notify(*note);
+    if (!plan->samples_kernel || host_shows_kernel_addresses())
         return;
     OWNED(free) char *why = host_why_addresses_are_hidden();
     settings_notify(settings, "kernel names will be missing: %s", why);
@@ -91,9 +92,7 @@ static struct error *open_sampler(const struct run *run, struct sampler *sampler
         settings_notify(settings, "falling back to ptrace: %s", refusal->message);
     if (refusal || settings->sampler == SAMPLER_PTRACE)
         return ptrace_sampler_open(settings, run->workload, run->regions, &sampler->live, ptrace);
-    TRY(sampler_open(sampler, settings, run->workload ? run->workload->pid : 0));
-    warn_of_hidden_kernel(settings, sampler);
-    return NULL;
+    return sampler_open(sampler, settings, run->workload ? run->workload->pid : 0);
 }
 
 static uint64_t after(uint64_t time, uint64_t interval)
@@ -157,6 +156,7 @@ static struct error *record(struct run *run, struct record_summary *summary)
     OWNED(intake) struct intake intake = {0};
     TRY(open_sampler(run, &sampler, &ptrace));
     TRY(scribe_new(run->settings, &sampler.live, &scribe));
+    tell_plan(run->settings, &sampler.plan);
     intake_start(&intake, run->settings, &sampler, ptrace, scribe);
     struct error *error = record_until_end(run, &intake);
     regions_stop(run->regions);
@@ -203,6 +203,8 @@ struct error *record_program(const struct record_settings *settings, struct reco
                      targets_has_tasks(&settings->targets) ? NULL : run.workload, settings->notify,
                      &regions));
     run.regions = regions;
+    vector_each(pid, &settings->targets.pids)
+        regions_note_attached(regions, (int)*pid);
     struct error *error = record(&run, summary);
     if (run.workload)
         *status = await_program(&run, error);

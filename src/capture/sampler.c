@@ -124,8 +124,6 @@ struct error *sampler_open(struct sampler *sampler, const struct record_settings
                        &(struct attacher){open_target, close_events, sampler},
                        &sampler->plan.notes));
     invent_missing_ids(&sampler->live);
-    vector_each(note, &sampler->plan.notes)
-        settings->notify(*note);
     return NULL;
 }
 

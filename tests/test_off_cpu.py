@@ -1,0 +1,113 @@
+"""record --off-cpu, against waits that the program times itself."""
+import collections
+import os
+import re
+import time
+
+import pytest
+
+from attaching import Server, recording
+from support import (as_ordinary_user, build, need_perf_events, need_root, paranoid_level, perf,
+                     run, sonde, sonde_json)
+
+BLOCKED, PREEMPTED = "offcpu-time", "preempted-time"
+
+
+def waits(script=sonde, path="perf.data"):
+    """Milliseconds by (event, tid, functions of the stack)."""
+    total = collections.Counter()
+    text = script("script", "-i", path, "--no-inline", "-F", "tid,period,event,ip,sym").stdout
+    for tid, period, event, frames in re.findall(r"^ *(\d+) +(\d+) +(\S+): *\n((?:\t.*\n)*)", text,
+                                                 re.MULTILINE):
+        if event in (BLOCKED, PREEMPTED):
+            total[event, int(tid), tuple(frames.split()[1::2])] += int(period) / 1e6
+    return total
+
+
+def spent(total, function=None, event=None, tid=None):
+    return sum(ms for (its_event, its_tid, stack), ms in total.items()
+               if function in (None, *stack) and event in (None, its_event)
+               and tid in (None, its_tid))
+
+
+def truth_of(result):
+    return {name: float(ms) for name, ms in map(str.split, result.stdout.splitlines())}
+
+
+def ordinary_user():
+    if paranoid_level() != 2:
+        pytest.skip("needs kernel.perf_event_paranoid=2")
+    return as_ordinary_user()
+
+
+def test_sleep_lock_input_and_preemption_within_five_percent():
+    need_perf_events(kernel=True)
+    truth = truth_of(sonde("record", "--off-cpu", "-F", 999, "--", build("known_waits.c")))
+    total = waits()
+    for function, ms in truth.items():
+        # Time that a hypervisor steals is neither CPU time nor a wait, and hits those that spin.
+        is_busy = function == "in_contest"
+        assert spent(total, function) == pytest.approx(ms, rel=0.5 if is_busy else 0.05, abs=2)
+        assert spent(total, function, PREEMPTED if is_busy else BLOCKED) >= \
+            0.7 * spent(total, function)
+    assert spent(waits(perf), "in_sleep") == pytest.approx(spent(total, "in_sleep"))
+    assert [e["name"] for e in sonde_json("info")["events"]] == ["cpu-clock", BLOCKED, PREEMPTED]
+
+
+def test_without_privilege_times_are_exact_and_stacks_are_labelled():
+    program = build("known_waits.c")
+    user, copy = ordinary_user()
+    result = run(copy, "record", "--off-cpu", "-F", 999, "--", program, **user)
+    truth, total = truth_of(result), waits()
+    assert "approximate" in result.stderr
+    assert b'"off_cpu_stacks":"approximate"' in open("perf.data", "rb").read()
+    main = next(tid for _, tid, stack in total if "in_sleep" in stack)
+    assert spent(total, tid=main) >= 0.95 * sum(truth.values()) - 0.5 * truth["in_contest"]
+    assert spent(total, "in_sleep") == pytest.approx(truth["in_sleep"], rel=0.2)
+    assert 0 < spent(total, "in_naps") < 1.5 * truth["in_naps"]
+
+
+def test_without_stacks_they_are_labelled_absent():
+    need_perf_events()
+    sonde("record", "--off-cpu", "--call-graph", "none", "--", "sleep", "0.1")
+    assert b'"off_cpu_stacks":"absent"' in open("perf.data", "rb").read()
+    event = next(e for e in sonde_json("report")["events"] if e["name"] == BLOCKED)
+    assert sum(row["period"] for row in event["rows"]) > 0.05e9
+
+
+@pytest.mark.parametrize("whole_machine", [False, True])
+def test_thread_that_sleeps_throughout(whole_machine):
+    if whole_machine:
+        need_root("to sample whole CPUs")
+    with Server() as server:
+        second, before = server.second_tid(), time.monotonic()
+        while " S " not in open(f"/proc/{second}/stat").read():
+            os.sched_yield()
+        targets = ["-a", "--call-graph", "fp"] if whole_machine else ["-p", server.pid]
+        with recording("--off-cpu", "-F", 99, *targets):
+            server.do("work 100")
+        most = (time.monotonic() - before) * 1e3
+    total = waits()
+    assert 100 <= spent(total, event=BLOCKED, tid=second) <= most
+    if os.geteuid() == 0:  # Yama may keep others from the stack
+        assert spent(total, "second_thread", tid=second) == spent(total, tid=second)
+
+
+def test_only_the_measured_part_of_a_wait_counts():
+    need_perf_events()
+    os.mkfifo("control")
+    os.mkfifo("answers")
+    with Server() as server, \
+            open("control", "r+b", buffering=0) as control, \
+            open("answers", "r+b", buffering=0) as answers, \
+            recording("--off-cpu", "-F", 99, "-D", -1, "--control", "fifo:control,answers",
+                      "-p", server.pid):
+        second = server.second_tid()
+        server.do("work 100")
+        before = time.monotonic()
+        for command in b"enable\n", b"disable\n":
+            control.write(command)
+            assert b"ack" in answers.read(64)
+            most = (time.monotonic() - before) * 1e3
+            server.do("work 100")
+    assert 90 <= spent(waits(), tid=second) <= most + 10

@@ -1,0 +1,98 @@
+"""record with several events, tracepoints and probes."""
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from support import build, need_perf_events, perf, record, samples_by, sonde, sonde_json, stacks
+
+
+def need_event(name):
+    need_perf_events()
+    tried = sonde("stat", "-e", name, "--json", "-o", "tried.json", "--", "true", status=None)
+    if os.geteuid() != 0 or tried.returncode or '"value": null' in Path("tried.json").read_text():
+        pytest.skip(f"{name} cannot be used here")
+
+
+def serve(*options, lines):
+    need_perf_events()
+    return sonde("record", *options, "--", build("attach_server.c"), 7, input=lines).stderr
+
+
+def counts():
+    return {event["name"]: event["samples"] for event in sonde_json("info")["events"]}
+
+
+@pytest.mark.parametrize("events", ["cpu-clock:u,page-faults/period=1/u",
+                                    "{cpu-clock:u,page-faults/period=1/u}"])
+def test_each_event_has_its_own_rate(events):
+    serve("-e", events, "-F", 1000, lines="work 100\ncrowd\n")
+    clock, faults = sonde_json("report", "--sort", "symbol")["events"]
+    assert clock["rows"][0]["symbol"] == "work" and 50 < clock["samples"] < 400
+    assert [row["samples"] for row in faults["rows"] if row["symbol"] == "touch_pages"] == [7]
+    names = [line.strip()[:-1] for line in perf("script", "-G", "-F", "event").stdout.splitlines()]
+    assert {name: names.count(name) for name in names} == counts()
+
+
+def test_filtered_tracepoint_has_every_hit_and_its_fields():
+    need_event("syscalls:sys_exit_write")
+    serve("-e", "syscalls:sys_exit_write", "--filter", "ret == 5", lines="work 1\n" * 9)
+    assert counts() == {"syscalls:sys_exit_write": 9}
+    ours, perfs = (re.findall(r"sys_exit_write: 0x5\b", tool("script").stdout)
+                   for tool in (sonde, perf))
+    assert ours == perfs and len(ours) == 9
+    assert all("main" in stack for stack in stacks())
+
+
+def test_wrong_filter_is_named():
+    need_event("sched:sched_switch")
+    said = sonde("record", "-e", "sched:sched_switch", "--filter", "nope == 1", "true", status=2)
+    assert "nope == 1" in said.stderr and not Path("perf.data").exists()
+
+
+def test_uprobe_follows_new_threads():
+    event = f"uprobe:{build('attach_server.c')}:touch_pages"
+    need_event(event)
+    record("-e", event, "--", "./attach_server", 7, input="crowd\n")
+    assert samples_by("symbol") == {"touch_pages": 7}
+    assert all(stack[-2:] == ("idle_thread", "touch_pages") for stack in stacks())
+    assert len(perf("script", "-G").stdout.splitlines()) == 7
+
+
+def test_kprobe():
+    need_event("kprobe:vfs_write")
+    serve("-e", "kprobe:vfs_write", lines="work 1\n" * 3)
+    assert counts() == {"kprobe:vfs_write": 4}
+
+
+def on_two_kinds_of_core():
+    """An environment in which the first two CPUs seem to have one PMU each."""
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("needs CPUs 0 and 1")
+    for cpu, name in enumerate(["cpu_core", "cpu_atom"]):
+        folder = Path("sys/bus/event_source/devices", name)
+        folder.mkdir(parents=True)
+        (folder / "type").write_text(f"{100 + cpu}\n")
+        (folder / "cpus").write_text(f"{cpu}\n")
+    return dict(os.environ, SYSFS_PATH=os.path.abspath("sys"),
+                LD_PRELOAD=str(build("pretend_hybrid.c", "-shared", "-fPIC")),
+                ASAN_OPTIONS=os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0")
+
+
+def test_default_event_covers_both_kinds_of_core():
+    build("attach_server.c")
+    record("--", "sh", "-c", "for n in 0 1; do echo work 50 | taskset -c $n ./attach_server; done",
+           env=on_two_kinds_of_core())
+    cpus = {event["name"].split("/")[0]: {int(row["cpu"]) for row in event["rows"]}
+            for event in sonde_json("report", "--sort", "cpu")["events"]}
+    assert cpus == {"cpu_core": {0}, "cpu_atom": {1}}
+    assert len(perf("script", "-G").stdout.splitlines()) == sum(counts().values())
+
+
+@pytest.mark.parametrize("asked, is_told", [("p", False), ("ppp", True), ("P", False)])
+def test_precision_falls_back_aloud(asked, is_told):
+    need_perf_events()
+    said = sonde("record", "-e", f"cycles:u{asked}", "true", env=on_two_kinds_of_core()).stderr
+    assert ("falls back" in said) == is_told
+    assert set(re.findall(r"precise_ip: (\d)", perf("evlist", "-v").stdout)) == {"1"}

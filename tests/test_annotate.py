@@ -71,6 +71,7 @@ def test_agrees_with_objdump_and_addr2line(prefix, arch):
         assert [(f["function"], f["line"]) for f in entry["frames"]] == frames[address]
         if target := re.match(r"(?!adr)\S+\s+(?:\w+, )*([0-9a-f]+) <(.*)>", text):
             assert (entry["target"], entry["target_name"]) == ("0x" + target[1], target[2])
+            assert entry["text"].split()[0].replace("hs", "cs").replace("lo", "cc") == text.split()[0]
         elif not re.search("nop|xchg", text):
             assert "target" not in entry
             assert entry["text"][:3] == text[:3].replace("\t", " "), text
@@ -105,7 +106,7 @@ def test_a_call_has_the_samples_of_its_callee():
 
 def test_names_calls_through_the_global_offset_table():
     sample_all(build("annotated.c", "-fno-plt"))
-    assert re.search(r"call .*%rip.* <strtoul>", sonde("annotate").stdout)
+    assert re.search(r"call +\*0x\w+\(%rip\) <strtoul>", sonde("annotate").stdout)
     assert re.search(r"call .*\[rip\+.* <strtoul>", sonde("annotate", "-M", "intel").stdout)
 
 

@@ -10,15 +10,14 @@
 enum { TAB_WIDTH = 8, LONGEST_LINE = 400 };
 
 /* The file in use may be a later copy, and the one at the recorded path a later build. */
-static uint64_t built_by(const struct annotation *annotation)
+static uint64_t built_by(const struct module *module, const struct object *object)
 {
-    const struct module *module = annotation->function->module;
     const char *const paths[] = {module->path,
-                                 annotation->object ? object_file(annotation->object)->path : NULL};
+                                 object ? object_file(object)->path : NULL};
     uint64_t time = module->owner->recorded_until ?: UINT64_MAX;
     struct stat status;
     for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
-        if (paths[i] && stat(paths[i], &status) == 0)
+        if (paths[i] && strchr(paths[i], '/') && stat(paths[i], &status) == 0)
             time = MIN(time, timespec_ns(status.st_mtim));
     return time;
 }
@@ -33,18 +32,15 @@ static bool has_checksum(const byte_vector *text, const uint8_t *wanted)
     return memcmp(digest, wanted, sizeof(digest)) == 0;
 }
 
-static void check_freshness(struct annotation *annotation, const struct source_lines *lines)
+char *source_doubt(struct module *module, const char *path, const struct source_file *file)
 {
-    const char *binary = annotation->function->module->name;
-    const uint8_t *md5 =
-        annotation->object ? object_file_md5(annotation->object, lines->path) : NULL;
-    if (md5 && !has_checksum(&lines->file.text, md5))
-        note_add(&annotation->notes,
-                 "the source may not match: %s fails the checksum that %s has for it", lines->path,
-                 binary);
-    if (!md5 && lines->file.modified_at > built_by(annotation))
-        note_add(&annotation->notes, "the source may not match: %s is newer than %s", lines->path,
-                 binary);
+struct object *object = module_object(module);
+const uint8_t *md5 = object ? object_file_md5(object, path) : NULL;
+if (md5 && !has_checksum(&file->text, md5))
+return xformat("%s fails the checksum that %s has for it", path, module->name);
+if (!md5 && file->modified_at > built_by(module, object))
+return xformat("%s is newer than %s", path, module->name);
+return NULL;
 }
 
 static void load(struct source_text *sources, struct source_lines *lines)
@@ -60,7 +56,9 @@ static void load(struct source_text *sources, struct source_lines *lines)
                  error->message);
         return;
     }
-    check_freshness(annotation, lines);
+    OWNED(free) char *doubt = source_doubt(annotation->function->module, lines->path, &lines->file);
+if (doubt)
+note_add(&annotation->notes, "the source may not match: %s", doubt);
     for (uint32_t at = 0; at < lines->file.text.count; at++)
         if (!at || lines->file.text.items[at - 1] == '\n')
             vector_push(&lines->starts, at);

@@ -1,0 +1,91 @@
+"""sonde top, on a terminal and in a pipe."""
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import SONDE, build, need_perf_events, need_root, sonde
+from tmux import Terminal
+
+FOREVER = 600000
+QUICKLY = "-d", "100ms", "-F", "500"
+
+
+@pytest.fixture
+def terminal():
+    opened = Terminal()
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def program():
+    need_perf_events()
+    return build("annotated.c")
+
+
+@pytest.fixture
+def running(program):
+    with subprocess.Popen([program, str(FOREVER)]) as process:
+        yield process
+        process.kill()
+
+
+def test_a_command_has_the_screens_and_ends_with_q(program, terminal):
+    terminal.start("top", *QUICKLY, "--", "sh", "-c",
+                   f"echo noise; echo $$ > child; exec {program} {FOREVER}")
+    terminal.expect("last 10 s of sh", r"% .* work +annotated", without="noise")
+    terminal.press("/ w o r k Enter Enter", "Source of work", r"% +\d+ +sum \+= scramble")
+    terminal.press("5", "▏main.*\n▏work")
+    terminal.resize(120, 30)
+    terminal.expect(r"\A(.*\n){29}.*q quit")
+    terminal.press("p", "Paused")
+    terminal.press("p", "samples", without="Paused")
+    terminal.type("q")
+    terminal.expect_restored(0)
+    assert not Path("/proc", Path("child").read_text().strip()).exists()
+
+
+def test_old_samples_leave_the_window(running, terminal):
+    terminal.start("top", *QUICKLY, "--window", 1, "-p", running.pid)
+    terminal.expect(" work ")
+    terminal.press("/ w o r k Enter z", "in function work")
+    running.send_signal(signal.SIGSTOP)
+    terminal.expect(" 0 samples", "Waiting for samples")
+    running.send_signal(signal.SIGCONT)
+    terminal.expect("in function work", r"% .* work +annotated")
+    os.kill(terminal.pid(), signal.SIGTERM)
+    terminal.expect_restored(0)
+    assert running.poll() is None
+
+
+def test_the_machine(running, terminal):
+    need_root("sampling every process")
+    terminal.start("top", "-d", "100ms", "-F", 99)
+    terminal.expect("of the machine")
+    terminal.press("6 / a n n o t Enter", f"annotated  tid {running.pid}")
+    terminal.press("C-c")
+    terminal.expect_restored(0)
+
+
+def test_a_pipe_gets_tables_and_the_status(program):
+    result = sonde("top", "--window", "5m", "--", "sh", "-c", f"{program} 200; exit 5", status=5)
+    assert re.search(r"Command\n +\d\d+\.\d\d% .* work +annotated +annotated",
+                     result.stdout.rsplit(" samples of ", 1)[1])
+    assert not Path("perf.data").exists()
+
+
+def test_stops_when_its_reader_does(running):
+    command = [SONDE, "top", *QUICKLY, "-p", str(running.pid)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as top:
+        assert any(b" work " in line for line in top.stdout)
+        top.stdout.close()
+        assert top.wait(60) in (0, 1)
+
+
+def test_a_missing_command_is_told_on_the_terminal(program, terminal):
+    terminal.start("top", "--", "./absent")
+    terminal.expect("sonde: .*absent")
+    terminal.expect_restored(127)

@@ -106,7 +106,7 @@ def test_a_call_has_the_samples_of_its_callee():
 
 def test_names_calls_through_the_global_offset_table():
     sample_all(build("annotated.c", "-fno-plt"))
-    assert re.search(r"call +\*0x\w+\(%rip\) <strtoul>", sonde("annotate").stdout)
+    assert re.search(r"call +\*0x\w+\(%rip\)  <strtoul>", sonde("annotate").stdout)
     assert re.search(r"call .*\[rip\+.* <strtoul>", sonde("annotate", "-M", "intel").stdout)
 
 

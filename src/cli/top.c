@@ -54,7 +54,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case OPTION_WINDOW:
         seconds = howmany(usage_duration(state, "--window", argument), NS_PER_S);
         if (seconds > LONGEST_WINDOW)
-            usage_check(state, error_new(ERROR_USAGE, "--window is at most 10m; for more, use `sonde record`"));
+            usage_check(state, error_new(ERROR_USAGE,
+                                         "--window is at most 10m; for more, use `sonde record`"));
         top->seconds = (uint32_t)seconds;
         break;
     case OPTION_CHILDREN:
@@ -127,9 +128,14 @@ static void on_start(void *context, const struct header *live)
 static void on_sample(void *context, const struct live_sample *live)
 {
     window_add(((struct top *)context)->window,
-               &(struct replayed_sample){.sample = live->sample, .event = live->sample->event, .period = live->sample->period,
-                                         .thread = live->thread, .comm = live->comm, .own = live->own,
-                                         .frames = live->frames, .end = live->end});
+               &(struct replayed_sample){.sample = live->sample,
+                                         .event = live->sample->event,
+                                         .period = live->sample->period,
+                                         .thread = live->thread,
+                                         .comm = live->comm,
+                                         .own = live->own,
+                                         .frames = live->frames,
+                                         .end = live->end});
 }
 
 static void on_lost(void *context, uint64_t count)
@@ -150,7 +156,8 @@ static char *title_text(const struct top *top)
     const struct targets *targets = &top->settings.targets;
     const u32_vector *tasks = targets->pids.count ? &targets->pids : &targets->tids;
     if (tasks->count)
-        return xformat("last %u s of %u%s", top->seconds, tasks->items[0], targets->pids.count + targets->tids.count > 1 ? ",.." : "");
+        return xformat("last %u s of %u%s", top->seconds, tasks->items[0],
+                       targets->pids.count + targets->tids.count > 1 ? ",.." : "");
     return xformat("last %u s of %s", top->seconds,
                    !targets->is_system_wide ? path_base(top->settings.command[0])
                                             : targets->cgroup ?: targets->cpus.count ? "some CPUs" : "the machine");
@@ -159,7 +166,8 @@ static char *title_text(const struct top *top)
 static struct error *watch(struct top *top, int *status)
 {
     struct record_settings *settings = &top->settings;
-    settings->targets.is_system_wide |= !settings->command && !targets_are_given(&settings->targets);
+    settings->targets.is_system_wide |=
+        !settings->command && !targets_are_given(&settings->targets);
     OWNED(window_free) struct window *window = top->window = window_new(top->seconds);
     OWNED(free) char *title = title_text(top);
     top->options.title = title;
@@ -191,8 +199,14 @@ static int run(int argc, char **argv)
         .children = children,
     };
     struct top top = {
-        .settings = {.stacks = STACKS_DWARF, .stack_dump_size = DEFAULT_STACK_DUMP, .own_arguments = argv, .notify = keep_message},
-        .options = {.delay_ns = NS_PER_S, .browses = terminal_is_usable(), .add_notes = add_messages, .on_leave = stop_recording},
+        .settings = {.stacks = STACKS_DWARF,
+                     .stack_dump_size = DEFAULT_STACK_DUMP,
+                     .own_arguments = argv,
+                     .notify = keep_message},
+        .options = {.delay_ns = NS_PER_S,
+                    .browses = terminal_is_usable(),
+                    .add_notes = add_messages,
+                    .on_leave = stop_recording},
         .seconds = DEFAULT_WINDOW,
     };
     parse_arguments(&parser, argc, argv, &top);

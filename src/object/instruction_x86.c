@@ -13,7 +13,7 @@ _Static_assert(ZYDIS_VERSION_MAJOR(ZYDIS_VERSION) == 4, "written for Zydis 4");
 struct zydis {
     ZydisDecoder decoder;
     ZydisFormatter formatter;
-enum instruction_syntax syntax;
+    enum instruction_syntax syntax;
     __typeof__(ZydisDecoderDecodeFull) *decode;
     __typeof__(ZydisFormatterFormatInstruction) *format;
     __typeof__(ZydisCalcAbsoluteAddress) *resolve;
@@ -32,7 +32,8 @@ static void *open_zydis(void *library, uint16_t machine, enum instruction_syntax
         {ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED},
         {ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED},
     };
-    struct zydis zydis = {.syntax = syntax, .decode = LOADED_FUNCTION(library, ZydisDecoderDecodeFull),
+    struct zydis zydis = {.syntax = syntax,
+                          .decode = LOADED_FUNCTION(library, ZydisDecoderDecodeFull),
                           .format = LOADED_FUNCTION(library, ZydisFormatterFormatInstruction),
                           .resolve = LOADED_FUNCTION(library, ZydisCalcAbsoluteAddress)};
     __auto_type start_decoder = LOADED_FUNCTION(library, ZydisDecoderInit);
@@ -71,28 +72,30 @@ static enum instruction_flow flow_of(const ZydisDecodedInstruction *decoded)
 
 static void replace_text(struct instruction *out, size_t at, size_t length, const char *text)
 {
-char old[sizeof(out->text)];
-memcpy(old, out->text, sizeof(old));
-snprintf(out->text + at, sizeof(out->text) - at, "%s%s", text, old + at + length);
+    char old[sizeof(out->text)];
+    memcpy(old, out->text, sizeof(old));
+    snprintf(out->text + at, sizeof(out->text) - at, "%s%s", text, old + at + length);
 }
 
 /* As compilers and objdump spell conditions: "ja" rather than "jnbe". */
 static void respell_condition(struct instruction *out)
 {
-static const char *const stems[] = {"j", "set", "cmov"};
-static const char *const conditions[][2] = {{"z ", "e "}, {"nz ", "ne "}, {"nb ", "ae "}, {"nbe ", "a "}, {"nl ", "ge "}, {"nle ", "g "}};
-for (size_t i = 0; i < ARRAY_SIZE(stems); i++)
-for (size_t j = 0; text_starts(out->text, stems[i]) && j < ARRAY_SIZE(conditions); j++)
-if (text_starts(out->text + strlen(stems[i]), conditions[j][0]))
-replace_text(out, strlen(stems[i]), strlen(conditions[j][0]), conditions[j][1]);
+    static const char *const stems[] = {"j", "set", "cmov"};
+    static const char *const conditions[][2] = {{"z ", "e "},   {"nz ", "ne "}, {"nb ", "ae "},
+                                                {"nbe ", "a "}, {"nl ", "ge "}, {"nle ", "g "}};
+    for (size_t i = 0; i < ARRAY_SIZE(stems); i++)
+        for (size_t j = 0; text_starts(out->text, stems[i]) && j < ARRAY_SIZE(conditions); j++)
+            if (text_starts(out->text + strlen(stems[i]), conditions[j][0]))
+                replace_text(out, strlen(stems[i]), strlen(conditions[j][0]), conditions[j][1]);
 }
 
 /* Zydis 4.0 leaves out the star that AT&T syntax puts before an indirect target. */
 static void mark_indirect(struct instruction *out)
 {
-const char *space = strrchr(out->text, ' ');
-if ((out->flow == FLOW_JUMP || out->flow == FLOW_CALL) && !out->has_target && space && !strpbrk(out->text, "*$"))
-replace_text(out, (size_t)(space + 1 - out->text), 0, "*");
+    const char *space = strrchr(out->text, ' ');
+    if ((out->flow == FLOW_JUMP || out->flow == FLOW_CALL) && !out->has_target && space &&
+        !strpbrk(out->text, "*$"))
+        replace_text(out, (size_t)(space + 1 - out->text), 0, "*");
 }
 
 static bool read_zydis(void *state, struct bytes code, struct instruction *out)
@@ -115,11 +118,11 @@ static bool read_zydis(void *state, struct bytes code, struct instruction *out)
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
             out->has_memory =
                 ZYAN_SUCCESS(zydis->resolve(&decoded, operand, out->address, &out->memory));
-}
-respell_condition(out);
-if (zydis->syntax != SYNTAX_INTEL)
-mark_indirect(out);
-return true;
+    }
+    respell_condition(out);
+    if (zydis->syntax != SYNTAX_INTEL)
+        mark_indirect(out);
+    return true;
 }
 
 const struct instruction_set x86_instructions = {ZYDIS_LIBRARY, "Zydis",    1,

@@ -44,7 +44,8 @@ static void take_profile(struct live_view *view)
     uint64_t now = clock_ns(CLOCK_MONOTONIC), worked = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     drop_profile(view);
     window_read(view->window, now, view->header, &view->profile, &view->notes);
-    labels_load(&view->labels, &view->profile, (struct label_options){.inlines = view->options.browses});
+    labels_load(&view->labels, &view->profile,
+                (struct label_options){.inlines = view->options.browses});
     OWNED(coverage) struct coverage coverage = {0};
     coverage_measure(&coverage, &view->labels);
     vector_each(event, &view->profile.events)
@@ -53,7 +54,8 @@ static void take_profile(struct live_view *view)
     view->options.add_notes(&view->notes);
     /* A profile that takes long to make comes less often, to leave the machine to its work. */
     worked = clock_ns(CLOCK_THREAD_CPUTIME_ID) - worked;
-    uint64_t delay = view->options.browses && !coverage.samples ? FIRST_LOOK : view->options.delay_ns;
+    uint64_t delay =
+        view->options.browses && !coverage.samples ? FIRST_LOOK : view->options.delay_ns;
     view->due_at = now + MAX(delay, MIN(worked * IDLE_FOR_EACH_BUSY, 5 * delay));
 }
 
@@ -105,7 +107,8 @@ static struct error *browse(struct live_view *view)
 {
     TRY(terminal_open(STDIN_FILENO, STDOUT_FILENO));
     browser_run(&(struct browser_input){&view->labels, &view->notes, view->options.title,
-                                        .sorts_by_total = view->options.sorts_by_total, .refresh = refresh, .context = view});
+                                        .sorts_by_total = view->options.sorts_by_total,
+                                        .refresh = refresh, .context = view});
     terminal_close();
     return NULL;
 }
@@ -131,7 +134,8 @@ static void *run(void *argument)
 struct live_view *live_view_start(struct window *window, const struct header *header,
                                   const struct live_options *options)
 {
-    struct live_view *view = xmemdup(&(struct live_view){window, header, .options = *options}, sizeof(*view));
+    struct live_view *view =
+        xmemdup(&(struct live_view){window, header, .options = *options}, sizeof(*view));
     mask_screen_signals(SIG_BLOCK);
     view->thread = thread_start(run, view);
     return view;

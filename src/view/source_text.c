@@ -12,8 +12,7 @@ enum { TAB_WIDTH = 8, LONGEST_LINE = 400 };
 /* The file in use may be a later copy, and the one at the recorded path a later build. */
 static uint64_t built_by(const struct module *module, const struct object *object)
 {
-    const char *const paths[] = {module->path,
-                                 object ? object_file(object)->path : NULL};
+    const char *const paths[] = {module->path, object ? object_file(object)->path : NULL};
     uint64_t time = module->owner->recorded_until ?: UINT64_MAX;
     struct stat status;
     for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
@@ -34,13 +33,13 @@ static bool has_checksum(const byte_vector *text, const uint8_t *wanted)
 
 char *source_doubt(struct module *module, const char *path, const struct source_file *file)
 {
-struct object *object = module_object(module);
-const uint8_t *md5 = object ? object_file_md5(object, path) : NULL;
-if (md5 && !has_checksum(&file->text, md5))
-return xformat("%s fails the checksum that %s has for it", path, module->name);
-if (!md5 && file->modified_at > built_by(module, object))
-return xformat("%s is newer than %s", path, module->name);
-return NULL;
+    struct object *object = module_object(module);
+    const uint8_t *md5 = object ? object_file_md5(object, path) : NULL;
+    if (md5 && !has_checksum(&file->text, md5))
+        return xformat("%s fails the checksum that %s has for it", path, module->name);
+    if (!md5 && file->modified_at > built_by(module, object))
+        return xformat("%s is newer than %s", path, module->name);
+    return NULL;
 }
 
 static void load(struct source_text *sources, struct source_lines *lines)
@@ -57,8 +56,8 @@ static void load(struct source_text *sources, struct source_lines *lines)
         return;
     }
     OWNED(free) char *doubt = source_doubt(annotation->function->module, lines->path, &lines->file);
-if (doubt)
-note_add(&annotation->notes, "the source may not match: %s", doubt);
+    if (doubt)
+        note_add(&annotation->notes, "the source may not match: %s", doubt);
     for (uint32_t at = 0; at < lines->file.text.count; at++)
         if (!at || lines->file.text.items[at - 1] == '\n')
             vector_push(&lines->starts, at);

@@ -25,11 +25,13 @@ static void add_items(struct browser *browser, const listing *lines)
                                         [LISTING_POSITION] = STYLE_INLINED,
                                         [LISTING_GAP] = STYLE_FAINT};
     uint64_t hottest = 0, heading = 0;
+    bool is_inlined = false;
     vector_each(line, lines) {
         uint64_t key = hash_bytes(line->text, strlen(line->text)),
                  heat = line->cost.self.period + line->cost.calls.period;
         heading = line->kind == LISTING_HEADING ? key : heading;
-        if (heat > hottest) {
+        is_inlined |= line->kind == LISTING_HEADING && hottest;
+        if (heat > hottest && !is_inlined) {
             hottest = heat;
             browser->cursor = browser->items.count;
         }

@@ -1,23 +1,65 @@
-#include "cli/input.h"
+#include "base/clock.h"
+#include "cli/shown.h"
 #include "view/folded.h"
 
 enum { OPTION_FORMAT = 256, OPTION_INLINE, OPTION_NO_INLINE, OPTION_WEIGHT };
 
+enum format { FOLDED, PPROF, FIREFOX, SPEEDSCOPE, CALLGRIND };
+
+static const struct {
+    const char *name;
+    bool keeps_threads;
+    uint64_t time_slice_ns;
+    void (*write_outline)(FILE *out, const struct outline *outline, const struct caption *caption);
+} formats[] = {
+    [FOLDED] = {"folded", false, 0, NULL},
+    [PPROF] = {"pprof", true, 0, NULL},
+    [FIREFOX] = {"firefox", true, NS_PER_MS / 20, firefox_write},
+    [SPEEDSCOPE] = {"speedscope", true, NS_PER_MS / 20, speedscope_write},
+    [CALLGRIND] = {"callgrind", false, 0, callgrind_write},
+};
+
 struct options {
     struct input input;
-    const char *event, *output;
-    bool shows_inlined, weighs_by_period;
+    enum format format;
+    const char *event, *output, *weight;
+    bool shows_inlined, chose_inlined;
 };
 
 static const struct argp_option option_list[] = {
-    {"format", OPTION_FORMAT, "FORMAT", 0, "folded (the default)", 0},
+    {"format", OPTION_FORMAT, "FORMAT", 0,
+     "folded (the default), pprof, firefox, speedscope or callgrind", 0},
     {"output", 'o', "FILE", 0, "Write here, not to standard output", 0},
     {"event", 'e', "NAME", 0, "This event, not the first with samples", 0},
-    {"inline", OPTION_INLINE, NULL, 0, "Include inlined functions", 0},
-    {"no-inline", OPTION_NO_INLINE, NULL, OPTION_HIDDEN, "The default", 0},
-    {"weight", OPTION_WEIGHT, "WHAT", 0, "samples (the default) or period", 0},
+    {"inline", OPTION_INLINE, NULL, 0, "Include inlined functions (the default, except in folded)",
+     0},
+    {"no-inline", OPTION_NO_INLINE, NULL, 0, "Leave them out", 0},
+    {"weight", OPTION_WEIGHT, "WHAT", 0,
+     "What folded counts: samples (the default on the CPU) or period", 0},
     {0},
 };
+
+static struct error *parse_format(const char *name, enum format *format)
+{
+    for (*format = 0; *format < ARRAY_SIZE(formats); ++*format)
+        if (text_equal(name, formats[*format].name))
+            return NULL;
+    return error_new(ERROR_USAGE,
+                     "unknown format '%s'; choose folded, pprof, firefox, speedscope or callgrind",
+                     name);
+}
+
+static struct error *check_options(const struct options *options)
+{
+    const char *weight = options->weight;
+    if (weight && !text_equal(weight, "samples") && !text_equal(weight, "period"))
+        return error_new(ERROR_USAGE, "--weight takes samples or period, not '%s'", weight);
+    if (weight && options->format != FOLDED)
+        return error_new(ERROR_USAGE, "--weight is only for the folded format");
+    if (options->format == PPROF && is_standard_output(options->output) && isatty(STDOUT_FILENO))
+        return error_new(ERROR_USAGE, "the pprof format is binary; name a file with -o");
+    return NULL;
+}
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
@@ -27,15 +69,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         input_attach(state, &options->input);
         break;
     case OPTION_FORMAT:
-        if (!text_equal(argument, "folded"))
-            usage_check(state,
-                        error_new(ERROR_USAGE, "unknown format '%s'; choose folded", argument));
+        usage_check(state, parse_format(argument, &options->format));
         break;
     case OPTION_WEIGHT:
-        options->weighs_by_period = text_equal(argument, "period");
-        if (!options->weighs_by_period && !text_equal(argument, "samples"))
-            usage_check(state, error_new(ERROR_USAGE, "--weight takes samples or period, not '%s'",
-                                         argument));
+        options->weight = argument;
         break;
     case 'o':
         options->output = argument;
@@ -46,6 +83,12 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case OPTION_INLINE:
     case OPTION_NO_INLINE:
         options->shows_inlined = key == OPTION_INLINE;
+        options->chose_inlined = true;
+        break;
+    case ARGP_KEY_END:
+        usage_check(state, check_options(options));
+        if (!options->chose_inlined)
+            options->shows_inlined = options->format != FOLDED;
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -53,21 +96,50 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
+/* Waits differ in length, so their number says little. */
+static bool weighs_by_period(const struct options *options, const struct event *event)
+{
+    if (options->weight)
+        return text_equal(options->weight, "period");
+    return options->input.filter.time_kind >= TIME_OFF_CPU ||
+           event_thread_state(event) != STATE_RUNNING;
+}
+
+static void write_format(FILE *out, const struct options *options, const struct labels *labels,
+                         uint32_t event, const struct caption *caption)
+{
+    if (options->format == FOLDED) {
+        folded_print(out, labels, event,
+                     weighs_by_period(options, labels->profile->events.items[event].event));
+    } else if (options->format == PPROF) {
+        pprof_write(out, labels, event, caption);
+    } else {
+        OWNED(outline) struct outline outline = {0};
+        outline_build(&outline, labels, event,
+                      (struct outline_options){.inlines = options->shows_inlined, .lines = true});
+        outline_order_samples(&outline, 1);
+        formats[options->format].write_outline(out, &outline, caption);
+    }
+}
+
 static struct error *export(struct options *options)
 {
+    struct profile_options kept = {.keeps_stacks = true,
+                                   .keeps_threads = formats[options->format].keeps_threads,
+                                   .time_slice_ns = formats[options->format].time_slice_ns};
     OWNED(loaded_input) struct loaded_input loaded = {0};
-    TRY(input_load(&options->input, (struct profile_options){.keeps_stacks = true},
-                   (struct label_options){.inlines = options->shows_inlined}, &loaded));
+    struct label_options named = {options->shows_inlined,
+                                  options->format != FOLDED && !options->shows_inlined};
+    options->input.keeps_files = kept.keeps_threads;
+    TRY(input_load(&options->input, kept, named, &loaded));
     uint32_t event;
     TRY(loaded_input_event(&loaded, options->event, &event));
-    if (options->output && !text_equal(options->output, "-") &&
-        !freopen(options->output, "w", stdout))
-        return error_errno("cannot create %s", options->output);
-    folded_print(stdout, &loaded.labels, event, options->weighs_by_period);
-    OWNED(strings) string_vector notes = {0};
-    loaded_input_notes(&loaded, &notes);
-    say_notes(&notes);
-    return NULL;
+    OWNED(view_output) struct view_output output = VIEW_OUTPUT_INIT;
+    TRY(view_output_open(&output, options->output));
+    OWNED(caption) struct caption caption = {.time_slice_ns = kept.time_slice_ns};
+    caption_describe(&caption, &loaded);
+    write_format(output.stream, options, &loaded.labels, event, &caption);
+    return view_output_finish(&output);
 }
 
 static int run(int argc, char **argv)
@@ -76,8 +148,11 @@ static int run(int argc, char **argv)
         option_list,
         parse_option,
         .children = input_and_filter_parsers,
-        .doc = "Write a recording in another tool's format.\vExample:\n  sonde export --format "
-               "folded | flamegraph.pl > out.svg",
+        .doc = "Write a recording in another tool's format.\vExamples:\n"
+               "  sonde export --format pprof -o cpu.pb.gz && go tool pprof -top cpu.pb.gz\n"
+               "  sonde export --format firefox -o profile.json\n"
+               "  sonde export --format callgrind -o callgrind.out && kcachegrind\n"
+               "  sonde export --format folded | grep malloc",
     };
     struct options options = {0};
     parse_arguments(&parser, argc, argv, &options);

@@ -1,0 +1,27 @@
+# Joins the files of src/view/page into one HTML text, and that into the program.
+function(embed_flame_page)
+  set(folder ${CMAKE_SOURCE_DIR}/src/view/page)
+  # They become one module, so a file comes after those that it imports.
+  set(scripts dom model format selection tree colours flame timeline table details main)
+
+  set(inputs ${folder}/page.html ${folder}/page.css)
+  file(READ ${folder}/page.html page)
+  file(READ ${folder}/page.css style)
+  foreach(name ${scripts})
+    list(APPEND inputs ${folder}/${name}.js)
+    file(READ ${folder}/${name}.js text)
+    string(REGEX REPLACE "\nimport [^;]*;" "" text "${text}")
+    string(APPEND script "${text}")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
+  string(REPLACE "<link rel=\"stylesheet\" href=\"page.css\">" "<style>\n${style}</style>" page "${page}")
+  string(REPLACE " src=\"main.js\">" ">\n${script}" page "${page}")
+
+  string(HEX "${page}" hex)
+  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${hex}")
+  set(output ${CMAKE_BINARY_DIR}/flame_page_template.c)
+  file(GENERATE OUTPUT ${output} CONTENT "const char flame_page_template[] = {${bytes}0};\n")
+  target_sources(sonde_core PRIVATE ${output})
+endfunction()
+
+embed_flame_page()

@@ -1,0 +1,188 @@
+#include "view/diff.h"
+#include "cli/shown.h"
+#include "view/flame.h"
+
+enum { OPTION_JSON = 256, OPTION_CHILDREN, OPTION_FAIL_ABOVE, OPTION_PERCENT_LIMIT };
+
+struct options {
+    struct input input;
+    const char *paths[2], *event, *output;
+    size_t path_count;
+    bool as_json, children, has_threshold;
+    double threshold, percent_limit;
+};
+
+static const struct argp_option option_list[] = {
+    {"output", 'o', "FILE", 0, "Also write a differential flame graph: a page, or NAME.svg", 0},
+    {"event", 'e', "NAME", 0, "This event, not the first with samples", 0},
+    {"children", OPTION_CHILDREN, NULL, 0, "Count a function with all that it calls", 0},
+    {"percent-limit", OPTION_PERCENT_LIMIT, "PCT", 0,
+     "Hide functions below this share in both recordings (default: 0.5)", 0},
+    {"json", OPTION_JSON, NULL, 0, "Print every function as JSON", 0},
+    {"fail-above", OPTION_FAIL_ABOVE, "PCT", 0,
+     "Exit with status 3 if the total grew by more than this", 0},
+    {"input", 'i', "FILE", OPTION_HIDDEN, "The same as BEFORE or AFTER", 0},
+    {0},
+};
+
+static struct error *parse_threshold(const char *text, double *percent)
+{
+    OWNED(free) char *number = xstrndup(text, strlen(text) - text_ends(text, "%"));
+    if (!text_to_double(number, percent) || !(*percent >= 0))
+        return error_new(ERROR_USAGE, "--fail-above takes a percentage, not '%s'", text);
+    return NULL;
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        input_attach(state, &options->input);
+        break;
+    case 'i':
+    case ARGP_KEY_ARG:
+        if (options->path_count == 2)
+            usage_check(state, error_new(ERROR_USAGE, "name two recordings, before and after"));
+        options->paths[options->path_count++] = argument;
+        break;
+    case 'o':
+        if (is_standard_output(argument))
+            usage_check(state, error_new(ERROR_USAGE, "-o needs the name of a file"));
+        options->output = argument;
+        break;
+    case 'e':
+        options->event = argument;
+        break;
+    case OPTION_JSON:
+        options->as_json = true;
+        break;
+    case OPTION_CHILDREN:
+        options->children = true;
+        break;
+    case OPTION_PERCENT_LIMIT:
+        options->percent_limit = usage_percent(state, "--percent-limit", argument);
+        break;
+    case OPTION_FAIL_ABOVE:
+        usage_check(state, parse_threshold(argument, &options->threshold));
+        options->has_threshold = true;
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static struct error *load_side(struct options *options, const char *path,
+                               struct loaded_input *loaded, uint32_t *event,
+                               struct caption *caption)
+{
+    options->input.options.path = path;
+    TRY(input_load(&options->input,
+                   (struct profile_options){.keeps_stacks = options->children || options->output},
+                   (struct label_options){0}, loaded));
+    TRY(error_in(path, loaded_input_event(loaded, options->event, event)));
+    if (!loaded->profile.events.items[*event].weight.samples)
+        return error_new(ERROR_ABSENT, "%s: there are no samples to compare", path);
+    OWNED(strings) string_vector notes = {0};
+    loaded_input_notes(loaded, &notes);
+    vector_each(note, &notes)
+        caption_add_note(caption, "%s: %s", path, *note);
+    return NULL;
+}
+
+static struct error *check_comparable(const struct event *before, const struct event *after,
+                                      struct caption *caption)
+{
+    size_t length = strcspn(before->name, ":");
+    bool is_same = before->attr.type == after->attr.type &&
+                   (before->attr.type == PERF_TYPE_TRACEPOINT
+                        ? text_equal(before->name, after->name)
+                        : length == strcspn(after->name, ":") &&
+                              strncmp(before->name, after->name, length) == 0);
+    if (!is_same && !(attr_is_clock(&before->attr) && attr_is_clock(&after->attr)))
+        return error_new(ERROR_UNSUPPORTED,
+                         "cannot compare %s with %s; record the same event, or choose with --event",
+                         before->name, after->name);
+    if (before->attr.exclude_kernel != after->attr.exclude_kernel)
+        caption_add_note(caption, "only one of the recordings includes the kernel");
+    return NULL;
+}
+
+static struct error *write_graph(const char *path, struct outline *outline,
+                                 const struct caption *caption)
+{
+    OWNED(view_output) struct view_output output = VIEW_OUTPUT_INIT;
+    TRY(view_output_open(&output, path));
+    if (is_svg_name(path))
+        flame_svg_write(output.stream, outline, caption);
+    else
+        flame_page_write(output.stream, outline, caption, (struct source_reader){0});
+    TRY(view_output_finish(&output));
+    say("wrote %s", path);
+    return NULL;
+}
+
+static bool passes_threshold(const struct options *options, const struct diff *diff)
+{
+    if (!options->has_threshold || diff_growth(diff) <= options->threshold)
+        return false;
+    bool is_noise =
+        diff_is_noise(diff->outline, diff->total.sides[0].period, diff->total.sides[1].period);
+    say("the total grew by %.1f%%, which is above %g%%%s", diff_growth(diff), options->threshold,
+        is_noise ? ", but within sampling noise: record more samples" : "");
+    return true;
+}
+
+static struct error *compare(struct options *options, bool *is_above)
+{
+    OWNED(loaded_input) struct loaded_input before = {0};
+    OWNED(loaded_input) struct loaded_input after = {0};
+    OWNED(caption) struct caption caption = {0};
+    uint32_t events[2];
+    TRY(load_side(options, options->paths[0], &before, &events[0], &caption));
+    TRY(load_side(options, options->paths[1], &after, &events[1], &caption));
+    TRY(check_comparable(before.profile.events.items[events[0]].event,
+                         after.profile.events.items[events[1]].event, &caption));
+
+    OWNED(outline) struct outline outline = {0};
+    outline_build_comparison(&outline, (const struct labels *[]){&before.labels, &after.labels},
+                             events);
+    OWNED(diff) struct diff diff;
+    diff_build(&diff, &outline, options->children);
+    OWNED(free) char *before_path = text_printable(options->paths[0]);
+    OWNED(free) char *after_path = text_printable(options->paths[1]);
+    char *paths[] = {before_path, after_path};
+    if (options->as_json)
+        print_json(diff_json(&diff, paths));
+    else
+        diff_print(stdout, &diff, paths, options->percent_limit);
+    caption.title = xformat("From %s to %s", before_path, after_path);
+    if (options->output)
+        TRY(write_graph(options->output, &outline, &caption));
+    *is_above = passes_threshold(options, &diff);
+    return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct argp parser = {
+        option_list,
+        parse_option,
+        "[BEFORE [AFTER]]",
+        .children = input_and_filter_parsers,
+        .doc = "Show what got slower or faster between two recordings, which may be of different "
+               "builds. They default to perf.data.old and perf.data.\vExamples:\n"
+               "  sonde diff old.data new.data\n"
+               "  sonde diff old.data new.data -o diff.html\n"
+               "  sonde diff main.data branch.data --fail-above 5",
+    };
+    struct options options = {.paths = {"perf.data.old", "perf.data"}, .percent_limit = 0.5};
+    parse_arguments(&parser, argc, argv, &options);
+    bool is_above = false;
+    int status = finish(compare(&options, &is_above));
+    input_cleanup(&options.input);
+    return status == EXIT_DONE && is_above ? EXIT_THRESHOLD : status;
+}
+
+COMMAND(38, "diff", "Compare two recordings, function by function", run);

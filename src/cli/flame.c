@@ -1,0 +1,111 @@
+#include "view/flame.h"
+#include "base/clock.h"
+#include "cli/shown.h"
+
+#define DEFAULT_OUTPUT "flame.html"
+
+enum { OPTION_INLINE = 256, OPTION_NO_INLINE, OPTION_NO_SOURCE };
+
+struct options {
+    struct input input;
+    const char *event, *output;
+    bool shows_inlined, carries_source;
+};
+
+static const struct argp_option option_list[] = {
+    {"output", 'o', "FILE", 0,
+     "A page or, if the name ends in .svg, a picture (default: " DEFAULT_OUTPUT ")", 0},
+    {"event", 'e', "NAME", 0, "This event, not the first with samples", 0},
+    {"inline", OPTION_INLINE, NULL, OPTION_HIDDEN, "The default", 0},
+    {"no-inline", OPTION_NO_INLINE, NULL, 0, "Leave out inlined functions", 0},
+    {"no-source", OPTION_NO_SOURCE, NULL, 0, "Put no source code into the page", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        input_attach(state, &options->input);
+        break;
+    case 'o':
+        options->output = argument;
+        break;
+    case 'e':
+        options->event = argument;
+        break;
+    case OPTION_INLINE:
+    case OPTION_NO_INLINE:
+        options->shows_inlined = key == OPTION_INLINE;
+        break;
+    case OPTION_NO_SOURCE:
+        options->carries_source = false;
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static struct error *read_source(const void *loaded, const char *path, struct source_file *source)
+{
+    return loaded_input_source(loaded, path, source);
+}
+
+static struct error *flame(struct options *options)
+{
+    bool is_page = !is_svg_name(options->output);
+    struct profile_options kept = {
+        .keeps_stacks = true, .keeps_threads = is_page, .time_slice_ns = is_page ? NS_PER_MS : 0};
+    OWNED(loaded_input) struct loaded_input loaded = {0};
+    struct label_options named = {options->shows_inlined, is_page && !options->shows_inlined};
+    options->input.keeps_files = is_page;
+    TRY(input_load(&options->input, kept, named, &loaded));
+    uint32_t event;
+    TRY(loaded_input_event(&loaded, options->event, &event));
+    const struct profile_event *shown = &loaded.profile.events.items[event];
+    if (!shown->weight.samples)
+        return error_new(ERROR_ABSENT, "there is nothing to draw");
+    OWNED(view_output) struct view_output output = VIEW_OUTPUT_INIT;
+    TRY(view_output_open(&output, options->output));
+    OWNED(caption) struct caption caption = {.time_slice_ns = kept.time_slice_ns};
+    caption_describe(&caption, &loaded);
+    if (!attr_has_stacks(&shown->event->attr))
+        caption_add_note(&caption, "the recording has no stacks; record with -g to see callers");
+
+    OWNED(outline) struct outline outline = {0};
+    outline_build(&outline, &loaded.labels, event,
+                  (struct outline_options){options->shows_inlined, is_page, true});
+    if (is_page)
+        flame_page_write(
+            output.stream, &outline, &caption,
+            (struct source_reader){options->carries_source ? read_source : NULL, &loaded});
+    else
+        flame_svg_write(output.stream, &outline, &caption);
+    TRY(view_output_finish(&output));
+    if (!is_standard_output(options->output))
+        say("wrote %s (%s samples)", options->output, text_of_count(shown->weight.samples).text);
+    return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct argp parser = {
+        option_list,
+        parse_option,
+        .children = input_and_filter_parsers,
+        .doc = "Write a flame graph: one page that needs no network, or a picture.\vExamples:\n"
+               "  sonde record -g -- ./app && sonde flame && xdg-open " DEFAULT_OUTPUT "\n"
+               "  sonde flame -o startup.svg --time 0%-10%\n"
+               "  ssh host sonde flame -o - > host.html",
+    };
+    struct options options = {
+        .output = DEFAULT_OUTPUT, .shows_inlined = true, .carries_source = true};
+    parse_arguments(&parser, argc, argv, &options);
+    int status = finish(flame(&options));
+    input_cleanup(&options.input);
+    return status;
+}
+
+COMMAND(32, "flame", "Write a flame graph page or picture", run);

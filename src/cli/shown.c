@@ -1,0 +1,84 @@
+#include "cli/shown.h"
+
+#include "base/file.h"
+
+/* The recorded command, if the recorder's own command line shows where that starts. */
+static char *title_of(const struct recording *recording)
+{
+    const string_vector *words = &recording->header->command_line;
+    for (size_t i = 0; i + 1 < words->count; i++)
+        if (text_equal(words->items[i], "--"))
+            return text_join(&(string_vector){words->items + i + 1, words->count - i - 1, 0}, " ");
+    return xstrdup(path_base(recording->path));
+}
+
+void caption_add_note(struct caption *caption, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    OWNED(free) char *note = xvformat(format, args);
+    va_end(args);
+    say("%s", note);
+    vector_push(&caption->notes, text_printable(note));
+}
+
+static void describe_recording(struct caption *caption, const struct recording *recording)
+{
+    const struct header *header = recording->header;
+    uint64_t start = recording->totals.first_time, end = recording->totals.last_time;
+    OWNED(free) char *title = title_of(recording);
+    caption->title = text_printable(title);
+    caption->duration_ns = end > start ? end - start : 0;
+    if (header->reference_wall_time && start)
+        caption->start_wall_ns = header->reference_wall_time + start - header->reference_clock_time;
+    vector_each(note, &recording->notes)
+        vector_push(&caption->notes, text_printable(*note));
+}
+
+void caption_describe(struct caption *caption, const struct loaded_input *loaded)
+{
+    if (loaded->merger)
+        caption->title = xstrdup("Merged recordings");
+    else
+        describe_recording(caption, loaded->recording);
+    OWNED(strings) string_vector notes = {0};
+    loaded_input_notes(loaded, &notes);
+    vector_each(note, &notes)
+        caption_add_note(caption, "%s", *note);
+}
+
+void caption_cleanup(struct caption *caption)
+{
+    free(caption->title);
+    strings_cleanup(&caption->notes);
+}
+
+struct error *view_output_open(struct view_output *output, const char *path)
+{
+    if (is_standard_output(path)) {
+        output->stream = stdout;
+        return NULL;
+    }
+    TRY(output_file_open(&output->file, path));
+    output->stream = fdopen(output->file.fd, "w");
+    if (!output->stream)
+        return error_errno("cannot write %s", path);
+    output->file.fd = -1;
+    return NULL;
+}
+
+struct error *view_output_finish(struct view_output *output)
+{
+    if (output->stream == stdout)
+        return NULL;
+    if (fflush(output->stream) != 0 || ferror(output->stream))
+        return error_errno("cannot write %s", output->file.path);
+    return output_file_publish(&output->file, REPLACE_OLD);
+}
+
+void view_output_cleanup(struct view_output *output)
+{
+    if (output->stream && output->stream != stdout)
+        fclose(output->stream);
+    output_file_cleanup(&output->file);
+}

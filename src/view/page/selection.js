@@ -1,0 +1,127 @@
+// The sums of the samples that the timeline's selection lets through.
+
+/**
+ * A sum of periods. `part` is how much of it was off the CPU or, in a comparison, came after.
+ * @typedef {{all: number, part: number}} Weight
+ */
+
+/**
+ * @typedef {object} Scope
+ * @property {Set<number>} threads none means all
+ * @property {[number, number]|null} slices the first, and the one after the last
+ */
+
+/** Weights by number. */
+export class Weights {
+  /** @param {number} count */
+  constructor(count) {
+    this.all = new Float64Array(count);
+    this.part = new Float64Array(count);
+  }
+
+  /**
+   * @param {number} index
+   * @returns {Weight}
+   */
+  at(index) {
+    return {all: this.all[index], part: this.part[index]};
+  }
+
+  /**
+   * @param {number} index
+   * @param {Weights} others
+   * @param {number} other
+   */
+  add(index, others, other) {
+    this.all[index] += others.all[other];
+    this.part[index] += others.part[other];
+  }
+}
+
+export class Counts {
+  /**
+   * @param {import('./model.js').Profile} profile
+   * @param {Scope} scope
+   */
+  constructor(profile, scope) {
+    const {stacks, functions} = profile;
+    this.profile = profile;
+    this.samples = 0;
+    /** By stack. */
+    this.own = new Weights(stacks.count);
+    this.addRows(scope);
+
+    /** By stack, with the stacks that extend it. */
+    this.total = new Weights(stacks.count);
+    this.ownByFunction = new Weights(functions.length);
+    for (let stack = stacks.count - 1; stack > 0; stack--) {
+      this.total.add(stack, this.own, stack);
+      this.total.add(stacks.caller[stack], this.total, stack);
+      this.ownByFunction.add(stacks.func[stack], this.own, stack);
+    }
+    this.whole = this.total.at(0);
+    this.totalByFunction = this.totalsBy(functions.length, (stack) => stacks.func[stack]);
+  }
+
+  /** @param {Scope} scope */
+  addRows({threads, slices}) {
+    const {rows, stacks, heading, isOffCpu} = this.profile;
+    const [first, end] = slices || [0, rows.sliceCount];
+    const isShown = Uint8Array.from(heading.threads, (_, id) => +(!threads.size || threads.has(id)));
+    const {all, part} = this.own;
+    let samples = 0;
+    for (let row = 0; row < rows.count; row++) {
+      const thread = rows.thread[row];
+      if (!isShown[thread] || rows.slice[row] < first || rows.slice[row] >= end) continue;
+      const stack = rows.stack[row];
+      all[stack] += rows.period[row];
+      samples += rows.samples[row];
+      if (heading.isComparison ? heading.threads[thread].side : isOffCpu[stacks.func[stack]]) {
+        part[stack] += rows.period[row];
+      }
+    }
+    this.samples = samples;
+  }
+
+  /**
+   * For each key, the weight of the samples that have it anywhere in their stack.
+   * @param {number} keyCount
+   * @param {(stack: number) => number} keyOf of a stack's last frame; -1 for none
+   */
+  totalsBy(keyCount, keyOf) {
+    const {count, end} = this.profile.stacks;
+    const totals = new Weights(keyCount);
+    const countedUpTo = new Uint32Array(keyCount);
+    for (let stack = 1; stack < count; stack++) {
+      if (!this.total.all[stack]) {
+        stack = end[stack] - 1;
+        continue;
+      }
+      const key = keyOf(stack);
+      if (key < 0 || stack < countedUpTo[key]) continue;
+      countedUpTo[key] = end[stack];
+      totals.add(key, this.total, stack);
+    }
+    return totals;
+  }
+}
+
+/**
+ * By function, whether its name or object has the text, or matches it as a regular expression.
+ * Case matters only if the text has a capital.
+ * @param {import('./model.js').Profile} profile
+ * @param {string} text
+ */
+export function matchFunctions(profile, text) {
+  const flags = text === text.toLowerCase() ? 'i' : '';
+  const literal = text.replace(/[^\w\s]/g, '\\$&');
+  let pattern = new RegExp(literal, flags);
+  try {
+    // "[blocked]" is a name, not a set of letters.
+    if (!text.startsWith('[')) pattern = new RegExp(`${literal}|${text}`, flags);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+  }
+  return Uint8Array.from(profile.functions, ({name, object}, id) =>
+    Number(id > 0 && (pattern.test(name) || object === text)));
+}

@@ -10,8 +10,8 @@ enum { WHOLE_SHARE = 1000000, REJECTED = 1, ACCEPTED = 2 };
 static bool parse_seconds(char *text, uint64_t *time)
 {
     char *whole = strsep(&text, ".");
-    OWNED(free)
-    char *fraction = xformat("%.9s%.*s", text ?: "", 9 - (int)strnlen(text ?: "", 9), "000000000");
+    OWNED(free) char *fraction = xformat("%s000000000", text ?: "");
+    fraction[9] = '\0';
     uint64_t seconds, nanoseconds;
     if (!text_to_u64(whole, &seconds) || !text_to_u64(fraction, &nanoseconds) ||
         seconds >= UINT64_MAX / NS_PER_S)

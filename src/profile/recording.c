@@ -1,7 +1,10 @@
 #include "profile/recording.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "space/survey.h"
+
+#include <fcntl.h>
 
 char *archive_part_name(int part)
 {
@@ -89,6 +92,14 @@ static char *own_copy(const char *text)
     return text ? xstrdup(text) : NULL;
 }
 
+static uint64_t birth_time(const char *path)
+{
+    struct statx status;
+    if (statx(AT_FDCWD, path, 0, STATX_BTIME, &status) != 0 || !(status.stx_mask & STATX_BTIME))
+        return 0;
+    return (uint64_t)status.stx_btime.tv_sec * NS_PER_S + status.stx_btime.tv_nsec;
+}
+
 struct error *recording_open(const struct input_options *options, struct recording **result)
 {
     OWNED(recording_free) struct recording *recording = xcalloc(1, sizeof(*recording));
@@ -116,6 +127,8 @@ struct error *recording_open(const struct input_options *options, struct recordi
     recording->modules = modules_new(recording->store, header);
     recording->modules->archived = recording->manifest;
     recording->modules->recorded_until = recorded_until;
+    recording->modules->recorded_from =
+        reader_file_time(recording->reader) ? birth_time(options->path) : 0;
     recording->modules->survey = survey_once;
     recording->modules->survey_context = recording;
     recording->machine = machine_new(recording->modules);

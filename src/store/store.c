@@ -48,6 +48,7 @@ void store_free(struct store *store)
         entry_free(*entry);
     vector_free(&store->entries);
     vector_free(&store->was_searched);
+    container_unpin_all(store);
     intern_cleanup(&store->keys);
     vector_each(pin, &store->pins) {
         mapped_cleanup(&pin->content);
@@ -213,6 +214,7 @@ struct build_id store_pin(struct store *store, const struct object_request *requ
         } else {
             *slot = pin;
             slot->root = xformat("/proc/%d/root", pid);
+            container_pin_debug_file(store, slot, request->path);
         }
         return by_id.build_id;
     }

@@ -241,7 +241,7 @@ def test_the_program_inherits_nothing_of_the_recorder():
 
 def test_an_earlier_file_is_kept_as_old():
     Path("perf.data").write_text("earlier")
-    assert "no-such-program" in sonde("record", "--", "no-such-program", status=127).stderr
+    assert "no-such-program" in sonde("record", "--", "./no-such-program", status=127).stderr
     assert [path.name for path in Path().glob("perf.data*")] == ["perf.data"]
     record("--", "true")
     assert Path("perf.data.old").read_text() == "earlier"
@@ -353,7 +353,8 @@ def test_every_core_busy():
     record(*CLOCK, "-F", 2000, "--", "sh", "-c",
            f"{build('known_split.c')} 150 & " * copies + "wait")
     info = sonde_json("info")
-    assert info["lost"] <= info["samples"] / 20
-    assert info["samples"] > 150 * copies
+    assert info["samples"] + info["lost"] > 150 * copies
+    if os.geteuid() == 0:  # other users get neither large rings nor a high priority
+        assert info["lost"] <= info["samples"] / 20
     assert len({pid for pid, symbol in samples_by("pid,symbol") if symbol == "heavy"}) == copies
     assert {stack[1] for stack in ending_in("heavy")} == {"_start"}

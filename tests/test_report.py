@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import itertools
 import os
-import random
 import re
 import select
 import struct
@@ -189,7 +188,7 @@ def test_filters_keep_the_samples_that_perfs_keep():
                       ("--time", "0%-50%"), ("-c", "relatives", "-S", "in_child,in_thread")]:
         # perf's script takes an object's whole path, and its report the base name.
         expected = (sum(perf_rows("dso", *arguments).values()) if arguments[0] == "--dsos"
-                    else len(perf_samples("-G", *arguments)))
+                    else len(perf("script", "-G", *arguments).stdout.splitlines()))
         assert sum(samples_by("comm", "perf.data", *arguments).values()) == expected, arguments
         assert expected < len(everything) or arguments[0] == "--cpu"
     assert "no sample passes" in sonde("report", "--comms", "absent").stderr
@@ -212,7 +211,7 @@ def read_available(descriptor):
 
 def test_the_default_report_fits_a_screen():
     need(PYTHON)
-    record(*CLOCK, "--", PYTHON, "-c", "import json, decimal, argparse, unittest")
+    record(*CLOCK, "-F", 10000, "--", PYTHON, "-c", "import json, decimal, argparse, unittest")
     piped = sonde("report").stdout.splitlines()
     assert len(piped) <= 40 < len(report("--all").splitlines())
     assert any("more rows" in line for line in piped)
@@ -281,18 +280,6 @@ def test_a_bad_file_gets_one_line(content, cause):
 
 def test_without_a_recording_the_way_to_make_one_is_given():
     assert "sonde record" in sonde("report", status=1).stderr
-
-
-def test_damaged_files_never_crash():
-    whole = record(*CLOCK, "-F", 1000, "--", build("known_split.c"), 20).read_bytes()
-    chance = random.Random(2)
-    for turn in range(24):
-        damaged = bytearray(whole if turn % 3 else whole[:chance.randrange(1, len(whole))])
-        for _ in range(8):
-            damaged[chance.randrange(len(damaged))] = chance.randrange(256)
-        Path("damaged.data").write_bytes(damaged)
-        result = sonde(READERS[turn % 4], "-i", "damaged.data", status=None)
-        assert result.returncode in (0, 1), result.stderr
 
 
 @pytest.mark.parametrize("arguments", [

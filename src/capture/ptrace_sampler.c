@@ -37,6 +37,7 @@ struct sampled_thread {
 struct ptrace_sampler {
     struct perf_event_attr attr;
     uint64_t period;
+    bool keeps_stack_dumps; /* perf needs data mappings to unwind those */
     struct tracer *tracer;
     int wake_up;
     pthread_mutex_t mutex;
@@ -58,11 +59,8 @@ static void write_task(struct ptrace_sampler *sampler, uint32_t type, const stru
 {
     LOCK_SCOPE(&sampler->mutex);
     struct record_origin origin = origin_of(tracee);
-    size_t begin = record_begin(&sampler->records, type, 0);
-    int32_t ids[] = {tracee->pid, parent->pid, tracee->tid, parent->tid};
-    pack_bytes(&sampler->records, ids, sizeof(ids));
-    pack_u64(&sampler->records, origin.time);
-    record_end(&sampler->records, begin, &sampler->attr, &origin);
+    struct task_record task = {tracee->pid, parent->pid, tracee->tid, parent->tid, false};
+    task_record_encode(&sampler->records, type, &task, &sampler->attr, &origin);
 }
 
 static void write_name(struct ptrace_sampler *sampler, struct tracee *tracee, const char *name,
@@ -77,23 +75,23 @@ static void write_name(struct ptrace_sampler *sampler, struct tracee *tracee, co
 
 static bool has_mapping(const struct code_mappings *known, const struct mapping_record *mapping)
 {
-    size_t rank = vector_rank(&known->list, start, mapping->start);
-    const struct mapping_record *old = rank ? &known->list.items[rank - 1] : NULL;
+    const struct mapping_record *old = code_mappings_find(known, mapping->start);
     return old && old->start == mapping->start && old->length == mapping->length &&
-           old->file_offset == mapping->file_offset && old->inode.number == mapping->inode.number &&
-           text_equal(old->path, mapping->path);
+           old->is_code == mapping->is_code && old->file_offset == mapping->file_offset &&
+           old->inode.number == mapping->inode.number && text_equal(old->path, mapping->path);
 }
 
-/* Code cannot run from a new mapping without a page fault, so most samples can skip this. */
-static void write_new_mappings(struct ptrace_sampler *sampler, const struct tracee *tracee)
+/* Code cannot run from a new file without a page fault, so most samples can skip this. */
+static void write_new_mappings(struct ptrace_sampler *sampler, const struct tracee *tracee,
+                               uint64_t ip)
 {
     struct sampled_process *process = tracee->sampled->process;
     uint64_t faults = process_probe_faults(&process->probe);
-    if (faults && faults == process->faults)
+    if (faults && faults == process->faults && code_mappings_find(&process->mappings, ip))
         return;
     process->faults = faults;
     OWNED(code_mappings) struct code_mappings known = process->mappings;
-    process->mappings = (struct code_mappings){0};
+    process->mappings = (struct code_mappings){.has_file_data = sampler->keeps_stack_dumps};
     code_mappings_read(&process->mappings, tracee->pid, tracee->tid);
     LOCK_SCOPE(&sampler->mutex);
     struct record_origin origin = origin_of(tracee);
@@ -187,7 +185,7 @@ static void on_pause(void *context, struct tracee *tracee)
     thread->sampled_time += periods * sampler->period;
     if (!text_equal(status.name, thread->name))
         write_name(sampler, tracee, status.name, false);
-    write_new_mappings(sampler, tracee);
+    write_new_mappings(sampler, tracee, registers.ip);
     write_samples(sampler, tracee, &registers, status.cpu, periods);
 }
 
@@ -246,12 +244,11 @@ static void on_exec(void *context, struct tracee *tracee)
     struct sampled_thread *thread = tracee->sampled;
     thread->sampled_time = thread_probe_usage(&thread->probe).cpu_time;
     thread->process->has_executed = true;
-    thread->process->faults = 0;
     thread->process->mappings.list.count = 0;
     struct thread_status status;
     if (thread_probe_status(&thread->probe, &status))
         write_name(context, tracee, status.name, true);
-    write_new_mappings(context, tracee);
+    write_new_mappings(context, tracee, 0);
 }
 
 static void on_end(void *context, struct tracee *tracee, bool has_exited)
@@ -315,6 +312,7 @@ struct error *ptrace_sampler_open(const struct record_settings *settings, struct
     OWNED(ptrace_sampler_free) struct ptrace_sampler *sampler = xmalloc(sizeof(*sampler));
     *sampler = (struct ptrace_sampler){.attr = describe_event(settings),
                                        .period = NS_PER_S / choose_frequency(settings),
+                                       .keeps_stack_dumps = settings->keeps_stack_dumps,
                                        .wake_up = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                        .mutex = PTHREAD_MUTEX_INITIALIZER};
     if (sampler->wake_up < 0)

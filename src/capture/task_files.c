@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "capture/running.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,46 +32,33 @@ size_t task_read_memory(int tid, uint64_t address, void *bytes, size_t size)
     return got < 0 ? 0 : (size_t)got;
 }
 
-/* A number and the separator after it. */
-static uint64_t next_number(char **text, int base)
+static void take_mapping(void *context, struct mapping_record *mapping)
 {
-    uint64_t number = strtoull(*text, text, base);
-    *text += **text != '\0';
-    return number;
-}
-
-/* START-END rwxp OFFSET MAJOR:MINOR INODE PATH */
-static bool parse_code_mapping(char *line, struct mapping_record *mapping)
-{
-    mapping->start = next_number(&line, 16);
-    mapping->length = next_number(&line, 16) - mapping->start;
-    if (strnlen(line, 4) < 4 || line[2] != 'x')
-        return false;
-    line += 4;
-    mapping->file_offset = next_number(&line, 16);
-    mapping->inode.major = (uint32_t)next_number(&line, 16);
-    mapping->inode.minor = (uint32_t)next_number(&line, 16);
-    mapping->inode.number = next_number(&line, 10);
-    line += strspn(line, " ");
-    mapping->path = !*line || text_starts(line, "[anon:") ? "//anon" : line;
-    return !text_equal(line, "[vsyscall]");
+    struct code_mappings *mappings = context;
+    if (mapping->is_code ? text_equal(mapping->path, "[vsyscall]")
+                         : !mappings->has_file_data || !mapping->inode.number)
+        return;
+    mapping->path = text_starts(mapping->path, "[anon:")
+                        ? "//anon"
+                        : arena_string(&mappings->paths, mapping->path);
+    vector_push(&mappings->list, *mapping);
 }
 
 void code_mappings_read(struct code_mappings *mappings, int pid, int tid)
 {
-    OWNED(free) char *path = xformat("/proc/%d/maps", tid);
-    mappings->text.count = mappings->list.count = 0;
-    if (!succeeded(file_read(path, &mappings->text)))
-        return;
-    for (char *rest = (char *)mappings->text.items, *line; (line = strsep(&rest, "\n"));) {
-        struct mapping_record mapping = {.pid = pid, .tid = tid, .is_code = true};
-        if (parse_code_mapping(line, &mapping))
-            vector_push(&mappings->list, mapping);
-    }
+    error_free(running_mappings(pid, tid, take_mapping, mappings));
+}
+
+const struct mapping_record *code_mappings_find(const struct code_mappings *mappings,
+                                                uint64_t address)
+{
+    size_t rank = vector_rank(&mappings->list, start, address);
+    const struct mapping_record *found = rank ? &mappings->list.items[rank - 1] : NULL;
+    return found && address - found->start < found->length ? found : NULL;
 }
 
 void code_mappings_cleanup(struct code_mappings *mappings)
 {
-    vector_free(&mappings->text);
+    arena_cleanup(&mappings->paths);
     vector_free(&mappings->list);
 }

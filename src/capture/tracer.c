@@ -2,8 +2,10 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/map.h"
 #include "base/parallel.h"
 #include "capture/cut_call.h"
+#include "capture/promptness.h"
 #include "capture/task_files.h"
 
 #include <errno.h>
@@ -292,26 +294,40 @@ static struct error *seize(struct tracer *tracer)
                                    "--cap-add SYS_PTRACE`");
 }
 
-static struct error *start_timer(uint64_t interval, timer_t *timer)
+static struct error *make_timer(timer_t *timer)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICK_SIGNAL};
     event._sigev_un._tid = gettid();
-    if (timer_create(CLOCK_MONOTONIC, &event, timer) != 0)
-        return error_errno("cannot make a timer");
-    struct timespec time = {(time_t)(interval / NS_PER_S), (long)(interval % NS_PER_S)};
-    timer_settime(*timer, 0, &(struct itimerspec){time, time}, NULL);
     mask_signal(SIG_UNBLOCK, TICK_SIGNAL);
-    return NULL;
+    return timer_create(CLOCK_MONOTONIC, &event, timer) ? error_errno("cannot make a timer") : NULL;
 }
 
-static void follow(struct tracer *tracer, uint64_t interval, uint64_t next_tick)
+static struct timespec timespec_of(uint64_t ns)
 {
-    while (!tracer->should_leave && step(tracer)) {
+    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
+/* Regular ticks would fall into step with a program that works and sleeps in turns. */
+static uint64_t schedule_tick(const struct tracer *tracer, timer_t timer)
+{
+    uint64_t mean = MIN(tracer->observers[0].tick_interval ?: SLOW_TICK, SLOW_TICK);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    uint64_t due = now + mean / 10 + hash_word(now) % (mean * 18 / 10);
+    /* It repeats, in case its signal comes just before we begin to wait. */
+    timer_settime(timer, TIMER_ABSTIME, &(struct itimerspec){timespec_of(mean), timespec_of(due)},
+                  NULL);
+    return due;
+}
+
+static void follow(struct tracer *tracer, timer_t timer)
+{
+    ask_for_prompt_wakeups();
+    for (uint64_t due = schedule_tick(tracer, timer); !tracer->should_leave && step(tracer);) {
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        if (now < next_tick)
+        if (now < due)
             continue;
-        next_tick += roundup(now - next_tick + 1, interval);
         tick(tracer, now);
+        due = schedule_tick(tracer, timer);
     }
     leave(tracer);
 }
@@ -319,17 +335,15 @@ static void follow(struct tracer *tracer, uint64_t interval, uint64_t next_tick)
 static void *run(void *argument)
 {
     struct tracer *tracer = argument;
-    uint64_t interval = MIN(tracer->observers[0].tick_interval ?: SLOW_TICK, SLOW_TICK);
-    uint64_t first_tick = clock_ns(CLOCK_MONOTONIC) + interval;
     timer_t timer;
-    tracer->failure = start_timer(interval, &timer);
+    tracer->failure = make_timer(&timer);
     bool has_timer = !tracer->failure;
     if (has_timer)
         tracer->failure = seize(tracer);
     bool has_seized = !tracer->failure;
     sem_post(&tracer->has_seized);
     if (has_seized)
-        follow(tracer, interval, first_tick);
+        follow(tracer, timer);
     if (has_timer)
         timer_delete(timer);
     return NULL;

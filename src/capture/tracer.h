@@ -21,7 +21,7 @@ struct trace_observer {
     /* It has exited, or is no longer traced. */
     void (*ended)(void *context, struct tracee *tracee, bool has_exited);
 
-    uint64_t tick_interval; /* in nanoseconds */
+    uint64_t tick_interval; /* the mean, in nanoseconds */
     void (*tick)(void *context, struct tracee *tracee, uint64_t now);
     /* Since when a thread that a signal has just woken had slept; 0 if not known. */
     uint64_t (*asleep_since)(void *context, struct tracee *tracee);

@@ -1,0 +1,267 @@
+/* Programs that would notice a careless tracer. Each fails by a check of its own. */
+#include "spin.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CHECK(condition) \
+    ((condition) ? (void)0 : (fprintf(stderr, "not %s (%m)\n", #condition), exit(1)))
+
+static double wall_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static void in_threads(int count, void *(*run)(void *))
+{
+    pthread_t threads[count];
+    for (int i = 0; i < count; i++)
+        pthread_create(&threads[i], NULL, run, NULL);
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static KEPT void large(void)
+{
+    SPIN_MS(300);
+}
+
+static KEPT void medium(void)
+{
+    SPIN_MS(150);
+}
+
+static KEPT void small(void)
+{
+    SPIN_MS(50);
+}
+
+static void *worker(void *unused)
+{
+    pthread_setname_np(pthread_self(), "the (worker)");
+    medium();
+    return unused;
+}
+
+static KEPT void shares(void)
+{
+    pthread_t thread;
+    if (fork() == 0) {
+        small();
+        _exit(0);
+    }
+    pthread_create(&thread, NULL, worker, NULL);
+    large();
+    pthread_join(thread, NULL);
+    wait(NULL);
+}
+
+static void *sleeper(void *unused)
+{
+    struct rusage before, after;
+    getrusage(RUSAGE_THREAD, &before);
+    usleep(200000);
+    getrusage(RUSAGE_THREAD, &after);
+    CHECK(after.ru_nvcsw - before.ru_nvcsw < 10);
+    return unused;
+}
+
+static void sleeping(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, sleeper, NULL);
+    medium();
+    pthread_join(thread, NULL);
+}
+
+/* Each waits for nothing, and says whether it timed out. */
+static int by_epoll(int ms)
+{
+    int fd = epoll_create1(0), result = epoll_wait(fd, &(struct epoll_event){0}, 1, ms);
+    close(fd);
+    return result == 0;
+}
+
+static int by_sigtimedwait(int ms)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    struct timespec timeout = {ms / 1000, ms % 1000 * 1000000L};
+    return sigtimedwait(&none, NULL, &timeout) < 0 && errno == EAGAIN &&
+           timeout.tv_nsec == ms % 1000 * 1000000L;
+}
+
+static void *wait_often(void *unused)
+{
+    for (int i = 0; i < 200; i++) {
+        for (int turn = 0; turn < i * 2000; turn++)
+            STAY();
+        double start = wall_ms();
+        CHECK((i & 1 ? by_epoll : by_sigtimedwait)(2));
+        CHECK(wall_ms() - start >= 2);
+    }
+    return unused;
+}
+
+static void racing(void)
+{
+    in_threads(8, wait_often);
+}
+
+/* Ignored signals reach only a traced program. If each began the wait anew, it would never end. */
+static void pestered(void)
+{
+    pid_t pest = fork();
+    for (pid_t parent = getppid(); pest == 0; usleep(2000))
+        if (kill(parent, SIGWINCH) != 0)
+            _exit(0);
+    double start = wall_ms();
+    CHECK(by_epoll(200) && wall_ms() - start >= 200);
+    CHECK(by_sigtimedwait(200) && wall_ms() - start >= 400);
+    kill(pest, SIGKILL);
+}
+
+static void transfers(void)
+{
+    enum { SIZE = 4 << 20, TIMES = 16 };
+    static unsigned words[SIZE / 4];
+    int ends[2], zero = open("/dev/zero", O_RDONLY);
+    CHECK(pipe(ends) == 0);
+    if (fork() == 0) {
+        close(ends[1]);
+        FILE *input = fdopen(ends[0], "r");
+        for (unsigned i = 0, word; i < TIMES * (SIZE / 4); i++)
+            CHECK(fread_unlocked(&word, 4, 1, input) == 1 && word == i);
+        _exit(0);
+    }
+    for (unsigned time = 0, next = 0; time < TIMES; time++) {
+        CHECK(read(zero, words, SIZE) == SIZE && words[SIZE / 4 - 1] == 0);
+        for (int i = 0; i < SIZE / 4; i++)
+            words[i] = next++;
+        CHECK(write(ends[1], words, SIZE) == SIZE);
+    }
+    int status;
+    CHECK(wait(&status) > 0 && status == 0);
+}
+
+static volatile int received, sum;
+
+static void count(int number, siginfo_t *cause, void *context)
+{
+    (void)context;
+    received++;
+    sum += number == SIGRTMIN ? cause->si_value.sival_int : 0;
+}
+
+static void signals(void)
+{
+    struct sigaction action = {.sa_sigaction = count, .sa_flags = SA_SIGINFO};
+    sigaction(SIGRTMIN, &action, NULL);
+    sigaction(SIGTRAP, &action, NULL);
+    sigaction(SIGALRM, &action, NULL);
+    for (int i = 1; i <= 1000; i++)
+        sigqueue(getpid(), SIGRTMIN, (union sigval){i});
+    raise(SIGTRAP);
+    CHECK(received == 1001 && sum == 500500);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL);
+    CHECK(!by_epoll(-1) && errno == EINTR);
+    raise(SIGUSR1);
+}
+
+static void jobs(void)
+{
+    int status;
+    clockid_t clock;
+    struct timespec before, after;
+    pid_t child = fork();
+    while (child == 0)
+        STAY();
+    clock_getcpuclockid(child, &clock);
+    for (int i = 0; i < 5; i++) {
+        kill(child, SIGSTOP);
+        CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+        clock_gettime(clock, &before);
+        SPIN_MS(30);
+        clock_gettime(clock, &after);
+        CHECK((after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec - before.tv_nsec <
+              5000000);
+        kill(child, SIGCONT);
+        CHECK(waitpid(child, &status, WCONTINUED) == child && WIFCONTINUED(status));
+    }
+    kill(child, SIGTERM);
+    CHECK(wait(&status) == child && WTERMSIG(status) == SIGTERM);
+}
+
+static void *exec_shares(void *unused)
+{
+    execl("/proc/self/exe", "again", "shares", NULL);
+    return unused;
+}
+
+static void thread_exec(void)
+{
+    in_threads(1, exec_shares);
+}
+
+/* The second library usually takes the addresses of the first. */
+static void libraries(void)
+{
+    for (const char **path = (const char *[]){"./one.so", "./two.so", NULL}; *path; path++) {
+        void *library = dlopen(*path, RTLD_NOW);
+        ((void (*)(void))dlsym(library, "run"))();
+        dlclose(library);
+    }
+}
+
+static void waits_for_input(void)
+{
+    int fd = epoll_create1(0);
+    epoll_ctl(fd, EPOLL_CTL_ADD, 0, &(struct epoll_event){.events = EPOLLIN});
+    puts("ready");
+    fflush(stdout);
+    CHECK(epoll_wait(fd, &(struct epoll_event){0}, 1, -1) == 1);
+    small();
+    puts("survived");
+}
+
+static void daemonize(void)
+{
+    if (fork() == 0)
+        waits_for_input();
+    else
+        small();
+}
+
+#define CASE(name)                               \
+    if (argc > 1 && strcmp(argv[1], #name) == 0) \
+    name(), exit(0)
+
+int main(int argc, char **argv)
+{
+    CASE(shares);
+    CASE(sleeping);
+    CASE(racing);
+    CASE(pestered);
+    CASE(transfers);
+    CASE(signals);
+    CASE(jobs);
+    CASE(thread_exec);
+    CASE(libraries);
+    CASE(waits_for_input);
+    CASE(daemonize);
+    return 2;
+}

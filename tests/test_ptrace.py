@@ -1,0 +1,140 @@
+"""The sampler for places where perf_event_open is forbidden."""
+import os
+import platform
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import (PROGRAMS, SONDE, as_ordinary_user, build, perf, record, run, samples_by, share,
+                     sonde, sonde_json, stacks)
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
+SHARES = {"large": 0.6, "medium": 0.3, "small": 0.1}
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    return build("ptrace_cases.c", output=tmp_path_factory.mktemp("ptrace") / "cases")
+
+
+def trace(*arguments, **options):
+    return sonde("record", "--sampler", "ptrace", *arguments, **options)
+
+
+def start(*arguments, **options):
+    process = subprocess.Popen([SONDE, "record", "-q", "--sampler", "ptrace", *arguments],
+                               stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def shares_of(recording="perf.data"):
+    counts = stacks(recording)
+    return {name: share(counts, lambda stack: name in stack) for name in SHARES}
+
+
+def test_falls_back_for_an_ordinary_user_where_the_call_is_denied(cases):
+    deny, program = build("ptrace_deny.c"), shutil.copy(cases, "./cases")
+    options, own_sonde = as_ordinary_user()
+    messages = run(deny, own_sonde, "record", program, "shares", **options).stderr.splitlines()
+    assert "ptrace" in messages[0]
+    assert shares_of() == pytest.approx(SHARES, abs=0.05)
+    assert sonde_json("info")["period_sum"] == pytest.approx(500e6, rel=0.15)
+    counts = stacks()
+    assert share(counts, lambda stack: stack[1] in ("_start", "clone3", "__clone3", "clone")) > 0.95
+    assert {stack[0] for stack in counts if "medium" in stack} == {"the (worker)"}
+    assert "large" in perf("report", "--force", "--stdio", "-g", "none").stdout
+
+
+def test_shares_agree_with_perf_events(cases):
+    kernel = record("--sampler", "perf", "--", cases, "shares", output="kernel.data")
+    trace(cases, "shares")
+    assert shares_of() == pytest.approx(shares_of(kernel), abs=0.05)
+
+
+@pytest.mark.parametrize("options", ["--call-graph fp", "--call-graph dwarf,65528 --keep-stacks"])
+def test_other_kinds_of_stacks(options):
+    program = build("ptrace_cases.c", "-O0", "-fno-omit-frame-pointer")
+    trace(*options.split(), program, "sleeping")
+    assert share(stacks(), lambda stack: stack[-3:] == ("main", "sleeping", "medium")) > 0.8
+    assert "sleeping" in perf("script").stdout
+
+
+def test_sleeping_threads_are_neither_woken_nor_sampled(cases):
+    trace(cases, "sleeping")
+    assert share(stacks(), lambda stack: "sleeper" in stack) < 0.03
+
+
+@pytest.mark.parametrize("case", ["racing", "pestered", "transfers", "jobs"])
+def test_program_notices_nothing(cases, case):
+    trace("-F", 10000, "--call-graph", "none", cases, case)
+
+
+def test_signals_arrive_and_their_status_is_passed_on(cases):
+    trace("-F", 10000, cases, "signals", status=128 + signal.SIGUSR1)
+    trace("sh", "-c", "exit 7", status=7)
+    assert "cannot run" in trace("./absent", status=127).stderr
+
+
+def test_exec_from_a_second_thread(cases):
+    trace(cases, "thread_exec")
+    assert shares_of() == pytest.approx(SHARES, abs=0.05)
+
+
+def test_libraries_that_take_turns_at_one_address(cases):
+    for name in "one", "two":
+        Path(f"{name}.c").write_text(f'#include "spin.h"\n'
+                                     f'static KEPT void {name}(void) {{ SPIN_MS(80); }}\n'
+                                     f'void run(void) {{ {name}(); }}\n')
+        build(Path(f"{name}.c").resolve(), f"-I{PROGRAMS}", "-shared", "-fPIC", output=f"{name}.so")
+    trace(cases, "libraries")
+    counts = samples_by("dso,symbol")
+    for name in "one", "two":
+        assert share(counts, lambda key: key == (f"{name}.so", name)) > 0.35
+
+
+def test_many_short_processes():
+    trace("sh", "-c", "for i in $(seq 100); do ls / | wc -l & done >/dev/null; wait")
+    assert sonde_json("info")["samples"] > 0
+
+
+def test_ctrl_z_stops_and_continues_the_whole_job(cases):
+    recorder = start(cases, "waits_for_input", preexec_fn=os.setpgrp)
+    for _ in range(2):
+        os.killpg(recorder.pid, signal.SIGTSTP)
+        assert os.WSTOPSIG(os.waitpid(recorder.pid, os.WUNTRACED)[1]) == signal.SIGTSTP
+        os.killpg(recorder.pid, signal.SIGCONT)
+        os.waitpid(recorder.pid, os.WCONTINUED)
+    assert recorder.communicate("\n", timeout=60)[0] == "survived\n"
+    assert recorder.returncode == 0
+
+
+def test_interrupt_leaves_a_recording(cases):
+    recorder = start(cases, "waits_for_input")
+    recorder.terminate()
+    assert recorder.wait(60) == 128 + signal.SIGTERM
+    recorder.communicate()
+    assert sonde_json("info")["events"]
+
+
+def test_daemon_runs_on_untraced(cases):
+    recorder = start(cases, "daemonize")
+    assert recorder.wait(60) == 0
+    assert recorder.communicate("\n", timeout=60)[0] == "survived\n"
+
+
+def test_program_survives_a_killed_sonde():
+    recorder = start("sh", "-c", "echo ready; read line; echo survived")
+    recorder.kill()
+    recorder.wait()
+    assert recorder.communicate("\n", timeout=60)[0] == "survived\n"
+
+
+def test_says_when_another_tracer_is_there():
+    environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}  # which uses ptrace itself
+    inner = trace("-q", SONDE, "record", "--sampler", "ptrace", "-o", "inner.data", "true",
+                  status=1, env=environment)
+    assert "already does" in inner.stderr

@@ -1,0 +1,249 @@
+"""Measuring part of a run: prctl, <sonde/region.h>, --region-function, --control and -D."""
+import json
+import os
+import platform
+import select
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import (ROOT, SONDE, as_ordinary_user, build, need, need_perf_events, need_root, perf,
+                     record, run, samples_by, share, sonde, sonde_json)
+
+needs_ptrace = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
+SAMPLERS = ["perf", pytest.param("ptrace", marks=needs_ptrace)]
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    need_perf_events()
+    return build("region_cases.c", output=tmp_path_factory.mktemp("regions") / "cases")
+
+
+def assert_only(*wanted, sampler="perf"):
+    symbols = samples_by("symbol")
+    # The ptrace sampler takes a quarter as many, so one stray sample weighs more.
+    most = 0.005 if sampler == "perf" else 0.05
+    assert share(symbols, lambda name: name.startswith("outside")) < most, symbols
+    assert {name for name in symbols if name.startswith("inside")} == set(wanted)
+
+
+def status_fields(result):
+    return dict(line.split(":\t", 1) for line in result.stdout.splitlines() if ":\t" in line)
+
+
+def start(*arguments):
+    process = subprocess.Popen([SONDE, "record", "-q", *arguments], stdin=subprocess.PIPE,
+                               stdout=subprocess.PIPE, text=True)
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def keepers_of(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [int(child) for child in children
+            if not Path(f"/proc/{child}/comm").read_text().startswith("cases")]
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_prctl_switches_all_threads_of_the_caller_but_not_its_child(cases, sampler):
+    record("--sampler", sampler, "--", cases, "switches")
+    assert_only("inside", "inside_too", sampler=sampler)
+
+
+def test_thread_scope(cases):
+    record("--paused", "--region-scope", "thread", "--", cases, "switches")
+    assert_only("inside")
+
+
+def test_static_stripped_program_of_an_ordinary_user():
+    program = build("region_cases.c", "-static", "-s")
+    options, own_sonde = as_ordinary_user()
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("ordinary users have no perf events here")
+    run(own_sonde, "record", "--", program, "named", **options)
+    assert {"first", "nested"} <= set(samples_by("region"))
+
+
+def test_no_regions(cases):
+    record("--no-regions", "--", cases, "switches")
+    assert share(samples_by("symbol"), lambda name: name.startswith("outside")) > 0.5
+
+
+def test_two_threads_in_regions_beside_a_busy_child(cases):
+    record("--", cases, "named")
+    counts = samples_by("symbol,region")
+    regions = {name: {region for symbol, region in counts if symbol == name} for name, _ in counts}
+    assert regions["inside"] == {"first"}
+    assert regions["inside_too"] == {"nested"}
+    assert not (regions["outside"] | regions["outside_child"]) & {"first", "nested"}
+    assert "inside_too" in perf("report", "--stdio", "-g", "none").stdout
+
+
+def test_page_faults_of_a_region(cases):
+    record("-e", "page-faults", "-c", 1, "--call-graph", "none", "--", cases, "faults")
+    assert 77 <= samples_by("region")["touch"] <= 79
+
+
+@pytest.mark.parametrize("options", [[], pytest.param(["--region-function", "touch"],
+                                                      marks=needs_ptrace)])
+def test_stat_takes_the_same_options(cases, options):
+    sonde("stat", "--json", "-o", "counts", "-e", "page-faults", *options, "--", cases, "faults")
+    counts = json.loads(Path("counts").read_text())
+    assert "touch" in json.dumps(counts["regions"])
+    assert not options or 277 <= counts["events"][0]["value"] <= 283
+
+
+def test_odd_names(cases):
+    record("--", cases, "odd_names")
+    assert {"x" * 255, "[unnamed]"} <= set(samples_by("region"))
+    assert "\033" not in sonde("report", "--stdio", "--sort", "region").stdout
+
+
+def test_own_events_of_the_program_are_switched_by_prctl_alone(cases):
+    run(cases, "own_events")
+    record("--regions", "--", cases, "own_events")
+
+
+@pytest.mark.parametrize("compiler, language", [
+    ("gcc", "c89"), ("clang", "c17"), ("g++", "c++98"), ("clang++", "c++20")])
+def test_header_stands_alone(compiler, language):
+    need(compiler)
+    Path("main.c").write_text('#include <sonde/region.h>\nint main(void) '
+                              '{ sonde_region_begin("a"); sonde_region_end(); return errno; }\n')
+    run(compiler, "-x", "c++" if "+" in language else "c", f"-std={language}", "-pedantic", "-Wall",
+        "-Wextra", "-Werror", f"-I{ROOT}/include", "main.c")
+    run("./a.out")
+
+
+def test_ordinary_user_keeps_setuid_unless_regions_are_in_play(cases):
+    program = shutil.copy(cases, "./cases")
+    options, own_sonde = as_ordinary_user()
+    plain = status_fields(run(program, "status", **options))
+    if plain["NoNewPrivs"] == "1":
+        pytest.skip("no_new_privs is already set")
+
+    def changes(*arguments):
+        fields = status_fields(run(own_sonde, "record", *arguments, **options))
+        return {name for name in plain if fields[name] != plain[name] and
+                name.startswith(("NoNew", "Seccomp_filters", "Specul", "SigIgn", "SigBlk"))}
+
+    filtered = {"NoNewPrivs", "Seccomp_filters"}
+    assert changes("cat", "/proc/self/status") == set()
+    assert changes("--regions", "cat", "/proc/self/status") == filtered
+    assert changes("--paused", "cat", "/proc/self/status") == filtered
+    assert changes(program, "status") == filtered
+    assert changes("--no-regions", program, "status") == set()
+
+
+def test_root_needs_no_sign_and_gives_nothing_up(cases):
+    need_root("installs a filter without no_new_privs")
+    plain = status_fields(run(cases, "status"))
+    if not int(plain["CapEff"], 16) >> 21 & 1:
+        pytest.skip("needs CAP_SYS_ADMIN")
+    assert status_fields(sonde("record", cases, "status"))["NoNewPrivs"] == plain["NoNewPrivs"]
+    record("--", "env", cases, "switches")
+    assert_only("inside", "inside_too")
+
+
+def test_daemon_outlives_sonde(cases):
+    recorder = start(cases, "daemonize")
+    assert recorder.wait(60) == 0
+    assert recorder.communicate(timeout=60)[0] == "survived\n"
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_keeper_answers_after_sonde_is_killed_and_then_leaves(cases, attempt):
+    recorder = start(cases, "keep_switching")
+    [keeper] = map(os.pidfd_open, keepers_of(recorder.pid))
+    recorder.kill()
+    recorder.wait()
+    assert recorder.communicate(timeout=60)[0] == "survived\n"
+    assert select.select([keeper], [], [], 60)[0]
+    os.close(keeper)
+
+
+def test_under_another_listener(cases):
+    outer = ["record", "-q", "--regions", "-o", "outer.data", SONDE, "record"]
+    assert "under another seccomp listener" in sonde(*outer, cases, "faults").stderr
+    assert "would measure nothing" in sonde(*outer, "--paused", cases, "faults", status=1).stderr
+
+
+def test_attaching_says_that_regions_are_not_followed(cases):
+    with subprocess.Popen([cases, "keep_switching"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as program:
+        program.stdout.readline()
+        message = sonde("record", "-p", program.pid, "true").stderr
+        program.communicate()
+    assert "already running" in message
+
+
+def test_control_fifo(cases):
+    os.mkfifo("ctl")
+    os.mkfifo("ack")
+    result = sonde("record", "-D", -1, "--control", "fifo:ctl,ack", cases, "controlled", status=143)
+    assert "not 'dance'" in result.stderr
+    assert_only("inside")
+
+
+def test_control_descriptors(cases):
+    commands, acks = os.pipe(), os.pipe()
+    os.write(commands[1], b"ping\nenable\n")
+    os.close(commands[1])
+    record("-D", -1, "--control", f"fd:{commands[0]},{acks[1]}", "--", "head", "-c", 10,
+           stdin=acks[0], pass_fds=[commands[0], acks[1]])
+    for fd in commands[0], *acks:
+        os.close(fd)
+
+
+def test_delay(cases):
+    late = sonde("record", "-D", 100000, cases, "named")
+    assert "ended before the delay" in late.stderr
+    assert sonde_json("info")["samples"] == 0
+    record("-D", "1-2,5-100000", "--", cases, "named")
+    assert sonde_json("info")["samples"] > 0
+
+
+@needs_ptrace
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_function_with_recursion_threads_and_a_child(cases, sampler):
+    record("--sampler", sampler, "--region-function", "watched", "--", cases, "function")
+    assert_only("inside", sampler=sampler)
+    counts = samples_by("symbol", "perf.data", "--region", "watched")
+    assert 0.1 < share(counts, lambda name: name == "watched") < 0.35
+
+
+@needs_ptrace
+def test_cpp_function_in_a_library_that_comes_and_goes():
+    build("region_plugin.cpp", "-DLIBRARY", "-shared", "-fPIC", output="plugin.so")
+    record("--regions", "--region-function", "plugin::work", "--", build("region_plugin.cpp"))
+    counts = samples_by("symbol,region")
+    assert share(counts, lambda key: key == ("plugin::work", "spin")) > 0.8
+    assert share(counts, lambda key: key[0] == "run") < 0.005
+
+
+@needs_ptrace
+def test_daemon_loses_its_breakpoints():
+    need_perf_events()
+    recorder = start("--region-function", "small", build("ptrace_cases.c"), "daemonize")
+    assert recorder.wait(60) == 0
+    assert recorder.communicate("\n", timeout=60)[0] == "survived\n"
+
+
+@pytest.mark.parametrize("options, message", [
+    (["--paused"], "never called prctl"),
+    pytest.param(["--region-function", "absent"], "inlined or stripped", marks=needs_ptrace),
+    pytest.param(["--region-function", "watched"], "never called", marks=needs_ptrace)])
+def test_says_why_nothing_was_measured(cases, options, message):
+    assert message in sonde("record", *options, cases, "faults").stderr
+
+
+@pytest.mark.parametrize("options", [
+    "-D soon", "-D 20-10", "-D 10-30,20-40", "-D 1,2", "--region-scope cpu", "--control ctl",
+    "--control fifo:absent", "--control fd:99", "--paused --no-regions",
+    "--paused --region-function main"])
+def test_wrong_usage(options):
+    assert sonde("record", *options.split(), "touch", "ran", status=2).stderr
+    assert not Path("ran").exists()

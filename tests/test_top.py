@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import SONDE, build, need_perf_events, need_root, sonde
+from support import SONDE, build, need, need_perf_events, need_root, sonde
 from tmux import Terminal
 
 FOREVER = 600000
@@ -89,3 +89,22 @@ def test_a_missing_command_is_told_on_the_terminal(program, terminal):
     terminal.start("top", "--", "./absent")
     terminal.expect("sonde: .*absent")
     terminal.expect_restored(127)
+
+
+def test_names_code_that_a_jit_reports_later(terminal):
+    need_perf_events()
+    need("node")
+    Path("late.js").write_text("""
+        function early(n) { let s = 0; for (let i = 0; i < n; i++) s += i % 7; return s }
+        function late(n) { let s = 1; for (let i = 0; i < n; i++) s += i % 5; return s }
+        for (;;) (require("fs").existsSync("go") ? late : early)(1e6)""")
+    terminal.start("top", *QUICKLY, "--", "sh", "-c",
+                   "echo $$ > child; exec node --perf-basic-prof late.js")
+    try:
+        terminal.expect(r"% .*early")
+        Path("go").touch()
+        terminal.press("/ l a t e Space Enter", r"% .*[*~^]late ")
+        terminal.type("q")
+        terminal.expect_restored(0)
+    finally:
+        Path(f"/tmp/perf-{Path('child').read_text().strip()}.map").unlink(missing_ok=True)

@@ -146,9 +146,10 @@ static void on_lost(void *context, uint64_t count)
 static void on_end(void *context)
 {
     struct top *top = context;
-    top->failure = live_view_finish(top->view);
-    LOCK_SCOPE(&shared.mutex);
-    strings_cleanup(&shared.messages); /* they have been shown */
+    OWNED(strings) string_vector notes = {0};
+    top->failure = live_view_finish(top->view, &notes);
+    vector_each(note, &notes)
+        keep_message(*note);
 }
 
 static char *title_text(const struct top *top)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/notes.h"
 #include "base/text.h"
+#include "space/live_jit.h"
 
 enum { STACK_BYTES_A_SECOND = 8 << 20, COMM_BYTES = 32 };
 
@@ -24,6 +25,7 @@ struct window {
     pthread_mutex_t mutex;
     VECTOR(struct slice) slices; /* a ring, by second */
     byte_vector key;
+    struct live_jits jits;
 };
 
 struct window *window_new(uint32_t seconds)
@@ -48,6 +50,7 @@ void window_free(struct window *window)
         slice_clear(slice, 0);
     vector_free(&window->slices);
     vector_free(&window->key);
+    live_jits_cleanup(&window->jits);
     free(window);
 }
 
@@ -60,8 +63,12 @@ static struct slice *slice_at(struct window *window, uint64_t time)
     return slice;
 }
 
-static void add_location(byte_vector *key, struct location location)
+/* JIT code is kept by address: its name may not have been written yet. */
+static void add_frame(byte_vector *key, const struct chain_frame *frame)
 {
+    struct location location = frame->location;
+    if (location.module && location.module->kind == MODULE_JIT)
+        location.offset = frame->address - frame->is_caller;
     vector_append(key, &location, sizeof(location));
 }
 
@@ -88,11 +95,11 @@ void window_add(struct window *window, const struct replayed_sample *sample)
     window->key.count = 0;
     vector_append(&window->key, &origin, sizeof(origin));
     if (is_full || sample->end != STACK_WHOLE)
-        add_location(&window->key, (struct location){0});
+        add_frame(&window->key, &(struct chain_frame){0});
     for (size_t i = is_full ? 0 : sample->frames->count, first = first_caller(sample); i > first;
          i--)
-        add_location(&window->key, sample->frames->items[i - 1].location);
-    add_location(&window->key, sample->own.location);
+        add_frame(&window->key, &sample->frames->items[i - 1]);
+    add_frame(&window->key, &sample->own);
     uint32_t id = intern(&slice->keys, window->key.items, window->key.count);
     slice->key_bytes += id >= slice->weights.count ? window->key.count : 0;
     slice->cut += is_full;
@@ -107,6 +114,8 @@ void window_add_lost(struct window *window, uint64_t time, uint64_t count)
 
 struct reading {
     struct profile *profile;
+    struct live_jits *jits;
+    uint64_t slice_start;
     struct map stack_ids, bucket_numbers;
     struct intern_table context_ids;
     VECTOR(struct map) frames_by_module;
@@ -116,6 +125,9 @@ static uint32_t frame_id(struct reading *reading, struct location location)
 {
     if (!location.module)
         return TRUNCATED_FRAME;
+    if (location.module->kind == MODULE_JIT)
+        location = live_jits_locate(reading->jits, location.module, location.offset,
+                                    reading->slice_start, reading->slice_start + NS_PER_S);
     uint32_t *id =
         map_slot(vector_at(&reading->frames_by_module, location.module->id), location.offset);
     if (!*id) {
@@ -147,7 +159,8 @@ void window_read(struct window *window, uint64_t time, const struct header *head
                  struct profile *profile, string_vector *notes)
 {
     LOCK_SCOPE(&window->mutex);
-    struct reading reading = {.profile = profile};
+    struct reading reading = {profile, .jits = &window->jits};
+    live_jits_start_round(&window->jits);
     uint64_t lost = 0, cut = 0;
     profile_init(profile);
     vector_each(event, &header->events)
@@ -155,6 +168,7 @@ void window_read(struct window *window, uint64_t time, const struct header *head
     vector_each(slice, &window->slices) {
         if (slice->second + window->slices.count <= time / NS_PER_S)
             continue;
+        reading.slice_start = slice->second * NS_PER_S;
         lost += slice->lost;
         cut += slice->cut;
         for (size_t id = 1; id < slice->weights.count; id++)

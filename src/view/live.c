@@ -1,6 +1,7 @@
 #include "view/live.h"
 
 #include "base/clock.h"
+#include "base/notes.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "profile/coverage.h"
@@ -70,12 +71,24 @@ static enum live_change refresh(void *context, bool is_paused)
     return LIVE_REPLACED;
 }
 
+static void print_largest_rows(struct table table, const struct profile_event *event,
+                               const struct report_options *options)
+{
+    OWNED(vector) row_list rows = {0};
+    table_sorted_rows(&table, options->sorts_by_total ? BY_TOTAL_PERIOD : BY_SELF_PERIOD, &rows);
+    memset(&table.rows, 0, sizeof(table.rows));
+    for (size_t i = 0; i < MIN(rows.count, TABLE_ROWS); i++)
+        vector_push(&table.rows, *rows.items[i]);
+    report_print_text(stdout, &table, event, options);
+    vector_free(&table.rows);
+}
+
 static void print_tables(const struct live_view *view)
 {
     const struct report_options options = {{{SORT_SYMBOL, SORT_DSO, SORT_COMM}, 3},
                                            .shows_totals = true,
                                            .sorts_by_total = view->options.sorts_by_total,
-                                           .most_rows = TABLE_ROWS,
+
                                            .columns = TABLE_COLUMNS};
     vector_each(event, &view->profile.events) {
         if (attr_is_dummy(&event->event->attr))
@@ -83,12 +96,8 @@ static void print_tables(const struct live_view *view)
         OWNED(table) struct table table;
         table_build(&table, &view->labels, event->event->index, &options.keys);
         report_print_heading(stdout, event);
-        report_print_text(stdout, &table, event, &options);
+        print_largest_rows(table, event, &options);
         fputc('\n', stdout);
-    }
-    vector_each(note, &view->notes) {
-        OWNED(free) char *printable = text_printable(*note);
-        printf("%s\n%s", printable, note == vector_last(&view->notes) ? "\n" : "");
     }
     fflush(stdout);
 }
@@ -141,7 +150,7 @@ struct live_view *live_view_start(struct window *window, const struct header *he
     return view;
 }
 
-struct error *live_view_finish(struct live_view *view)
+struct error *live_view_finish(struct live_view *view, string_vector *notes)
 {
     view->must_end = true;
     pthread_join(view->thread, NULL);
@@ -151,6 +160,8 @@ struct error *live_view_finish(struct live_view *view)
         print_tables(view);
     }
     struct error *failure = view->failure;
+    vector_each(note, &view->notes)
+        note_add(notes, "%s", *note);
     drop_profile(view);
     free(view);
     return failure;

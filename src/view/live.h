@@ -18,5 +18,6 @@ struct live_view;
 /* Starts a thread. All is borrowed. */
 struct live_view *live_view_start(struct window *window, const struct header *header,
                                   const struct live_options *options);
-/* Ends and frees the view. Unless the user has left, it prints the last table. */
-struct error *live_view_finish(struct live_view *view);
+/* Ends and frees the view, and adds its last notes. Unless the user has left, it prints the last
+ * table. */
+struct error *live_view_finish(struct live_view *view, string_vector *notes);

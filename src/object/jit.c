@@ -35,30 +35,56 @@ struct dump_reader {
     bool is_v8;
 };
 
-/* V8 sometimes writes freed memory in place of a name. */
-static bool is_file_name(const char *name)
+static bool is_printable(const char *text)
 {
-    OWNED(free) char *printable = name ? text_printable(name) : NULL;
-    return printable && text_equal(printable, name) && *name;
+    OWNED(free) char *printable = text_printable(text);
+    return *text && text_equal(printable, text);
 }
 
-static void add_lines(struct dump_reader *reader, uint64_t start, uint64_t end)
+/*
+ * V8 may free a file's name before it writes it, which spoils the first bytes but keeps the length.
+ * The function's name, "NAME FILE:LINE:COLUMN", still has it. To be freed; NULL if it does not fit.
+ */
+static char *take_spoilt_file_name(struct cursor *lines, const char *function)
+{
+    enum { SPOILT_BYTES = 16 };
+    const char *end = strrchr(function, ':');
+    end = end ? memrchr(function, ':', (size_t)(end - function)) : NULL;
+    for (const char *file = function; end && file < end; file++) {
+        size_t length = (size_t)(end - file), spoilt = MIN(length, SPOILT_BYTES);
+        if (file > function && file[-1] == ' ' && length < cursor_left(lines) &&
+            !lines->at[length] && memcmp(lines->at + spoilt, file + spoilt, length - spoilt) == 0 &&
+            (length > SPOILT_BYTES + 3 || !is_printable((const char *)lines->at))) {
+            cursor_take(lines, length + 1);
+            return xstrndup(file, length);
+        }
+    }
+    return NULL;
+}
+
+static void add_lines(struct dump_reader *reader, uint64_t start, uint64_t end,
+                      const char *function)
 {
     struct cursor lines = reader->lines;
     if (cursor_u64(&lines) != start)
         return;
-    const char *file = NULL;
+    OWNED(free) char *file = NULL;
     uint64_t previous = start;
     for (uint64_t left = cursor_u64(&lines); left; left--) {
         uint64_t address = cursor_u64(&lines) - (reader->is_v8 ? V8_LINE_SHIFT : 0);
         struct source_frame frame = {.line = cursor_u32(&lines)};
         cursor_u32(&lines);
-        const char *name = cursor_string(&lines);
-        frame.file = file = text_equal(name, "\xff") ? file : name; /* 0xff: as before */
-        if (lines.failed)
-            return;
+        char *mended = reader->is_v8 ? take_spoilt_file_name(&lines, function) : NULL;
+        const char *name = mended ?: cursor_string(&lines);
+        if (mended || !text_equal(name, "\xff")) /* 0xff: as before */
+            replace_string(&file, mended ?: xstrdup(name));
+        frame.file = file;
+        bool is_sound = !lines.failed && file && is_printable(file);
+        /* After damage, the rest of the code has no lines, rather than the last good one. */
         if (address >= previous && address < end)
-            name_table_add_site(reader->table, previous = address, &frame, is_file_name(file));
+            name_table_add_site(reader->table, previous = address, &frame, is_sound);
+        if (!is_sound)
+            return;
     }
 }
 
@@ -82,7 +108,7 @@ static void read_record(struct dump_reader *reader, uint32_t type, struct cursor
                    &(struct function){.start = start, .name = name});
     *map_slot(&reader->range_numbers, index) = (uint32_t)table->ranges.count;
     if (type == CODE_LOAD)
-        add_lines(reader, start, start + size);
+        add_lines(reader, start, start + size, name);
     reader->lines = cursor_over((struct bytes){0}, false);
 }
 

@@ -161,12 +161,16 @@ bool object_function(struct object *object, uint64_t address, struct function *f
         group.best = NULL;
     if (!group.best) {
         struct frame_description description;
-        if (!find_description(object, address, &description))
+        bool is_described = find_description(object, address, &description);
+        /* A signal trampoline is returned into, so it is looked up just before its symbol. */
+        group = symbol_table_find(&object->symbols, address + 1);
+        if (group.best && !(is_described && description.is_signal_frame) &&
+            !text_equal(group.best->name, "__kernel_rt_sigreturn"))
+            group.best = NULL;
+        if (is_described)
+            *function = (struct function){.start = description.start};
+        else if (!group.best)
             return false;
-        /* A signal trampoline is returned into, so its CFI starts just before its symbol. */
-        if (description.is_signal_frame)
-            group = symbol_table_find(&object->symbols, address + 1);
-        *function = (struct function){.start = description.start};
     }
     if (group.best)
         *function = function_of(object, group);
@@ -214,13 +218,19 @@ static const char *demangled_once(struct object *object, const char *name)
     return object->functions.items[*number - 1].name;
 }
 
-void object_frames(struct object *object, uint64_t address, source_frames *frames)
+void object_linkage_frames(struct object *object, uint64_t address, source_frames *frames)
 {
     LOCK_SCOPE(&object->mutex);
     seek_debug_file(object);
-    size_t first = frames->count;
     if (object->debug_info)
         debug_info_frames(object->debug_info, address, frames);
+}
+
+void object_frames(struct object *object, uint64_t address, source_frames *frames)
+{
+    size_t first = frames->count;
+    object_linkage_frames(object, address, frames);
+    LOCK_SCOPE(&object->mutex);
     for (size_t i = first; i < frames->count; i++)
         frames->items[i].function = demangled_once(object, frames->items[i].function);
 }

@@ -39,6 +39,8 @@ const struct symbol_table *object_symbols(struct object *object);
 /* As debug_info_frames and debug_info_line, demangled. */
 void object_frames(struct object *object, uint64_t address, source_frames *frames);
 bool object_line(struct object *object, uint64_t address, struct source_frame *frame);
+/* As object_frames, not demangled. */
+void object_linkage_frames(struct object *object, uint64_t address, source_frames *frames);
 /* As debug_info_file_md5. */
 const uint8_t *object_file_md5(struct object *object, const char *file);
 bool object_unwind_rule(struct object *object, uint64_t address, struct unwind_rule *rule);

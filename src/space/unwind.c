@@ -8,6 +8,7 @@ enum {
     SLICES_PER_WORKER = 4, /* fewer do not pay for starting a thread */
     OFFSET_BITS = 40,
     CACHE_LINE = 64,
+    PREFETCHED_BYTES = 4096,
 };
 
 /* One for each worker, so that hits take no lock. */
@@ -175,6 +176,14 @@ static void unwind_job(const struct unwinder *unwinder, struct rule_cache *cache
     chain_mark_end(chain, end);
 }
 
+/* Each frame's place depends on the last one's, so without this every read waits for memory. */
+static void prefetch_dump(const struct sample *sample)
+{
+    __builtin_prefetch(sample->registers.at);
+    for (size_t at = 0; at < MIN(sample->stack.size, PREFETCHED_BYTES); at += CACHE_LINE)
+        __builtin_prefetch(sample->stack.data + at, 0, 0);
+}
+
 static void unwind_slice(void *context, size_t index, unsigned worker)
 {
     struct unwinder *unwinder = context;
@@ -185,6 +194,8 @@ static void unwind_slice(void *context, size_t index, unsigned worker)
     words->count = 0;
     vector_reserve(words, 1);
     for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count)
+            prefetch_dump(&jobs[i + 1].sample);
         if (jobs[i].was_unwound)
             unwind_job(unwinder, &unwinder->caches[worker], &jobs[i], words);
         ends[i] = words->count;

@@ -59,7 +59,8 @@ struct error *debuginfod_fetch(struct debuginfod *servers, enum debuginfod_kind 
         }
         if (fd == -ENOENT)
             return error_new(ERROR_ABSENT, "debuginfod");
-        servers->failure = xformat("no answer: %s", strerrordesc_np(-fd) ?: "unknown error");
+        servers->failure = xformat("no answer: %s%s", strerrordesc_np(-fd) ?: "unknown error",
+                                   fd == -ETIME ? "; to wait longer, set DEBUGINFOD_TIMEOUT" : "");
     }
     return error_new(ERROR_SYSTEM, "debuginfod (%s)", servers->failure);
 }

@@ -47,7 +47,9 @@ static void choose_event(struct counted_event *event, int tid, int cpu)
     OWNED(error_free)
     struct error *error = event_spec_settle(spec, &event->attr, tid, cpu, &failure);
     event->is_forbidden = event_is_forbidden(failure) || failure == ENOSYS;
-    if (error)
+    if (error && !failure) /* its probe could not be made, and the message starts with its name */
+        event->problem = xstrdup(error->message + strlen(spec->name) + strlen(": "));
+    else if (error)
         event->problem = event_is_absent(failure) ? absence_reason(event) : TAKE(error->message);
     else if (event->attr.exclude_kernel && happens_only_in_kernel(event))
         event->problem =

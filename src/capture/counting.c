@@ -112,13 +112,17 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
                      settings->notify, &regions));
     vector_each(pid, &settings->targets.pids)
         regions_note_attached(regions, (int)*pid);
-    TRY(regions_start(regions, tally_mark, run->tally));
+    const struct region_settings *parts = &settings->regions;
+    if (parts->starts_paused || parts->starts_disabled || parts->function)
+        tally_mark(run->tally, &(struct mark_record){MARK_ALL_OFF, -1, -1, ""}, 0);
     struct rusage before;
     getrusage(RUSAGE_CHILDREN, &before);
     OWNED(strings) string_vector notes = {0};
     TRY(tally_open(run->tally, &settings->targets, run->workload.pid, &notes));
     vector_each(note, &notes)
         settings->notify(*note);
+    /* Only now, so that the control channel acknowledges nothing before the events are open. */
+    TRY(regions_start(regions, tally_mark, run->tally));
     struct error *error = settings->command ? workload_start(&run->workload) : NULL;
     if (error) {
         *status = run->workload.status;

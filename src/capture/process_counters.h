@@ -3,7 +3,8 @@
  *
  * The run's main counters are inherited, so they can only be switched for everybody. A process
  * that differs from everybody gets counters of its own, and what they count while it differs is
- * added to the main count or taken from it.
+ * added to the main count or taken from it. If it switches again after starting children, they stay
+ * in that layer of counters and it gets another, so that a running task never changes counters.
  */
 #pragma once
 
@@ -19,6 +20,7 @@ struct process_counters {
     struct corrections *corrections;
     bool all_are_off;
     VECTOR(struct switched_process) processes;
+    VECTOR(struct layer *) layers;
     long newest_pid; /* when children were last looked for */
 };
 
@@ -26,8 +28,8 @@ struct process_counters {
 void corrections_book(struct corrections *corrections, readings *last, readings *now, bool is_on,
                       bool surroundings_are_on);
 
-/* Call before the next two. A child stays as its parent was at the fork, so it needs its own. */
-struct error *process_counters_find_children(struct process_counters *counters);
+/* Call before the next two. A child stays as its parent was at the fork. */
+void process_counters_find_children(struct process_counters *counters);
 bool process_counters_is_on(const struct process_counters *counters, int pid);
 struct error *process_counters_switch(struct process_counters *counters, int pid, bool is_on);
 /* Brings the corrections up to date. */

@@ -139,7 +139,7 @@ static struct error *follow_mark(struct tally *tally, const struct mark_record *
     bool is_switch = mark->kind != MARK_REGION_BEGIN && mark->kind != MARK_REGION_END;
     tally->has_task_switches |= is_switch;
     if (is_switch || tally->processes.processes.count)
-        TRY(process_counters_find_children(&tally->processes));
+        process_counters_find_children(&tally->processes);
     if (mark->kind != MARK_PROCESS_ON && mark->kind != MARK_PROCESS_OFF)
         return thread_counters_mark(&tally->threads, mark);
     thread_counters_overrule(&tally->threads, mark->pid);

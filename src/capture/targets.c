@@ -1,5 +1,6 @@
 #include "capture/targets.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "base/notes.h"
@@ -13,7 +14,7 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 
-enum { PLAIN_TRIES = 3, HOLDING_TRIES = 30 };
+enum { PLAIN_TRIES = 3, HOLDING_TRIES = 30, LONGEST_WAIT_MS = 100 };
 
 void process_threads(int pid, u32_vector *tids)
 {
@@ -201,6 +202,39 @@ static bool list_threads(struct attachment *attachment)
     return attachment->threads.count > known;
 }
 
+static bool thread_is_active(int tid)
+{
+    OWNED(free) char *state = status_field(tid, "\nState:\t");
+    return state && (*state == 'R' || *state == 'D');
+}
+
+static long thread_run_time(int tid)
+{
+    OWNED(free) char *path = xformat("/proc/%d/task/%d/schedstat", tid, tid);
+    return file_number(path, 0);
+}
+
+/*
+ * clone() copies its caller's events some time before the new thread shows in /proc. A caller that
+ * has since slept, or run for longer than that takes, is past it.
+ */
+static void wait_for_clones_under_way(const struct attachment *attachment)
+{
+    struct active_thread {
+        int tid;
+        long run_time;
+    };
+    OWNED(vector) VECTOR(struct active_thread) active = {0};
+    vector_each(thread, &attachment->threads)
+        if (thread->inherits && thread_is_active(thread->tid))
+            vector_push(&active, {thread->tid, thread_run_time(thread->tid)});
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LONGEST_WAIT_MS * NS_PER_MS;
+    vector_each(thread, &active)
+        while (thread_is_active(thread->tid) && clock_ns(CLOCK_MONOTONIC) < deadline &&
+               thread_run_time(thread->tid) - thread->run_time < (long)NS_PER_MS)
+            usleep(100);
+}
+
 static struct error *try_attaching(struct attachment *attachment)
 {
     const struct attacher *attacher = attachment->attacher;
@@ -215,6 +249,9 @@ static struct error *try_attaching(struct attachment *attachment)
             ptrace(PTRACE_SEIZE, thread->tid, 0, PTRACE_O_TRACECLONE);
     vector_each(thread, &attachment->threads)
         TRY(attacher->open(attacher->context, thread));
+    if (list_threads(attachment))
+        return NULL;
+    wait_for_clones_under_way(attachment);
     attachment->is_complete = !list_threads(attachment);
     return NULL;
 }

@@ -70,7 +70,8 @@ def test_attrs_are_those_of_perf(machine, events):
 def test_a_term_replaces_that_of_a_named_event(machine):
     """perf 6.1 mixes the bits of the two."""
     stat("-e", "cpu/ldlat=4,mem-loads/,cpu/open,umask=2/", "true", **machine(PLAIN))
-    assert [(attr["config"], attr["config1"]) for attr in opened_attrs()] == [(0x1cd, 4), (0x201, 0)]
+    assert [(attr["config"], attr["config1"]) for attr in opened_attrs()] == \
+           [(0x1cd, 4), (0x201, 0)]
 
 
 def test_scaling_and_rates_are_those_of_perf(machine):

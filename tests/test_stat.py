@@ -84,9 +84,9 @@ def test_a_signal_ends_the_repeats():
 
 
 def test_intervals_add_up(counted):
-    document = stat("-I", 2, "-e", "faults", "--", "sh", "-c", f"{counted} calls 5000; sleep 0.1")
+    document = stat("-I", 2, "-e", "faults", "--", counted, "calls", 10000)
     parts = [values(interval)["faults"] for interval in document["intervals"]]
-    assert len(parts) > 1 and sum(parts) == values(document)["faults"]
+    assert sum(parts) == values(document)["faults"] > 44000
     rows = sonde_columns("-I", 5, "--interval-count", 3, "-e", "faults", "--", "sleep", 60)
     assert len(rows) == 3 and float(rows[0][0]) < float(rows[1][0]) < float(rows[2][0])
 

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from counting import Controlled, counted_program, sonde_columns, stat, values  # noqa: F401
-from support import as_ordinary_user, need_perf_events, run, sonde
+from counting import Controlled, counted_program, running, sonde_columns, stat, values  # noqa: F401
+from support import SONDE, as_ordinary_user, need_perf_events, run, sonde
 
 
 def faults(*arguments):
@@ -85,7 +85,12 @@ def test_the_control_channel(counted):
 
 def test_a_delay(counted):
     assert faults("-D", 600000, "--", counted, "calls", 1) is None
-    assert faults("-D", 1, "--", "sh", "-c", f"sleep 0.5; exec {counted} calls 0") >= 4000
+    with running(SONDE, "stat", "-D", 20, "-I", 5, "-x,", "-o", "-", "-e", "faults", "--", "sh",
+                 "-c", f"read go; exec {counted} calls 0") as counter:
+        while b"<not counted>" in counter.stdout.readline():
+            pass
+        rows = counter.communicate(b"\n")[0].splitlines()
+    assert sum(int(row.split(b",")[1]) for row in rows) >= 4000
 
 
 def test_ended_threads_give_their_descriptors_back(counted):

@@ -200,13 +200,6 @@ static bool has_terms(const char *word)
     return !is_probe_word(word) && !text_starts(word, "mem:");
 }
 
-static void name_modifiers(struct event_spec *spec, const char *modifiers)
-{
-    if (*modifiers)
-        replace_string(&spec->name, xformat("%s%s%s", spec->name,
-                                            text_ends(spec->name, "/") ? "" : ":", modifiers));
-}
-
 /* Adds to an empty list. */
 static struct error *parse_event(event_specs *specs, const char *word)
 {
@@ -232,7 +225,7 @@ static struct error *parse_event(event_specs *specs, const char *word)
     bool is_renamed = slash && strstr(slash + 1, "name=");
     vector_each(spec, specs) {
         TRY(apply_modifiers(spec, modifiers));
-        name_modifiers(spec, is_renamed ? "" : modifiers);
+        event_spec_name_modifiers(spec, is_renamed ? "" : modifiers);
     }
     return NULL;
 }
@@ -299,7 +292,7 @@ static struct error *take_group(event_specs *specs, const char **list, uint32_t 
     OWNED(vector) u32_vector core_pmus = {0};
     vector_each(member, &members) {
         TRY(apply_modifiers(member, modifiers));
-        name_modifiers(member, member->probe.control ? "" : modifiers);
+        event_spec_name_modifiers(member, member->probe.control ? "" : modifiers);
         bool is_new = member->core_pmu;
         vector_each(known, &core_pmus)
             is_new &= *known != member->core_pmu;

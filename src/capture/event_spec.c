@@ -26,6 +26,13 @@ struct event_spec event_spec_copy(const struct event_spec *spec)
     return copy;
 }
 
+void event_spec_name_modifiers(struct event_spec *spec, const char *modifiers)
+{
+    spec->bare_length = spec->bare_length ?: strlen(spec->name);
+    bool needs_colon = *modifiers && !spec->name[spec->bare_length] && !text_ends(spec->name, "/");
+    replace_string(&spec->name, xformat("%s%s%s", spec->name, needs_colon ? ":" : "", modifiers));
+}
+
 void event_spec_cleanup(struct event_spec *spec)
 {
     probe_remove(spec);
@@ -125,22 +132,20 @@ static int try_open(const struct event_spec *spec, struct perf_event_attr *attr,
 }
 
 /* Replaces the modifiers p and P in a name by the level that was granted, and may add u. */
-static void rename_as_settled(struct event_spec *spec, unsigned precise, bool had_modifiers)
+static void rename_as_settled(struct event_spec *spec, unsigned precise)
 {
-    char *separator = strrchr(spec->name, ':'), *slash = strrchr(spec->name, '/');
-    separator = slash && (!separator || slash > separator) ? slash : separator;
-    char kept[16] = "";
-    if (had_modifiers && separator) {
-        for (char *at = separator + 1, *end = kept; *at && end < kept + sizeof(kept) - 1; at++)
-            if (*at != 'p' && *at != 'P')
-                *end++ = *at;
-        separator[*separator == '/'] = '\0';
-    }
+    spec->bare_length = spec->bare_length ?: strlen(spec->name);
+    const char *given = spec->name + spec->bare_length;
+    OWNED(free) char *kept = xstrdup(given);
+    char *end = kept;
+    for (; *given; given++)
+        if (!strchr(":pP", *given))
+            *end++ = *given;
+    *end = '\0';
+    spec->name[spec->bare_length] = '\0';
     OWNED(free)
     char *modifiers = xformat("%s%s%.*s", kept, spec->lost_kernel ? "u" : "", (int)precise, "ppp");
-    replace_string(&spec->name,
-                   xformat("%s%s%s", spec->name,
-                           *modifiers && !text_ends(spec->name, "/") ? ":" : "", modifiers));
+    event_spec_name_modifiers(spec, modifiers);
 }
 
 struct error *event_spec_settle(struct event_spec *spec, struct perf_event_attr *attr, int pid,
@@ -170,7 +175,6 @@ struct error *event_spec_settle(struct event_spec *spec, struct perf_event_attr 
     }
     spec->lost_precise = spec->wants_most_precise ? 0 : (uint8_t)(asked - attr->precise_ip);
     if (spec->lost_kernel || spec->lost_precise || (asked && spec->wants_most_precise))
-        rename_as_settled(spec, attr->precise_ip,
-                          spec->attr.precise_ip || spec->wants_most_precise);
+        rename_as_settled(spec, attr->precise_ip);
     return NULL;
 }

@@ -14,7 +14,8 @@ struct event_spec {
     /* Only what the name says. sample_period is 0 unless a period= or freq= term gave one. */
     struct perf_event_attr attr;
     char *name;
-    char *unit; /* of the count times `scale`; NULL for a plain count */
+    size_t bare_length; /* of the name without its modifiers; 0 if it has none */
+    char *unit;         /* of the count times `scale`; NULL for a plain count */
     double scale;
     char *tracepoint; /* "system/name", its folder under tracefs's events/; or NULL */
     char *filter;
@@ -58,4 +59,5 @@ struct error *event_spec_set_filter(const struct event_spec *spec, int fd);
 
 /* For those who build lists. */
 struct event_spec event_spec_copy(const struct event_spec *spec);
+void event_spec_name_modifiers(struct event_spec *spec, const char *modifiers);
 void event_spec_cleanup(struct event_spec *spec);

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from perfdata_builder import USER, Recording
+from perfdata_builder import KERNEL, USER, Recording, build_id_of
 from support import PROGRAMS, SONDE, build, need, record, run, samples_by, sonde, sonde_json
 
 BASE = 0x550000000000
@@ -16,7 +16,8 @@ ARM = "aarch64-linux-gnu-"
 def objdump(program, function, prefix=""):
     """{address: text}, without the padding after the function."""
     need(prefix + "objdump")
-    text = run(prefix + "objdump", f"--disassemble={function}", "--no-show-raw-insn", program).stdout
+    text = run(prefix + "objdump", f"--disassemble={function}", "--no-show-raw-insn",
+               program).stdout
     return {int(address, 16): rest
             for address, rest in re.findall(r"^ +([0-9a-f]+):\t(.*)", text, re.M)}
 
@@ -71,7 +72,8 @@ def test_agrees_with_objdump_and_addr2line(prefix, arch):
         assert [(f["function"], f["line"]) for f in entry["frames"]] == frames[address]
         if target := re.match(r"(?!adr)\S+\s+(?:\w+, )*([0-9a-f]+) <(.*)>", text):
             assert (entry["target"], entry["target_name"]) == ("0x" + target[1], target[2])
-            assert entry["text"].split()[0].replace("hs", "cs").replace("lo", "cc") == text.split()[0]
+            mnemonic = entry["text"].split()[0].replace(".hs", ".cs").replace(".lo", ".cc")
+            assert mnemonic == text.split()[0]
         elif not re.search("nop|xchg", text):
             assert "target" not in entry
             assert entry["text"][:3] == text[:3].replace("\t", " "), text
@@ -182,3 +184,19 @@ def test_other_commands_do_not_load_the_disassemblers():
     need("ldd")
     libraries = run("ldd", SONDE).stdout
     assert "libc.so" in libraries and not re.search("Zydis|capstone", libraries)
+
+
+def test_a_kernel_module_names_calls_by_their_relocations():
+    """Its calls are not linked yet: read as they stand, each goes to the next instruction."""
+    code = build("annotated.c", "-c", "-fno-pic", "-fno-reorder-functions", output="part.o")
+    module = Path("fake.ko").resolve()
+    run("ld", "-r", "--build-id", code, "-o", module)
+    start = 0xffffffffc0000000
+    recording = Recording()
+    recording.mmap(-1, start, 0x4000, str(module), build_id=build_id_of(module))
+    address = start + min(objdump(module, "work"))
+    recording.sample(7, address, chain=[KERNEL, address], in_kernel=True)
+    recording.write()
+    calls = [entry for entry in instructions("work").values() if entry["text"].startswith("call")]
+    assert [(call.get("target_name"), call.get("target")) for call in calls] == [
+        ("strtoul", None), ("neighbour", None)]

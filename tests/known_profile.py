@@ -19,8 +19,8 @@ STACKS = [
 
 
 class Program:
-    def __init__(self, name="app", *flags, renamed=()):
-        self.path = build("call_shapes.c", "-no-pie", *flags, output=name)
+    def __init__(self, name="app", *flags, renamed=(), source="call_shapes.c"):
+        self.path = build(source, "-no-pie", *flags, output=name)
         for old, new in [("markup", MARKUP), *renamed]:
             run("objcopy", "--redefine-sym", f"{old}={new}", self.path)
         symbols = [line.split(" ", 2) for line in run("nm", self.path).stdout.splitlines()]

@@ -1,7 +1,9 @@
 """`sonde flame`: the page, as a user works it in Chromium, and the picture."""
 import base64
 import gzip
+import os
 import re
+import shutil
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
@@ -228,6 +230,17 @@ def test_source_is_carried_unless_refused():
     sonde("flame", "--no-source")
     assert b"sink[0]" not in page_data() and b"call_shapes.c" in page_data()
     assert sonde("flame", "--no-source", "-o", "-").stdout == Path("flame.html").read_text()
+
+
+def test_source_that_changed_is_doubted(browser):
+    source = Path(shutil.copy(PROGRAMS / "call_shapes.c", ".")).resolve()
+    Program("app", f"-I{PROGRAMS}", source=source).write()
+    for change, doubts in (0, 0), (1000, 1):
+        os.utime(source, (0, source.stat().st_mtime + change))
+        sonde("flame")
+        browser.open("flame.html")
+        assert browser.texts(".source") and len(browser.texts(".doubt")) == doubts
+    assert "call_shapes.c is newer than app" in browser.text(".doubt")
 
 
 def frames_of(path):

@@ -1,6 +1,7 @@
 /* Puts an outline into the page of view/page, whose model.js describes the data. */
 #include "view/encoding.h"
 #include "view/flame.h"
+#include "view/source_text.h"
 
 #define DATA_MARK "@DATA@"
 
@@ -82,6 +83,9 @@ static void pack_samples(byte_vector *out, const struct outline *outline)
     }
     vector_each(sample, &outline->samples)
         pack_varint(out, sample->stack);
+    /* The page could look these up, but a million scattered reads would slow its opening. */
+    vector_each(sample, &outline->samples)
+        pack_varint(out, outline_leaf_function(outline, sample->stack)->kind);
     vector_each(sample, &outline->samples) {
         pack_varint(out, sample->weight.samples);
         pack_varint(out, sample->weight.period);
@@ -146,11 +150,14 @@ static json_t *sources_json(const struct outline *outline, struct source_reader 
         OWNED(source_file) struct source_file source = {0};
         const char *path = outline_text(outline, file);
         OWNED(error_free) struct error *error = reader.read(reader.context, path, &source);
-        json_put(files, path,
-                 error ? json_pack("{so}", "problem", json_text(error->message))
-                       : json_pack("{so}", "lines",
-                                   excerpt_json((const char *)source.text.items,
-                                                lines.items + first, lines.items + end)));
+        if (error) {
+            json_put(files, path, json_pack("{so}", "problem", json_text(error->message)));
+            continue;
+        }
+        OWNED(free) char *doubt = source_doubt(outline->built_from.items[file], path, &source);
+        json_t *excerpt =
+            excerpt_json((const char *)source.text.items, lines.items + first, lines.items + end);
+        json_put(files, path, json_pack("{soso}", "lines", excerpt, "doubt", json_text(doubt)));
     }
     return files;
 }

@@ -143,6 +143,7 @@ static struct site_run frame_run(struct builder *builder, uint32_t frame)
         if (depth < source->count && source->items[source->count - 1 - depth].file) {
             site.file = lasting_text_id(builder, source->items[source->count - 1 - depth].file);
             site.line = source->items[source->count - 1 - depth].line;
+            *vector_at(&builder->outline->built_from, site.file) = location.module;
         }
         vector_push(&builder->frame_sites, site_id(builder->outline, site));
     }
@@ -278,6 +279,7 @@ void outline_cleanup(struct outline *outline)
     vector_free(&outline->stacks);
     vector_free(&outline->threads);
     vector_free(&outline->samples);
+    vector_free(&outline->built_from);
 }
 
 static int by_thread_and_time(const void *first, const void *second)

@@ -1,5 +1,5 @@
 /*
- * One event's samples as a tree of named calls, which refers to no module or address. Pictures,
+ * One event's samples as a tree of named calls, without addresses. Pictures,
  * exports and comparisons are made from it. Ids count from 1, and all text is printable.
  */
 #pragma once
@@ -49,6 +49,7 @@ struct outline {
     VECTOR(struct outline_stack) stacks;
     VECTOR(struct outline_thread) threads; /* from 0 */
     VECTOR(struct outline_sample) samples;
+    VECTOR(struct module *) built_from; /* by a source file's text: a module that has its code */
     uint32_t event_name;
     bool is_time; /* periods are nanoseconds */
     bool is_comparison;

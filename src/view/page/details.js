@@ -36,7 +36,7 @@ function neighbourList(counts, title, neighbourAt, onChoose) {
  * @param {Map<number, import('./selection.js').Weight>} weights by line
  */
 function sourceListing(counts, path, weights) {
-  const {lines = {}, problem} = counts.profile.heading.sources[path] || {};
+  const {lines = {}, problem, doubt} = counts.profile.heading.sources[path] || {};
   const numbers = new Set(weights.keys());
   for (const hot of weights.keys()) {
     for (let line = hot - CONTEXT_LINES; line <= hot + CONTEXT_LINES; line++) {
@@ -47,7 +47,11 @@ function sourceListing(counts, path, weights) {
     make('tr', index && !numbers.has(line - 1) ? 'gap' : '',
       shareCell(counts, weights.get(line) || {all: 0, part: 0}),
       make('td', 'number faint', String(line)), make('td', '', lines[line] || '')));
-  return make('div', '', make('h3', '', path), problem ? make('p', 'faint', problem) : '',
+  const title = make('h3', '', path.slice(path.lastIndexOf('/') + 1));
+  title.title = path;
+  return make('div', '', title,
+    problem ? make('p', 'faint', `No source: ${problem}`) : '',
+    doubt ? make('p', 'doubt', `The source may not match: ${doubt}`) : '',
     make('table', 'source', ...rows));
 }
 

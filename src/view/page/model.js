@@ -5,7 +5,7 @@ export const Kind = {user: 0, kernel: 1, jit: 2, unnamed: 3, group: 4, offCpu: 5
 
 /** @typedef {{name: string, object: string, kind: number, isInlined: boolean}} Func */
 /** @typedef {{name: string, pid: number, tid: number, side: number}} Thread */
-/** @typedef {{lines?: Record<number, string>, problem?: string}} Source */
+/** @typedef {{lines?: Record<number, string>, problem?: string, doubt?: string}} Source */
 
 /**
  * @typedef {object} Heading
@@ -28,18 +28,19 @@ class Unpacker {
   }
 
   number() {
-    let value = 0;
-    for (let scale = 1; ; scale *= 128) {
-      const byte = this.bytes[this.at++];
+    let byte = this.bytes[this.at++];
+    let value = byte & 127;
+    for (let scale = 128; byte & 128; scale *= 128) {
+      byte = this.bytes[this.at++];
       value += (byte & 127) * scale;
-      if (!(byte & 128)) return value;
     }
+    return value;
   }
 
-  text() {
-    const size = this.number();
+  /** @param {number} size */
+  take(size) {
     this.at += size;
-    return new TextDecoder().decode(this.bytes.subarray(this.at - size, this.at));
+    return this.bytes.subarray(this.at - size, this.at);
   }
 }
 
@@ -98,7 +99,7 @@ function unpackStacks(input, functionOfSite) {
 }
 
 /**
- * A row has the samples of one thread, slice of time and stack.
+ * A row has the samples of one thread, slice of time and stack. Its kind is that of the last frame.
  * @param {Unpacker} input
  */
 function unpackRows(input) {
@@ -113,11 +114,12 @@ function unpackRows(input) {
     if (lastSlice >= sliceCount) sliceCount = lastSlice + 1;
   }
   for (let row = 0; row < count; row++) stack[row] = input.number();
+  const kind = input.take(count);
   for (let row = 0; row < count; row++) {
     samples[row] = input.number();
     period[row] = input.number();
   }
-  return {count, sliceCount, thread, slice, stack, samples, period};
+  return {count, sliceCount, thread, slice, stack, kind, samples, period};
 }
 
 export class Profile {
@@ -125,12 +127,11 @@ export class Profile {
   constructor(bytes) {
     const input = new Unpacker(bytes);
     /** @type {Heading} */
-    this.heading = JSON.parse(input.text());
+    this.heading = JSON.parse(new TextDecoder().decode(input.take(input.number())));
     this.functions = unpackFunctions(input, this.heading.texts);
     this.sites = unpackSites(input);
     this.stacks = unpackStacks(input, this.sites.func);
     this.rows = unpackRows(input);
-    this.isOffCpu = Uint8Array.from(this.functions, (func) => Number(func.kind === Kind.offCpu));
     this.periodsOfSamples = this.heading.isComparison ? this.meanPeriod(0) + this.meanPeriod(1) : 0;
   }
 

@@ -1,4 +1,5 @@
 // The sums of the samples that the timeline's selection lets through.
+import {Kind} from './model.js';
 
 /**
  * A sum of periods. `part` is how much of it was off the CPU or, in a comparison, came after.
@@ -55,9 +56,11 @@ export class Counts {
     this.total = new Weights(stacks.count);
     this.ownByFunction = new Weights(functions.length);
     for (let stack = stacks.count - 1; stack > 0; stack--) {
-      this.total.add(stack, this.own, stack);
-      this.total.add(stacks.caller[stack], this.total, stack);
-      this.ownByFunction.add(stacks.func[stack], this.own, stack);
+      if (this.own.all[stack]) {
+        this.total.add(stack, this.own, stack);
+        this.ownByFunction.add(stacks.func[stack], this.own, stack);
+      }
+      if (this.total.all[stack]) this.total.add(stacks.caller[stack], this.total, stack);
     }
     this.whole = this.total.at(0);
     this.totalByFunction = this.totalsBy(functions.length, (stack) => stacks.func[stack]);
@@ -65,22 +68,21 @@ export class Counts {
 
   /** @param {Scope} scope */
   addRows({threads, slices}) {
-    const {rows, stacks, heading, isOffCpu} = this.profile;
-    const [first, end] = slices || [0, rows.sliceCount];
+    const {count, sliceCount, thread, slice, stack, kind, samples, period} = this.profile.rows;
+    const {heading} = this.profile;
+    const [first, end] = slices || [0, sliceCount];
     const isShown = Uint8Array.from(heading.threads, (_, id) => +(!threads.size || threads.has(id)));
     const {all, part} = this.own;
-    let samples = 0;
-    for (let row = 0; row < rows.count; row++) {
-      const thread = rows.thread[row];
-      if (!isShown[thread] || rows.slice[row] < first || rows.slice[row] >= end) continue;
-      const stack = rows.stack[row];
-      all[stack] += rows.period[row];
-      samples += rows.samples[row];
-      if (heading.isComparison ? heading.threads[thread].side : isOffCpu[stacks.func[stack]]) {
-        part[stack] += rows.period[row];
+    let sum = 0;
+    for (let row = 0; row < count; row++) {
+      if (!isShown[thread[row]] || slice[row] < first || slice[row] >= end) continue;
+      all[stack[row]] += period[row];
+      sum += samples[row];
+      if (heading.isComparison ? heading.threads[thread[row]].side : kind[row] === Kind.offCpu) {
+        part[stack[row]] += period[row];
       }
     }
-    this.samples = samples;
+    this.samples = sum;
   }
 
   /**

@@ -48,7 +48,7 @@ export class Timeline {
     this.redraw = oncePerFrame(() => this.draw());
     find('#timeline').hidden = profile.heading.isComparison;
     find('#threads').append(...this.buttons);
-    new ResizeObserver(() => this.recolour()).observe(find('#ruler'));
+    new ResizeObserver(this.redraw).observe(find('#ruler'));
     this.canvas.addEventListener('pointerdown', (event) => this.drag(event));
     this.canvas.addEventListener('keydown', (event) => this.onKey(event));
   }
@@ -128,10 +128,10 @@ export class Timeline {
    * @param {number} columns
    */
   levels(columns) {
-    const {rows, stacks, functions, heading} = this.profile;
+    const {rows, heading} = this.profile;
     const trackOf = new Uint32Array(heading.threads.length);
     this.tracks.forEach((track, index) => track.threads.forEach((id) => (trackOf[id] = index)));
-    const layerOf = Uint8Array.from(functions, (func) => Math.max(LAYERS.indexOf(func.kind), 0));
+    const layerOf = Object.values(Kind).map((kind) => Math.max(LAYERS.indexOf(kind), 0));
     const columnOf = Uint32Array.from({length: rows.sliceCount},
       (_, slice) => Math.floor(slice * columns / rows.sliceCount));
     const slicesIn = new Uint32Array(columns);
@@ -140,7 +140,7 @@ export class Timeline {
     for (let row = 0; row < rows.count; row++) {
       const column = columnOf[rows.slice[row]];
       const cell = (trackOf[rows.thread[row]] * columns + column) * LAYERS.length;
-      levels[cell + layerOf[stacks.func[rows.stack[row]]]] += rows.period[row] / slicesIn[column];
+      levels[cell + layerOf[rows.kind[row]]] += rows.period[row] / slicesIn[column];
     }
     return levels;
   }
@@ -191,7 +191,7 @@ export class Timeline {
     if (!width) return;
     const height = this.tracks.length * TRACK_HEIGHT;
     const context = freshContext(this.canvas, height);
-    if (this.picture) {
+    if (this.picture && this.picture.width === this.canvas.width) {
       context.drawImage(this.picture, 0, 0, width, height);
     } else {
       this.drawRuler(width);

@@ -50,7 +50,7 @@ def test_threshold(pair):
     assert "grew by 20.0%" in sonde("diff", *pair, "--fail-above", "19.5%", status=3).stderr
     assert sonde_json("diff", *pair, "--fail-above", 0, status=3)["rows"]
     sonde("diff", *pair, "--fail-above", 20)
-    sonde("diff", *pair, "--fail-above", 150)
+    sonde("diff", "-i", pair[0], "--input", pair[1], "--fail-above", 150)
     sonde("diff", *reversed(pair), "--fail-above", 0)
     sonde("diff", *pair, "--fail-above", 50, "--symbols", "hash", status=3)
 

@@ -50,6 +50,13 @@ char *text_printable(const char *text)
     return escape(text, true);
 }
 
+void text_print(FILE *out, const char *text)
+{
+    char *printable = text_printable(text);
+    fputs(printable, out);
+    free(printable);
+}
+
 char *text_valid(const char *text)
 {
     return escape(text, false);

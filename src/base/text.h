@@ -4,6 +4,7 @@
 #include "base/vector.h"
 
 #include <stdbool.h>
+#include <stdio.h>
 
 static inline bool text_equal(const char *a, const char *b)
 {
@@ -25,6 +26,7 @@ static inline bool text_ends(const char *text, const char *suffix)
 
 /* Escapes control characters and bytes that are not UTF-8. */
 NEVER_NULL char *text_printable(const char *text);
+void text_print(FILE *out, const char *text);
 /* Escapes only bytes that are not UTF-8. */
 NEVER_NULL char *text_valid(const char *text);
 

@@ -107,7 +107,10 @@ static struct error *archive(struct options *options)
     if (is_same_file(path, options->archive.output))
         return error_new(ERROR_USAGE, "-o names the recording itself");
     OWNED(loaded_input) struct loaded_input loaded = {0};
-    TRY(input_load(&options->input, (struct profile_options){.keeps_stacks = true},
+    options->input.filter.keeps_raw_branches = true;
+    TRY(input_load(&options->input,
+                   (struct profile_options){.keeps_stacks = true,
+                                            .keeps_flow = !options->archive.symbols_only},
                    (struct label_options){.inlines = true, .source_lines = true}, &loaded));
     struct archive_summary summary = {0};
     struct error *error = archive_write(loaded.recording, &options->input.options, &loaded.labels,

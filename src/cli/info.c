@@ -24,8 +24,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static struct error *info(struct options *options)
 {
     OWNED(loaded_input) struct loaded_input loaded = {0};
+    options->input.filter.keeps_raw_branches = true;
     TRY(input_must_be_one(&options->input));
-    TRY(input_load(&options->input, (struct profile_options){.keeps_stacks = true},
+    TRY(input_load(&options->input,
+                   (struct profile_options){.keeps_stacks = true, .keeps_flow = true},
                    (struct label_options){0}, &loaded));
     if (options->as_json)
         print_json(info_to_json(loaded.recording, &loaded.coverage));

@@ -12,7 +12,8 @@ enum {
     OPTION_REGION,
     OPTION_ON_CPU,
     OPTION_OFF_CPU,
-    OPTION_WALL
+    OPTION_WALL,
+    OPTION_RAW_BRANCHES
 };
 
 static error_t parse_input(int key, char *argument, struct argp_state *state)
@@ -68,6 +69,9 @@ static error_t parse_filter(int key, char *argument, struct argp_state *state)
     case 'S':
         text_split(argument, ",", &filter->symbols);
         vector_push(&filter->symbols, xstrdup(argument)); /* a C++ name may hold commas */
+        break;
+    case OPTION_RAW_BRANCHES:
+        filter->keeps_raw_branches = true;
         break;
     case OPTION_REGION:
         vector_push(&filter->regions, xstrdup(argument));
@@ -129,6 +133,8 @@ static const struct argp filter_parser = {
              "Of a recording made with --off-cpu: only running time", 0},
             {"off-cpu", OPTION_OFF_CPU, NULL, 0, "Only blocked and preempted time, added up", 0},
             {"wall", OPTION_WALL, NULL, 0, "Running, blocked and preempted time, added up", 0},
+            {"raw-branches", OPTION_RAW_BRANCHES, NULL, 0,
+             "Keep branch entries that are the interrupt handler's, or cannot be right", 0},
             {"time", OPTION_TIME, "RANGE", 0,
              "Only START,STOP in seconds, or a part such as 10%/2 or 0%-25%", 0},
             {0},
@@ -217,6 +223,9 @@ struct error *input_load(struct input *input, struct profile_options options,
 {
     if (!loaded->recording)
         TRY(input_open(input, &loaded->recording));
+    if (options.counts_branches && !header_has_branch_stacks(loaded->recording->header))
+        return error_new(ERROR_UNSUPPORTED, "%s has no branch stacks; record with -b",
+                         loaded->recording->path);
     options.filter = &input->filter;
     options.progress = progress_show;
     options.wants_lines = labels.inlines || labels.source_lines;

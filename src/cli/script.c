@@ -1,7 +1,7 @@
 #include "view/script.h"
 #include "cli/input.h"
 
-enum { OPTION_INLINE = 256, OPTION_NO_INLINE, OPTION_NS, OPTION_MAX_STACK };
+enum { OPTION_INLINE = 256, OPTION_NO_INLINE, OPTION_NS, OPTION_MAX_STACK, OPTION_SHOW_MAPPINGS };
 
 struct options {
     struct input input;
@@ -11,12 +11,15 @@ struct options {
 static const struct argp_option option_list[] = {
     {"fields", 'F', "FIELD,..", 0,
      "comm, pid, tid, cpu, misc, time, period, event, trace, addr, data_src, weight, ip, sym, "
-     "symoff, dso, dsoff, srcline; +FIELD and -FIELD change the default",
+     "symoff, dso, dsoff, srcline, brstack, brstacksym, brstackoff; +FIELD and -FIELD change the "
+     "default",
      0},
     {"hide-call-graph", 'G', NULL, 0, "One line for each sample", 0},
     {"inline", OPTION_INLINE, NULL, OPTION_HIDDEN, "The default", 0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Leave inlined functions out of stacks", 0},
     {"max-stack", OPTION_MAX_STACK, "N", 0, "Only the innermost N frames", 0},
+    {"show-mmap-events", OPTION_SHOW_MAPPINGS, NULL, 0,
+     "Also print mappings, as llvm-profgen needs", 0},
     {"ns", OPTION_NS, NULL, 0, "Times in nanoseconds", 0},
     {0},
 };
@@ -40,6 +43,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         break;
     case OPTION_MAX_STACK:
         options->script.most_frames = usage_number(state, "--max-stack", argument, 1, UINT32_MAX);
+        break;
+    case OPTION_SHOW_MAPPINGS:
+        options->script.shows_mappings = true;
         break;
     case OPTION_NS:
         options->script.in_nanoseconds = true;

@@ -36,6 +36,7 @@ void header_add_id(struct header *header, struct event *event, uint64_t id);
 struct event *header_event_by_id(const struct header *header, uint64_t id);
 /* NULL if the record belongs to none of the events. */
 const struct event *header_event_of(const struct header *header, const struct record *record);
+bool header_has_branch_stacks(const struct header *header);
 void header_add_object(struct header *header, const char *path, const struct build_id *id,
                        bool in_kernel);
 

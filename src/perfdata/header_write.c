@@ -57,7 +57,7 @@ static bool write_sonde_section(const struct header *header, byte_vector *out)
     return true;
 }
 
-static bool has_branch_stacks(const struct header *header)
+bool header_has_branch_stacks(const struct header *header)
 {
     vector_each(event, &header->events)
         if ((*event)->attr.sample_type & PERF_SAMPLE_BRANCH_STACK)
@@ -95,7 +95,7 @@ bool header_write_feature(const struct header *header, enum feature feature, byt
     case FEATURE_EVENT_DESC:
         return write_events(header, out);
     case FEATURE_BRANCH_STACK:
-        return has_branch_stacks(header);
+        return header_has_branch_stacks(header);
     case FEATURE_SAMPLE_TIME:
         pack_u64(out, header->first_sample_time);
         pack_u64(out, header->last_sample_time);

@@ -11,6 +11,7 @@ enum time_kind { TIME_BY_EVENT, TIME_ON_CPU, TIME_OFF_CPU, TIME_WALL };
 
 struct filter {
     enum time_kind time_kind;
+    bool keeps_raw_branches;
     string_vector comms, objects, symbols, regions;
     ranges pids, tids, cpus, times;
     ranges time_shares;                 /* in millionths of the recording, until filter_prepare */

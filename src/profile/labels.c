@@ -45,15 +45,21 @@ static void add_inlined(struct labeller *labeller, struct location location,
     }
 }
 
+static char *address_text(struct location location, const struct place *place)
+{
+    uint64_t into = location.offset - place->start;
+    return into || place->is_named ? xformat("%s+0x%" PRIx64, place->name, into)
+                                   : xstrdup(place->name);
+}
+
 char *source_line_text(struct location location, const struct place *place)
 {
     struct source_frame source;
     if (location_line(location, &source) && source.file)
         return xformat("%s:%u%s", path_base(source.file), source.line,
                        place->is_ambiguous ? " [ambiguous]" : "");
-    if (!place->is_named || location.module->kind == MODULE_JIT)
-        return xstrdup(place->name);
-    return xformat("%s+0x%" PRIx64, place->name, location.offset - place->start);
+    return !place->is_named || location.module->kind == MODULE_JIT ? xstrdup(place->name)
+                                                                   : address_text(location, place);
 }
 
 static void load_ahead(const struct profile *profile, bool lines)
@@ -84,6 +90,10 @@ void labels_load(struct labels *labels, const struct profile *profile, struct la
         frame->function = label_id(&labeller, &label);
         if (options.inlines && location.module)
             add_inlined(&labeller, location, frame);
+        if (profile->contexts.count > 1 && profile->contexts.items[1].branch_from) {
+            OWNED(free) char *text = address_text(location, &label.place);
+            frame->address = intern_string(&labels->texts, text);
+        }
         if (options.source_lines) {
             OWNED(free)
             char *text = location.module ? source_line_text(location, &label.place)
@@ -102,4 +112,5 @@ void labels_cleanup(struct labels *labels)
     vector_free(&labels->frames);
     vector_free(&labels->inlined);
     intern_cleanup(&labels->source_lines);
+    intern_cleanup(&labels->texts);
 }

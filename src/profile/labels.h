@@ -16,6 +16,7 @@ struct frame_labels {
     uint32_t function;
     uint32_t first_inlined, inlined_count; /* in `inlined`, outermost first */
     uint32_t source_line;                  /* an id in `source_lines` */
+    uint32_t address;                      /* an id in `texts`; only when branches are counted */
 };
 
 struct label_options {
@@ -27,6 +28,7 @@ struct labels {
     VECTOR(struct label) all;           /* by id, from 1 */
     VECTOR(struct frame_labels) frames; /* by frame id */
     u32_vector inlined;
+    struct intern_table texts;        /* "function+0xOFFSET" */
     struct intern_table source_lines; /* "file:line", or the place's name and offset */
 };
 

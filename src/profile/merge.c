@@ -190,8 +190,11 @@ void merger_add(struct merger *merger, const struct profile *profile, struct lab
         stacks[id] = profile_stack_id(merged, &merger->stack_ids,
                                       (struct stack){stacks[profile->stacks.items[id].caller],
                                                      frames[profile->stacks.items[id].frame]});
-    for (uint32_t id = 1; id < profile->contexts.count; id++)
-        contexts[id] = merged_context(merger, profile, profile->contexts.items[id], file);
+    for (uint32_t id = 1; id < profile->contexts.count; id++) {
+        struct context context = profile->contexts.items[id];
+        context.branch_from = frames[context.branch_from];
+        contexts[id] = merged_context(merger, profile, context, file);
+    }
     vector_each(bucket, &profile->buckets)
         profile_add_bucket(
             merged, &merger->bucket_numbers,

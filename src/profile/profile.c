@@ -1,5 +1,6 @@
 #include "profile/profile.h"
 
+#include "base/notes.h"
 #include "profile/preloader.h"
 
 /* One frame of the stack that was added last. */
@@ -118,7 +119,28 @@ static uint32_t stack_id(struct loader *loader, const struct replayed_sample *sa
     return extend_stack(loader, depth, sample->own.location);
 }
 
-static uint32_t context_id(struct loader *loader, const struct replayed_sample *sample)
+/* A missing end is in no module, like an address where nothing was mapped. */
+static struct location branch_end(const struct loader *loader, struct location end)
+{
+    return end.module ? end : (struct location){loader->recording->modules->unknown, 0};
+}
+
+static void describe_branch(struct loader *loader, const struct placed_branch *entry,
+                            struct context *key)
+{
+    key->branch_from = frame_id(loader, branch_end(loader, entry->from));
+    key->branch_cycles = entry->branch.cycles;
+    key->branch_prediction = entry->branch.prediction;
+    key->branch_type = entry->branch.type;
+    key->branch_privilege = entry->branch.privilege;
+    key->branch_in_transaction = entry->branch.in_transaction;
+    key->branch_is_abort = entry->branch.is_abort;
+    key->branch_speculation = entry->branch.speculation;
+}
+
+/* `entry` is NULL unless branches are counted. */
+static uint32_t context_id(struct loader *loader, const struct replayed_sample *sample,
+                           const struct placed_branch *entry)
 {
     const struct profile_options *options = loader->options;
     struct context key = {.event = loader->profile->summed_time ? 0 : sample->event->index,
@@ -130,6 +152,8 @@ static uint32_t context_id(struct loader *loader, const struct replayed_sample *
     }
     key.cpu = options->keeps_cpus ? sample->sample->cpu : 0;
     key.state = event_thread_state(sample->event);
+    if (entry)
+        describe_branch(loader, entry, &key);
     uint64_t time = sample->sample->time, start = loader->recording->totals.first_time;
     if (options->time_slice_ns && time > start)
         key.time_slice = (uint32_t)MIN((time - start) / options->time_slice_ns, UINT32_MAX);
@@ -149,12 +173,9 @@ static uint32_t context_id(struct loader *loader, const struct replayed_sample *
     return loader->last_context;
 }
 
-static void add_sample(void *context, const struct replayed_sample *sample)
+static void add_weight(struct loader *loader, struct bucket bucket, enum stack_end end)
 {
-    struct loader *loader = context;
     struct profile *profile = loader->profile;
-    struct bucket bucket = {
-        context_id(loader, sample), stack_id(loader, sample), {1, sample->period}};
     uint32_t *number = &vector_at(&loader->hints, bucket.stack)->bucket_number;
     if (*number && profile->buckets.items[*number - 1].context == bucket.context)
         weight_add(&profile->buckets.items[*number - 1].weight, bucket.weight);
@@ -162,7 +183,73 @@ static void add_sample(void *context, const struct replayed_sample *sample)
         *number = profile_add_bucket(profile, &loader->bucket_numbers, bucket);
     struct profile_event *event = vector_at(&profile->events, bucket_event(profile, &bucket));
     weight_add(&event->weight, bucket.weight);
-    event->samples_by_end[sample->end]++;
+    event->samples_by_end[end]++;
+}
+
+static bool is_kept(const struct loader *loader, const struct placed_branch *entry)
+{
+    return !entry->fault ||
+           (loader->options->filter && loader->options->filter->keeps_raw_branches);
+}
+
+static void add_to_flow(struct loader *loader, const struct placed_branch *entry)
+{
+    struct flow *flow = &loader->profile->flow;
+    uint32_t from = frame_id(loader, branch_end(loader, entry->from)),
+             to = frame_id(loader, branch_end(loader, entry->to));
+    bool has_block = entry->runs_to_next && is_kept(loader, entry - 1);
+    struct flow_edge *edge = flow_edge(flow, from, to);
+    edge->count++;
+    edge->mispredicted += entry->branch.prediction == MISPREDICTED;
+    edge->followed += has_block;
+    edge->type = entry->branch.type;
+    if (!has_block)
+        return;
+    struct flow_block *block = flow_block(flow, to, frame_id(loader, entry[-1].from));
+    block->count++;
+    block->cycles += entry[-1].branch.cycles;
+    block->timed += entry[-1].branch.cycles != 0;
+}
+
+static void add_sample(void *context, const struct replayed_sample *sample)
+{
+    struct loader *loader = context;
+    if (!loader->options->counts_branches)
+        add_weight(loader,
+                   (struct bucket){context_id(loader, sample, NULL),
+                                   stack_id(loader, sample),
+                                   {1, sample->period}},
+                   sample->end);
+    vector_each(entry, sample->branches) {
+        if (!is_kept(loader, entry))
+            continue;
+        if (loader->options->counts_branches)
+            add_weight(loader,
+                       (struct bucket){context_id(loader, sample, entry),
+                                       extend_stack(loader, 0, branch_end(loader, entry->to)),
+                                       {1, 1}},
+                       STACK_WHOLE);
+        if (loader->options->keeps_flow)
+            add_to_flow(loader, entry);
+    }
+}
+
+static void note_faulty_branches(struct recording *recording, const struct filter *filter)
+{
+    const uint64_t *counts = recording->branch_checker.entries_by_fault;
+    uint64_t faulty = 0;
+    OWNED(strings) string_vector kinds = {0};
+    for (enum branch_fault fault = BRANCH_SOUND + 1; fault < BRANCH_FAULT_KINDS; fault++) {
+        faulty += counts[fault];
+        if (counts[fault])
+            vector_push(&kinds, xformat("%s %s", text_of_count(counts[fault]).text,
+                                        branch_fault_text(fault)));
+    }
+    OWNED(free) char *list = text_join(&kinds, ", ");
+    if (faulty && !(filter && filter->keeps_raw_branches))
+        note_add(
+            &recording->notes, "left out %s of %s branch entries: %s; --raw-branches keeps them",
+            text_of_count(faulty).text, text_of_count(faulty + counts[BRANCH_SOUND]).text, list);
 }
 
 static struct event *summed_time_event(const struct header *header, enum time_kind kind)
@@ -183,14 +270,17 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
     if (options->filter && options->filter->time_kind >= TIME_OFF_CPU)
         profile->summed_time = summed_time_event(recording->header, options->filter->time_kind);
     preloader_start(&loader.preloader, options->wants_lines);
-    struct error *error = replay(recording, &(struct replay_options){
-                                                .wants_stacks = options->keeps_stacks,
-                                                .filter = options->filter,
-                                                .progress = options->progress,
-                                                .context = &loader,
-                                                .on_sample = add_sample,
-                                            });
+    struct error *error =
+        replay(recording, &(struct replay_options){
+                              .wants_stacks = options->keeps_stacks && !options->counts_branches,
+                              .wants_branches = options->counts_branches || options->keeps_flow,
+                              .filter = options->filter,
+                              .progress = options->progress,
+                              .context = &loader,
+                              .on_sample = add_sample,
+                          });
     preloader_stop(&loader.preloader);
+    note_faulty_branches(recording, options->filter);
     for (size_t i = 0; i < (profile->summed_time ? 1 : recording->header->events.count); i++)
         vector_at(&profile->events, i)->event =
             profile->summed_time ?: recording->header->events.items[i];
@@ -217,5 +307,6 @@ void profile_cleanup(struct profile *profile)
     intern_cleanup(&profile->comms);
     intern_cleanup(&profile->regions);
     intern_cleanup(&profile->files);
+    flow_cleanup(&profile->flow);
     free(profile->summed_time);
 }

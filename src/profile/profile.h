@@ -1,6 +1,7 @@
 /* Samples counted by distinct stack. Everything is an id that counts from 1; 0 means none. */
 #pragma once
 
+#include "profile/flow.h"
 #include "profile/replay.h"
 
 struct weight {
@@ -29,6 +30,11 @@ struct context {
     uint32_t state;        /* an enum thread_state */
     uint32_t region, file; /* ids in `regions` and `files` */
     uint32_t time_slice;   /* counted from the first sample */
+    /* When branches are counted: the source's frame id, and the rest of the entry. */
+    uint32_t branch_from;
+    uint16_t branch_cycles;
+    uint8_t branch_prediction, branch_type, branch_privilege, branch_in_transaction,
+        branch_is_abort, branch_speculation;
 };
 
 struct bucket {
@@ -44,6 +50,8 @@ struct profile_event {
 
 struct profile_options {
     bool keeps_stacks, keeps_threads, keeps_cpus;
+    bool counts_branches; /* instead of samples: each entry weighs 1, and its target is the stack */
+    bool keeps_flow;
     bool wants_lines;       /* only a hint, to load them early */
     uint64_t time_slice_ns; /* 0: times are not kept */
     struct filter *filter;
@@ -58,6 +66,7 @@ struct profile {
     VECTOR(struct context) contexts;
     VECTOR(struct bucket) buckets;
     struct intern_table comms, regions, files;
+    struct flow flow;
     struct event *summed_time; /* the one event of wall or off-CPU time; NULL otherwise */
     bool is_merged; /* of several recordings: locations are made up, and functions go by name */
 };

@@ -143,6 +143,7 @@ void recording_free(struct recording *recording)
         return;
     tracepoints_free(recording->tracepoints);
     marks_cleanup(&recording->marks);
+    branch_checker_cleanup(&recording->branch_checker);
     machine_free(recording->machine);
     modules_free(recording->modules);
     store_free(recording->store);

@@ -3,7 +3,7 @@
 
 #include "perfdata/reader.h"
 #include "perfdata/tracepoints.h"
-#include "space/machine.h"
+#include "space/branch_stack.h"
 #include "space/marks.h"
 
 #define ARCHIVE_RECORDING "perf.data"
@@ -33,6 +33,7 @@ struct recording {
     struct modules *modules;
     struct machine *machine;
     struct marks marks;
+    struct branch_checker branch_checker;
     struct tracepoints *tracepoints; /* NULL without any */
     struct recording_totals totals;
     string_vector notes; /* damage and losses, for the user */

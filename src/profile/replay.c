@@ -13,6 +13,8 @@ struct player {
     struct unwinder *unwinder;
     VECTOR(struct unwind_job) jobs; /* samples that wait to be unwound together */
     chain_frames frames;
+    placed_branches branches;
+    u64_vector lbr_chain;
     struct map counter_numbers; /* by event id */
     u64_vector counter_values;
     uint64_t lost_in_rings, lost_by_event, damaged, late, latest_time;
@@ -36,6 +38,19 @@ static void deliver_counters(struct player *player, struct replayed_sample *repl
     }
 }
 
+static void resolve_stack(struct player *player, const struct unwind_job *job,
+                          struct replayed_sample *replayed)
+{
+    struct cursor chain = job->chain;
+    if (attr_has_lbr_call_stack(&job->sample.event->attr) && sample_branch_count(&job->sample)) {
+        branch_stack_as_chain(&job->sample, &player->lbr_chain);
+        chain = chain_cursor(player->lbr_chain.items, player->lbr_chain.count);
+        replayed->was_unwound = true;
+    }
+    replayed->end = chain_resolve(player->recording->machine, job->thread, job->sample.time, chain,
+                                  &player->frames);
+}
+
 static void deliver(struct player *player, const struct unwind_job *job)
 {
     struct machine *machine = player->recording->machine;
@@ -56,9 +71,12 @@ static void deliver(struct player *player, const struct unwind_job *job)
         (filter_accepts_region(player->filter, marks, replayed.region) &&
          filter_accepts(player->filter, sample, replayed.comm, replayed.own.location))) {
         replayed.frames = &player->frames;
+        replayed.branches = &player->branches;
         if (player->options->wants_stacks)
-            replayed.end =
-                chain_resolve(machine, job->thread, sample->time, job->chain, &player->frames);
+            resolve_stack(player, job, &replayed);
+        if (player->options->wants_branches)
+            branch_stack_resolve(&player->recording->branch_checker, machine, job->thread, sample,
+                                 &player->branches);
     }
     if (cursor_left(&sample->read_values))
         deliver_counters(player,
@@ -81,7 +99,7 @@ static void count_sample(struct recording_totals *totals, const struct sample *s
     totals->last_time = MAX(totals->last_time, sample->time);
     totals->samples++;
     totals->period += sample->period;
-    totals->branch_entries += cursor_left(&sample->branches) / BRANCH_ENTRY_SIZE;
+    totals->branch_entries += sample_branch_count(sample);
     ++*vector_at(&totals->samples_by_event, sample->event->index);
 }
 
@@ -187,6 +205,8 @@ struct error *replay(struct recording *recording, const struct replay_options *o
     unwinder_free(player.unwinder);
     vector_free(&player.jobs);
     vector_free(&player.frames);
+    vector_free(&player.branches);
+    vector_free(&player.lbr_chain);
     vector_free(&player.counter_values);
     map_cleanup(&player.counter_numbers);
     return NULL;

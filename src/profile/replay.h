@@ -18,6 +18,7 @@ struct replayed_sample {
     struct chain_frame own;
     /* Leaf first. Empty if the sample has no stack, or stacks are not wanted. */
     const chain_frames *frames;
+    const placed_branches *branches; /* empty unless wanted */
     enum stack_end end;
     bool was_unwound; /* just now, from a stack dump */
 };
@@ -25,7 +26,7 @@ struct replayed_sample {
 typedef void progress_hook(uint64_t done, uint64_t total);
 
 struct replay_options {
-    bool wants_stacks;
+    bool wants_stacks, wants_branches;
     struct filter *filter;   /* may be NULL */
     progress_hook *progress; /* may be NULL */
     void *context;

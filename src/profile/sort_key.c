@@ -14,6 +14,20 @@ static const struct {
     [SORT_REGION] = {"region", "region", "Region", false},
     [SORT_STATE] = {"state", "state", "State", false},
     [SORT_FILE] = {"file", "recording", "Recording", false},
+    [SORT_DSO_FROM] = {"dso_from", "dso_from", "Source object", false},
+    [SORT_SYMBOL_FROM] = {"symbol_from", "sym_from", "Source function", false},
+    [SORT_SRCLINE_FROM] = {"srcline_from", "line_from", "From line", false},
+    [SORT_ADDRESS_FROM] = {"addr_from", "addr_from", "Source address", false},
+    [SORT_DSO_TO] = {"dso_to", "dso_to", "Target object", true},
+    [SORT_SYMBOL_TO] = {"symbol_to", "sym_to", "Target function", true},
+    [SORT_SRCLINE_TO] = {"srcline_to", "line_to", "To line", true},
+    [SORT_ADDRESS_TO] = {"addr_to", "addr_to", "Target address", true},
+    [SORT_MISPREDICT] = {"mispredict", "mispredict", "Mispredicted", false},
+    [SORT_CYCLES] = {"cycles", "cycles", "Cycles", false},
+    [SORT_IN_TX] = {"in_tx", "in_tx", "In transaction", false},
+    [SORT_ABORT] = {"abort", "abort", "Abort", false},
+    [SORT_BRANCH_TYPE] = {"branch_type", "type", "Type", false},
+    [SORT_BRANCH_PRIVILEGE] = {"branch_priv", "priv", "Level", false},
 };
 
 struct error *sort_keys_parse(const char *list, struct sort_keys *keys)
@@ -46,6 +60,20 @@ bool sort_keys_have(const struct sort_keys *keys, enum sort_key key)
     return false;
 }
 
+bool sort_keys_are_of_branches(const struct sort_keys *keys)
+{
+    for (size_t i = 0; i < keys->count; i++)
+        if (keys->keys[i] >= SORT_DSO_FROM)
+            return true;
+    return false;
+}
+
+bool sort_keys_need_lines(const struct sort_keys *keys)
+{
+    return sort_keys_have(keys, SORT_SRCLINE) || sort_keys_have(keys, SORT_SRCLINE_FROM) ||
+           sort_keys_have(keys, SORT_SRCLINE_TO);
+}
+
 const char *sort_key_name(enum sort_key key)
 {
     return descriptions[key].name;
@@ -66,6 +94,57 @@ static struct sort_value number_value(int64_t number)
     return (struct sort_value){.number = number, .identity = (uint64_t)number};
 }
 
+static struct sort_value text_value(const char *text)
+{
+    return (struct sort_value){text, .identity = hash_bytes(text, strlen(text))};
+}
+
+static struct sort_value frame_value(enum sort_key key, const struct labels *labels, uint32_t frame)
+{
+    const struct frame_labels *own = &labels->frames.items[frame];
+    switch (key) {
+    case SORT_DSO:
+    case SORT_DSO_FROM:
+    case SORT_DSO_TO:
+        return text_value(frame == TRUNCATED_FRAME ? TRUNCATED_NAME
+                                                   : label_object(frame_function(labels, frame)));
+    case SORT_SYMBOL:
+    case SORT_SYMBOL_FROM:
+    case SORT_SYMBOL_TO:
+        return (struct sort_value){frame_function(labels, frame)->place.name,
+                                   .identity = own->function};
+    case SORT_ADDRESS_FROM:
+    case SORT_ADDRESS_TO:
+        return (struct sort_value){intern_get(&labels->texts, own->address), .identity = frame};
+    default:
+        return (struct sort_value){intern_get(&labels->source_lines, own->source_line),
+                                   .identity = own->source_line};
+    }
+}
+
+static struct sort_value branch_value(enum sort_key key, const struct context *context)
+{
+    static const char *const predictions[] = {"N/A", "N", "Y"}, *const levels[8] = {"N/A", "user",
+                                                                                    "kernel",
+                                                                                    "hypervisor"};
+    switch (key) {
+    case SORT_MISPREDICT:
+        return text_value(predictions[context->branch_prediction]);
+    case SORT_CYCLES:
+        return number_value(context->branch_cycles);
+    case SORT_IN_TX:
+        return text_value(context->branch_in_transaction ? "T" : ".");
+    case SORT_ABORT:
+        return text_value(context->branch_is_abort ? "A" : ".");
+    case SORT_BRANCH_TYPE:
+        return text_value(*branch_type_name(context->branch_type)
+                              ? branch_type_name(context->branch_type)
+                              : "N/A");
+    default:
+        return text_value(levels[context->branch_privilege] ?: "N/A");
+    }
+}
+
 struct sort_value sort_key_value(enum sort_key key, const struct labels *labels,
                                  uint32_t context_id, uint32_t frame)
 {
@@ -83,26 +162,17 @@ struct sort_value sort_key_value(enum sort_key key, const struct labels *labels,
     case SORT_CPU:
         return number_value(context->cpu);
     case SORT_REGION:
-        return (struct sort_value){context->region ? intern_get(&profile->regions, context->region)
-                                                   : "[no region]",
-                                   .identity = context->region};
+        return text_value(context->region ? intern_get(&profile->regions, context->region)
+                                          : "[no region]");
     case SORT_STATE:
-        return (struct sort_value){states[context->state], .identity = context->state};
+        return text_value(states[context->state]);
     case SORT_FILE:
-        return (struct sort_value){context->file ? intern_get(&profile->files, context->file)
-                                                 : "[all]",
-                                   .identity = context->file};
-    case SORT_DSO: {
-        const char *name =
-            frame == TRUNCATED_FRAME ? TRUNCATED_NAME : label_object(frame_function(labels, frame));
-        return (struct sort_value){name, .identity = hash_bytes(name, strlen(name))};
-    }
-    case SORT_SYMBOL:
-        return (struct sort_value){frame_function(labels, frame)->place.name,
-                                   .identity = labels->frames.items[frame].function};
-    default: {
-        uint32_t line = labels->frames.items[frame].source_line;
-        return (struct sort_value){intern_get(&labels->source_lines, line), .identity = line};
-    }
+        return text_value(context->file ? intern_get(&profile->files, context->file) : "[all]");
+    case SORT_DSO_FROM ... SORT_ADDRESS_FROM:
+        return frame_value(key, labels, context->branch_from);
+    case SORT_MISPREDICT ... SORT_BRANCH_PRIVILEGE:
+        return branch_value(key, context);
+    default:
+        return frame_value(key, labels, frame);
     }
 }

@@ -14,6 +14,21 @@ enum sort_key {
     SORT_REGION,
     SORT_STATE,
     SORT_FILE,
+    /* From here on, the keys of branch entries. */
+    SORT_DSO_FROM,
+    SORT_SYMBOL_FROM,
+    SORT_SRCLINE_FROM,
+    SORT_ADDRESS_FROM,
+    SORT_DSO_TO,
+    SORT_SYMBOL_TO,
+    SORT_SRCLINE_TO,
+    SORT_ADDRESS_TO,
+    SORT_MISPREDICT,
+    SORT_CYCLES,
+    SORT_IN_TX,
+    SORT_ABORT,
+    SORT_BRANCH_TYPE,
+    SORT_BRANCH_PRIVILEGE,
     SORT_KEY_COUNT
 };
 
@@ -25,6 +40,8 @@ struct sort_keys {
 /* "comm,dso,symbol". */
 struct error *sort_keys_parse(const char *list, struct sort_keys *keys);
 bool sort_keys_have(const struct sort_keys *keys, enum sort_key key);
+bool sort_keys_are_of_branches(const struct sort_keys *keys);
+bool sort_keys_need_lines(const struct sort_keys *keys);
 const char *sort_key_name(enum sort_key key);
 const char *sort_key_title(enum sort_key key);
 /* Otherwise it belongs to the sample's context. */

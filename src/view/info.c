@@ -39,10 +39,41 @@ static void print_event(FILE *out, const struct recording *recording, const stru
     OWNED(free) char *stacks = stack_kind(recording, &event->attr);
     OWNED(free)
     char *rate = xformat(event->attr.freq ? "%llu Hz" : "every %llu", event->attr.sample_period);
+    OWNED(free)
+    char *filter = branch_filter_text(
+        event->attr.sample_type & PERF_SAMPLE_BRANCH_STACK ? event->attr.branch_sample_type : 0);
     print_line(out, "Event",
-               xformat("%s: %s samples, %s%s", event->name,
+               xformat("%s: %s samples, %s%s%s%s", event->name,
                        text_of_count(recording->totals.samples_by_event.items[event->index]).text,
-                       rate, stacks));
+                       rate, stacks, *filter ? ", with branches: " : "", filter));
+}
+
+static void print_branches(FILE *out, const struct recording *recording)
+{
+    const struct branch_checker *checker = &recording->branch_checker;
+    uint64_t entries = recording->totals.branch_entries;
+    print_line(out, "Branches",
+               xformat("%s entries, %.1f%% of them sound", text_of_count(entries).text,
+                       percent_of(checker->entries_by_fault[BRANCH_SOUND], entries)));
+    for (enum branch_fault fault = BRANCH_SOUND + 1; fault < BRANCH_FAULT_KINDS; fault++)
+        if (checker->entries_by_fault[fault])
+            print_line(out, "",
+                       xformat("%.1f%% %s, in %.1f%% of samples",
+                               percent_of(checker->entries_by_fault[fault], entries),
+                               branch_fault_text(fault),
+                               percent_of(checker->samples_by_fault[fault], checker->samples)));
+}
+
+static json_t *branch_faults_to_json(const struct branch_checker *checker)
+{
+    static const char *const keys[BRANCH_FAULT_KINDS] = {"", "handler", "kernel_in_user",
+                                                         "impossible", "wrong_path"};
+    json_t *faults = json_object();
+    for (enum branch_fault fault = BRANCH_SOUND + 1; fault < BRANCH_FAULT_KINDS; fault++)
+        json_put(faults, keys[fault],
+                 json_pack("{soso}", "entries", json_count(checker->entries_by_fault[fault]),
+                           "samples", json_count(checker->samples_by_fault[fault])));
+    return faults;
 }
 
 static void print_objects(FILE *out, const struct recording *recording,
@@ -91,7 +122,7 @@ void info_print(FILE *out, const struct recording *recording, const struct cover
                        text_of_duration((double)(totals->last_time - totals->first_time)).text,
                        text_of_count(totals->lost).text));
     if (totals->branch_entries)
-        print_line(out, "Branches", xstrdup(text_of_count(totals->branch_entries).text));
+        print_branches(out, recording);
     vector_each(event, &header->events)
         print_event(out, recording, *event);
     print_objects(out, recording, coverage);
@@ -141,6 +172,7 @@ json_t *info_to_json(const struct recording *recording, const struct coverage *c
     json_put(info, "samples", json_count(totals->samples));
     json_put(info, "period_sum", json_count(totals->period));
     json_put(info, "branch_entries", json_count(totals->branch_entries));
+    json_put(info, "branch_faults", branch_faults_to_json(&recording->branch_checker));
     json_put(info, "lost", json_count(totals->lost));
     json_put(info, "throttles", json_count(totals->throttles));
     json_put(info, "duration_ns", json_count(totals->last_time - totals->first_time));

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "profile/coverage.h"
+#include "view/script_branches.h"
 
 /* A location's text, made once. In a stack each line still needs its address in front. */
 struct rendering {
@@ -33,12 +34,6 @@ struct script {
     uint64_t samples_by_end[STACK_END_KINDS];
 };
 
-static void put_printable(FILE *out, const char *text)
-{
-    OWNED(free) char *printable = text_printable(text);
-    fputs(printable, out);
-}
-
 static void render_line(FILE *out, const struct rendering_cache *cache, struct location location,
                         const struct place *place, const struct source_frame *source,
                         bool is_inlined)
@@ -46,7 +41,7 @@ static void render_line(FILE *out, const struct rendering_cache *cache, struct l
     unsigned fields = cache->fields;
     if (fields & FIELD_SYM) {
         fputc(' ', out);
-        put_printable(out, is_inlined ? source->function ?: "[unknown]" : place->name);
+        text_print(out, is_inlined ? source->function ?: "[unknown]" : place->name);
         /* Readers strip one "+0x..", which must not be the part that tells unnamed code apart. */
         if ((fields & FIELD_SYMOFF) && location.module->kind != MODULE_UNKNOWN)
             fprintf(out, "+0x%" PRIx64,
@@ -54,10 +49,7 @@ static void render_line(FILE *out, const struct rendering_cache *cache, struct l
     }
     if ((fields & (FIELD_DSO | FIELD_DSOFF)) && !is_inlined) {
         fputs(" (", out);
-        put_printable(out,
-                      module_in_kernel(location.module) && !strstr(location.module->path, ".ko")
-                          ? location.module->name
-                          : location.module->path);
+        text_print(out, location.module->path);
         if (fields & FIELD_DSOFF)
             fprintf(out, "+0x%" PRIx64, location.offset + cache->shows_return_address);
         fputc(')', out);
@@ -68,7 +60,7 @@ static void render_line(FILE *out, const struct rendering_cache *cache, struct l
                          ? xformat("%s:%u", path_base(source->file), source->line)
                          : source_line_text(location, place);
         fputs("\n  ", out);
-        put_printable(out, line);
+        text_print(out, line);
     }
     fputs(is_inlined ? " (inlined)" : "", out);
     fputs(cache->in_stack ? "\n" : "", out);
@@ -234,7 +226,7 @@ static void print_sample(void *context, const struct replayed_sample *replayed)
     const char *trace =
         fields & FIELD_TRACE ? tracepoints_format(script->recording->tracepoints, sample) : NULL;
     if (trace)
-        put_printable(script->out, trace);
+        text_print(script->out, trace);
     if (fields & FIELD_ADDR)
         fprintf(script->out, "%16" PRIx64, sample->address);
     if (fields & FIELD_DATA_SRC)
@@ -245,7 +237,34 @@ static void print_sample(void *context, const struct replayed_sample *replayed)
         print_stack(script, fields, replayed);
     else if (fields & FIELD_IP)
         print_frame(script, fields, &replayed->own, false, false, true);
+    if (fields & BRANCH_FIELDS)
+        script_print_branches(script->out, fields, replayed->branches);
     fputc_unlocked('\n', script->out);
+}
+
+static void print_mapping(void *context, const struct record *record, const struct event *event)
+{
+    const struct script *script = context;
+    struct mapping_record mapping;
+    if ((record->type != PERF_RECORD_MMAP && record->type != PERF_RECORD_MMAP2) ||
+        !mapping_decode(record, &mapping))
+        return;
+    (void)event;
+    bool is_new = record->type == PERF_RECORD_MMAP2;
+    fprintf(script->out, "PERF_RECORD_MMAP%s %d/%d: [%#" PRIx64 "(%#" PRIx64 ") @ %#" PRIx64,
+            is_new ? "2" : "", mapping.pid, mapping.tid, mapping.start, mapping.length,
+            mapping.file_offset);
+    if (mapping.build_id.size)
+        fprintf(script->out, " <%s>", build_id_text(&mapping.build_id).hex);
+    else if (is_new)
+        fprintf(script->out, " %02x:%02x %" PRIu64 " %" PRIu64, mapping.inode.major,
+                mapping.inode.minor, mapping.inode.number, mapping.inode.generation);
+    fprintf(script->out, "]: %s ",
+            is_new            ? (mapping.is_code ? "r-xp" : "r--p")
+            : mapping.is_code ? "x"
+                              : "r");
+    text_print(script->out, mapping.path);
+    fputc('\n', script->out);
 }
 
 static void add_notes(struct script *script)
@@ -291,6 +310,8 @@ struct error *script_print(FILE *out, struct recording *recording,
     }
     TRY(replay(recording, &(struct replay_options){
                               .wants_stacks = !options->hides_stacks && (any_fields & FIELD_IP),
+                              .wants_branches = any_fields & BRANCH_FIELDS,
+                              .on_record = options->shows_mappings ? print_mapping : NULL,
                               .filter = options->filter,
                               .progress = options->progress,
                               .context = &script,

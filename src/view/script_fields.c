@@ -25,6 +25,9 @@ static const struct {
     {"dso", FIELD_DSO, 0},
     {"dsoff", FIELD_DSOFF, 0},
     {"srcline", FIELD_SRCLINE, 0},
+    {"brstack", FIELD_BRSTACK, PERF_SAMPLE_BRANCH_STACK},
+    {"brstacksym", FIELD_BRSTACKSYM, PERF_SAMPLE_BRANCH_STACK},
+    {"brstackoff", FIELD_BRSTACKOFF, PERF_SAMPLE_BRANCH_STACK},
 };
 
 static struct error *add_field(struct field_choice *choice, const char *word)

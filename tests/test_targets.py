@@ -19,10 +19,9 @@ def in_function(name, path="perf.data"):
 
 def test_attaching_names_threads_and_code_even_of_a_deleted_file():
     with Server() as server:
-        Path("attach_server").rename("moved")
+        Path("attach_server").unlink()
         with recording(*EACH_MS, "-p", server.pid):
             server.do("work 100", "second 100")
-    Path("moved").unlink()
     found = stacks()
     assert share(found, lambda s: s[:2] == ("attach_server", "_start") and "work" in s) > 0.3
     assert share(found, lambda s: s[0].startswith("second") and "second_thread" in s) > 0.3
@@ -37,7 +36,7 @@ def test_perf_reads_an_attached_recording():
         samples_by("symbol")["work"] > 50
 
 
-def test_ordinary_user_attaches_to_their_own_process_only():
+def test_ordinary_user_attaches_to_their_own_process():
     program = build("attach_server.c")
     user, copy = as_ordinary_user()
     if paranoid_level() > 2:

@@ -3,35 +3,18 @@
 #include "base/clock.h"
 #include "base/pack.h"
 #include "capture/peek.h"
+#include "capture/promptness.h"
 #include "capture/ptrace_sampler.h"
 #include "capture/waits.h"
 #include "store/host.h"
 
 #include <poll.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 
 enum { BATCH_BYTES = 512 << 10 };
 #define LONGEST_WAIT (100 * NS_PER_MS)
 #define BATCH_INTERVAL (50 * NS_PER_MS)
 /* How long after its timestamp a record may still be on its way into a ring. */
 #define RECORD_DELAY (10 * NS_PER_MS)
-
-/* On a busy machine a ring of stack dumps fills in a few time slices. */
-static void ask_for_prompt_wakeups(void)
-{
-    if (setpriority(PRIO_PROCESS, (id_t)gettid(), -20) == 0)
-        return;
-    /* Since Linux 6.12, anyone may ask for a short slice, which preempts longer ones. */
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime, deadline, period;
-    } request = {.size = sizeof(request), .nice = getpriority(PRIO_PROCESS, 0), .runtime = 300000};
-    syscall(SYS_sched_setattr, 0, &request, 0);
-}
 
 void intake_start(struct intake *intake, const struct record_settings *settings,
                   struct sampler *sampler, struct ptrace_sampler *ptrace, struct scribe *scribe)

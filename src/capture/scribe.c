@@ -11,6 +11,7 @@
 #include "capture/sample_sink.h"
 #include "capture/waits.h"
 #include "perfdata/order.h"
+#include "space/sweep.h"
 #include "space/unwind.h"
 
 #include <stdatomic.h>
@@ -46,6 +47,7 @@ struct scribe {
     struct marks marks;
     struct waits waits;
     struct prologue prologue;
+    struct sweep sweep;
     struct unwinder *unwinder;
     VECTOR(struct unwind_job) jobs;
     u64_vector chain;
@@ -207,6 +209,8 @@ static void write_until(struct scribe *scribe, uint64_t time)
     }
     write_waiting_samples(scribe);
     record_queue_drop_taken(&scribe->queue);
+    if (scribe->sink)
+        sweep_machine(&scribe->sweep, scribe->machine, time);
 }
 
 static struct error *finish_file(struct scribe *scribe, uint64_t time, bool is_last)
@@ -366,6 +370,7 @@ void scribe_free(struct scribe *scribe)
     vector_free(&scribe->chain);
     vector_free(&scribe->jobs);
     unwinder_free(scribe->unwinder);
+    sweep_cleanup(&scribe->sweep);
     prologue_cleanup(&scribe->prologue);
     waits_cleanup(&scribe->waits);
     marks_cleanup(&scribe->marks);

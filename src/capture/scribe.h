@@ -21,7 +21,7 @@ struct scribe;
 
 /* `live` has the events as the kernel lays out their records. All is borrowed. */
 struct error *scribe_new(const struct record_settings *settings, const struct header *live,
-                         struct scribe **scribe);
+                         struct scribe **result);
 void scribe_free(struct scribe *scribe);
 DEFINE_CLEANUP(struct scribe, scribe_free)
 

@@ -34,9 +34,11 @@ class Recording:
     """Starts with one event, cpu-clock. Each record is a microsecond after the last."""
 
     def __init__(self, sample_type=PLAIN, arch="x86_64", order="<", attr_size=128, registers=0,
-                 stack_size=0, read_format=0, hostname="elsewhere", release="6.1.0-test"):
+                 stack_size=0, read_format=0, hostname="elsewhere", release="6.1.0-test",
+                 branch_type=0):
         self.sample_type, self.order, self.attr_size = sample_type, order, attr_size
         self.registers, self.stack_size, self.read_format = registers, stack_size, read_format
+        self.branch_type = branch_type
         self.events, self.records, self.build_ids, self.time = [], [], b"", 10**9
         self.features = {number: self.string(text)
                          for number, text in ((3, hostname), (4, release), (6, arch)) if text}
@@ -53,7 +55,8 @@ class Recording:
         flag_bits = [18, 25]  # sample_id_all, use_clockid
         flags = sum(1 << (bit if self.order == "<" else 63 - bit) for bit in flag_bits)
         attr = self.pack("IIQQQQQIIQQQQIi", kind, self.attr_size, config, 1000, self.sample_type,
-                         self.read_format, flags, 0, 0, 0, 0, 0, self.registers, self.stack_size, 1)
+                         self.read_format, flags, 0, 0, 0, 0, self.branch_type, self.registers,
+                         self.stack_size, 1)
         self.events.append((name, attr.ljust(self.attr_size, b"\0")[:self.attr_size]))
         return len(self.events)
 
@@ -104,8 +107,9 @@ class Recording:
                                      0x8000 | (IN_KERNEL if in_kernel else IN_USER))
 
     def sample(self, pid, ip, chain=(), tid=None, time=None, period=1000, cpu=0, event=1,
-               in_kernel=False, registers=(), stack=b"", read=(), tail=b""):
-        """`registers` are in the order of perf's numbers; `read` is the words as laid out."""
+               in_kernel=False, registers=(), stack=b"", read=(), tail=b"", branches=()):
+        """`registers` are in the order of perf's numbers; `read` is the words as laid out;
+        `branches` are (from, to, flags), newest first."""
         def words(values):
             return self.pack(f"{len(values)}Q", *values)
         dump = stack[:self.stack_size]
@@ -113,6 +117,9 @@ class Recording:
                   (TID, self.pack("ii", pid, tid or pid)), (TIME, words([self.tick(time)])),
                   (ID, words([event])), (CPU, self.pack("II", cpu, 0)), (PERIOD, words([period])),
                   (READ, words(read)), (CALLCHAIN, words([len(chain), *chain])),
+                  (BRANCH_STACK, words([len(branches), *[0] * (self.branch_type >> 17 & 1),
+                                        *(word for entry in branches for word in entry),
+                                        *[5] * (self.branch_type >> 19 & 1) * len(branches)])),
                   (REGS_USER, words([2, *registers] if registers else [0])),
                   (STACK_USER, words([self.stack_size]) + dump.ljust(self.stack_size, b"\0")
                    + words([len(dump)]) if dump else words([0]))]

@@ -184,6 +184,7 @@ static void add_weight(struct loader *loader, struct bucket bucket, enum stack_e
     struct profile_event *event = vector_at(&profile->events, bucket_event(profile, &bucket));
     weight_add(&event->weight, bucket.weight);
     event->samples_by_end[end]++;
+    event->is_of_branches = loader->options->counts_branches;
 }
 
 static bool is_kept(const struct loader *loader, const struct placed_branch *entry)

@@ -46,6 +46,7 @@ struct profile_event {
     const struct event *event;
     struct weight weight;
     uint64_t samples_by_end[STACK_END_KINDS];
+    bool is_of_branches; /* its weights count branch entries */
 };
 
 struct profile_options {

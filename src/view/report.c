@@ -20,8 +20,11 @@ struct layout {
 void report_print_heading(FILE *out, const struct profile_event *event)
 {
     OWNED(free) char *name = text_printable(event->event->name);
-    fprintf(out, "%s samples of %s", text_of_count(event->weight.samples).text, name);
-    if (attr_is_clock(&event->event->attr))
+    fprintf(out, "%s %s of %s", text_of_count(event->weight.samples).text,
+            event->is_of_branches ? "branches in samples" : "samples", name);
+    if (event->is_of_branches)
+        fputc('\n', out);
+    else if (attr_is_clock(&event->event->attr))
         fprintf(out, " (%s%s)\n", text_of_duration((double)event->weight.period).text,
                 text_ends(name, "-time") ? "" : " of CPU time");
     else

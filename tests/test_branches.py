@@ -42,7 +42,8 @@ def kept(*arguments):
 @pytest.mark.parametrize("name", PUBLIC)
 def test_script_matches_perf(name):
     path = need_shared(f"recordings/{name}.data")
-    fields = ["brstack", "brstacksym"] + ["brstackoff"] * (name in PUBLIC[:3])
+    # For the last two, perf takes names from this machine's kernel and vDSO.
+    fields = ["brstack"] + ["brstacksym"] * (name in PUBLIC[:4]) + ["brstackoff"] * (name in PUBLIC[:3])
     for field in fields:
         assert sonde("script", "-i", path, "-F", field).stdout == \
             perf("script", "-f", "-i", path, "-F", field).stdout

@@ -211,11 +211,9 @@ static void print_sample(void *context, const struct replayed_sample *replayed)
 {
     struct script *script = context;
     const struct sample *sample = replayed->sample;
-    if (replayed->event->index >= script->fields.count) { /* a pipe has added an event */
-        unsigned late = 0;
-        error_free(script_fields_for(&script->options->fields, replayed->event, &late));
-        *vector_at(&script->fields, replayed->event->index) = late;
-    }
+    if (replayed->event->index >= script->fields.count) /* a pipe has added an event */
+        *vector_at(&script->fields, replayed->event->index) =
+            script_fields_for(&script->options->fields, replayed->event);
     unsigned fields = script->fields.items[replayed->event->index];
     if (!fields)
         return;
@@ -302,12 +300,12 @@ struct error *script_print(FILE *out, struct recording *recording,
     OWNED(script) struct script script = {.out = out, .recording = recording, .options = options};
     unsigned any_fields = 0;
     vector_each(event, &recording->header->events) {
-        unsigned fields;
-        TRY(script_fields_for(&options->fields, *event, &fields));
+        unsigned fields = script_fields_for(&options->fields, *event);
         vector_push(&script.fields, fields);
         any_fields |= fields;
         script.event_width = MAX(script.event_width, (int)strnlen((*event)->name, 256));
     }
+    TRY(script_fields_check(&options->fields, any_fields));
     TRY(replay(recording, &(struct replay_options){
                               .wants_stacks = !options->hides_stacks && (any_fields & FIELD_IP),
                               .wants_branches = any_fields & BRANCH_FIELDS,

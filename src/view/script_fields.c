@@ -69,8 +69,7 @@ struct error *script_fields_parse(struct script_fields *fields, const char *text
     return NULL;
 }
 
-struct error *script_fields_for(const struct script_fields *fields, const struct event *event,
-                                unsigned *chosen)
+unsigned script_fields_for(const struct script_fields *fields, const struct event *event)
 {
     const struct perf_event_attr *attr = &event->attr;
     enum event_class class = attr->type == PERF_TYPE_HARDWARE     ? CLASS_HARDWARE
@@ -84,14 +83,22 @@ struct error *script_fields_for(const struct script_fields *fields, const struct
         defaults |= FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO;
     if (class == CLASS_OTHER)
         defaults |= FIELD_ADDR | FIELD_DATA_SRC | FIELD_WEIGHT;
-    *chosen = ((choice->replaces_default ? 0 : defaults) | choice->added) & ~choice->removed;
-    for (size_t i = 0; i < ARRAY_SIZE(known_fields); i++) {
-        if (!known_fields[i].needs || (attr->sample_type & known_fields[i].needs))
-            continue;
-        if ((choice->added & known_fields[i].field) && !attr_is_dummy(attr))
-            return error_new(ERROR_UNSUPPORTED, "the samples of %s have no '%s' field", event->name,
+    unsigned chosen =
+        ((choice->replaces_default ? 0 : defaults) | choice->added) & ~choice->removed;
+    for (size_t i = 0; i < ARRAY_SIZE(known_fields); i++)
+        if (known_fields[i].needs && !(attr->sample_type & known_fields[i].needs))
+            chosen &= ~(unsigned)known_fields[i].field;
+    return chosen;
+}
+
+struct error *script_fields_check(const struct script_fields *fields, unsigned available)
+{
+    unsigned wanted = ~0U;
+    for (enum event_class class = 0; class < EVENT_CLASSES; class ++)
+        wanted &= fields->by_class[class].added;
+    for (size_t i = 0; i < ARRAY_SIZE(known_fields); i++)
+        if (wanted & ~available & known_fields[i].field)
+            return error_new(ERROR_UNSUPPORTED, "the recording's samples have no '%s' field",
                              known_fields[i].name);
-        *chosen &= ~(unsigned)known_fields[i].field;
-    }
     return NULL;
 }

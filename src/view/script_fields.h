@@ -42,6 +42,8 @@ struct script_fields {
 
 /* One -F: "comm,tid", "+pid,-period", and either after "hw:", "sw:", "trace:" or "raw:". */
 struct error *script_fields_parse(struct script_fields *fields, const char *text);
-/* Fails if a field that was asked for is not in the event's samples. */
-struct error *script_fields_for(const struct script_fields *fields, const struct event *event,
-                                unsigned *chosen);
+/* Those that the event's samples have. */
+unsigned script_fields_for(const struct script_fields *fields, const struct event *event);
+/* Fails if no event has a field that was asked for by name. `available` is the union of the above.
+ */
+struct error *script_fields_check(const struct script_fields *fields, unsigned available);

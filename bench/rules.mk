@@ -1,0 +1,4 @@
+.PHONY: bench-pgo
+bench-pgo: all
+	@scripts/install-packages pgo
+	@$(PYTHON) bench/pgo.py

@@ -102,7 +102,11 @@ def test_many_short_processes():
 
 
 def test_ctrl_z_stops_and_continues_the_whole_job(cases):
-    recorder = start(cases, "waits_for_input", preexec_fn=os.setpgrp)
+    def become_job():
+        os.setpgrp()
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+    recorder = start(cases, "waits_for_input", preexec_fn=become_job)
     for _ in range(2):
         os.killpg(recorder.pid, signal.SIGTSTP)
         assert os.WSTOPSIG(os.waitpid(recorder.pid, os.WUNTRACED)[1]) == signal.SIGTSTP

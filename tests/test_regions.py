@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support import (ROOT, SONDE, as_ordinary_user, build, need, need_perf_events, need_root, perf,
-                     record, run, samples_by, share, sonde, sonde_json)
+from support import (ROOT, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
+                     paranoid_level, perf, record, run, samples_by, share, sonde, sonde_json)
 
 needs_ptrace = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
 SAMPLERS = ["perf", pytest.param("ptrace", marks=needs_ptrace)]
@@ -61,7 +61,7 @@ def test_thread_scope(cases):
 def test_static_stripped_program_of_an_ordinary_user():
     program = build("region_cases.c", "-static", "-s")
     options, own_sonde = as_ordinary_user()
-    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+    if paranoid_level() > 2:
         pytest.skip("ordinary users have no perf events here")
     run(own_sonde, "record", "--", program, "named", **options)
     assert {"first", "nested"} <= set(samples_by("region"))
@@ -192,8 +192,9 @@ def test_control_descriptors(cases):
     commands, acks = os.pipe(), os.pipe()
     os.write(commands[1], b"ping\nenable\n")
     os.close(commands[1])
-    record("-D", -1, "--control", f"fd:{commands[0]},{acks[1]}", "--", "head", "-c", 10,
-           stdin=acks[0], pass_fds=[commands[0], acks[1]])
+    result = sonde("record", "-D", -1, "--control", f"fd:{commands[0]},{acks[1]}", "head", "-c", 10,
+                   stdin=acks[0], pass_fds=[commands[0], acks[1]])
+    assert result.stdout == "ack\n\0" * 2 and "nothing was measured" not in result.stderr
     for fd in commands[0], *acks:
         os.close(fd)
 
@@ -225,7 +226,15 @@ def test_cpp_function_in_a_library_that_comes_and_goes():
 
 
 @needs_ptrace
-def test_daemon_loses_its_breakpoints():
+def test_busy_daemon_loses_its_breakpoints(cases):
+    for _ in range(5):
+        recorder = start("--region-function", "touch", cases, "busy_daemon")
+        assert recorder.wait(60) == 0
+        assert recorder.communicate(timeout=60)[0] == "survived\n"
+
+
+@needs_ptrace
+def test_sleeping_daemon_loses_its_breakpoints():
     need_perf_events()
     recorder = start("--region-function", "small", build("ptrace_cases.c"), "daemonize")
     assert recorder.wait(60) == 0

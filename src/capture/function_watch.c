@@ -176,6 +176,14 @@ static void leave(const struct function_watch *watch, struct tracee *tracee)
     mark(watch, tracee, MARK_THREAD_OFF);
 }
 
+static bool is_entry(const struct watched_process *process, uint64_t address)
+{
+    for (size_t i = 0; i < MOST_ENTRIES; i++)
+        if (process->breakpoints[i] == address)
+            return true;
+    return false;
+}
+
 static void on_trap(void *context, struct tracee *tracee)
 {
     struct function_watch *watch = context;
@@ -185,9 +193,9 @@ static void on_trap(void *context, struct tracee *tracee)
         return;
     if (registers.ip == thread->armed[LOADER_SLOT])
         find_entries(watch, tracee);
-    else if (!thread->return_address)
+    else if (!thread->return_address && is_entry(thread->process, registers.ip))
         enter(watch, tracee, &registers);
-    else if (registers.sp > thread->entry_sp)
+    else if (registers.ip == thread->return_address && registers.sp > thread->entry_sp)
         leave(watch, tracee);
     arm(watch, tracee);
 }

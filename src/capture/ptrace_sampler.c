@@ -11,7 +11,9 @@
 
 /* Each sample stops its thread, so they are rarer than the kernel's. */
 enum { USUAL_FREQUENCY = 1000, HIGHEST_FREQUENCY = 10000 };
-enum { EVENT_ID = 1, WAKE_AT_BYTES = 1 << 20, MOST_COPIES = 256, LONGEST_REST = 16 };
+enum { EVENT_ID = 1, WAKE_AT_BYTES = 1 << 20, MOST_COPIES = 256 };
+/* A sleeper is looked at every so many ticks, or less often if a tick would need too many looks. */
+enum { LONGEST_REST = 16, LOOKS_PER_TICK = 4 };
 enum { DEEPEST_CHAIN = PERF_MAX_STACK_DEPTH };
 /* The CPU time that it takes a thread to wake up and stop. */
 #define WAKING_TIME (NS_PER_MS / 10)
@@ -45,6 +47,7 @@ struct ptrace_sampler {
 
     /* The tracer thread's own. */
     byte_vector stack;
+    size_t threads;
 };
 
 /* Call with the mutex held, so that no record turns up later than its time says. */
@@ -200,8 +203,8 @@ static void on_tick(void *context, struct tracee *tracee, uint64_t now)
     thread->seen = usage;
     if (thread->asleep_since && !has_run) {
         /* The longer it sleeps, the less often we look. */
-        thread->next_look =
-            now + MIN((now - thread->asleep_since) / 16, LONGEST_REST * sampler->period);
+        uint64_t rest = MAX(sampler->threads / LOOKS_PER_TICK, LONGEST_REST) * sampler->period;
+        thread->next_look = now + MIN((now - thread->asleep_since) / 4, rest);
         return;
     }
     struct thread_status status;
@@ -225,6 +228,7 @@ static uint64_t asleep_since(void *context, struct tracee *tracee)
 
 static void on_birth(void *context, struct tracee *tracee, const struct tracee *creator)
 {
+    struct ptrace_sampler *sampler = context;
     struct sampled_thread *thread = tracee->sampled = xcalloc(1, sizeof(*thread));
     thread_probe_open(&thread->probe, tracee->pid, tracee->tid);
     if (creator && creator->pid == tracee->pid) {
@@ -235,8 +239,9 @@ static void on_birth(void *context, struct tracee *tracee, const struct tracee *
         process_probe_open(&thread->process->probe, tracee->pid);
     }
     thread->process->threads++;
+    sampler->threads++;
     if (creator)
-        write_task(context, PERF_RECORD_FORK, tracee, creator);
+        write_task(sampler, PERF_RECORD_FORK, tracee, creator);
 }
 
 static void on_exec(void *context, struct tracee *tracee)
@@ -253,9 +258,11 @@ static void on_exec(void *context, struct tracee *tracee)
 
 static void on_end(void *context, struct tracee *tracee, bool has_exited)
 {
+    struct ptrace_sampler *sampler = context;
     struct sampled_process *process = tracee->sampled->process;
+    sampler->threads--;
     if (has_exited && process->has_executed)
-        write_task(context, PERF_RECORD_EXIT, tracee, tracee);
+        write_task(sampler, PERF_RECORD_EXIT, tracee, tracee);
     if (--process->threads == 0) {
         code_mappings_cleanup(&process->mappings);
         process_probe_cleanup(&process->probe);

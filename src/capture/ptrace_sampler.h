@@ -13,7 +13,7 @@ struct ptrace_sampler;
  */
 struct error *ptrace_sampler_open(const struct record_settings *settings, struct workload *workload,
                                   struct regions *regions, struct header *live,
-                                  struct ptrace_sampler **sampler);
+                                  struct ptrace_sampler **result);
 /* Readable when records should be taken soon: a file is to be pinned, or there are many. */
 int ptrace_sampler_fd(const struct ptrace_sampler *sampler);
 /* Appends whole records: all that have a time before this call and were not yet taken. */

@@ -14,7 +14,7 @@ struct regions;
  * when attaching. All is borrowed. `notify` gets warnings, from any thread.
  */
 struct error *regions_open(const struct region_settings *settings, struct workload *workload,
-                           void (*notify)(const char *message), struct regions **regions);
+                           void (*notify)(const char *message), struct regions **result);
 /* Call it after workload_wait if possible, so that nothing of ours is left to linger. */
 void regions_free(struct regions *regions);
 DEFINE_CLEANUP(struct regions, regions_free)

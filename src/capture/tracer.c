@@ -96,16 +96,28 @@ static void go_on(struct tracee *tracee, int signal)
                    (uint64_t)signal);
 }
 
+static void detach(struct tracee *tracee, int signal)
+{
+    if (tracee->has_breakpoints) {
+        tracee_set_breakpoints(tracee, (uint64_t[BREAKPOINT_COUNT]){0});
+        /* The signal of a breakpoint that it has just hit would kill it, so wait for that stop. */
+        if (task_status_number(tracee->tid, "SigPnd", 16) >> (SIGTRAP - 1) & 1) {
+            tracee->is_interrupted = true;
+            go_on(tracee, signal);
+            return;
+        }
+    }
+    cut_call_abandon(tracee);
+    tracee_request(tracee, PTRACE_DETACH, 0, (uint64_t)signal);
+    forget(tracee, false);
+}
+
 /* For a stop on the way back to the program's code, the only kind at which it can be let go. */
 static void release(struct tracee *tracee, int signal, uint64_t asleep_since)
 {
     cut_call_mend(tracee, signal, asleep_since ?: clock_ns(CLOCK_MONOTONIC));
     if (tracee->tracer->is_leaving) {
-        cut_call_abandon(tracee);
-        if (tracee->has_breakpoints)
-            tracee_set_breakpoints(tracee, (uint64_t[BREAKPOINT_COUNT]){0});
-        tracee_request(tracee, PTRACE_DETACH, 0, (uint64_t)signal);
-        forget(tracee, false);
+        detach(tracee, signal);
     } else if (tracee->is_job_stopped) {
         tracee_request(tracee, PTRACE_LISTEN, 0, 0);
     } else {

@@ -29,7 +29,7 @@ struct trace_observer {
 
 /* Call on the main thread, before workload_start. Either observer may be NULL. All is borrowed. */
 struct error *tracer_start(struct workload *workload, const struct trace_observer *sampler,
-                           const struct trace_observer *watcher, struct tracer **tracer);
+                           const struct trace_observer *watcher, struct tracer **result);
 /* Lets all run on untraced. */
 void tracer_free(struct tracer *tracer);
 

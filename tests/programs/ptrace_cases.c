@@ -188,8 +188,8 @@ static void jobs(void)
     clockid_t clock;
     struct timespec before, after;
     pid_t child = fork();
-    while (child == 0)
-        STAY();
+    if (child == 0)
+        SPIN_MS(100000);
     clock_getcpuclockid(child, &clock);
     for (int i = 0; i < 5; i++) {
         kill(child, SIGSTOP);

@@ -209,6 +209,37 @@ KEPT void touch(char *memory, long pages)
         memory[i * 4096] = 1;
 }
 
+static volatile int is_touching, has_input_ended;
+
+static void *keep_touching(void *unused)
+{
+    for (; !has_input_ended; is_touching = 1)
+        touch(NULL, 0);
+    return unused;
+}
+
+/* Leaves behind threads that do nothing but call a function. */
+static void busy_daemon(void)
+{
+    pthread_t threads[4];
+    int ready[2];
+    if (pipe(ready) != 0 || fork() != 0) {
+        (void)!read(ready[0], &(char){0}, 1);
+        return;
+    }
+    for (int i = 0; i < 4; i++)
+        pthread_create(&threads[i], NULL, keep_touching, NULL);
+    while (!is_touching)
+        usleep(1000);
+    (void)!write(ready[1], "", 1);
+    puts("ready");
+    fflush(stdout);
+    has_input_ended = getchar() == EOF;
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+    puts("survived");
+}
+
 static void faults(void)
 {
     char *memory =
@@ -251,6 +282,7 @@ int main(int argc, char **argv)
     CASE(daemonize);
     CASE(controlled);
     CASE(function);
+    CASE(busy_daemon);
     CASE(faults);
     CASE(odd_names);
     CASE(status);

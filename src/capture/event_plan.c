@@ -5,6 +5,9 @@
 #include "capture/event_open.h"
 #include "capture/peek.h"
 #include "capture/tracing_data.h"
+#include "perfdata/branch.h"
+
+#include <errno.h>
 
 #if defined(__x86_64__)
 #define UNWINDING_REGISTERS 0xff0fff /* all but the segment registers that the kernel refuses */
@@ -13,6 +16,10 @@
 #else
 #error "Sonde records on x86-64 and arm64"
 #endif
+
+#define LBR_CALL_STACK                                                                        \
+    (PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK | PERF_SAMPLE_BRANCH_NO_CYCLES | \
+     PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_HW_INDEX)
 
 enum { MOST_EVENTS_TOLD = 4 };
 
@@ -79,6 +86,11 @@ static void set_stacks(struct perf_event_attr *attr, const struct record_setting
     attr->sample_stack_user = settings->stack_dump_size;
 }
 
+static uint64_t wanted_branches(const struct record_settings *settings)
+{
+    return settings->stacks == STACKS_LBR ? LBR_CALL_STACK : settings->branch_sample_type;
+}
+
 static struct error *settle(const struct planner *planner, struct event_spec *spec,
                             struct perf_event_attr *attr, int *failure)
 {
@@ -87,6 +99,8 @@ static struct error *settle(const struct planner *planner, struct event_spec *sp
     set_rate(planner, attr, is_traced || spec->attr.type == PERF_TYPE_BREAKPOINT);
     set_stacks(attr, planner->settings);
     attr->sample_type |= is_traced ? PERF_SAMPLE_RAW : 0;
+    attr->branch_sample_type = wanted_branches(planner->settings);
+    attr->sample_type |= attr->branch_sample_type ? PERF_SAMPLE_BRANCH_STACK : 0;
     /* Newer kernels want this too from a user who must leave the kernel out. */
     attr->exclude_callchain_kernel = 1;
     TRY(event_spec_settle(spec, attr, planner->tid, planner->cpu, failure));
@@ -96,9 +110,28 @@ static struct error *settle(const struct planner *planner, struct event_spec *sp
     return NULL;
 }
 
+/* Takes the error of an event that was to have branch stacks. */
+static struct error *branch_refusal(const struct planner *planner, const struct event_spec *spec,
+                                    struct error *error, int failure)
+{
+    OWNED(free) char *filter = branch_filter_text(wanted_branches(planner->settings));
+    OWNED(free) char *context = xformat("branch filter %s", filter);
+    if (!event_is_absent(failure) && failure != EINVAL)
+        return error_in(context, error);
+    error_free(error);
+    return error_new(
+        ERROR_UNSUPPORTED, "this machine refuses the %s with %s; %s", context, spec->name,
+        planner->settings->stacks == STACKS_LBR ? "try --call-graph dwarf"
+        : has_branch_hardware()
+            ? "try -b, or another event"
+            : "it has no LBR or BRBE, and --branch-sampler software needs a command and no -e");
+}
+
 static struct error *choose_default(struct planner *planner)
 {
     event_specs *specs = &planner->plan->specs;
+    if (wanted_branches(planner->settings))
+        return event_specs_parse(specs, "cycles");
     if (!planner->settings->off_cpu) {
         TRY(event_specs_parse(specs, "cycles"));
         OWNED(event_spec) struct event_spec tried = event_spec_copy(&specs->items[0]);
@@ -126,7 +159,9 @@ static struct error *plan_named(const struct planner *planner, struct event_spec
     struct event_plan *plan = planner->plan;
     struct perf_event_attr attr;
     int failure;
-    TRY(settle(planner, spec, &attr, &failure));
+    struct error *error = settle(planner, spec, &attr, &failure);
+    if (error)
+        return attr.branch_sample_type ? branch_refusal(planner, spec, error, failure) : error;
     if (spec->is_member)
         attr.disabled = attr.enable_on_exec = 0; /* it follows its leader */
     vector_push(&plan->events, {attr, RING_SAMPLES, add_event(planner, &attr, spec->name), spec});
@@ -204,6 +239,23 @@ struct error *event_plan_make(struct event_plan *plan, const struct record_setti
         plan_waits(&planner);
     plan_side_records(&planner);
     return tracing_data_write(&plan->specs, &live->tracing_data);
+}
+
+bool has_branch_hardware(void)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_HARDWARE,
+        .size = PERF_ATTR_SIZE_VER7,
+        .config = PERF_COUNT_HW_CPU_CYCLES,
+        .sample_period = INT32_MAX,
+        .sample_type = PERF_SAMPLE_BRANCH_STACK,
+        .branch_sample_type = PERF_SAMPLE_BRANCH_ANY,
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+    };
+    OWNED(close) int fd = event_open(&attr, 0, -1, -1);
+    return fd >= 0;
 }
 
 void event_plan_cleanup(struct event_plan *plan)

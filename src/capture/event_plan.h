@@ -27,3 +27,6 @@ struct event_plan {
 struct error *event_plan_make(struct event_plan *plan, const struct record_settings *settings,
                               int program, struct header *live);
 void event_plan_cleanup(struct event_plan *plan);
+
+/* Whether this user can sample cycles with branch stacks. */
+bool has_branch_hardware(void);

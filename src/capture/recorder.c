@@ -58,6 +58,10 @@ static const char *beyond_ptrace(const struct record_settings *settings)
         return "-p, -t, -a, -C or -G";
     if (settings->off_cpu)
         return "--off-cpu";
+    if (settings->stacks == STACKS_LBR)
+        return "--call-graph lbr";
+    if (settings->branch_sampler == BRANCHES_BY_HARDWARE)
+        return "--branch-sampler hardware";
     vector_each(event, &settings->events)
         if (!attr_is_clock(&event->attr) || settings->events.count > 1)
             return "any event but one clock";
@@ -78,21 +82,38 @@ static struct error *why_perf_is_forbidden(void)
                : NULL;
 }
 
+/* Says why, if it is so. */
+static bool must_fall_back(const struct record_settings *settings)
+{
+    OWNED(error_free) struct error *refusal = why_perf_is_forbidden();
+    if (refusal)
+        settings_notify(settings, "falling back to ptrace: %s", refusal->message);
+    else if (settings->branch_sample_type && !has_branch_hardware())
+        settings_notify(settings,
+                        "this machine has no LBR or BRBE, so branches are followed in software");
+    else
+        return false;
+    return true;
+}
+
 static struct error *open_sampler(const struct run *run, struct sampler *sampler,
                                   struct ptrace_sampler **ptrace)
 {
     const struct record_settings *settings = run->settings;
     const char *obstacle = beyond_ptrace(settings);
-    if (settings->sampler == SAMPLER_PTRACE && obstacle)
-        return error_new(ERROR_USAGE, "--sampler ptrace cannot record with %s", obstacle);
-    OWNED(error_free)
-    struct error *refusal =
-        settings->sampler == SAMPLER_AUTO && !obstacle ? why_perf_is_forbidden() : NULL;
-    if (refusal)
-        settings_notify(settings, "falling back to ptrace: %s", refusal->message);
-    if (refusal || settings->sampler == SAMPLER_PTRACE)
-        return ptrace_sampler_open(settings, run->workload, run->regions, &sampler->live, ptrace);
-    return sampler_open(sampler, settings, run->workload ? run->workload->pid : 0);
+    const char *demand = settings->sampler == SAMPLER_PTRACE ? "--sampler ptrace"
+                         : settings->branch_sampler == BRANCHES_BY_SOFTWARE
+                             ? "--branch-sampler software"
+                             : NULL;
+    if (demand && obstacle)
+        return error_new(ERROR_USAGE, "%s cannot record with %s", demand, obstacle);
+    if (!demand && (obstacle || settings->sampler == SAMPLER_PERF || !must_fall_back(settings)))
+        return sampler_open(sampler, settings, run->workload ? run->workload->pid : 0);
+    TRY(ptrace_sampler_open(settings, run->workload, run->regions, &sampler->live, ptrace));
+    if (settings->branch_sample_type &&
+        !(sampler->live.events.items[0]->attr.sample_type & PERF_SAMPLE_BRANCH_STACK))
+        return error_new(ERROR_UNSUPPORTED, "branches cannot be followed in software here");
+    return NULL;
 }
 
 static uint64_t after(uint64_t time, uint64_t interval)

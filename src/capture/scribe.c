@@ -10,6 +10,7 @@
 #include "capture/prologue.h"
 #include "capture/sample_sink.h"
 #include "capture/waits.h"
+#include "perfdata/branch.h"
 #include "perfdata/order.h"
 #include "space/sweep.h"
 #include "space/unwind.h"
@@ -84,6 +85,16 @@ static void write_whole(struct scribe *scribe, const struct record *record)
         pack_bytes(record_files_buffer(&scribe->files), record->whole.data, record->whole.size);
 }
 
+static void add_branch_end(struct scribe *scribe, const struct unwind_job *job, uint64_t address)
+{
+    if (address >> 63)
+        sampled_code_add(&scribe->sampled, machine_locate_kernel(scribe->machine, address));
+    else if (address)
+        sampled_code_add(
+            &scribe->sampled,
+            machine_locate_user(scribe->machine, job->thread->process, address, job->sample.time));
+}
+
 /* The scribe's frames are the sample's. */
 static void account_for(struct scribe *scribe, const struct unwind_job *job, enum stack_end end)
 {
@@ -99,6 +110,11 @@ static void account_for(struct scribe *scribe, const struct unwind_job *job, enu
     sampled_code_add(&scribe->sampled, own.location);
     vector_each(frame, &scribe->frames)
         sampled_code_add(&scribe->sampled, frame->location);
+    for (size_t i = 0; i < sample_branch_count(sample); i++) {
+        struct branch branch = sample_branch(sample, i);
+        add_branch_end(scribe, job, branch.from);
+        add_branch_end(scribe, job, branch.to);
+    }
     struct tally *tally = &scribe->files.tally;
     tally->first_time = tally->first_time ?: sample->time;
     tally->last_time = MAX(tally->last_time, sample->time);

@@ -5,7 +5,8 @@
 #include "capture/region_settings.h"
 #include "capture/targets.h"
 
-enum stack_method { STACKS_NONE, STACKS_FRAME_POINTER, STACKS_DWARF };
+enum stack_method { STACKS_NONE, STACKS_FRAME_POINTER, STACKS_DWARF, STACKS_LBR };
+enum branch_sampler { BRANCHES_AUTO, BRANCHES_BY_HARDWARE, BRANCHES_BY_SOFTWARE };
 enum sampler_choice { SAMPLER_AUTO, SAMPLER_PERF, SAMPLER_PTRACE };
 
 enum { DEFAULT_FREQUENCY = 4000, DEFAULT_STACK_DUMP = 32 << 10 };
@@ -17,6 +18,8 @@ struct record_settings {
     uint32_t stack_dump_size;
     bool keeps_stack_dumps;
     bool off_cpu;
+    uint64_t branch_sample_type; /* of -b or -j; 0: no branch stacks */
+    enum branch_sampler branch_sampler;
     enum sampler_choice sampler;
     uint64_t ring_size; /* in bytes, for each CPU; 0: as large as is useful and allowed */
     struct targets targets;

@@ -2,11 +2,13 @@
 #include "capture/recorder.h"
 #include "cli/region_options.h"
 #include "cli/sampling_options.h"
+#include "perfdata/branch.h"
 #include "profile/coverage.h"
 
 enum {
     OPTION_KEEP_STACKS = 256,
     OPTION_OFF_CPU,
+    OPTION_BRANCH_SAMPLER,
     OPTION_OVERWRITE,
     OPTION_SWITCH_OUTPUT,
     OPTION_SWITCH_MAX_FILES,
@@ -19,6 +21,10 @@ enum {
 
 static const struct argp_option option_list[] = {
     {"off-cpu", OPTION_OFF_CPU, NULL, 0, "Add the time that threads spend blocked or preempted", 0},
+    {"branch-any", 'b', NULL, 0, "Record the latest taken branches with each sample", 0},
+    {"branch-filter", 'j', "KIND,..", 0, "Only these branches, such as any_call,u or cond", 0},
+    {"branch-sampler", OPTION_BRANCH_SAMPLER, "HOW", 0,
+     "hardware or software (default: hardware if the CPU records branches)", 0},
     {"quiet", 'q', NULL, 0, "Print only errors", 0},
     {NULL, 0, NULL, 0, "Output:", 1},
     {"output", 'o', "FILE", 0,
@@ -82,6 +88,23 @@ static void parse_switch_output(struct argp_state *state, struct record_settings
                                  text));
 }
 
+static void parse_branch_filter(struct argp_state *state, struct record_settings *settings,
+                                const char *list)
+{
+    if (settings->branch_sample_type)
+        usage_check(state, error_new(ERROR_USAGE, "give either -b or -j, and only once"));
+    usage_check(state, branch_filter_parse(list, &settings->branch_sample_type));
+}
+
+static enum branch_sampler parse_branch_sampler(struct argp_state *state, const char *text)
+{
+    if (!text_equal(text, "hardware") && !text_equal(text, "software"))
+        usage_check(
+            state,
+            error_new(ERROR_USAGE, "--branch-sampler takes hardware or software, not '%s'", text));
+    return text_equal(text, "hardware") ? BRANCHES_BY_HARDWARE : BRANCHES_BY_SOFTWARE;
+}
+
 static void check_settings(struct argp_state *state, const struct record_settings *settings)
 {
     const char *mistake = NULL;
@@ -93,6 +116,15 @@ static void check_settings(struct argp_state *state, const struct record_setting
         mistake = "-o needs a file: standard output belongs to the program";
     else if (settings->off_cpu && settings->targets.cpus.count)
         mistake = "--off-cpu excludes -C: a wait may end on any CPU";
+    else if (settings->branch_sampler && !settings->branch_sample_type)
+        mistake = "--branch-sampler needs -b or -j";
+    else if (settings->branch_sample_type && settings->stacks == STACKS_LBR)
+        mistake = "--call-graph lbr excludes -b and -j: both need the CPU's one branch buffer";
+    else if ((settings->branch_sampler == BRANCHES_BY_SOFTWARE &&
+              settings->sampler == SAMPLER_PERF) ||
+             (settings->branch_sampler == BRANCHES_BY_HARDWARE &&
+              settings->sampler == SAMPLER_PTRACE))
+        mistake = "--branch-sampler software goes with --sampler ptrace, and hardware with perf";
     else if (settings->overwrite_size && settings->switch_size)
         mistake = "with --overwrite, give the size as --overwrite=SIZE";
     else if (settings->most_files && !settings->overwrite_size && !settings_switch_output(settings))
@@ -111,6 +143,13 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         break;
     case OPTION_OFF_CPU:
         settings->off_cpu = true;
+        break;
+    case 'b':
+    case 'j':
+        parse_branch_filter(state, settings, argument ?: "any");
+        break;
+    case OPTION_BRANCH_SAMPLER:
+        settings->branch_sampler = parse_branch_sampler(state, argument);
         break;
     case OPTION_OVERWRITE:
         settings->overwrite_size = parse_overwrite(state, argument);

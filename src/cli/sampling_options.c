@@ -14,7 +14,7 @@ static const struct argp_option option_list[] = {
     {"freq", 'F', "HZ", 0, "Samples a second, or max (default: 4000)", 0},
     {"count", 'c', "N", 0, "A sample every N events instead", 0},
     {"call-graph", OPTION_CALL_GRAPH, "HOW", 0,
-     "dwarf[,SIZE] (the default, copying 32768 bytes of stack), fp or none", 0},
+     "dwarf[,SIZE] (the default, copying 32768 bytes of stack), fp, lbr or none", 0},
     {NULL, 'g', NULL, 0, "Record stacks, as is the default", 0},
     {"mmap-pages", 'm', "SIZE", 0, "Each CPU's ring buffer, in pages or with K, M or G", 0},
     {"sampler", OPTION_SAMPLER, "HOW", 0,
@@ -26,6 +26,10 @@ static void parse_call_graph(struct argp_state *state, struct record_settings *s
                              const char *text)
 {
     uint64_t size = DEFAULT_STACK_DUMP;
+    if (text_equal(text, "lbr")) {
+        settings->stacks = STACKS_LBR;
+        return;
+    }
     if (text_equal(text, "fp") || text_equal(text, "none")) {
         settings->stacks = text_equal(text, "fp") ? STACKS_FRAME_POINTER : STACKS_NONE;
         return;
@@ -33,7 +37,8 @@ static void parse_call_graph(struct argp_state *state, struct record_settings *s
     if (!text_equal(text, "dwarf") && !text_starts(text, "dwarf,"))
         usage_check(state,
                     error_new(ERROR_USAGE,
-                              "--call-graph takes dwarf, dwarf,SIZE, fp or none, not '%s'", text));
+                              "--call-graph takes dwarf, dwarf,SIZE, fp, lbr or none, not '%s'",
+                              text));
     /* 64K is let through: it is what people mean by the limit. */
     if (strchr(text, ',') && (!text_to_size(strchr(text, ',') + 1, &size) || !size || size > 65536))
         usage_check(state, error_new(ERROR_USAGE,

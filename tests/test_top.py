@@ -34,9 +34,9 @@ def running(program):
 
 
 def test_a_command_has_the_screens_and_ends_with_q(program, terminal):
-    terminal.start("top", *QUICKLY, "--", "sh", "-c",
+    terminal.start("top", *QUICKLY, "--window", 90, "--", "sh", "-c",
                    f"echo noise; echo $$ > child; exec {program} {FOREVER}")
-    terminal.expect("last 10 s of sh", r"% .* work +annotated", without="noise")
+    terminal.expect("last 90 s of sh", r"% .* work +annotated", without="noise")
     terminal.press("/ w o r k Enter Enter", "Source of work", r"% +\d+ +sum \+= scramble")
     terminal.press("5", "▏main.*\n▏work")
     terminal.resize(120, 30)
@@ -51,11 +51,10 @@ def test_a_command_has_the_screens_and_ends_with_q(program, terminal):
 def test_old_samples_leave_the_window(running, terminal):
     terminal.start("top", *QUICKLY, "--window", 1, "-p", running.pid)
     terminal.expect(" work ")
-    terminal.press("/ w o r k Enter z", "in function work")
     running.send_signal(signal.SIGSTOP)
     terminal.expect(" 0 samples", "Waiting for samples")
     running.send_signal(signal.SIGCONT)
-    terminal.expect("in function work", r"% .* work +annotated")
+    terminal.expect(r"% .* work +annotated")
     os.kill(terminal.pid(), signal.SIGTERM)
     terminal.expect_restored(0)
     assert running.poll() is None

@@ -169,7 +169,8 @@ static struct error *watch(struct top *top, int *status)
     struct record_settings *settings = &top->settings;
     settings->targets.is_system_wide |=
         !settings->command && !targets_are_given(&settings->targets);
-    OWNED(window_free) struct window *window = top->window = window_new(top->seconds);
+    OWNED(window_free) struct window *window = window_new(top->seconds);
+    top->window = window;
     OWNED(free) char *title = title_text(top);
     top->options.title = title;
     top->options.stack_dump_size = settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0;

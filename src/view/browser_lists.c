@@ -18,19 +18,19 @@ static int by_total(const void *first, const void *second)
     return COMPARE(b->total.period, a->total.period) ?: by_self(a, b);
 }
 
+static uint64_t name_key(const struct label *label)
+{
+    return object_key(label) ^ hash_bytes(label->place.name, strlen(label->place.name));
+}
+
 static void tell_namesakes_apart(struct browser *browser)
 {
     OWNED(map) struct map uses = {0};
-    OWNED(vector) u64_vector names = {0};
-    vector_each(item, &browser->items) {
-        const struct label *label = browser_label(browser, item->label);
-        ++*map_slot(&uses,
-                    vector_push(&names, object_key(label) ^ hash_bytes(label->place.name,
-                                                                       strlen(label->place.name))));
-    }
+    vector_each(item, &browser->items)
+        ++*map_slot(&uses, name_key(browser_label(browser, item->label)));
     vector_each(item, &browser->items) {
         const struct place *place = &browser_label(browser, item->label)->place;
-        if (map_get(&uses, names.items[item - browser->items.items]) > 1)
+        if (map_get(&uses, name_key(browser_label(browser, item->label))) > 1)
             item->detail = place->source_file
                                ? browser_keep(browser, path_base(place->source_file))
                                : arena_format(&browser->text, "at 0x%" PRIx64, place->start);

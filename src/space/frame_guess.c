@@ -1,6 +1,6 @@
 #include "space/frame_guess.h"
 
-enum { LONGEST_CALL = 7, LONGEST_PROLOGUE = 32, LONGEST_ENTRY_CODE = 80 };
+enum { LONGEST_CALL = 7, LONGEST_PROLOGUE = 48, LONGEST_ENTRY_CODE = 80, X86_RETURN = 0xc3 };
 
 static bool skip_prefix(struct cursor *code, const char *bytes)
 {
@@ -12,6 +12,11 @@ static struct cursor code_at(const struct elf_file *file, uint64_t address, uint
 {
     struct bytes code = elf_file_bytes_at(file, address);
     return cursor_over((struct bytes){code.data, MIN(code.size, most)}, false);
+}
+
+static bool has_bytes(struct cursor code, const char *bytes)
+{
+    return memmem(code.at, cursor_left(&code), bytes, strlen(bytes));
 }
 
 static bool has_arm64_instruction(struct cursor code, uint32_t mask, uint32_t wanted)
@@ -28,21 +33,24 @@ static bool has_built_frame(const struct elf_file *file, uint64_t start, uint64_
     struct cursor prologue = code_at(file, start, MIN(address - start, LONGEST_PROLOGUE)),
                   next = code_at(file, address, 4);
     if (file->machine == EM_AARCH64)
-        return has_arm64_instruction(prologue, 0xffc003ff, 0x910003fd) &&    /* add x29, sp, N */
-               !has_arm64_instruction(next, 0xfffffbff, 0xd65f0bff) &&       /* retaa, retab */
-               !has_arm64_instruction(next, 0xffffffbf, 0xd50323bf) &&       /* autiasp, autibsp */
-               cursor_u32(&next) != 0xd65f03c0;                              /* ret */
-    return memmem(prologue.at, cursor_left(&prologue), "\x48\x89\xe5", 3) && /* mov %rsp, %rbp */
-           cursor_u8(&next) != 0xc3;                                         /* ret */
+        return has_arm64_instruction(prologue, 0xffc003ff, 0x910003fd) && /* add x29, sp, N */
+               !has_arm64_instruction(next, 0xfffffbff, 0xd65f0bff) &&    /* retaa, retab */
+               !has_arm64_instruction(next, 0xffffffbf, 0xd50323bf) &&    /* autiasp, autibsp */
+               cursor_u32(&next) != 0xd65f03c0;                           /* ret */
+    /* mov %rsp, %rbp; or, in Go before 1.21, lea N(%rsp), %rbp */
+    return (has_bytes(prologue, "\x48\x89\xe5") || has_bytes(prologue, "\x48\x8d\x6c\x24") ||
+            has_bytes(prologue, "\x48\x8d\xac\x24")) &&
+           cursor_u8(&next) != X86_RETURN;
 }
 
-static bool is_in_plt(const struct elf_file *file, uint64_t address)
+/* The start of the table of stubs that holds the address; 0 if none does. */
+static uint64_t plt_around(const struct elf_file *file, uint64_t address)
 {
     vector_each(section, &file->sections)
         if (address - section->header.sh_addr < section->header.sh_size &&
             (text_starts(section->name, ".plt") || text_equal(section->name, ".iplt")))
-            return true;
-    return false;
+            return section->header.sh_addr;
+    return 0;
 }
 
 /* Whether the x86 instruction before `return_address` can have called the function at `start`. */
@@ -63,7 +71,7 @@ static bool follows_call_to(const struct address_space *space, uint64_t return_a
     if (end[-5] == 0xe8) {
         struct cursor operand = {end - 4, end, false, false};
         uint64_t target = address + (uint64_t)(int32_t)cursor_u32(&operand);
-        return (caller == callee && target == start) || is_in_plt(object_file(caller), target);
+        return (caller == callee && target == start) || plt_around(object_file(caller), target);
     }
     for (int length = 2; length <= LONGEST_CALL; length++)
         if (length != 5 && end[-length] == 0xff && (end[1 - length] & 0x38) == 0x10)
@@ -102,10 +110,11 @@ static bool return_by_stack(struct frame_state *state, const struct address_spac
 {
     enum { PLT_PUSHES = 2 };
     const struct elf_file *file = object_file(object);
-    bool is_stub = is_in_plt(file, address);
+    bool is_stub = plt_around(file, address);
     unsigned words = opening_words(code_at(file, start, MIN(address - start, LONGEST_PROLOGUE)));
     struct cursor next = code_at(file, address, 1);
-    if (!is_stub && cursor_u8(&next) != 0xc3 && return_by_slot(state, space, object, start, words))
+    if (!is_stub && cursor_u8(&next) != X86_RETURN &&
+        return_by_slot(state, space, object, start, words))
         return true;
     for (unsigned slot = 0; slot <= (is_stub ? PLT_PUSHES : words); slot++)
         if (return_by_slot(state, space, object, start, slot))
@@ -135,14 +144,10 @@ static bool return_from_frameless(struct frame_state *state, const struct addres
                                   struct object *object, uint64_t address)
 {
     const struct elf_file *file = object_file(object);
-    struct function function = {.start = address};
-    if (!object_function(object, address, &function)) {
-        if (!is_in_plt(file, address))
-            return false;
-        /* The head of the table, which has no symbol and starts with a push. */
-        function.start = address - address % (state->architecture->link_register ? 32 : 16);
-    }
-    if (has_built_frame(file, function.start, address))
+    struct function function;
+    if (!object_function(object, address, &function))
+        function.start = plt_around(file, address); /* the table's head has no symbol */
+    if (!function.start || has_built_frame(file, function.start, address))
         return false;
     return state->architecture->link_register
                ? return_by_link(state, file, function.start, address)

@@ -133,12 +133,24 @@ static bool find_cfa(struct frame_state *state, const struct unwind_rule *rule, 
     return true;
 }
 
+/* glibc's lazy binding on arm64 leaves out what the PLT pushed, the return address among it. */
+static bool understates_cfa(const struct unwind_rule *rule)
+{
+    for (const struct register_rule *saved = rule->registers; saved < rule->registers + rule->count;
+         saved++)
+        if (saved->number == rule->return_register)
+            return saved->source == SOURCE_AT_OFFSET && saved->operand >= 0 &&
+                   !rule->is_signal_frame;
+    return false;
+}
+
 bool frame_apply_rule(struct frame_state *state, const struct unwind_rule *rule)
 {
     uint64_t cfa, values[UNWIND_REGISTERS];
     if (!find_cfa(state, rule, &cfa))
         return false;
-    state->stack_pointer_is_lower_bound = false;
+    state->stack_pointer_is_lower_bound =
+        state->architecture->link_register && understates_cfa(rule);
 
     /* All rules read the callee's registers, so nothing changes until each has its value. */
     const struct register_rule *saved = rule->registers;

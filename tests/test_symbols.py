@@ -1,0 +1,127 @@
+"""Functions that are easy to misname, and the names of other languages."""
+import os
+import re
+
+import pytest
+
+from naming import (TRUNCATED, assert_agrees_with_llvm, by_sonde, either_recorder, frames,
+                    function_ranges, need_linker, notes, status_of, symbols)
+from support import PROGRAMS, build, need, run, samples_by, share, sonde_json
+
+
+@either_recorder
+def test_stripped_function_never_takes_its_neighbours_name(recorder):
+    library = build("names_plugin.c", "-shared", "-fPIC", "-fno-toplevel-reorder",
+                    "-Wl,-soname,libtoy.so.1", output="libtoy.so.1.2.3")
+    bodies = dict(function_ranges(library))
+    assert bodies["run_plugin"].start < bodies["hidden_work"].start
+    run("strip", library)
+    counts = frames(recorder(build("names_loader.c"), library))
+    expected = [f"libtoy.so.1+{bodies['hidden_work'].start:#x}", "run_plugin", "main"]
+    assert share(counts, lambda stack: symbols(stack)[:3] == expected) > 0.5
+    assert status_of("libtoy")["status"] == "exported names only"
+    assert re.search("libtoy.so.1.2.3 lacks names .* it is stripped.* to mend: ", notes())
+
+
+def twins(*flags, **options):
+    need_linker(flags)
+    return build("names_twins.c", PROGRAMS / "names_twins_other.c", "-ffunction-sections", *flags,
+                 **options)
+
+
+@pytest.mark.parametrize("flags", ["-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold",
+                                   "-fuse-ld=lld -g0"])
+def test_folded_functions_are_marked(flags):
+    by_sonde(twins(*flags.split(), "-Wl,--icf=all"))
+    names = set(samples_by("symbol"))
+    assert {name for name in names if "ambiguous" in name or "right_twin" in name} == {
+        "left_twin [ambiguous: right_twin]"}
+    if "-g0" not in flags:
+        assert any(line.endswith("[ambiguous]") for line in samples_by("srcline"))
+
+
+@pytest.mark.parametrize("flag", ["-fuse-ld=bfd", "-fuse-ld=lld", "-static"])
+def test_statics_aliases_and_ifuncs(flag):
+    program = twins(flag)
+    assert_agrees_with_llvm(frames(by_sonde(program)), program)
+    rows = sonde_json("report", "--sort", "symbol")["events"][0]["rows"]
+    names = [row["symbol"] for row in rows]
+    assert len([name for name in names if name.startswith("helper")]) == 2
+    assert {"compute", "chosen_variant", "right_twin"} <= set(names)
+
+
+def test_public_names_in_libc():
+    counts = frames(by_sonde(build("names_calls.c")))
+    names = {frame.symbol for stack in counts for frame in stack}
+    assert "__libc_start_main" in names and {"qsort", "qsort_r"} & names
+    assert not [name for name in names if name.startswith("__GI_") or "@GLIBC" in name]
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_removed_code_lends_no_lines(linker):
+    """The linker moves what it removes to address 0, where a large function covers live code."""
+    need_linker([f"-fuse-ld={linker}"])
+    with open("removed.c", "w") as source:
+        source.write("volatile int sink;\nvoid removed(void) {\n" + "sink++;\n" * 1500 + "}\n")
+    by_sonde(build(os.path.abspath("removed.c"), PROGRAMS / "names_calls.c", "-O1",
+                   "-ffunction-sections", "-Wl,--gc-sections", f"-fuse-ld={linker}"))
+    lines = samples_by("srcline")
+    assert share(lines, lambda line: line.startswith(("names_calls.c:", "spin.h:"))) > 0.5
+    assert not [line for line in lines if line.startswith("removed.c")]
+
+
+def test_vdso():
+    with open("clock.c", "w") as source:
+        source.write("""#include <time.h>
+            int main(void) {
+                struct timespec now;
+                for (int i = 0; i < 3000000; i++)
+                    clock_gettime(CLOCK_MONOTONIC_COARSE, &now), time(0);
+            }""")
+    counts = frames(by_sonde(build(os.path.abspath("clock.c")), options=("-F", "10000")))
+    inside = [stack for stack in counts if stack[0].path == "[vdso]"]
+    assert inside and all("main" in symbols(stack) for stack in inside)
+    # Some kernels leave the work to inner functions, which have no symbols.
+    assert all(re.fullmatch(r"(__vdso_)?(clock_gettime|time)|\[vdso]\+0x\w+", stack[0].symbol)
+               for stack in inside)
+    assert any(stack[0].symbol.endswith("time") for stack in inside)
+
+
+@pytest.mark.parametrize("compiler,flag", [("g++", "-fuse-ld=bfd"), ("clang++", "-fuse-ld=lld")])
+def test_cpp(compiler, flag):
+    need_linker([flag])
+    by_sonde(build("names_classes.cpp", flag, compiler=compiler))
+    rows = sonde_json("report", "--sort", "symbol")["events"][0]["rows"]
+    assert sorted(row["symbol"] for row in rows if "::" in row["symbol"]) == [
+        "(anonymous namespace)::unnamed", "shapes::Grid<long, 3>::Grid",
+        "shapes::Grid<long, 3>::operator()", "shapes::scale", "shapes::scale"]
+
+
+@pytest.mark.parametrize("flags,method", [
+    ([], r"<names_traits::Grid<(T|u8)> as names_traits::Work>::work"),
+    (["-Csymbol-mangling-version=v0"], r"<names_traits::Grid<u8> as names_traits::Work>::work"),
+])
+def test_rust(flags, method):
+    need("rustc")
+    run("rustc", "-g", "-O", *flags, PROGRAMS / "names_traits.rs")
+    stack = frames(by_sonde("./names_traits")).most_common(1)[0][0]
+    assert stack[0].symbol == "names_traits::engine::burn"
+    assert stack[0].lines[-1].startswith("names_traits.rs:")
+    assert re.fullmatch(method, stack[1].symbol)
+    assert stack[-1].symbol == "_start"
+    every_name = [name for frame in stack for name in (frame.symbol, *frame.inlined)]
+    assert not [name for name in every_name if re.search(r"^_R|^_ZN|::h[0-9a-f]{16}|\$", name)]
+
+
+@pytest.mark.parametrize("flag", ["-buildmode=exe", "-ldflags=-s -w"])
+def test_go(flag, monkeypatch):
+    need("go")
+    monkeypatch.setenv("GOCACHE", os.path.abspath("go-cache"))
+    run("go", "build", flag, PROGRAMS / "names_goroutines.go")
+    counts = frames(by_sonde("./names_goroutines"))
+    hot = [stack for stack in counts if stack[0].symbol == "main.(*grid).burn"]
+    assert hot and all(TRUNCATED not in symbols(stack) for stack in hot)
+    assert {tuple(name.removesuffix(".abi0") for name in symbols(stack)[1:]) for stack in hot} == {
+        ("main.worker", "main.main.func1", "runtime.goexit")}
+    if "-s" not in flag:
+        assert all(stack[0].lines[0].startswith("names_goroutines.go:") for stack in hot)

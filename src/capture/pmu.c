@@ -94,23 +94,28 @@ void pmu_adopt(const char *pmu, struct event_spec *spec)
     spec->core_pmu = hybrid.count ? spec->attr.type : 0;
 }
 
+static bool is_config_field(const char *name)
+{
+    return text_equal(name, "config") || text_equal(name, "config1") || text_equal(name, "config2");
+}
+
 static __u64 *config_field(struct perf_event_attr *attr, const char *name)
 {
-    return text_equal(name, "config")    ? &attr->config
-           : text_equal(name, "config1") ? &attr->config1
-           : text_equal(name, "config2") ? &attr->config2
-                                         : NULL;
+    return text_ends(name, "1")   ? &attr->config1
+           : text_ends(name, "2") ? &attr->config2
+                                  : &attr->config;
 }
 
 /* `format` is such as "config:0-7,32-35": the value's bits go there, lowest first. */
 static struct error *deposit(char *format, const char *term, uint64_t value,
                              struct perf_event_attr *attr)
 {
-    __u64 *field = config_field(attr, strsep(&format, ":"));
+    const char *name = strsep(&format, ":");
     OWNED(vector) ranges bits = {0};
-    if (!field || !format || !succeeded(ranges_parse(format, &bits)))
+    if (!is_config_field(name) || !format || !succeeded(ranges_parse(format, &bits)))
         return error_new(ERROR_UNSUPPORTED, "sysfs gives '%s' a format that Sonde cannot set",
                          term);
+    __u64 *field = config_field(attr, name);
     unsigned width = 0;
     for (unsigned bit = 0; bit < 64; bit++)
         if (ranges_contain(&bits, bit)) {
@@ -154,12 +159,11 @@ static struct error *apply_term(const char *pmu, char *text, struct event_spec *
     if (text && !parse_value(text, &value))
         return error_new(ERROR_USAGE, "'%s' takes a number, not '%s'", term, text);
     OWNED(free) char *format = pmu ? pmu_read(pmu, "format/%s", term) : NULL;
-    __u64 *field = config_field(&spec->attr, term);
     if (text_equal(term, "period") || text_equal(term, "freq")) {
         spec->attr.freq = text_equal(term, "freq");
         spec->attr.sample_period = value;
-    } else if (field) {
-        *field = value;
+    } else if (is_config_field(term)) {
+        *config_field(&spec->attr, term) = value;
     } else if (format) {
         return deposit(format, term, value, &spec->attr);
     } else if (pmu && !text && succeeded(attr_parse(term, &raw)) && raw.type == PERF_TYPE_RAW) {

@@ -15,4 +15,4 @@ char *pmu_event_terms(const char *pmu, const char *event);
 /* Sets the spec's type, and the CPUs that the PMU serves. */
 void pmu_adopt(const char *pmu, struct event_spec *spec);
 /* Applies "event=0x3c,edge,period=1000". Without a PMU, only the terms that every event has. */
-struct error *pmu_apply_terms(const char *pmu, const char *terms, struct event_spec *spec);
+struct error *pmu_apply_terms(const char *pmu, const char *list, struct event_spec *spec);

@@ -13,8 +13,8 @@ struct tally *tally_new(counted_events *events, enum count_split split, count_ro
 void tally_free(struct tally *tally);
 DEFINE_CLEANUP(struct tally, tally_free)
 
-/* A mark_handler. Call it before tally_open for a run that begins switched off. */
-void tally_mark(void *tally, const struct mark_record *mark, uint64_t time);
+/* A mark_handler for a tally. Call it before tally_open for a run that begins switched off. */
+void tally_mark(void *context, const struct mark_record *mark, uint64_t time);
 /* Counting begins now for given targets, and else at the program's exec. */
 struct error *tally_open(struct tally *tally, const struct targets *targets, int program,
                          string_vector *notes);

@@ -110,7 +110,7 @@ def test_speedscope_opens_it():
         browser.wait_until(f"/app \\({PID}\\)|went wrong/.test(document.body.innerText)")
         assert f"app ({PID})" in browser.text("body")
         browser.press("3")
-        browser.wait_until("document.querySelector('tbody, tr td')")
+        browser.wait_until("/parse/.test(document.body.innerText)")
         table = {row[2]: row[:2] for row in browser.rows("body") if len(row) == 3}
     finally:
         browser.close()

@@ -202,7 +202,8 @@ def test_inlined_functions_and_hot_lines_of_a_real_program(browser):
     assert browser.text("#details h2").startswith("inlined_part")
     assert browser.rows(".callers")[0][1] == "heavy"
     browser.click(".callers tr")
-    share, number, text = max(browser.rows(".source"), key=lambda row: float(row[0][:-1] or 0))
+    share, number, text = max(browser.rows(".source"),
+                              key=lambda row: float(row[0].strip("<%") or 0))
     source = (PROGRAMS / "two_functions.c").read_text().splitlines()
     assert text == source[int(number) - 1] == "    inlined_part();"
     assert float(share[:-1]) > 50

@@ -58,16 +58,18 @@ struct pace {
 static struct pace pace_of(const struct outline *outline, const struct caption *caption)
 {
     struct weight running = {0};
-    vector_each(sample, &outline->samples)
+    double total = 0; /* a damaged file's periods could overflow an integer */
+    vector_each(sample, &outline->samples) {
+        total += (double)sample->weight.period;
         if (!outline_is_off_cpu(outline, sample->stack))
             weight_add(&running, sample->weight);
+    }
     struct pace pace = {(double)caption->time_slice_ns, NS_PER_MS,
                         running.samples < outline->sides[0].samples};
     if (outline->is_time && running.period)
         pace.interval_ns = (double)running.period / (double)running.samples;
     if (pace.counts_time)
-        pace.interval_ns =
-            MAX(pace.interval_ns, (double)outline->sides[0].period / MOST_WAITING_SAMPLES);
+        pace.interval_ns = MAX(pace.interval_ns, total / MOST_WAITING_SAMPLES);
     return pace;
 }
 

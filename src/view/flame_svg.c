@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { WIDTH = 1200, MARGIN = 10, ROW = 17, TOP = 52, LEGEND = 30 };
+enum { WIDTH = 1200, MARGIN = 10, ROW = 17, TOP = 52, LEGEND = 30, LEAST_LETTERS = 8 };
 #define LETTER_WIDTH 6.7
 #define LEAST_WIDTH 0.5
 
@@ -136,7 +136,7 @@ static void write_box(const struct picture *picture, const struct box *box, size
     write_tooltip(picture, box);
     write_rectangle(picture->out, box->left, top, box->width - (box->width > 2 ? 0.6 : 0),
                     colour_of(picture, box));
-    if (box->width > 6 + 5 * LETTER_WIDTH)
+    if (box->width > 6 + LEAST_LETTERS * LETTER_WIDTH)
         write_text(picture->out, box->left + 3, top, box->width - 6, box->name);
     fputs("</g>\n", picture->out);
 }

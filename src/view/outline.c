@@ -201,7 +201,9 @@ static void add_bucket(struct builder *builder, const struct bucket *bucket)
         const char *state = context->state == STATE_BLOCKED ? "[blocked]" : "[preempted]";
         stack = extend(outline, stack, made_up_site(outline, state, KIND_OFF_CPU));
     }
-    vector_push(&outline->samples, {thread, context->time_slice, stack, bucket->weight});
+    /* perf's own off-CPU samples are sums, which it dates at the end of all time. */
+    uint32_t time_slice = context->time_slice == UINT32_MAX ? 0 : context->time_slice;
+    vector_push(&outline->samples, {thread, time_slice, stack, bucket->weight});
     weight_add(&outline->sides[builder->side], bucket->weight);
 }
 

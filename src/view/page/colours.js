@@ -12,7 +12,8 @@ const KIND_NAMES = ['user', 'kernel', 'JIT', 'unnamed', '', 'off CPU'];
  * @param {number} paleness from 0 to 1: how near to the background
  */
 function tint(hue, saturation, paleness) {
-  return isDark() ? `hsl(${hue} ${saturation * 0.75}% ${37 - 19 * paleness}%)` :
+  return isDark() ?
+    `hsl(${hue - 6} ${saturation * (0.9 - 0.7 * paleness)}% ${41 - 20 * paleness}%)` :
     `hsl(${hue} ${saturation}% ${69 + 25 * paleness}%)`;
 }
 
@@ -23,7 +24,7 @@ function tint(hue, saturation, paleness) {
  */
 export function kindColour(kind, isInlined = false, variety = 0) {
   const [hue, saturation] = KIND_TINTS[kind];
-  const shift = isInlined && kind === Kind.user ? 18 : 0;
+  const shift = isInlined && kind === Kind.user && !isDark() ? 18 : 0;
   const paleness = isInlined || kind === Kind.group ? 0.55 : 0.1;
   return tint(hue + shift + (isInlined ? 3 : 8) * variety, saturation, paleness + 0.1 * variety);
 }

@@ -77,7 +77,8 @@ class Page {
   }
 
   showHeading() {
-    const {title, notes} = this.profile.heading;
+    const {title, notes, isComparison} = this.profile.heading;
+    document.body.classList.toggle('comparison', isComparison);
     document.title = `${title} – Sonde`;
     find('#title').textContent = find('#title').title = title;
     find('#notes').hidden = !notes.length;

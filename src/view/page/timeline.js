@@ -154,7 +154,8 @@ export class Timeline {
     const columns = clamp(Math.floor(width / 3), 1, rows.sliceCount);
     const levels = this.levels(columns);
     const colours = LAYERS.map((kind) => kindColour(kind));
-    const full = heading.isTime ? heading.sliceNs : levels.reduce((a, b) => Math.max(a, b));
+    const peak = levels.reduce((a, b) => Math.max(a, b));
+    const full = heading.isTime ? Math.min(heading.sliceNs, peak) : peak;
     for (let cell = 0; cell < this.tracks.length * columns; cell++) {
       const layers = levels.subarray(cell * LAYERS.length, (cell + 1) * LAYERS.length);
       const scale = (TRACK_HEIGHT - 4) / Math.max(full, layers[0] + layers[1] + layers[2]);

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from perfdata_builder import KERNEL, USER, Recording, build_id_of
+from perfdata_builder import BRANCH_STACK, CALLCHAIN, KERNEL, PLAIN, USER, Recording, build_id_of
 from support import PROGRAMS, SONDE, build, need, record, run, samples_by, sonde, sonde_json
 
 BASE = 0x550000000000
@@ -200,3 +200,16 @@ def test_a_kernel_module_names_calls_by_their_relocations():
     calls = [entry for entry in instructions("work").values() if entry["text"].startswith("call")]
     assert [(call.get("target_name"), call.get("target")) for call in calls] == [
         ("strtoul", None), ("neighbour", None)]
+
+
+def test_branch_stacks_tell_how_often_a_jump_is_taken():
+    Path("loop.s").write_text(".globl _start\n.type _start,%function\n"
+                              "_start: dec %eax\njnz _start\njmp _start\n.size _start,.-_start\n")
+    program = build(Path("loop.s").resolve(), "-nostdlib", "-g0")
+    head, jump, last = (BASE + address for address in objdump(program, "_start"))
+    recording = Recording(PLAIN & ~CALLCHAIN | BRANCH_STACK, branch_type=0b1001)
+    recording.map_program(7, program, BASE)
+    recording.sample(7, head, branches=[(jump, head, 0)] * 3 + [(last, head, 0)] * 2)
+    recording.write()
+    assert re.search(r"jne .*taken 75.0% of 4$", sonde("annotate").stdout, re.M)
+    assert [instructions()[jump - BASE][key] for key in ("taken", "runs")] == [3, 4]

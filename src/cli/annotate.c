@@ -147,7 +147,8 @@ static struct error *annotate(struct options *options)
     OWNED(vector) u32_vector functions = {0};
     uint32_t index;
     TRY(input_must_be_one(&options->input));
-    TRY(input_load(&options->input, (struct profile_options){.keeps_stacks = true},
+    TRY(input_load(&options->input,
+                   (struct profile_options){.keeps_stacks = true, .keeps_flow = true},
                    (struct label_options){0}, &loaded));
     TRY(loaded_input_event(&loaded, options->event, &index));
     TRY(choose_functions(&loaded.labels, index, options->symbol, &functions));

@@ -1,6 +1,7 @@
 #include "view/report.h"
 #include "cli/source_finder.h"
 #include "view/browser.h"
+#include "view/flow_report.h"
 #include "view/terminal.h"
 
 #include <sys/ioctl.h>
@@ -9,6 +10,9 @@ enum {
     OPTION_JSON = 256,
     OPTION_STDIO,
     OPTION_TUI,
+    OPTION_BLOCKS,
+    OPTION_LOOPS,
+    OPTION_NO_BRANCH_STACK,
     OPTION_ALL,
     OPTION_CALLERS,
     OPTION_CALLEES,
@@ -18,14 +22,15 @@ enum {
     OPTION_NO_INLINE,
     OPTION_PERCENT_LIMIT
 };
-enum { SCREEN_LINES = 40, SCREEN_COLUMNS = 100, FEWEST_ROWS = 5 };
+enum { SCREEN_LINES = 40, SCREEN_COLUMNS = 100, FEWEST_ROWS = 5, FLOW_ROWS = 30 };
 
 struct options {
     struct input input;
     struct report_options report;
     const char *event;
     bool as_json, shows_all, shows_inlined, has_sort, has_trees, has_tree_limit, asked_for_totals;
-    bool asked_for_text, browses;
+    bool asked_for_text, asked_for_branches, browses, shows_flow;
+    enum flow_view flow;
 };
 
 static const struct argp_option option_list[] = {
@@ -44,7 +49,14 @@ static const struct argp_option option_list[] = {
     {"inline", OPTION_INLINE, NULL, OPTION_HIDDEN, "The default", 0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Leave inlined functions out of trees", 0},
     {"percent-limit", OPTION_PERCENT_LIMIT, "PERCENT", 0, "Every row with at least this share", 0},
-    {"all", OPTION_ALL, NULL, 0, "Every row, not just a screenful", 0},
+    {"all", OPTION_ALL, NULL, 0, "Every row with samples of its own", 0},
+    {"branch-stack", 'b', NULL, 0,
+     "Count taken branches by source and target; --sort then takes keys such as symbol_from, "
+     "srcline_to and mispredict",
+     0},
+    {"no-branch-stack", OPTION_NO_BRANCH_STACK, NULL, OPTION_HIDDEN, "The default", 0},
+    {"blocks", OPTION_BLOCKS, NULL, 0, "From branch stacks, the hottest straight-line code", 0},
+    {"loops", OPTION_LOOPS, NULL, 0, "From branch stacks, the hottest loops", 0},
     {"show-nr-samples", 'n', NULL, 0, "Add a column of sample counts", 0},
     {"event", 'e', "NAME", 0, "Only this event", 0},
     {"json", OPTION_JSON, NULL, 0, "Print one JSON document", 0},
@@ -123,6 +135,15 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case OPTION_ALL:
         options->shows_all = true;
         break;
+    case 'b':
+    case OPTION_NO_BRANCH_STACK:
+        options->asked_for_branches = key == 'b';
+        break;
+    case OPTION_BLOCKS:
+    case OPTION_LOOPS:
+        options->shows_flow = true;
+        options->flow = key == OPTION_LOOPS ? FLOW_LOOPS : FLOW_BLOCKS;
+        break;
     case 'n':
         report->shows_samples = true;
         break;
@@ -145,6 +166,14 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static void settle_defaults(struct options *options)
 {
     struct report_options *report = &options->report;
+    if (options->asked_for_branches && !options->has_sort)
+        report->keys = (struct sort_keys){{SORT_SYMBOL_FROM, SORT_SYMBOL_TO, SORT_DSO_FROM}, 3};
+    options->asked_for_branches |= sort_keys_are_of_branches(&report->keys);
+    if (options->asked_for_branches) {
+        report->trees = TREES_NONE;
+        report->shows_totals = options->asked_for_totals = false;
+        options->asked_for_text = true;
+    }
     if (options->has_trees && report->trees == TREES_OVERVIEW)
         report->trees = report->shows_totals ? TREES_CALLEES : TREES_CALLERS;
     if (options->as_json || (options->has_sort && !options->has_trees))
@@ -234,6 +263,29 @@ static struct error *browse(const struct options *options, const struct loaded_i
     return NULL;
 }
 
+static struct error *need_branch_stacks(const struct recording *recording)
+{
+    return header_has_branch_stacks(recording->header)
+               ? NULL
+               : error_new(ERROR_ABSENT, "%s has no branch stacks; record with -b",
+                           recording->path);
+}
+
+static struct error *report_flow(struct options *options)
+{
+    OWNED(loaded_input) struct loaded_input loaded = {0};
+    TRY(input_must_be_one(&options->input));
+    TRY(input_open(&options->input, &loaded.recording));
+    TRY(need_branch_stacks(loaded.recording));
+    TRY(input_load(&options->input, (struct profile_options){.keeps_flow = true},
+                   (struct label_options){.source_lines = true}, &loaded));
+    if (options->as_json)
+        print_json(flow_to_json(&loaded.labels, options->flow));
+    else
+        flow_print_text(stdout, &loaded.labels, options->flow, options->shows_all ? 0 : FLOW_ROWS);
+    return NULL;
+}
+
 static struct error *report(struct options *options)
 {
     const struct report_options *view = &options->report;
@@ -243,14 +295,18 @@ static struct error *report(struct options *options)
         .keeps_threads = options->browses || sort_keys_have(&view->keys, SORT_PID) ||
                          sort_keys_have(&view->keys, SORT_TID),
         .keeps_cpus = sort_keys_have(&view->keys, SORT_CPU),
+        .counts_branches = options->asked_for_branches,
+        .keeps_flow = options->browses,
     };
     TRY(input_open(&options->input, &loaded.recording));
+    if (keep.counts_branches)
+        TRY(need_branch_stacks(loaded.recording));
     bool has_stacks = false;
     vector_each(event, &loaded.recording->header->events)
         has_stacks |= attr_has_stacks(&(*event)->attr);
     struct label_options labels = {(options->shows_inlined || options->browses) &&
                                        view->trees != TREES_NONE && has_stacks,
-                                   sort_keys_have(&view->keys, SORT_SRCLINE)};
+                                   sort_keys_need_lines(&view->keys)};
     TRY(input_load(&options->input, keep, labels, &loaded));
 
     OWNED(vector) u32_vector events = {0};
@@ -294,7 +350,7 @@ static int run(int argc, char **argv)
     };
     parse_arguments(&parser, argc, argv, &options);
     settle_defaults(&options);
-    int status = finish(report(&options));
+    int status = finish(options.shows_flow ? report_flow(&options) : report(&options));
     input_cleanup(&options.input);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "base/notes.h"
 #include "object/code_targets.h"
+#include "profile/execution.h"
 
 DEFINE_ORDER(by_offset, struct annotated_instruction, offset)
 
@@ -32,7 +33,8 @@ static void add_decoded(struct annotation *annotation, struct decoder *decoder, 
         vector_push(&annotation->instructions,
                     {offset + at, start + at, read.size, arena_string(&annotation->text, read.text),
                      name ? arena_string(&annotation->text, name) : NULL, read.target,
-                     .has_target = read.has_target});
+                     .has_target = read.has_target,
+                     .is_conditional = read.flow == FLOW_CONDITIONAL_JUMP});
     }
     vector_each(jump, &annotation->instructions) {
         struct annotated_instruction *target =
@@ -112,6 +114,18 @@ static void add_costs(struct annotation *annotation, const struct labels *labels
     }
 }
 
+static void add_jump_counts(struct annotation *annotation, const struct profile *profile)
+{
+    OWNED(execution) struct execution execution = {0};
+    execution_measure(&execution, profile, annotation->function->module);
+    vector_each(jump, &annotation->instructions) {
+        if (jump->is_conditional) {
+            jump->runs = execution_count(&execution, jump->offset);
+            jump->taken = execution_taken(&execution, jump->offset);
+        }
+    }
+}
+
 void annotation_build(struct annotation *annotation, const struct labels *labels, uint32_t event,
                       uint32_t function, enum instruction_syntax syntax)
 {
@@ -122,6 +136,7 @@ void annotation_build(struct annotation *annotation, const struct labels *labels
         note_add(&annotation->notes, "no instructions: %s", undecoded->message);
     add_undecoded(annotation, labels, function);
     add_costs(annotation, labels, event, function);
+    add_jump_counts(annotation, labels->profile);
     vector_each(instruction, &annotation->instructions) {
         instruction->first_frame = (uint32_t)annotation->frames.count;
         location_frames((struct location){module, instruction->offset}, &annotation->frames);

@@ -22,7 +22,8 @@ struct annotated_instruction {
     const char *text;        /* NULL if the code is not at hand */
     const char *target_name; /* NULL if not known */
     uint64_t target;
-    bool has_target, jumps_within, is_jump_target;
+    bool has_target, jumps_within, is_jump_target, is_conditional;
+    uint64_t runs, taken; /* of a conditional jump, as far as branch stacks saw it */
     struct cost cost;
     uint32_t first_frame, frame_count; /* in `frames`, innermost first */
 };

@@ -76,6 +76,10 @@ static json_t *instruction_to_json(struct source_text *sources,
         json_put(out, "target", json_address(instruction->target));
     if (instruction->target_name)
         json_put(out, "target_name", json_text(instruction->target_name));
+    if (instruction->runs) {
+        json_put(out, "runs", json_count(instruction->runs));
+        json_put(out, "taken", json_count(instruction->taken));
+    }
     json_put(out, "frames", frames);
     return out;
 }

@@ -50,6 +50,10 @@ static char *instruction_text(const struct annotated_instruction *instruction)
     const char *operands = instruction->text + mnemonic;
     const char *name = instruction->target_name;
     OWNED(free) char *target = name ? xformat("  <%s>", name) : xstrdup("");
+    if (instruction->runs)
+        replace_string(&target, xformat("%s  taken %.1f%% of %s", target,
+                                        percent_of(instruction->taken, instruction->runs),
+                                        text_of_count(instruction->runs).text));
     return xformat("%c %8" PRIx64 "  %-*.*s%s%s", instruction->is_jump_target ? '>' : ' ',
                    instruction->address, *operands ? MNEMONIC_WIDTH : 0, mnemonic,
                    instruction->text, operands, target);

@@ -35,6 +35,13 @@ def test_each_event_has_its_own_rate(events):
     assert {name: names.count(name) for name in names} == counts()
 
 
+def test_clock_period_is_no_shorter_than_the_kernels_timer():
+    assert "no period under" in serve("-e", "cpu-clock", "-c", 1000, "--call-graph", "none",
+                                      lines="work 5\n")
+    info = sonde_json("info")
+    assert info["period_sum"] == 10000 * info["samples"] > 0
+
+
 def test_filtered_tracepoint_has_every_hit_and_its_fields():
     need_event("syscalls:sys_exit_write")
     serve("-e", "syscalls:sys_exit_write", "--filter", "ret == 5", lines="work 1\n" * 9)

@@ -21,7 +21,7 @@
     (PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK | PERF_SAMPLE_BRANCH_NO_CYCLES | \
      PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_HW_INDEX)
 
-enum { MOST_EVENTS_TOLD = 4 };
+enum { MOST_EVENTS_TOLD = 4, SHORTEST_CLOCK_PERIOD = 10000 };
 
 struct planner {
     struct event_plan *plan;
@@ -105,6 +105,11 @@ static struct error *settle(const struct planner *planner, struct event_spec *sp
     attr->exclude_callchain_kernel = 1;
     TRY(event_spec_settle(spec, attr, planner->tid, planner->cpu, failure));
     attr->exclude_callchain_kernel = attr->exclude_kernel;
+    if (attr_is_clock(attr) && !attr->freq && attr->sample_period < SHORTEST_CLOCK_PERIOD) {
+        attr->sample_period = SHORTEST_CLOCK_PERIOD;
+        note_add(&planner->plan->notes, "the kernel's timer allows no period under %d ns",
+                 SHORTEST_CLOCK_PERIOD);
+    }
     /* With this field, a software event samples every occurrence whatever its period. */
     attr->sample_type |= attr->freq ? PERF_SAMPLE_PERIOD : 0;
     return NULL;

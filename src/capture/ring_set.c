@@ -122,6 +122,8 @@ struct error *ring_set_open(struct ring_set *set, const struct record_settings *
     do {
         bool fits = settings->ring_size || memory_needed(&plan) <= allowed;
         TRY(open_rings(set, &plan, &fits));
+        set->is_cramped = !settings->ring_size && plan.sizes[RING_SAMPLES] < useful &&
+                          ring_memory_allowed(cpus) != UINT64_MAX;
         if (fits)
             return NULL;
         ring_set_cleanup(set);

@@ -14,6 +14,7 @@ enum ring_kind { RING_SAMPLES, RING_SWITCHES, RING_SIDE, RING_KINDS };
 struct ring_set {
     VECTOR(struct ring) rings; /* in the order of their kinds */
     u32_vector numbers;        /* index + 1, by CPU and kind */
+    bool is_cramped;           /* by the limit on locked memory */
 };
 
 struct error *ring_set_open(struct ring_set *set, const struct record_settings *settings);

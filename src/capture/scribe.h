@@ -10,6 +10,7 @@ struct record_summary {
     struct tally tally;
     uint64_t lost_in_kernel, lost_in_queue, throttles, file_size;
     uint64_t unmeasured; /* samples from outside the regions */
+    bool had_cramped_rings;
 };
 
 static inline void record_summary_cleanup(struct record_summary *summary)

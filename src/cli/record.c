@@ -186,6 +186,27 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
+static const char *fewer_samples(const struct record_settings *settings)
+{
+    bool has_period = settings->period;
+    vector_each(event, &settings->events)
+        has_period |= !settings->frequency && (event->tracepoint || event->probe.control);
+    return has_period ? "a larger -c" : "a lower -F";
+}
+
+static void tell_losses(const struct record_settings *settings,
+                        const struct record_summary *summary)
+{
+    const char *larger_rings = !summary->lost_in_kernel     ? ""
+                               : summary->had_cramped_rings ? ", or a higher `ulimit -l`"
+                                                            : ", or a larger -m";
+    settings_notify(
+        settings, "lost %s samples in the kernel's rings and %s in the unwinding queue; try %s%s%s",
+        text_of_count(summary->lost_in_kernel).text, text_of_count(summary->lost_in_queue).text,
+        fewer_samples(settings), larger_rings,
+        settings->stacks == STACKS_DWARF ? ", or a smaller --call-graph dwarf,SIZE" : "");
+}
+
 static void tell_summary(const struct record_settings *settings,
                          const struct record_summary *summary)
 {
@@ -194,17 +215,13 @@ static void tell_summary(const struct record_settings *settings,
                     text_of_count(summary->tally.samples).text, text_of_count(lost).text,
                     text_of_size(summary->file_size).text);
     if (lost)
-        settings_notify(settings,
-                        "lost %s samples in the kernel's rings and %s in the unwinding queue; a "
-                        "lower -F, a larger -m or a smaller --call-graph dwarf,SIZE helps",
-                        text_of_count(summary->lost_in_kernel).text,
-                        text_of_count(summary->lost_in_queue).text);
+        tell_losses(settings, summary);
     if (summary->unmeasured)
         settings_notify(settings, "left out %s samples from while measuring was off",
                         text_of_count(summary->unmeasured).text);
     if (summary->throttles)
-        settings_notify(settings,
-                        "the kernel throttled sampling, which leaves gaps; a lower -F helps");
+        settings_notify(settings, "the kernel throttled sampling, which leaves gaps; %s helps",
+                        fewer_samples(settings));
     OWNED(strings) string_vector notes = {0};
     note_cut_stacks(&notes, settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0,
                     summary->tally.samples_by_end);

@@ -1,34 +1,41 @@
 #include "base/clock.h"
 #include "cli/shown.h"
 #include "view/folded.h"
+#include "view/optimizer_export.h"
 
-enum { OPTION_FORMAT = 256, OPTION_INLINE, OPTION_NO_INLINE, OPTION_WEIGHT };
+#define FORMAT_NAMES "folded, pprof, firefox, speedscope, callgrind, bolt, llvm-sample or autofdo"
 
-enum format { FOLDED, PPROF, FIREFOX, SPEEDSCOPE, CALLGRIND };
+enum { OPTION_FORMAT = 256, OPTION_INLINE, OPTION_NO_INLINE, OPTION_WEIGHT, OPTION_BINARY };
+
+enum format { FOLDED, PPROF, FIREFOX, SPEEDSCOPE, CALLGRIND, BOLT, LLVM_SAMPLE, AUTOFDO };
 
 static const struct {
     const char *name;
     bool keeps_threads;
     uint64_t time_slice_ns;
     void (*write_outline)(FILE *out, const struct outline *outline, const struct caption *caption);
+    struct error *(*write_branches)(FILE *out, const struct profile *profile,
+                                    struct module *binary);
 } formats[] = {
-    [FOLDED] = {"folded", false, 0, NULL},
-    [PPROF] = {"pprof", true, 0, NULL},
-    [FIREFOX] = {"firefox", true, NS_PER_MS / 20, firefox_write},
-    [SPEEDSCOPE] = {"speedscope", true, NS_PER_MS / 20, speedscope_write},
-    [CALLGRIND] = {"callgrind", false, 0, callgrind_write},
+    [FOLDED] = {.name = "folded"},
+    [PPROF] = {"pprof", .keeps_threads = true},
+    [FIREFOX] = {"firefox", true, NS_PER_MS / 20, .write_outline = firefox_write},
+    [SPEEDSCOPE] = {"speedscope", true, NS_PER_MS / 20, .write_outline = speedscope_write},
+    [CALLGRIND] = {"callgrind", .write_outline = callgrind_write},
+    [BOLT] = {"bolt", .write_branches = export_bolt},
+    [LLVM_SAMPLE] = {"llvm-sample", .write_branches = export_llvm_sample},
+    [AUTOFDO] = {"autofdo", .write_branches = export_autofdo},
 };
 
 struct options {
     struct input input;
     enum format format;
-    const char *event, *output, *weight;
+    const char *event, *output, *weight, *binary;
     bool shows_inlined, chose_inlined;
 };
 
 static const struct argp_option option_list[] = {
-    {"format", OPTION_FORMAT, "FORMAT", 0,
-     "folded (the default), pprof, firefox, speedscope or callgrind", 0},
+    {"format", OPTION_FORMAT, "FORMAT", 0, FORMAT_NAMES " (default: folded)", 0},
     {"output", 'o', "FILE", 0, "Write here, not to standard output", 0},
     {"event", 'e', "NAME", 0, "This event, not the first with samples", 0},
     {"inline", OPTION_INLINE, NULL, 0, "Include inlined functions (the default, except in folded)",
@@ -36,6 +43,9 @@ static const struct argp_option option_list[] = {
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Leave them out", 0},
     {"weight", OPTION_WEIGHT, "WHAT", 0,
      "What folded counts: samples (the default on the CPU) or period", 0},
+    {"binary", OPTION_BINARY, "FILE", 0,
+     "For bolt, llvm-sample and autofdo: this program or library, not the one with most branches",
+     0},
     {0},
 };
 
@@ -44,9 +54,7 @@ static struct error *parse_format(const char *name, enum format *format)
     for (*format = 0; *format < ARRAY_SIZE(formats); ++*format)
         if (text_equal(name, formats[*format].name))
             return NULL;
-    return error_new(ERROR_USAGE,
-                     "unknown format '%s'; choose folded, pprof, firefox, speedscope or callgrind",
-                     name);
+    return error_new(ERROR_USAGE, "unknown format '%s'; choose " FORMAT_NAMES, name);
 }
 
 static struct error *check_options(const struct options *options)
@@ -56,6 +64,10 @@ static struct error *check_options(const struct options *options)
         return error_new(ERROR_USAGE, "--weight takes samples or period, not '%s'", weight);
     if (weight && options->format != FOLDED)
         return error_new(ERROR_USAGE, "--weight is only for the folded format");
+    if (options->binary && !formats[options->format].write_branches)
+        return error_new(ERROR_USAGE, "--binary is only for bolt, llvm-sample and autofdo");
+    if (options->event && formats[options->format].write_branches)
+        return error_new(ERROR_USAGE, "--event is not for bolt, llvm-sample and autofdo");
     if (options->format == PPROF && is_standard_output(options->output) && isatty(STDOUT_FILENO))
         return error_new(ERROR_USAGE, "the pprof format is binary; name a file with -o");
     return NULL;
@@ -73,6 +85,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         break;
     case OPTION_WEIGHT:
         options->weight = argument;
+        break;
+    case OPTION_BINARY:
+        options->binary = argument;
         break;
     case 'o':
         options->output = argument;
@@ -122,7 +137,7 @@ static void write_format(FILE *out, const struct options *options, const struct 
     }
 }
 
-static struct error *export(struct options *options)
+static struct error *export_stacks(struct options *options)
 {
     struct profile_options kept = {.keeps_stacks = true,
                                    .keeps_threads = formats[options->format].keeps_threads,
@@ -142,6 +157,21 @@ static struct error *export(struct options *options)
     return view_output_finish(&output);
 }
 
+static struct error *export_branches(struct options *options)
+{
+    TRY(input_must_be_one(&options->input));
+    OWNED(loaded_input) struct loaded_input loaded = {0};
+    TRY(input_load(&options->input, (struct profile_options){.keeps_flow = true},
+                   (struct label_options){0}, &loaded));
+    struct module *binary;
+    TRY(optimizer_choose_binary(&loaded.profile, options->binary, &binary));
+    say("exporting the branches of %s", binary->path);
+    OWNED(view_output) struct view_output output = VIEW_OUTPUT_INIT;
+    TRY(view_output_open(&output, options->output));
+    TRY(formats[options->format].write_branches(output.stream, &loaded.profile, binary));
+    return view_output_finish(&output);
+}
+
 static int run(int argc, char **argv)
 {
     static const struct argp parser = {
@@ -152,11 +182,13 @@ static int run(int argc, char **argv)
                "  sonde export --format pprof -o cpu.pb.gz && go tool pprof -top cpu.pb.gz\n"
                "  sonde export --format firefox -o profile.json\n"
                "  sonde export --format callgrind -o callgrind.out && kcachegrind\n"
+               "  sonde export --format bolt --binary app -o app.pa\n"
                "  sonde export --format folded | grep malloc",
     };
     struct options options = {0};
     parse_arguments(&parser, argc, argv, &options);
-    int status = finish(export(&options));
+    int status = finish(formats[options.format].write_branches ? export_branches(&options)
+                                                               : export_stacks(&options));
     input_cleanup(&options.input);
     return status;
 }

@@ -2,7 +2,7 @@
  * Spends CPU time in the kernel. The thread is named after the last word.
  *   zero                    reading /dev/zero
  *   hash ALGORITHM [WORD]   in the module that has the algorithm
- *   bpf NAME                in a new BPF program, or with "-" in the one held
+ *   bpf - [WORD]            in the BPF program that it holds
  *   borrow PID [WORD]       in the BPF program that another process holds
  *   seccomp                 in a classic filter, which the kernel compiles but does not list
  *   hold NAME COMMAND..     loads a BPF program, and runs the command
@@ -109,7 +109,7 @@ int main(int count, char **words)
     if (strcmp(job, "hash") == 0) {
         hash(name);
     } else if (strcmp(job, "bpf") == 0) {
-        run_bpf(strcmp(name, "-") == 0 ? HELD_FD : load_bpf(name));
+        run_bpf(HELD_FD);
     } else if (strcmp(job, "borrow") == 0) {
         int holder = checked(syscall(SYS_pidfd_open, strtol(name, NULL, 10), 0), "pidfd_open");
         run_bpf(checked(syscall(SYS_pidfd_getfd, holder, HELD_FD, 0), "pidfd_getfd"));

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from boot import boot, make_initramfs
+from boot import HERE, boot, make_initramfs
 from stock_kernel import stock_kernel
 from support import SONDE, build, need
 
@@ -50,7 +50,8 @@ def guests(request, tmp_path_factory):
     initramfs = make_initramfs(kernel, tmp_path_factory.mktemp("boot"))
     exchange = tmp_path_factory.mktemp("exchange")
     (exchange / "bin").mkdir()
-    shutil.copy(SONDE, exchange / "bin")
+    for program in SONDE, HERE / "await-recorder":
+        shutil.copy(program, exchange / "bin")
     guests = {item.module: Guest(exchange / item.module.__name__, kernel)
               for item in request.session.items if "guest" in item.fixturenames}
     for source in {source for file in guests for source in getattr(file, "PROGRAMS", [])}:

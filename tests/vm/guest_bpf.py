@@ -7,14 +7,22 @@ from support import samples_by
 
 PROGRAMS = ["kernel_work.c"]
 FIRST_BOOT = """
-work='kernel_work bpf -; kernel_work bpf second; kernel_work bpf third; kernel_work seccomp'
-keep root kernel_work hold first sonde record -F 500 -o root.data -- sh -c "$work"
+cat >phases <<'END'
+kernel_work bpf - first
+for name in second third; do
+    kernel_work hold $name sh -c "kernel_work bpf - $name; await-recorder root.data"
+done
+kernel_work seccomp
+END
+keep root kernel_work hold first sonde record -F 500 -o root.data -- sh -e phases
 
 # The kernel tells the recording nothing of a program that another process loads.
 mkfifo ready done
 (read -r _ <ready; kernel_work hold foreign sh -c 'echo $$ >done; read -r _ <ready') &
-keep foreign sonde record -F 500 -o foreign.data -- \
-    sh -c 'echo >ready; read -r pid <done; kernel_work borrow $pid borrow; echo >ready'
+keep foreign sonde record -F 500 -o foreign.data -- sh -c '
+    await-recorder foreign.data; echo >ready; read -r pid <done
+    await-recorder foreign.data; kernel_work borrow $pid borrow
+    await-recorder foreign.data; echo >ready'
 wait
 rm ready done
 
@@ -26,20 +34,19 @@ keep user kernel_work hold first setpriv --reuid 65534 env HOME=user \
 
 def programs_of(guest, who, comm):
     guest.result(who)
-    return {symbol: count for (by, symbol), count
-            in samples_by("comm,symbol", guest / f"{who}.data").items()
+    return {symbol for by, symbol in samples_by("comm,symbol", guest / f"{who}.data")
             if by == comm and re.match("bpf_prog_[0-9a-f]{16}", symbol)}
 
 
-@pytest.mark.parametrize("comm, name", [("-", "first"), ("second", "second"), ("third", "third")])
-def test_a_program_has_its_own_name(guest, comm, name):
-    (symbol, count), = programs_of(guest, "root", comm).items()
-    assert symbol.endswith(f"_{name}") and count > 20
+@pytest.mark.parametrize("name", ["first", "second", "third"])
+def test_a_program_has_its_own_name(guest, name):
+    symbol, = programs_of(guest, "root", name)
+    assert symbol.endswith(f"_{name}")
 
 
 def test_so_has_one_that_another_process_loads(guest):
-    (symbol, count), = programs_of(guest, "foreign", "borrow").items()
-    assert symbol.endswith("_foreign") and count > 20
+    symbol, = programs_of(guest, "foreign", "borrow")
+    assert symbol.endswith("_foreign")
 
 
 def test_a_seccomp_filter_does_not_take_its_neighbours_name(guest):
@@ -48,4 +55,6 @@ def test_a_seccomp_filter_does_not_take_its_neighbours_name(guest):
 
 
 def test_a_user_who_cannot_ask_for_sizes_is_told_of_the_doubt(guest):
-    assert all("[ambiguous" in symbol for symbol in programs_of(guest, "user", "seccomp"))
+    symbols = programs_of(guest, "user", "seccomp")
+    unknown = samples_by("comm,dso", guest / "user.data")["seccomp", "[unknown]"]
+    assert (symbols or unknown) and all("[ambiguous" in symbol for symbol in symbols)

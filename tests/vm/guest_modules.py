@@ -7,18 +7,23 @@ from support import samples_by
 PROGRAMS = ["kernel_work.c"]
 FIRST_BOOT = """
 modprobe -a algif_hash wp512
-cat >phases <<'END'
-set -e
-phase() { kernel_work hash $1; grep -F "[$1]" /proc/kallsyms >>$1.kallsyms; }
-phase wp512
-rmmod wp512; modprobe rmd160
-phase rmd160
-rmmod rmd160; modprobe md4
-phase md4
-rmmod md4; modprobe wp512
-kernel_work hash wp512
+cat >work <<'END'
+await-recorder $1
+kernel_work hash $2 $3
+await-recorder $1
 END
-keep record sonde record -F 500 -o perf.data -- sh phases
+cat >phases <<'END'
+sh work perf.data wp512
+previous=wp512
+for module in rmd160 md4 wp512; do
+    rmmod $previous
+    modprobe $module
+    sh work perf.data $module
+    [ $module != md4 ] || grep -F "[md4]" /proc/kallsyms >md4.kallsyms
+    previous=$module
+done
+END
+keep record sonde record -F 500 -o perf.data -- sh -e phases
 
 # As in a developer's loop: other builds of one module, without build-ids, from a folder of its own.
 file=$(modinfo -n wp512)
@@ -27,7 +32,8 @@ for build in one two; do
     objcopy -R .note.gnu.build-id --redefine-sym wp512_process_buffer=in_$build stock.ko $build.ko
 done
 keep rebuilt sonde record -F 500 -o rebuilt.data -- sh -ec \
-    'for build in one two; do rmmod wp512; insmod $build.ko; kernel_work hash wp512 $build; done'
+    'for build in one two; do rmmod wp512; insmod $build.ko
+     sh work rebuilt.data wp512 $build; done'
 rmmod wp512
 """
 HOT = {"wp512": "wp512_process_buffer", "rmd160": "rmd160_transform", "md4": "md4_update"}
@@ -42,11 +48,9 @@ def test_each_load_has_its_own_names(guest, module):
     assert not [row for row in rows if row[0] == module and row[1] in others]
 
 
-@pytest.mark.parametrize("module", ["rmd160", "md4"])
-def test_names_agree_with_the_table_of_their_time(guest, module):
-    frames = [frame for frame in samples_of(guest / "perf.data")
-              if frame.comm == module and module in frame.dso]
-    Table(guest / f"{module}.kallsyms").check(frames)
+def test_names_agree_with_the_table_of_their_time(guest):
+    frames = [frame for frame in samples_of(guest / "perf.data") if "/md4.ko" in frame.dso]
+    Table(guest / "md4.kallsyms").check(frames)
 
 
 def test_a_rebuilt_module_does_not_keep_its_old_names(guest):

@@ -127,6 +127,12 @@ def test_the_core_is_relocated_and_modules_are_not(text, reason):
     assert reason in report("--kallsyms", "table")
 
 
+def test_lines_missing_from_the_middle_leave_a_stretch_unnamed():
+    two_samples(chains=False)
+    text = re.sub(r".* T (filler_1[0-9]|vfs_read|vfs_write|memcpy)\n", "", table())
+    assert names("--kallsyms", write("table", text)) == ["disk_read"]
+
+
 def test_a_modules_last_function_does_not_run_on():
     recording = kernel_recording()
     recording.mmap(-1, MODULE, 0x40000, "[disk]")  # since Linux 6.4, more than its code

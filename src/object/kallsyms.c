@@ -6,7 +6,7 @@
 #include "base/pack.h"
 #include "base/text.h"
 
-enum { PAGE = 4096 };
+enum { PAGE = 4096, LARGEST_FUNCTION = 128 << 10, THUNK_SIZE = 64 };
 
 struct kallsyms {
     byte_vector text;
@@ -92,8 +92,7 @@ static struct error *judge(const struct kallsyms *table, const struct census *ce
     if (!census->lines)
         return error_new(ERROR_CORRUPT, "it has no lines like `ffffffff81000000 T _text`");
     if (!census->nonzero)
-        return error_new(ERROR_CORRUPT,
-                         "its addresses are all zero (they were hidden from whoever read it)");
+        return error_new(ERROR_CORRUPT, "its addresses are all zero");
     if (census->broken_line)
         return error_new(ERROR_CORRUPT, "line %zu is wrapped or damaged", census->broken_line);
     if (!census->core_functions)
@@ -114,6 +113,17 @@ static void end_last_function(struct symbol_table *functions)
     vector_each(symbol, &functions->symbols)
         if (symbol->start == last && symbol->end > page_end + PAGE)
             symbol->end = page_end;
+}
+
+/*
+ * A long gap is padding, which follows a label or a thunk, or else lines that are missing. Nothing
+ * says where the last function ends.
+ */
+static void end_before_holes(struct symbol_table *core)
+{
+    vector_each(symbol, &core->symbols)
+        if (symbol->end - symbol->start > LARGEST_FUNCTION)
+            symbol->end = symbol->start + (symbol->end == UINT64_MAX ? 0 : THUNK_SIZE);
 }
 
 static bool is_cut(const struct line *line, const struct census *census)
@@ -144,10 +154,7 @@ static struct error *parse(struct kallsyms *table)
     for (uint32_t id = 1; id < table->functions.count; id++)
         if (!text_equal(intern_get(&table->modules, id), "bpf"))
             end_last_function(&table->functions.items[id]);
-    /* Nothing says where the core's last function ends. */
-    vector_each(symbol, &table->functions.items[0].symbols)
-        if (symbol->end == UINT64_MAX)
-            symbol->end = symbol->start;
+    end_before_holes(&table->functions.items[0]);
     return NULL;
 }
 

@@ -112,3 +112,26 @@ def test_doctor_tells_an_ordinary_user_what_to_run():
     at = next(i for i, line in enumerate(lines) if "kernel samples" in line)
     assert lines[0].startswith("ok") and lines[at].startswith("no")
     assert "sudo sysctl kernel.perf_event_paranoid=1" in lines[at + 1]
+
+
+@pytest.mark.parametrize("padding", [0, 6 << 20])
+@pytest.mark.parametrize("change", ["cp second app", ": > app"])
+def test_a_program_written_over_during_the_recording(change, padding):
+    first = build("two_functions.c", output="first")
+    second = build("two_functions.c", "-Dheavy=renamed", "-O0", output="second")
+    os.truncate(first, first.stat().st_size + padding)
+    # A large file is copied at its first sample, for which the second program leaves time.
+    record("--", "sh", "-c", f"cp first app; ./app; ./second; ./second; ./second; {change}")
+    first.unlink()
+    second.unlink()
+    assert samples_by("dso,symbol")["app", "heavy"] > 0
+    assert ("app", "renamed") not in samples_by("dso,symbol")
+    sonde("cache", "verify")
+
+
+def test_a_good_recording_mends_an_entry_of_another_build():
+    program = build("two_functions.c")
+    sonde("cache", "add", program)
+    cached(build_id_of(program)).write_bytes(Path("/bin/sh").read_bytes())
+    record("--", program)
+    assert cached(build_id_of(program)).read_bytes() == program.read_bytes()

@@ -237,3 +237,18 @@ def test_perf_pipe_and_threads_directory():
         names = perf("script", "-i", folder, "-F", "ip,sym").stdout.split()
         counts = samples_by("symbol", folder)
         assert counts["heavy"] == names.count("heavy") > counts["light"] == names.count("light") > 0
+
+
+def test_filtered_shares_are_perfs():
+    two_libraries().write()
+    for percentage, share in ("absolute", "25.00%"), ("relative", "100.00%"):
+        arguments = ["report", "--stdio", "--no-children", "-g", "none", "--sort", "dso,comm",
+                     "-d", "two.so", "--percentage", percentage]
+        assert share in perf(*arguments).stdout and share in sonde(*arguments).stdout
+    assert "10 of 40 samples" in sonde("report", "-d", "two.so").stdout
+
+
+def test_a_bad_kernel_table_is_named_even_if_not_needed():
+    two_libraries().write()
+    Path("table").write_text("no table\n")
+    assert "not using --kallsyms table" in sonde("report", "--kallsyms", "table").stderr

@@ -100,7 +100,7 @@ static struct error *verify(const struct options *options)
            bad ? "; `sonde cache prune` removes them" : "");
     printf("perf's ~/.debug: %zu files, %zu bad%s\n", perf_files, faults.count,
            faults.count ? "; Sonde ignores them, but perf trusts them until you delete them" : "");
-    return bad || faults.count ? error_new(ERROR_CORRUPT, "found %zu bad files", bad + faults.count)
+    return bad || faults.count ? error_new(ERROR_CORRUPT, "bad files: %zu", bad + faults.count)
                                : NULL;
 }
 

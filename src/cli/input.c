@@ -13,7 +13,8 @@ enum {
     OPTION_ON_CPU,
     OPTION_OFF_CPU,
     OPTION_WALL,
-    OPTION_RAW_BRANCHES
+    OPTION_RAW_BRANCHES,
+    OPTION_PERCENTAGE
 };
 
 static error_t parse_input(int key, char *argument, struct argp_state *state)
@@ -73,6 +74,13 @@ static error_t parse_filter(int key, char *argument, struct argp_state *state)
     case OPTION_RAW_BRANCHES:
         filter->keeps_raw_branches = true;
         break;
+    case OPTION_PERCENTAGE:
+        filter->has_relative_shares = text_equal(argument, "relative");
+        if (!filter->has_relative_shares && !text_equal(argument, "absolute"))
+            usage_check(state,
+                        error_new(ERROR_USAGE, "--percentage takes absolute or relative, not '%s'",
+                                  argument));
+        break;
     case OPTION_REGION:
         vector_push(&filter->regions, xstrdup(argument));
         break;
@@ -127,6 +135,10 @@ static const struct argp filter_parser = {
             {"tid", OPTION_TID, "TID,..", 0, "Only these threads", 0},
             {"dsos", 'd', "NAME,..", 0, "Only samples taken in these objects", 0},
             {"symbols", 'S', "NAME,..", 0, "Only samples taken in these functions", 0},
+            {"percentage", OPTION_PERCENTAGE, "OF", 0,
+             "In a text report, the five above leave shares absolute (the default), or make them "
+             "relative to what passes",
+             0},
             {"cpu", 'C', "LIST", 0, "Only these CPUs, such as 0,2-3", 0},
             {"region", OPTION_REGION, "NAME", 0, "Only inside this region of <sonde/region.h>", 0},
             {"on-cpu", OPTION_ON_CPU, NULL, 0,

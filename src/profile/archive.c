@@ -92,6 +92,17 @@ static struct error *add_symbols_only(struct packer *packer, const struct input_
     TRY(recording_open(input, &again));
     TRY(scrub_recording(again, scratch, &names));
     json_put(packer->manifest, "names", names);
+    json_t *gaps = json_object();
+    vector_each(module, &packer->recording->modules->all) {
+        struct object *object =
+            (*module)->kind == MODULE_FILE && (*module)->entry ? (*module)->entry->object : NULL;
+        if (object && object_naming_level(object) < NAMES_ALL)
+            json_put(
+                gaps, (*module)->key,
+                json_string(
+                    "it was stripped; to mend: install its debug data there, and archive again"));
+    }
+    json_put(packer->manifest, "gaps", gaps);
     TRY(file_map(scratch, &packer->scrubbed));
     add_member(packer, archive_part_name(-1), packer->scrubbed);
     return NULL;

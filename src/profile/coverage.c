@@ -78,7 +78,11 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
                        "lacks frame pointers; to mend: record with --call-graph dwarf",
                        unnamed);
     OWNED(module_status) struct module_status status = module_status(own->module);
-    OWNED(free) char *details = module_status_line(own->module, &status);
+    const char *at_home = json_string_value(
+        json_object_get(modules_carried(own->module->owner, "gaps"), own->module->key));
+    OWNED(free)
+    char *details = at_home ? xformat("where it was packed, %s", at_home)
+                            : module_status_line(own->module, &status);
     if (!lacks_names)
         return status.is_doubtful ? xformat("%s (%.1f%% of samples): %s", own->module->name,
                                             percent_of(own->samples, all_samples), details)
@@ -87,7 +91,8 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
     char *in_stacks =
         unnamed - own_unnamed >= 0.05 ? xformat(", %.1f%% with callers", unnamed) : xstrdup("");
     return xformat("%s lacks names (%.1f%% of samples%s): %s%s", own->module->name, own_unnamed,
-                   in_stacks, status.problem ? "" : "no symbol covers these addresses; ", details);
+                   in_stacks, status.problem || at_home ? "" : "no symbol covers these addresses; ",
+                   details);
 }
 
 void coverage_add_notes(const struct coverage *coverage, string_vector *notes)

@@ -1,6 +1,7 @@
 #include "profile/filter.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 
 #include <math.h>
 
@@ -131,6 +132,12 @@ void filter_cleanup(struct filter *filter)
     forget_verdicts(filter);
 }
 
+char *place_told_apart(const struct place *place)
+{
+    return place->source_file ? xformat("%s (%s)", place->name, path_base(place->source_file))
+                              : xformat("%s (at 0x%" PRIx64 ")", place->name, place->start);
+}
+
 static bool passes_names(const string_vector *names, const char *name)
 {
     vector_each(wanted, names)
@@ -154,15 +161,17 @@ static bool passes_symbols(struct filter *filter, struct location own)
         OWNED(free)
         char *first_name =
             xstrndup(place.name, place.is_ambiguous ? strcspn(place.name, " ") : SIZE_MAX);
-        *verdict =
-            passes_names(&filter->symbols, place.name) || passes_names(&filter->symbols, first_name)
-                ? ACCEPTED
-                : REJECTED;
+        OWNED(free) char *told_apart = place_told_apart(&place);
+        *verdict = passes_names(&filter->symbols, place.name) ||
+                           passes_names(&filter->symbols, first_name) ||
+                           passes_names(&filter->symbols, told_apart)
+                       ? ACCEPTED
+                       : REJECTED;
     }
     return *verdict == ACCEPTED;
 }
 
-bool filter_accepts_region(const struct filter *filter, const struct marks *marks, uint32_t region)
+static bool passes_regions(const struct filter *filter, const struct marks *marks, uint32_t region)
 {
     for (; region && filter->regions.count; region = marks->regions.items[region].outer)
         if (passes_names(&filter->regions, marks->regions.items[region].name) ||
@@ -179,14 +188,20 @@ static bool passes_time_kind(enum time_kind kind, const struct event *event)
     return kind == TIME_BY_EVENT || is_running == (kind == TIME_ON_CPU);
 }
 
+bool filter_has_in_scope(const struct filter *filter, const struct sample *sample,
+                         const struct marks *marks, uint32_t region)
+{
+    return passes_time_kind(filter->time_kind, sample->event) &&
+           passes_ranges(&filter->cpus, (uint64_t)sample->cpu) &&
+           passes_ranges(&filter->times, sample->time) && passes_regions(filter, marks, region);
+}
+
 bool filter_accepts(struct filter *filter, const struct sample *sample, const char *comm,
                     struct location own)
 {
-    return passes_time_kind(filter->time_kind, sample->event) &&
-           passes_ranges(&filter->pids, (uint64_t)sample->pid) &&
+    return passes_ranges(&filter->pids, (uint64_t)sample->pid) &&
            passes_ranges(&filter->tids, (uint64_t)sample->tid) &&
-           passes_ranges(&filter->cpus, (uint64_t)sample->cpu) &&
-           passes_ranges(&filter->times, sample->time) && passes_names(&filter->comms, comm) &&
+           passes_names(&filter->comms, comm) &&
            (passes_names(&filter->objects, own.module->name) ||
             passes_names(&filter->objects, own.module->path)) &&
            passes_symbols(filter, own);

@@ -12,6 +12,7 @@ enum time_kind { TIME_BY_EVENT, TIME_ON_CPU, TIME_OFF_CPU, TIME_WALL };
 struct filter {
     enum time_kind time_kind;
     bool keeps_raw_branches;
+    bool has_relative_shares; /* of the samples that pass, not of all in scope */
     string_vector comms, objects, symbols, regions;
     ranges pids, tids, cpus, times;
     ranges time_shares;                 /* in millionths of the recording, until filter_prepare */
@@ -25,8 +26,13 @@ bool filter_is_set(const struct filter *filter);
 struct error *filter_prepare(struct filter *filter, const struct header *header);
 void filter_cleanup(struct filter *filter);
 
-/* A region is chosen by its name or path, and includes those inside it. */
-bool filter_accepts_region(const struct filter *filter, const struct marks *marks, uint32_t region);
-/* Objects and symbols are those of the sample's own address. */
+/* How a function is shown, and chosen, when another has its name. To be freed. */
+char *place_told_apart(const struct place *place);
+
+/* Times, CPUs and regions set the scope. A region includes those inside it. */
+bool filter_has_in_scope(const struct filter *filter, const struct sample *sample,
+                         const struct marks *marks, uint32_t region);
+/* The other filters choose rows, as in perf. Objects and symbols are those of the sample's own
+ * address. */
 bool filter_accepts(struct filter *filter, const struct sample *sample, const char *comm,
                     struct location own);

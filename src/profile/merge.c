@@ -170,6 +170,7 @@ static void add_totals(struct merger *merger, const struct profile_event *event)
     uint32_t index = merged_event(merger, event->event);
     struct profile_event *sum = &merger->merged->events.items[index];
     weight_add(&sum->weight, event->weight);
+    weight_add(&sum->hidden, event->hidden);
     sum->is_of_branches |= event->is_of_branches;
     for (int end = 0; end < STACK_END_KINDS; end++)
         sum->samples_by_end[end] += event->samples_by_end[end];

@@ -235,6 +235,14 @@ static void add_sample(void *context, const struct replayed_sample *sample)
     }
 }
 
+static void add_hidden(void *context, const struct replayed_sample *sample)
+{
+    struct profile *profile = ((struct loader *)context)->profile;
+    weight_add(
+        &vector_at(&profile->events, profile->summed_time ? 0 : sample->event->index)->hidden,
+        (struct weight){1, sample->period});
+}
+
 static void note_faulty_branches(struct recording *recording, const struct filter *filter)
 {
     const uint64_t *counts = recording->branch_checker.entries_by_fault;
@@ -279,9 +287,14 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
                               .progress = options->progress,
                               .context = &loader,
                               .on_sample = add_sample,
+                              .on_hidden = options->counts_branches ? NULL : add_hidden,
                           });
     preloader_stop(&loader.preloader);
     note_faulty_branches(recording, options->filter);
+    if (options->keeps_cpus &&
+        !(recording->header->events.items[0]->attr.sample_type & PERF_SAMPLE_CPU))
+        note_add(&recording->notes,
+                 "the recording has no CPU numbers; perf records them with --sample-cpu");
     for (size_t i = 0; i < (profile->summed_time ? 1 : recording->header->events.count); i++)
         vector_at(&profile->events, i)->event =
             profile->summed_time ?: recording->header->events.items[i];

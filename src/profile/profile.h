@@ -45,6 +45,7 @@ struct bucket {
 struct profile_event {
     const struct event *event;
     struct weight weight;
+    struct weight hidden; /* by filters on rows; a report's shares are of both */
     uint64_t samples_by_end[STACK_END_KINDS];
     bool is_of_branches; /* its weights count branch entries */
 };

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/notes.h"
 #include "space/survey.h"
 
 #include <fcntl.h>
@@ -57,6 +58,24 @@ static char *archive_beside(const char *path)
     return NULL;
 }
 
+/* Better names may make these unnecessary, but the user should still learn that they are bad. */
+static void check_kernel_files(struct recording *recording, const struct input_options *options)
+{
+    OWNED(kallsyms_free) struct kallsyms *table = NULL;
+    OWNED(elf_file_close) struct elf_file *image = NULL;
+    OWNED(error_free)
+    struct error *bad_table = options->kallsyms ? kallsyms_load(options->kallsyms, &table) : NULL;
+    OWNED(error_free)
+    struct error *bad_image = options->vmlinux ? elf_file_open(options->vmlinux, &image) : NULL;
+    if (bad_table)
+        note_add(&recording->notes, "not using --kallsyms %s", bad_table->message);
+    if (bad_image)
+        note_add(&recording->notes, "not using --vmlinux %s", bad_image->message);
+    else if (image && elf_file_section(image, ".interp"))
+        note_add(&recording->notes, "not using --vmlinux %s: it is a program, not a kernel",
+                 options->vmlinux);
+}
+
 static struct error *open_input(struct recording *recording, const struct input_options *options)
 {
     const char *const given[] = {options->symfs, options->kallsyms, options->vmlinux,
@@ -106,6 +125,7 @@ struct error *recording_open(const struct input_options *options, struct recordi
     recording->path = options->path;
     pthread_mutex_init(&recording->survey_mutex, NULL);
     TRY(open_input(recording, options));
+    check_kernel_files(recording, options);
     struct header *header = recording->header = reader_header(recording->reader);
     recording->hostname = own_copy(header->hostname);
     recording->kernel_release = own_copy(header->kernel_release);

@@ -51,6 +51,21 @@ static void resolve_stack(struct player *player, const struct unwind_job *job,
                                   &player->frames);
 }
 
+static bool passes_filter(struct player *player, const struct replayed_sample *replayed)
+{
+    if (!player->filter)
+        return true;
+    if (!filter_has_in_scope(player->filter, replayed->sample, &player->recording->marks,
+                             replayed->region))
+        return false;
+    if (filter_accepts(player->filter, replayed->sample, replayed->comm, replayed->own.location))
+        return true;
+    if (player->options->on_hidden && !player->filter->has_relative_shares &&
+        !cursor_left(&replayed->sample->read_values))
+        player->options->on_hidden(player->options->context, replayed);
+    return false;
+}
+
 static void deliver(struct player *player, const struct unwind_job *job)
 {
     struct machine *machine = player->recording->machine;
@@ -67,9 +82,7 @@ static void deliver(struct player *player, const struct unwind_job *job)
         .was_unwound = job->was_unwound,
         .region = marks_region(marks, sample->tid),
     };
-    if (!player->filter ||
-        (filter_accepts_region(player->filter, marks, replayed.region) &&
-         filter_accepts(player->filter, sample, replayed.comm, replayed.own.location))) {
+    if (passes_filter(player, &replayed)) {
         replayed.frames = &player->frames;
         replayed.branches = &player->branches;
         if (player->options->wants_stacks)

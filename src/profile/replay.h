@@ -31,6 +31,8 @@ struct replay_options {
     progress_hook *progress; /* may be NULL */
     void *context;
     void (*on_sample)(void *context, const struct replayed_sample *sample);
+    /* May be NULL. A sample that the filter hides, but that shares are still taken of. */
+    void (*on_hidden)(void *context, const struct replayed_sample *sample);
     /* May be NULL. Any other record, after the machine has taken it in. */
     void (*on_record)(void *context, const struct record *record, const struct event *event);
 };

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/output_file.h"
 #include "base/text.h"
+#include "object/elf_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -66,13 +67,21 @@ bool cache_is_intact(const char *key, const char *role, struct bytes content)
     return checksum && access(checksum, F_OK) == 0;
 }
 
+static bool is_same_build(struct bytes old, struct bytes new)
+{
+    OWNED(elf_file_close) struct elf_file *a = NULL, *b = NULL;
+    return succeeded(elf_file_from_image("", old, &a)) &&
+           succeeded(elf_file_from_image("", new, &b)) && a && b &&
+           (!b->build_id.size || build_id_equal(&a->build_id, &b->build_id));
+}
+
 static bool is_worth_keeping(const char *path, const char *role, struct bytes content)
 {
     OWNED(mapped) struct bytes old = {0};
     if (!succeeded(file_map_path(path, &old)))
         return false;
     if (!text_equal(role, ROLE_KALLSYMS))
-        return old.size >= content.size;
+        return old.size >= content.size && is_same_build(old, content);
     return old.size == content.size && old.data && memcmp(old.data, content.data, old.size) == 0;
 }
 
@@ -81,6 +90,9 @@ struct error *cache_put(const char *key, const char *role, struct bytes content)
     OWNED(free) char *path = cache_path(key, role);
     if (!path)
         return error_new(ERROR_ABSENT, "no cache: neither XDG_CACHE_HOME nor HOME is set");
+    const char *limit = getenv("SONDE_CACHE_SIZE");
+    if (limit && *limit && !text_to_size(limit, &(uint64_t){0}))
+        return error_new(ERROR_USAGE, "SONDE_CACHE_SIZE is '%s', not a size such as 500M", limit);
     if (is_worth_keeping(path, role, content)) {
         cache_touch(key);
         return NULL;

@@ -10,7 +10,9 @@
 struct pinned_file {
     struct bytes content;
     struct build_id build_id;
-    char *root; /* the process's root folder, for files beside it */
+    char *root;   /* the process's root folder, for files beside it */
+    int uncopied; /* the file, while `content` could still change with it; otherwise -1 */
+    uint64_t modified_at;
 };
 
 /* What may be the debug file of a pinned file in a container. */
@@ -51,7 +53,9 @@ struct elf_file *search_companion(struct store_entry *entry,
                                   const struct companion_request *request);
 const struct bundle *store_spare_bundle(struct store_entry *entry);
 
-/* `content.data` is NULL if the entry's file was not pinned. */
+char *store_key_of(const struct object_request *request);
+void pinned_file_release(struct pinned_file *pin);
+/* With the store's mutex. `content.data` is NULL if the entry's file was not pinned. */
 struct pinned_file store_pinned(struct store *store, const char *key);
 /* For a new pin, with pin_mutex held. Does nothing unless its process is in a container. */
 void container_pin_debug_file(struct store *store, const struct pinned_file *pin, const char *path);

@@ -50,10 +50,8 @@ void store_free(struct store *store)
     vector_free(&store->was_searched);
     container_unpin_all(store);
     intern_cleanup(&store->keys);
-    vector_each(pin, &store->pins) {
-        mapped_cleanup(&pin->content);
-        free(pin->root);
-    }
+    vector_each(pin, &store->pins)
+        pinned_file_release(pin);
     vector_free(&store->pins);
     intern_cleanup(&store->pin_keys);
     vector_each(table, &store->tables) {
@@ -77,7 +75,7 @@ char *store_content_id(struct bytes content)
                    libdeflate_crc32(0, content.data, content.size));
 }
 
-static char *key_of(const struct object_request *request)
+char *store_key_of(const struct object_request *request)
 {
     if (request->build_id.size)
         return xstrdup(build_id_text(&request->build_id).hex);
@@ -92,7 +90,7 @@ static char *key_of(const struct object_request *request)
 
 static uint32_t entry_id(struct store *store, const struct object_request *request)
 {
-    OWNED(free) char *key = key_of(request);
+    OWNED(free) char *key = store_key_of(request);
     uint32_t id = intern_string(&store->keys, key);
     struct store_entry **entry = vector_at(&store->entries, id);
     if (!*entry) {
@@ -165,65 +163,4 @@ const struct bundle *store_spare_bundle(struct store_entry *entry)
             note_add(&entry->refusals, "%s", error->message);
     }
     return store->spare_bundle;
-}
-
-static bool map_if_requested(const struct object_request *request, const char *path,
-                             struct pinned_file *pin)
-{
-    OWNED(close) int fd = -1;
-    OWNED(mapped) struct bytes content = {0};
-    OWNED(elf_file_close) struct elf_file *file = NULL;
-    struct stat status;
-    if (!succeeded(file_open_regular(path, &fd)) || fstat(fd, &status) != 0 ||
-        !succeeded(file_map(fd, &content)) ||
-        !succeeded(elf_file_from_image(path, content, &file)) || !file)
-        return false;
-    if (request->build_id.size ? !build_id_equal(&file->build_id, &request->build_id)
-                               : (uint32_t)status.st_ino != (uint32_t)request->inode)
-        return false;
-    *pin = (struct pinned_file){{TAKE(content.data), content.size}, file->build_id, NULL};
-    return true;
-}
-
-static struct pinned_file *pin_slot(struct store *store, const struct object_request *request)
-{
-    OWNED(free) char *key = key_of(request);
-    return vector_at(&store->pins, intern_string(&store->pin_keys, key));
-}
-
-struct build_id store_pin(struct store *store, const struct object_request *request, int pid,
-                          uint64_t start, uint64_t end)
-{
-    LOCK_SCOPE(&store->pin_mutex);
-    if (pin_slot(store, request)->content.data)
-        return request->build_id;
-    OWNED(strings) string_vector paths = {0};
-    vector_push(&paths, xformat("/proc/%d/root%s", pid, request->path));
-    vector_push(&paths, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end));
-    vector_push(&paths, xformat("/proc/%d/exe", pid));
-    vector_push(&paths, xstrdup(request->path));
-    vector_each(path, &paths) {
-        struct pinned_file pin;
-        if (!map_if_requested(request, *path, &pin))
-            continue;
-        struct object_request by_id = *request;
-        by_id.build_id = pin.build_id;
-        struct pinned_file *slot = pin_slot(store, &by_id);
-        if (slot->content.data) {
-            mapped_cleanup(&pin.content);
-        } else {
-            *slot = pin;
-            slot->root = xformat("/proc/%d/root", pid);
-            container_pin_debug_file(store, slot, request->path);
-        }
-        return by_id.build_id;
-    }
-    return request->build_id;
-}
-
-struct pinned_file store_pinned(struct store *store, const char *key)
-{
-    LOCK_SCOPE(&store->pin_mutex);
-    uint32_t id = intern_find(&store->pin_keys, key, strlen(key));
-    return id ? store->pins.items[id] : (struct pinned_file){0};
 }

@@ -20,8 +20,14 @@ struct layout {
 void report_print_heading(FILE *out, const struct profile_event *event)
 {
     OWNED(free) char *name = text_printable(event->event->name);
-    fprintf(out, "%s %s of %s", text_of_count(event->weight.samples).text,
-            event->is_of_branches ? "branches in samples" : "samples", name);
+    uint64_t all = event->weight.samples + event->hidden.samples;
+    if (event->hidden.samples)
+        fprintf(out, "%s of ", text_of_count(event->weight.samples).text);
+    fprintf(out, "%s %s of %s", text_of_count(all).text,
+            event->is_of_branches ? "branches in samples"
+            : all == 1            ? "sample"
+                                  : "samples",
+            name);
     if (event->is_of_branches)
         fputc('\n', out);
     else if (attr_is_clock(&event->event->attr))
@@ -54,10 +60,7 @@ static char *cell_text(struct layout *layout, const struct row *row, enum sort_k
         key == SORT_SYMBOL ? frame_function(layout->table->labels, row->frame) : NULL;
     if (!label || *uses_of_name(layout, label) == 1)
         return text_printable(value.text);
-    OWNED(free)
-    char *told_apart = label->place.source_file
-                           ? xformat("%s (%s)", value.text, path_base(label->place.source_file))
-                           : xformat("%s (at 0x%" PRIx64 ")", value.text, label->place.start);
+    OWNED(free) char *told_apart = place_told_apart(&label->place);
     return text_printable(told_apart);
 }
 
@@ -153,7 +156,7 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
                        const struct report_options *options)
 {
     bool has_stacks = attr_has_stacks(&event->event->attr);
-    struct layout layout = {table, options, event->weight.period,
+    struct layout layout = {table, options, event->weight.period + event->hidden.period,
                             .shows_totals = options->shows_totals && has_stacks};
     OWNED(vector) row_list rows = {0};
     size_t left_out =
@@ -171,7 +174,8 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
     }
     if (left_out)
         fprintf(out, "%*.2f%%  in %s more rows; --all shows them\n", SHARE_WIDTH - 1,
-                percent_of(layout.whole - shown, layout.whole), text_of_count(left_out).text);
+                percent_of(event->weight.period - shown, layout.whole),
+                text_of_count(left_out).text);
     if (options->trees == TREES_OVERVIEW && has_stacks && options->tree_lines) {
         OWNED(vector) call_tree tree = {0};
         call_tree_build_without_recursion(&tree, table, share_of(layout.whole, 0.5));
@@ -215,7 +219,7 @@ json_t *report_to_json(const struct table *table, const struct profile_event *ev
                        const struct report_options *options)
 {
     OWNED(vector) row_list rows = {0};
-    choose_rows(table, event->weight.period, options,
+    choose_rows(table, event->weight.period + event->hidden.period, options,
                 options->sorts_by_total ? BY_TOTAL_PERIOD : BY_SELF_SAMPLES, &rows);
     json_t *list = json_array();
     vector_each(row, &rows)

@@ -1,0 +1,119 @@
+/* Holds on to the files that a running program maps, whatever happens to their paths or bytes. */
+#include "store/internal.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+
+/* A larger copy would keep the reader of the rings away for too long, so it waits for a sample. */
+enum { COPIED_AT_ONCE = 4 << 20 };
+
+/* Package managers replace a file by renaming another over it. `cp` writes into it. */
+static bool may_change_in_place(const char *path, const struct stat *status)
+{
+    bool is_packaged = (text_starts(path, "/usr/") && !text_starts(path, "/usr/local/")) ||
+                       text_starts(path, "/lib");
+    return !is_packaged || status->st_uid != 0;
+}
+
+/* Puts a private copy behind the mapping, if there is room for one. False if it is too late. */
+static bool secure_content(struct bytes content, int original, uint64_t modified_at)
+{
+    OWNED(close) int copy = -1;
+    bool is_copied = succeeded(file_open_scratch(&copy)) && file_copy(original, copy);
+    struct stat status;
+    if (fstat(original, &status) != 0 || timespec_ns(status.st_mtim) != modified_at ||
+        (size_t)status.st_size != content.size)
+        return false;
+    return !is_copied || mmap((void *)content.data, content.size, PROT_READ,
+                              MAP_PRIVATE | MAP_FIXED, copy, 0) != MAP_FAILED;
+}
+
+static bool map_if_requested(const struct object_request *request, const char *path,
+                             struct pinned_file *pin)
+{
+    OWNED(close) int fd = -1;
+    OWNED(mapped) struct bytes content = {0};
+    OWNED(elf_file_close) struct elf_file *file = NULL;
+    struct stat status;
+    if (!succeeded(file_open_regular(path, &fd)) || fstat(fd, &status) != 0 ||
+        !succeeded(file_map(fd, &content)))
+        return false;
+    bool may_change = may_change_in_place(request->path, &status),
+         waits = may_change && content.size > COPIED_AT_ONCE;
+    if ((may_change && !waits && !secure_content(content, fd, timespec_ns(status.st_mtim))) ||
+        !succeeded(elf_file_from_image(path, content, &file)) || !file)
+        return false;
+    if (request->build_id.size ? !build_id_equal(&file->build_id, &request->build_id)
+                               : (uint32_t)status.st_ino != (uint32_t)request->inode)
+        return false;
+    *pin = (struct pinned_file){{TAKE(content.data), content.size},
+                                file->build_id,
+                                NULL,
+                                waits ? TAKE_FD(fd) : -1,
+                                timespec_ns(status.st_mtim)};
+    return true;
+}
+
+void pinned_file_release(struct pinned_file *pin)
+{
+    if (pin->content.data)
+        close_cleanup(&pin->uncopied);
+    mapped_cleanup(&pin->content);
+    replace_string(&pin->root, NULL);
+}
+
+static struct pinned_file *pin_slot(struct store *store, const struct object_request *request)
+{
+    OWNED(free) char *key = store_key_of(request);
+    return vector_at(&store->pins, intern_string(&store->pin_keys, key));
+}
+
+struct build_id store_pin(struct store *store, const struct object_request *request, int pid,
+                          uint64_t start, uint64_t end)
+{
+    LOCK_SCOPE(&store->pin_mutex);
+    if (pin_slot(store, request)->content.data)
+        return request->build_id;
+    OWNED(strings) string_vector paths = {0};
+    vector_push(&paths, xformat("/proc/%d/root%s", pid, request->path));
+    vector_push(&paths, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end));
+    vector_push(&paths, xformat("/proc/%d/exe", pid));
+    vector_push(&paths, xstrdup(request->path));
+    vector_each(path, &paths) {
+        struct pinned_file pin;
+        if (!map_if_requested(request, *path, &pin))
+            continue;
+        struct object_request by_id = *request;
+        by_id.build_id = pin.build_id;
+        struct pinned_file *slot = pin_slot(store, &by_id);
+        if (slot->content.data) {
+            pinned_file_release(&pin);
+        } else {
+            *slot = pin;
+            slot->root = xformat("/proc/%d/root", pid);
+            container_pin_debug_file(store, slot, request->path);
+        }
+        return by_id.build_id;
+    }
+    return request->build_id;
+}
+
+struct pinned_file store_pinned(struct store *store, const char *key)
+{
+    LOCK_SCOPE(&store->pin_mutex);
+    uint32_t id = intern_find(&store->pin_keys, key, strlen(key));
+    struct pinned_file pin = id ? store->pins.items[id] : (struct pinned_file){0};
+    if (!pin.content.data || pin.uncopied < 0)
+        return pin;
+    pthread_mutex_unlock(&store->pin_mutex);
+    bool is_secured = secure_content(pin.content, pin.uncopied, pin.modified_at);
+    pthread_mutex_lock(&store->pin_mutex);
+    close_cleanup(&store->pins.items[id].uncopied);
+    if (!is_secured)
+        pinned_file_release(&store->pins.items[id]);
+    return store->pins.items[id];
+}

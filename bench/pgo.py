@@ -49,7 +49,8 @@ def best_cpu_seconds(names: list[str]) -> dict[str, float]:
     for name in names * REPEATS:
         before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
         answers.add(output_of(f"./{name}", TIMED_ROUNDS))
-        best[name] = min(best[name], resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before)
+        used = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+        best[name] = min(best[name], used)
     if len(answers) != 1:
         raise Failed(f"the builds disagree: {answers}")
     return best

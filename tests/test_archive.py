@@ -1,22 +1,22 @@
-"""Archives: they name a recording with nothing else at hand, and give away only what they should."""
+"""Archives: they name a recording by themselves, and give away only what they should."""
+import gzip
 import io
 import json
 import os
 import shutil
 import socket
-import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
 from perfdata_builder import KERNEL, USER, Recording, build_id_of
-from support import (FIXTURES, PROGRAMS, build, need, need_perf_events, perf, perf_record, record,
-                     run, samples_by, sonde, sonde_json, stacks)
+from support import (FIXTURES, PROGRAMS, SONDE, build, need, need_perf_events, perf, perf_record,
+                     record, run, samples_by, sonde, sonde_json, stacks)
 
 KERNEL_ID, TEXT = "5a" * 20, 0xffffffff9c400000
-KALLSYMS = "".join(f"{TEXT + offset:016x} T {name}\n" for offset, name in
-                   [(0, "_text"), (0x100, "first_call"), (0x200, "second_call"), (0x1000, "_etext")])
+KALLSYMS = "".join(f"{TEXT + offset:016x} T {name}\n" for offset, name in [
+    (0, "_text"), (0x100, "first_call"), (0x200, "second_call"), (0x1000, "_etext")])
 
 
 def everything(path):
@@ -168,7 +168,7 @@ def test_members_are_never_written_by_name():
 def test_expansion_is_limited():
     member = tarfile.TarInfo("huge")
     member.size = 4 << 30
-    Path("bomb.tar.gz").write_bytes(run("gzip", input=member.tobuf() + bytes(9999), text=False).stdout)
+    Path("bomb.tar.gz").write_bytes(gzip.compress(member.tobuf() + bytes(9999)))
     assert "expands past its limit" in sonde("report", "-i", "bomb.tar.gz", status=1).stderr
 
 
@@ -184,8 +184,8 @@ def test_damaged_and_newer_archives_are_refused():
 def test_a_failure_keeps_the_earlier_archive():
     Path("run.sonde").write_text("earlier")
     kernel_recording()
-    subprocess.run(["sh", "-c", 'ulimit -f 0; trap "" XFSZ; exec "$@"', "sh", sonde("--version").args[0],
-                    "archive", "-o", "run.sonde"], capture_output=True)
+    run("sh", "-c", 'ulimit -f 0; trap "" XFSZ; exec "$@"', "sh", SONDE, "archive", "-o",
+        "run.sonde", status=1)
     assert Path("run.sonde").read_text() == "earlier"
     assert sorted(os.listdir()) == ["perf.data", "run.sonde"]
     assert "recording itself" in sonde("archive", "-o", "perf.data", status=2).stderr

@@ -43,7 +43,8 @@ def kept(*arguments):
 def test_script_matches_perf(name):
     path = need_shared(f"recordings/{name}.data")
     # For the last two, perf takes names from this machine's kernel and vDSO.
-    fields = ["brstack"] + ["brstacksym"] * (name in PUBLIC[:4]) + ["brstackoff"] * (name in PUBLIC[:3])
+    fields = ["brstack"] + ["brstacksym"] * (name in PUBLIC[:4])
+    fields += ["brstackoff"] * (name in PUBLIC[:3])
     for field in fields:
         assert sonde("script", "-i", path, "-F", field).stdout == \
             perf("script", "-f", "-i", path, "-F", field).stdout
@@ -100,8 +101,9 @@ def test_half_records_name_nothing_and_bound_no_block():
     recording.write()
     assert faults() == {}
     assert samples_by("dso_from")["[unknown]"] == samples_by("dso_to")["[unknown]"] == 1
-    assert sorted((row["first"], row["last"]) for row in sonde_json("report", "--blocks")["blocks"]) \
-        == [("0x100", "0x110"), ("0x500", "0x510")]
+    blocks = sonde_json("report", "--blocks")["blocks"]
+    assert sorted((row["first"], row["last"]) for row in blocks) == \
+        [("0x100", "0x110"), ("0x500", "0x510")]
 
 
 def test_handler_branches_after_a_user_sample():
@@ -185,7 +187,7 @@ def test_loops_and_blocks_of_a_traced_program():
     assert sonde_json("report", "--blocks")["blocks"][0]["symbol"] == "inner"
     calls = samples_by("symbol_from,symbol_to")
     assert calls["inner", "rare"] == pytest.approx(calls["main", "inner"], rel=0.15)
-    shares = [float(share) for share in re.findall(r"taken +([\d.]+)%", sonde("annotate", "inner").stdout)]
+    shares = map(float, re.findall(r"taken +([\d.]+)%", sonde("annotate", "inner").stdout))
     assert any(abs(share - 12.5) < 2 or abs(share - 87.5) < 2 for share in shares)
 
 

@@ -35,8 +35,8 @@ def test_rebuilding_does_not_spoil_a_recording(flags):
 def test_many_recorders_share_the_cache():
     need_perf_events()
     program = build("two_functions.c")
-    recorders = [subprocess.Popen([SONDE, "record", "-q", "-m", "64", "-o", f"{number}.data", program])
-                 for number in range(5)]
+    recorders = [subprocess.Popen([SONDE, "record", "-q", "-m", "64", "-o", f"{n}.data", program])
+                 for n in range(5)]
     assert [recorder.wait() for recorder in recorders] == [0] * 5
     assert cached(build_id_of(program)).read_bytes() == program.read_bytes()
     assert " 0 bad" in sonde("cache", "verify").stdout.splitlines()[0]

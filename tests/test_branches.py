@@ -158,7 +158,7 @@ def traced(*flags, compiler="gcc"):
     """Every branch of main() as gdb single-steps it, cut into overlapping stacks of 16."""
     need("gdb", "objdump")
     program = build("known_loops.c", "-O1", "-no-pie", *flags, compiler=compiler)
-    Path("steps.gdb").write_text("break main\nrun 12\nwhile $_any_caller_is(\"main\", 3)\n"
+    Path("steps.gdb").write_text("break inner\nrun 12\nwhile $_any_caller_is(\"main\", 3)\n"
                                  "printf \"at %lx\\n\", $pc\nstepi\nend\n")
     steps = run("gdb", "-nx", "-batch", "-x", "steps.gdb", program, status=None).stdout
     path = [int(address, 16) for address in re.findall(r"^at (\w+)$", steps, re.M)]

@@ -43,6 +43,7 @@ void merger_free(struct merger *merger)
     vector_each(module, &merger->modules) {
         name_table_cleanup(&(*module)->names);
         arena_cleanup(&(*module)->text);
+        intern_cleanup(&(*module)->made_names);
         free(*module);
     }
     vector_free(&merger->modules);

@@ -136,6 +136,7 @@ def test_ordinary_user_keeps_setuid_unless_regions_are_in_play(cases):
     assert changes("--paused", "cat", "/proc/self/status") == filtered
     assert changes(program, "status") == filtered
     assert changes("--no-regions", program, "status") == set()
+    assert "--no-regions" in run(own_sonde, "record", program, "status", **options).stderr
 
 
 def test_root_needs_no_sign_and_gives_nothing_up(cases):

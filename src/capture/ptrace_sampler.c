@@ -2,26 +2,30 @@
 
 #include "base/clock.h"
 #include "base/pack.h"
+#include "capture/branch_trace.h"
 #include "capture/cut_call.h"
 #include "capture/task_files.h"
 #include "capture/thread_probe.h"
+#include "capture/tracee_sample.h"
 
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
 /* Each sample stops its thread, so they are rarer than the kernel's. */
-enum { USUAL_FREQUENCY = 1000, HIGHEST_FREQUENCY = 10000 };
+enum { USUAL_FREQUENCY = 1000, BRANCH_FREQUENCY = 100, HIGHEST_FREQUENCY = 10000 };
 enum { EVENT_ID = 1, WAKE_AT_BYTES = 1 << 20, MOST_COPIES = 256 };
 /* A sleeper is looked at every so many ticks, or less often if a tick would need too many looks. */
 enum { LONGEST_REST = 16, LOOKS_PER_TICK = 4 };
-enum { DEEPEST_CHAIN = PERF_MAX_STACK_DEPTH };
 /* The CPU time that it takes a thread to wake up and stop. */
 #define WAKING_TIME (NS_PER_MS / 10)
+/* After this much, a thread has strayed from its trace. */
+#define LONGEST_TRACE (20 * NS_PER_MS)
 
 struct sampled_process {
     unsigned threads;
     bool has_executed; /* before that it is still a copy of Sonde */
     struct code_mappings mappings;
+    struct code_cache code;
     struct process_probe probe;
     uint64_t faults; /* when the mappings were read */
 };
@@ -34,12 +38,15 @@ struct sampled_thread {
     struct thread_usage seen;
     uint64_t asleep_since; /* 0 unless it was asleep when last seen */
     uint64_t next_look;
+    struct branch_trace trace;
+    uint64_t traced_time; /* the CPU time that the trace stands for */
+    uint32_t cpu;
 };
 
 struct ptrace_sampler {
+    const struct record_settings *settings;
     struct perf_event_attr attr;
     uint64_t period;
-    bool keeps_stack_dumps; /* perf needs data mappings to unwind those */
     struct tracer *tracer;
     int wake_up;
     pthread_mutex_t mutex;
@@ -48,6 +55,7 @@ struct ptrace_sampler {
     /* The tracer thread's own. */
     byte_vector stack;
     size_t threads;
+    struct branch_follower follower; /* without a decoder unless branches are wanted */
 };
 
 /* Call with the mutex held, so that no record turns up later than its time says. */
@@ -94,7 +102,9 @@ static void write_new_mappings(struct ptrace_sampler *sampler, const struct trac
         return;
     process->faults = faults;
     OWNED(code_mappings) struct code_mappings known = process->mappings;
-    process->mappings = (struct code_mappings){.has_file_data = sampler->keeps_stack_dumps};
+    /* perf needs data mappings to unwind stack dumps. */
+    process->mappings =
+        (struct code_mappings){.has_file_data = sampler->settings->keeps_stack_dumps};
     code_mappings_read(&process->mappings, tracee->pid, tracee->tid);
     LOCK_SCOPE(&sampler->mutex);
     struct record_origin origin = origin_of(tracee);
@@ -102,61 +112,32 @@ static void write_new_mappings(struct ptrace_sampler *sampler, const struct trac
     vector_each(mapping, &process->mappings.list)
         if (!has_mapping(&known, mapping))
             mapping_encode(&sampler->records, mapping, &sampler->attr, &origin);
-    if (sampler->records.count > before)
-        eventfd_write(sampler->wake_up, 1);
+    if (sampler->records.count == before)
+        return;
+    code_cache_cleanup(&process->code);
+    eventfd_write(sampler->wake_up, 1);
 }
 
-static void pack_frame_chain(byte_vector *out, const struct tracee *tracee,
-                             const struct thread_registers *registers)
-{
-    uint64_t chain[DEEPEST_CHAIN + 1] = {PERF_CONTEXT_USER, registers->ip};
-    size_t count = 2;
-    for (uint64_t frame[2] = {registers->fp}, floor = registers->sp;
-         count < ARRAY_SIZE(chain) && !registers->is_32bit && frame[0] >= floor;
-         chain[count++] = frame[1]) {
-        floor = frame[0] + sizeof(frame);
-        if (task_read_memory(tracee->tid, frame[0], frame, sizeof(frame)) != sizeof(frame))
-            break;
-    }
-    pack_u64(out, count);
-    pack_bytes(out, chain, count * sizeof(*chain));
-}
-
-static void pack_user_state(byte_vector *out, const struct tracee *tracee,
-                            const struct thread_registers *registers, size_t dump_size)
-{
-    pack_u64(out, 0); /* no kernel frames */
-    pack_u64(out, registers->is_32bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64);
-    registers_pack(out, registers);
-    uint8_t *field = vector_reserve(out, dump_size + 16) + out->count;
-    uint64_t size = task_read_memory(tracee->tid, registers->sp, field + 8, dump_size) & ~7U;
-    memcpy(field, &size, sizeof(size));
-    out->count += 8 + size;
-    if (size)
-        pack_u64(out, size);
-}
-
-/* One sample for each period, since most views count samples. */
 static void write_samples(struct ptrace_sampler *sampler, const struct tracee *tracee,
-                          const struct thread_registers *registers, uint32_t cpu, uint64_t periods)
+                          const struct thread_registers *registers, uint64_t cpu_time,
+                          uint64_t copies)
 {
     byte_vector *stack = &sampler->stack, *out = &sampler->records;
     stack->count = 0;
-    if (sampler->attr.sample_stack_user)
-        pack_user_state(stack, tracee, registers, sampler->attr.sample_stack_user);
-    else if (attr_has_stacks(&sampler->attr))
-        pack_frame_chain(stack, tracee, registers);
+    const struct sampled_thread *thread = tracee->sampled;
+    pack_tracee_sample(stack, &sampler->attr, tracee, registers, thread->trace.branches.items,
+                       thread->trace.branches.count);
 
     LOCK_SCOPE(&sampler->mutex);
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    for (uint64_t copies = MIN(periods, MOST_COPIES), i = 0; i < copies; i++) {
+    for (uint64_t i = 0; i < copies; i++) {
         size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
         pack_u64(out, registers->ip);
         pack_u32(out, (uint32_t)tracee->pid);
         pack_u32(out, (uint32_t)tracee->tid);
         pack_u64(out, now);
-        pack_u64(out, cpu);
-        pack_u64(out, periods * sampler->period / copies);
+        pack_u64(out, thread->cpu);
+        pack_u64(out, cpu_time / copies);
         pack_bytes(out, stack->items, stack->count);
         record_end(out, begin, NULL, NULL);
     }
@@ -164,11 +145,46 @@ static void write_samples(struct ptrace_sampler *sampler, const struct tracee *t
         eventfd_write(sampler->wake_up, 1);
 }
 
-static uint64_t periods_owed(const struct ptrace_sampler *sampler,
-                             const struct sampled_thread *thread, uint64_t cpu_time)
+static uint64_t time_owed(const struct ptrace_sampler *sampler, const struct sampled_thread *thread,
+                          uint64_t cpu_time)
 {
-    uint64_t unsampled = cpu_time + sampler->period / 2; /* to the nearest */
-    return (unsampled - MIN(unsampled, thread->sampled_time)) / sampler->period;
+    /* Traces are too dear to skip or repeat, so their periods vary instead. */
+    uint64_t unit = sampler->follower.decoder ? sampler->period / 16 : sampler->period;
+    uint64_t unsampled = cpu_time + unit / 2; /* to the nearest */
+    return (unsampled - MIN(unsampled, thread->sampled_time)) / unit * unit;
+}
+
+typedef void trace_step(struct branch_trace *trace, const struct trace_stop *stop);
+
+/* The sample is taken where the trace ends, so that its branches lead up to it as hardware's do. */
+static void follow_branches(struct ptrace_sampler *sampler, struct tracee *tracee,
+                            const struct thread_registers *registers, trace_step *step)
+{
+    struct sampled_thread *thread = tracee->sampled;
+    struct sampled_process *process = thread->process;
+    step(&thread->trace, &(struct trace_stop){&sampler->follower, tracee, registers,
+                                              &process->mappings, &process->code});
+    if (thread->trace.is_active)
+        return;
+    /* The time that its stops took is not the program's. */
+    thread->sampled_time = thread_probe_usage(&thread->probe).cpu_time;
+    /* However high the rate, the thread gets to run as well. */
+    thread->next_look = clock_ns(CLOCK_MONOTONIC) + sampler->period / 4;
+    write_new_mappings(sampler, tracee, registers->ip);
+    write_samples(sampler, tracee, registers, thread->traced_time, 1);
+}
+
+static void on_trap(void *context, struct tracee *tracee)
+{
+    struct thread_registers registers;
+    if (tracee->sampled->trace.is_active && tracee_get_registers(tracee, &registers))
+        follow_branches(context, tracee, &registers, branch_trace_continue);
+}
+
+static void on_signal(void *context, struct tracee *tracee)
+{
+    (void)context;
+    branch_trace_cancel(&tracee->sampled->trace, tracee);
 }
 
 static void on_pause(void *context, struct tracee *tracee)
@@ -177,19 +193,32 @@ static void on_pause(void *context, struct tracee *tracee)
     struct sampled_thread *thread = tracee->sampled;
     struct thread_registers registers;
     struct thread_status status;
-    if (!tracee->is_interrupted || !thread->process->has_executed)
+    if (thread->trace.is_active && !tracee_has_trap_pending(tracee))
+        branch_trace_cancel(&thread->trace, tracee);
+    if (!tracee->is_interrupted || tracee->is_leaving || thread->trace.is_active ||
+        !thread->process->has_executed)
         return;
     thread->seen = thread_probe_usage(&thread->probe);
-    uint64_t periods = periods_owed(sampler, thread, thread->seen.cpu_time);
+    uint64_t owed = time_owed(sampler, thread, thread->seen.cpu_time);
     /* A thread that has just woken spent its time elsewhere: the next sample gets it. */
-    if (!periods || !tracee_get_registers(tracee, &registers) || call_is_waiting(&registers) ||
+    if (!owed || !tracee_get_registers(tracee, &registers) || call_is_waiting(&registers) ||
         !thread_probe_status(&thread->probe, &status))
         return;
-    thread->sampled_time += periods * sampler->period;
+    thread->cpu = status.cpu;
     if (!text_equal(status.name, thread->name))
         write_name(sampler, tracee, status.name, false);
     write_new_mappings(sampler, tracee, registers.ip);
-    write_samples(sampler, tracee, &registers, status.cpu, periods);
+    thread->trace.branches.count = 0;
+    /* A breakpoint would make the kernel stop ignoring SIGTRAP. */
+    if (sampler->follower.decoder && !status.ignores_traps && !tracee->is_job_stopped) {
+        thread->traced_time = owed;
+        follow_branches(sampler, tracee, &registers, branch_trace_begin);
+        return;
+    }
+    /* One sample for each period, since most views count samples. */
+    thread->sampled_time += owed;
+    write_samples(sampler, tracee, &registers, owed,
+                  MIN(MAX(owed / sampler->period, 1), MOST_COPIES));
 }
 
 static void on_tick(void *context, struct tracee *tracee, uint64_t now)
@@ -199,6 +228,8 @@ static void on_tick(void *context, struct tracee *tracee, uint64_t now)
     if (now < thread->next_look || !thread->process->has_executed)
         return;
     struct thread_usage usage = thread_probe_usage(&thread->probe);
+    if (thread->trace.is_active && usage.cpu_time < thread->seen.cpu_time + LONGEST_TRACE)
+        return;
     bool has_run = usage.turns != thread->seen.turns || usage.cpu_time != thread->seen.cpu_time;
     thread->seen = usage;
     if (thread->asleep_since && !has_run) {
@@ -249,6 +280,7 @@ static void on_exec(void *context, struct tracee *tracee)
     struct sampled_thread *thread = tracee->sampled;
     thread->sampled_time = thread_probe_usage(&thread->probe).cpu_time;
     thread->process->has_executed = true;
+    thread->trace.is_active = false; /* another thread may have called exec */
     thread->process->mappings.list.count = 0;
     struct thread_status status;
     if (thread_probe_status(&thread->probe, &status))
@@ -265,17 +297,20 @@ static void on_end(void *context, struct tracee *tracee, bool has_exited)
         write_task(sampler, PERF_RECORD_EXIT, tracee, tracee);
     if (--process->threads == 0) {
         code_mappings_cleanup(&process->mappings);
+        code_cache_cleanup(&process->code);
         process_probe_cleanup(&process->probe);
         free(process);
     }
+    vector_free(&tracee->sampled->trace.branches);
     thread_probe_cleanup(&tracee->sampled->probe);
     free(TAKE(tracee->sampled));
 }
 
 static uint64_t choose_frequency(const struct record_settings *settings)
 {
+    uint64_t usual = settings->branch_sample_type ? BRANCH_FREQUENCY : USUAL_FREQUENCY;
     uint64_t wanted = settings->period ? MAX(NS_PER_S / settings->period, 1)
-                                       : settings->frequency ?: USUAL_FREQUENCY;
+                                       : settings->frequency ?: usual;
     return MIN(wanted, HIGHEST_FREQUENCY);
 }
 
@@ -299,13 +334,24 @@ static struct perf_event_attr describe_event(const struct record_settings *setti
         .clockid = CLOCK_MONOTONIC,
     };
     if (settings->stacks == STACKS_DWARF) {
-        enum { OTHER_FIELDS = 256 };
+        enum { OTHER_FIELDS = 2048 };
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr.exclude_callchain_user = 1;
         attr.sample_regs_user = TRACEE_REGISTER_MASK;
         attr.sample_stack_user = MIN(settings->stack_dump_size, RECORD_MAX_SIZE - OTHER_FIELDS);
     }
     return attr;
+}
+
+static struct error *prepare_for_branches(struct ptrace_sampler *sampler)
+{
+    if (sampler->settings->regions.function)
+        return error_new(ERROR_USAGE, "--region-function excludes following branches in software: "
+                                      "both need the hardware breakpoints");
+    TRY(branch_follower_open(&sampler->follower, sampler->settings->branch_sample_type));
+    sampler->attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+    sampler->attr.branch_sample_type = sampler->follower.filter;
+    return NULL;
 }
 
 struct error *ptrace_sampler_open(const struct record_settings *settings, struct workload *workload,
@@ -319,15 +365,19 @@ struct error *ptrace_sampler_open(const struct record_settings *settings, struct
     OWNED(ptrace_sampler_free) struct ptrace_sampler *sampler = xmalloc(sizeof(*sampler));
     *sampler = (struct ptrace_sampler){.attr = describe_event(settings),
                                        .period = NS_PER_S / choose_frequency(settings),
-                                       .keeps_stack_dumps = settings->keeps_stack_dumps,
+                                       .settings = settings,
                                        .wake_up = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                        .mutex = PTHREAD_MUTEX_INITIALIZER};
     if (sampler->wake_up < 0)
         return error_errno("cannot prepare to sample");
+    if (settings->branch_sample_type)
+        TRY(prepare_for_branches(sampler));
     struct trace_observer observer = {.context = sampler,
                                       .born = on_birth,
                                       .executed = on_exec,
                                       .paused = on_pause,
+                                      .trapped = on_trap,
+                                      .signalled = on_signal,
                                       .ended = on_end,
                                       .tick_interval = sampler->period,
                                       .tick = on_tick,
@@ -355,6 +405,11 @@ void ptrace_sampler_take(struct ptrace_sampler *sampler, byte_vector *records)
 void ptrace_sampler_stop(struct ptrace_sampler *sampler)
 {
     tracer_free(TAKE(sampler->tracer));
+    if (sampler->follower.refusal)
+        settings_notify(sampler->settings,
+                        "branches are missing: the kernel refused a hardware breakpoint (%s)",
+                        strerror(sampler->follower.refusal));
+    sampler->follower.refusal = 0;
 }
 
 void ptrace_sampler_free(struct ptrace_sampler *sampler)
@@ -362,6 +417,7 @@ void ptrace_sampler_free(struct ptrace_sampler *sampler)
     if (!sampler)
         return;
     ptrace_sampler_stop(sampler);
+    branch_follower_cleanup(&sampler->follower);
     close_cleanup(&sampler->wake_up);
     vector_free(&sampler->records);
     vector_free(&sampler->stack);

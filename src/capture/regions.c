@@ -178,6 +178,12 @@ static struct error *do_without_filter(const struct regions *regions, const char
     return NULL;
 }
 
+static bool has_lost_privileges(const struct workload *workload)
+{
+    return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0 &&
+           task_status_number(workload->pid, "NoNewPrivs", 10);
+}
+
 static struct error *open_filter(struct regions *regions)
 {
     if (!regions->workload)
@@ -186,6 +192,12 @@ static struct error *open_filter(struct regions *regions)
     regions->shows_signs = sign == SIGN_PRCTL || sign == SIGN_HEADER;
     bool is_wanted = regions->shows_signs || is_filter_asked_for(regions->settings);
     int fd = workload_install_filter(regions->workload, is_wanted);
+    if (fd >= 0 && !is_filter_asked_for(regions->settings) &&
+        has_lost_privileges(regions->workload))
+        tell(regions,
+             "%s may have regions, and following them stops sudo and other setuid programs from "
+             "working below it; --no-regions prevents that",
+             regions->workload->name);
     if (fd >= 0)
         return region_listener_open(&regions->listener, fd);
     OWNED(free)

@@ -1,7 +1,9 @@
 #include "capture/tracee.h"
 
 #include "base/pack.h"
+#include "capture/task_files.h"
 
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -16,9 +18,14 @@ void tracee_interrupt(struct tracee *tracee)
     tracee->is_interrupted = tracee_request(tracee, PTRACE_INTERRUPT, 0, 0) == 0;
 }
 
+bool tracee_has_trap_pending(const struct tracee *tracee)
+{
+    return task_status_number(tracee->tid, "SigPnd", 16) >> (SIGTRAP - 1) & 1;
+}
+
 #ifdef __x86_64__
 
-enum { COMPAT_CODE_SEGMENT = 0x23, DEBUG_CONTROL = 7 };
+enum { COMPAT_CODE_SEGMENT = 0x23, DEBUG_CONTROL = 7, RESUME_FLAG = 1 << 16 };
 
 bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers)
 {
@@ -30,6 +37,7 @@ bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *
         .ip = all.rip,
         .sp = all.rsp,
         .fp = all.rbp,
+        .flags = all.eflags,
         .is_32bit = is_32bit,
         .call = is_32bit ? -1 : (int64_t)all.orig_rax,
         .arguments = {all.rdi, all.rsi, all.rdx, all.r10, all.r8, all.r9},
@@ -73,33 +81,51 @@ bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREA
         enabled |= addresses[i] ? UINT64_C(1) << 2 * i : 0;
     }
     tracee->has_breakpoints = enabled;
+    tracee->has_had_breakpoints = true;
     return set_debug_register(tracee, DEBUG_CONTROL, enabled);
+}
+
+void tracee_skip_breakpoint_once(const struct tracee *tracee,
+                                 const struct thread_registers *registers)
+{
+    tracee_request(tracee, PTRACE_POKEUSER, offsetof(struct user, regs.eflags),
+                   registers->flags | RESUME_FLAG);
+}
+
+bool tracee_set_only_breakpoint(struct tracee *tracee, uint64_t address)
+{
+    if (tracee->has_breakpoints)
+        return set_debug_register(tracee, 0, address);
+    return tracee_set_breakpoints(tracee, (uint64_t[BREAKPOINT_COUNT]){address});
+}
+
+uint64_t registers_numbered(const struct thread_registers *registers, unsigned number)
+{
+    const struct user_regs_struct *r = &registers->all;
+    uint64_t values[] = {r->rax, r->rcx, r->rdx, r->rbx, r->rsp, r->rbp, r->rsi, r->rdi,
+                         r->r8,  r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15};
+    return values[number];
 }
 
 #else /* tracer_start refuses, so nothing gets here */
 
-bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers)
-{
-    (void)tracee, (void)registers;
-    abort();
-}
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#define UNREACHED(declaration) \
+    declaration                \
+    {                          \
+        abort();               \
+    }
 
-void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers)
-{
-    (void)tracee, (void)registers;
-    abort();
-}
-
-void registers_pack(byte_vector *out, const struct thread_registers *registers)
-{
-    (void)out, (void)registers;
-    abort();
-}
-
-bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT])
-{
-    (void)tracee, (void)addresses;
-    abort();
-}
+UNREACHED(bool tracee_get_registers(const struct tracee *tracee,
+                                    struct thread_registers *registers))
+UNREACHED(void tracee_set_registers(const struct tracee *tracee,
+                                    const struct thread_registers *registers))
+UNREACHED(void registers_pack(byte_vector *out, const struct thread_registers *registers))
+UNREACHED(uint64_t registers_numbered(const struct thread_registers *registers, unsigned number))
+UNREACHED(bool tracee_set_breakpoints(struct tracee *tracee,
+                                      const uint64_t addresses[BREAKPOINT_COUNT]))
+UNREACHED(bool tracee_set_only_breakpoint(struct tracee *tracee, uint64_t address))
+UNREACHED(void tracee_skip_breakpoint_once(const struct tracee *tracee,
+                                           const struct thread_registers *registers))
 
 #endif

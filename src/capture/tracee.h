@@ -13,7 +13,7 @@ enum { CAN_TRACE = false };
 #endif
 
 struct thread_registers {
-    uint64_t ip, sp, fp;
+    uint64_t ip, sp, fp, flags;
     bool is_32bit;
     int64_t call; /* the system call that it is in or leaving; negative if none */
     uint64_t arguments[6];
@@ -31,7 +31,8 @@ struct cut_call {
 struct tracee {
     struct tracer *tracer;
     int32_t pid, tid;
-    bool is_announced, is_interrupted, is_job_stopped, has_breakpoints;
+    bool is_announced, is_interrupted, is_job_stopped, is_leaving;
+    bool has_breakpoints, has_had_breakpoints;
     uint64_t held_since; /* it has stopped, but its creator has not reported it yet */
     int held_status;
     struct cut_call cut;
@@ -51,6 +52,16 @@ void tracee_set_registers(const struct tracee *tracee, const struct thread_regis
 #define TRACEE_REGISTER_MASK 0xff0fff
 void registers_pack(byte_vector *out, const struct thread_registers *registers);
 
+/* A general register, by its number in instructions. */
+uint64_t registers_numbered(const struct thread_registers *registers, unsigned number);
+
 enum { BREAKPOINT_COUNT = 4 };
 /* Hardware breakpoints, which leave the code alone. An address of 0 is none. */
 bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT]);
+/* Quicker, for a tracee that never has more than one. */
+bool tracee_set_only_breakpoint(struct tracee *tracee, uint64_t address);
+/* Lets its next instruction run even if that has one, as happens by itself after a hit. */
+void tracee_skip_breakpoint_once(const struct tracee *tracee,
+                                 const struct thread_registers *registers);
+/* Whether it has hit one, and that stop is still to come. */
+bool tracee_has_trap_pending(const struct tracee *tracee);

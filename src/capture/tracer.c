@@ -101,7 +101,7 @@ static void detach(struct tracee *tracee, int signal)
     if (tracee->has_breakpoints) {
         tracee_set_breakpoints(tracee, (uint64_t[BREAKPOINT_COUNT]){0});
         /* The signal of a breakpoint that it has just hit would kill it, so wait for that stop. */
-        if (task_status_number(tracee->tid, "SigPnd", 16) >> (SIGTRAP - 1) & 1) {
+        if (tracee_has_trap_pending(tracee)) {
             tracee->is_interrupted = true;
             go_on(tracee, signal);
             return;
@@ -144,7 +144,7 @@ static void on_pause(struct tracee *tracee, int signal)
 static bool is_at_breakpoint(const struct tracee *tracee, int signal)
 {
     siginfo_t cause;
-    return signal == SIGTRAP && tracee->watched &&
+    return signal == SIGTRAP && tracee->has_had_breakpoints &&
            ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &cause) == 0 &&
            cause.si_code == TRAP_HWBKPT;
 }
@@ -155,6 +155,8 @@ static void on_signal(struct tracee *tracee, int signal)
     if (is_at_breakpoint(tracee, signal)) {
         OBSERVE(tracee->tracer, trapped, tracee);
         signal = 0;
+    } else {
+        OBSERVE(tracee->tracer, signalled, tracee);
     }
     if (tracee->is_interrupted && !tracee->tracer->is_leaving)
         tracee_interrupt(tracee);
@@ -275,9 +277,11 @@ static bool can_leave(const struct tracer *tracer)
 static void leave(struct tracer *tracer)
 {
     tracer->is_leaving = true;
-    vector_each(slot, &tracer->tracees)
+    vector_each(slot, &tracer->tracees) {
+        slot->tracee->is_leaving = true;
         if (needs_stop_to_leave(slot->tracee))
             tracee_interrupt(slot->tracee);
+    }
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE;
     while (!can_leave(tracer) && clock_ns(CLOCK_MONOTONIC) < deadline && step(tracer))
         continue;

@@ -12,12 +12,14 @@ struct trace_observer {
     void *context;
     /* Before it runs. `creator` is NULL if not known. */
     void (*born)(void *context, struct tracee *tracee, const struct tracee *creator);
-    /* These three find it stopped. */
+    /* These four find it stopped. */
     void (*executed)(void *context, struct tracee *tracee);
     /* Before its first instruction, and after tracee_interrupt. */
     void (*paused)(void *context, struct tracee *tracee);
     /* A hardware breakpoint. */
     void (*trapped)(void *context, struct tracee *tracee);
+    /* Before any other signal is delivered. */
+    void (*signalled)(void *context, struct tracee *tracee);
     /* It has exited, or is no longer traced. */
     void (*ended)(void *context, struct tracee *tracee, bool has_exited);
 

@@ -1,0 +1,161 @@
+/* Compute-bound code with every kind of branch, and programs that tracing could upset. */
+#include "spin.h"
+
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/rseq.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+static uint64_t state = 1, total;
+
+static inline unsigned next_random(void)
+{
+    state = state * 6364136223846793005U + 1442695040888963407U;
+    return (unsigned)(state >> 40);
+}
+
+#define WORK(n) __asm__ volatile("add $" #n ", %0" : "+m"(total))
+
+static KEPT void one(void)
+{
+    WORK(1);
+}
+
+static KEPT void other(void)
+{
+    if (next_random() % 100 < 70)
+        WORK(2);
+}
+
+static void (*volatile table[])(void) = {one, other, other, one};
+
+static KEPT void mix(long turns)
+{
+    for (long i = 0; i < turns; i++) {
+        if (next_random() % 100 < 10)
+            WORK(3);
+        if ((int)(next_random() % 100) - 50 < 0)
+            one();
+        if ((double)next_random() > 0.25 * (1 << 24))
+            table[i & 3]();
+        switch (next_random() % 6) {
+        case 0:
+            WORK(4);
+            break;
+        case 1:
+            WORK(5);
+            break;
+        case 2:
+            WORK(6);
+            break;
+        case 3:
+            WORK(7);
+            break;
+        case 4:
+            WORK(8);
+            break;
+        default:
+            break;
+        }
+        for (unsigned left = next_random() % 4; left; left--)
+            WORK(9);
+    }
+}
+
+static KEPT void quick_loop(long turns)
+{
+    for (long i = 0; i < turns; i++)
+        STAY();
+}
+
+static KEPT void slow_loop(long turns)
+{
+    for (long i = 0; i < turns; i++)
+        total = (total + 12345) * 77777777777U / (state + 2) / (state + 4);
+}
+
+/* Both loops turn equally often. */
+static void uneven(long turns)
+{
+    for (long i = 0; i < turns; i += 1000) {
+        quick_loop(1000);
+        slow_loop(1000);
+    }
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/* SIGTRAP stays as it was set, while timer signals keep cutting traces short. */
+static void traps(long ms)
+{
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, SIGTRAP);
+    signal(SIGTRAP, do_nothing);
+    signal(SIGALRM, do_nothing);
+    sigprocmask(SIG_BLOCK, &mask, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
+    for (double until = thread_ms() + (double)ms; thread_ms() < until;) {
+        mix(2000);
+        if (sigprocmask(SIG_BLOCK, NULL, &mask) != 0 || !sigismember(&mask, SIGTRAP))
+            exit(1);
+    }
+    if (sigpending(&mask) != 0 || sigismember(&mask, SIGTRAP) ||
+        signal(SIGTRAP, SIG_IGN) != do_nothing)
+        exit(1);
+    SPIN_MS(30);
+    exit(signal(SIGTRAP, SIG_DFL) != SIG_IGN);
+}
+
+/* Spends nearly all its time in a restartable sequence, whose loop no trace may have. */
+static KEPT void sequences(long turns)
+{
+    struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    for (long i = 0; i < turns && __rseq_size; i++) {
+        __asm__ volatile(
+            ".pushsection .data; .balign 32; 3: .quad 0, 1f, 2f - 1f, 4f; .popsection\n"
+            "jmp 4f; .long 0x53053053\n" /* glibc's signature for abort handlers */
+            "4: lea 3b(%%rip), %%rax; mov $20, %%ecx; mov %%rax, %0\n"
+            "1: in_sequence: dec %%ecx; jnz 1b\n"
+            "2:"
+            : "=m"(area->rseq_cs)
+            :
+            : "rax", "rcx", "cc");
+        mix(2);
+    }
+}
+
+/* Moves a loop about within one anonymous page: nops, then "dec %edi; jnz .-2; ret". */
+static void rewritten(long turns)
+{
+    static const uint8_t loop[] = {0xff, 0xcf, 0x75, 0xfc, 0xc3};
+    uint8_t *code =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int offset = 0; offset < 8; offset++) {
+        memset(code, 0x90, 64);
+        memcpy(code + offset, loop, sizeof(loop));
+        ((void (*)(int))code)((int)turns);
+    }
+}
+
+#define CASE(name)                               \
+    if (argc > 2 && strcmp(argv[1], #name) == 0) \
+    name(atol(argv[2])), printf("%lu\n", total), exit(0)
+
+int main(int argc, char **argv)
+{
+    CASE(mix);
+    CASE(uneven);
+    CASE(traps);
+    CASE(sequences);
+    CASE(rewritten);
+    return 2;
+}

@@ -154,7 +154,7 @@ static struct error *parse(struct kallsyms *table)
     for (uint32_t id = 1; id < table->functions.count; id++)
         if (!text_equal(intern_get(&table->modules, id), "bpf"))
             end_last_function(&table->functions.items[id]);
-    end_before_holes(&table->functions.items[0]);
+    end_before_holes(vector_at(&table->functions, 0));
     return NULL;
 }
 

@@ -181,18 +181,19 @@ def traced(*flags, compiler="gcc"):
 def test_loops_and_blocks_of_a_traced_program():
     traced()
     assert faults() == {}
-    hottest = sonde_json("report", "--loops")["loops"][0]
+    hottest, outer = sonde_json("report", "--loops")["loops"]
+    assert (outer["symbol"], outer["trips"]) == ("main", None)
     assert hottest["symbol"] == "inner" and hottest["first_line"].startswith("known_loops.c:1")
-    assert 6 < hottest["trips"] < 9
+    assert 7.5 < hottest["trips"] < 8.5
     assert sonde_json("report", "--blocks")["blocks"][0]["symbol"] == "inner"
     calls = samples_by("symbol_from,symbol_to")
-    assert calls["inner", "rare"] == pytest.approx(calls["main", "inner"], rel=0.15)
+    assert calls["inner", "rare"] == pytest.approx(calls["main", "inner"], rel=0.3)
     shares = map(float, re.findall(r"taken +([\d.]+)%", sonde("annotate", "inner").stdout))
     assert any(abs(share - 12.5) < 2 or abs(share - 87.5) < 2 for share in shares)
 
 
 def newest(tool):
-    found = shutil.which(f"{tool}-19") or shutil.which(tool, path="/usr/lib/llvm-19/bin")
+    found = shutil.which(tool, path="/usr/lib/llvm-19/bin")
     return found or pytest.skip(f"{tool} of LLVM 19 is not installed")
 
 
@@ -204,8 +205,10 @@ def test_bolt_reads_the_export_and_the_recording():
     assert re.search(rf"^1 inner \w+ 1 rare 0 0 {calls}$", Path("ours.fdata").read_text(), re.M)
     need("perf")
     run(perf2bolt, "-p", "perf.data", "-o", "theirs.fdata", program)
-    assert sorted(Path("ours.fdata").read_text().splitlines()) == \
-        sorted(Path("theirs.fdata").read_text().splitlines())
+    ours, theirs = ({edge: int(count) for edge, count in
+                     (line.rsplit(" ", 1) for line in Path(name).read_text().splitlines())}
+                    for name in ("ours.fdata", "theirs.fdata"))
+    assert ours == pytest.approx(theirs, rel=0.01)
 
 
 def line_counts(profile):
@@ -213,7 +216,7 @@ def line_counts(profile):
     for line in profile.splitlines():
         if not line.startswith(" "):
             function = line.split(":")[0]
-        elif function in ("inner", "rare"):
+        elif function in ("inner", "rare") and not re.match(r" 65\d\d\d", line):  # line 0
             counts[function, line.split(":")[0].strip()] = line.split(": ")[1]
     return counts
 

@@ -20,13 +20,3 @@ uint64_t execution_count(const struct execution *execution, uint64_t offset);
 /* How many of those ended there, by taking its branch. */
 uint64_t execution_taken(const struct execution *execution, uint64_t offset);
 void execution_cleanup(struct execution *execution);
-
-struct loop {
-    uint32_t head, latch; /* frame ids: its first instruction, and its last backward jump */
-    uint64_t iterations, entries;
-};
-
-typedef VECTOR(struct loop) loops;
-
-/* Most iterations first. */
-void find_loops(const struct profile *profile, loops *found);

@@ -1,6 +1,6 @@
 #include "view/flow_report.h"
 
-#include "profile/execution.h"
+#include "profile/loops.h"
 
 #include <math.h>
 
@@ -29,7 +29,7 @@ static void collect(const struct profile *profile, enum flow_view view, flow_row
             vector_push(rows, {block->first, block->last, block->count,
                                block->timed ? (double)block->cycles / (double)block->timed : NAN});
     vector_each(loop, &found)
-        vector_push(rows, {loop->head, loop->latch, loop->iterations,
+        vector_push(rows, {loop->head, loop->last, loop->iterations,
                            loop->entries ? (double)loop->iterations / (double)loop->entries : NAN});
     vector_sort(rows, most_first);
 }

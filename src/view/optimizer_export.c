@@ -29,6 +29,10 @@ static bool elf_address(struct location location, const struct module *binary, u
     return location.module == binary && location_object(location, address);
 }
 
+struct arrivals {
+    uint64_t all, from_outside; /* of its function */
+};
+
 struct error *export_bolt(FILE *out, const struct profile *profile, struct module *binary)
 {
     if (!module_object(binary))
@@ -36,8 +40,14 @@ struct error *export_bolt(FILE *out, const struct profile *profile, struct modul
                          "%s: the recorded build is needed for its addresses; give it with --symfs",
                          binary->path);
     const struct location *frames = profile->frames.items;
+    OWNED(free) struct arrivals *arrivals = xcalloc(profile->frames.count, sizeof(*arrivals));
     vector_each(edge, &profile->flow.edges) {
         uint64_t from, to;
+        arrivals[edge->to].all += edge->followed;
+        if (frames[edge->to].module == binary &&
+            (frames[edge->from].module != binary ||
+             location_place(frames[edge->from]).start != location_place(frames[edge->to]).start))
+            arrivals[edge->to].from_outside += edge->followed;
         bool has_from = elf_address(frames[edge->from], binary, &from),
              has_to = elf_address(frames[edge->to], binary, &to);
         if (has_from || has_to)
@@ -47,9 +57,18 @@ struct error *export_bolt(FILE *out, const struct profile *profile, struct modul
     }
     vector_each(block, &profile->flow.blocks) {
         uint64_t first, last;
-        if (elf_address(frames[block->first], binary, &first) &&
-            elf_address(frames[block->last], binary, &last))
-            fprintf(out, "F %" PRIx64 " %" PRIx64 " %" PRIu64 "\n", first, last, block->count);
+        if (!elf_address(frames[block->first], binary, &first) ||
+            !elf_address(frames[block->last], binary, &last))
+            continue;
+        /* Told that a block came after a return, BOLT also counts the way from the call to it. */
+        const struct arrivals *at = &arrivals[block->first];
+        uint64_t returns =
+            (uint64_t)((__uint128_t)block->count * at->from_outside / MAX(at->all, 1));
+        if (returns)
+            fprintf(out, "f %" PRIx64 " %" PRIx64 " %" PRIu64 "\n", first, last, returns);
+        if (returns < block->count)
+            fprintf(out, "F %" PRIx64 " %" PRIx64 " %" PRIu64 "\n", first, last,
+                    block->count - returns);
     }
     return NULL;
 }

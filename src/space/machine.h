@@ -43,7 +43,7 @@ void machine_free(struct machine *machine);
 /* Whether this type of record changes threads or mappings. */
 bool machine_is_changed_by(uint32_t record_type);
 void machine_apply(struct machine *machine, const struct record *record, uint64_t time);
-void machine_map(struct machine *machine, const struct mapping_record *mapping);
+void machine_map(struct machine *machine, const struct mapping_record *record);
 /* Makes one up if no record has told of it. Valid as long as the machine. */
 struct thread *machine_thread(struct machine *machine, int32_t pid, int32_t tid);
 

@@ -163,7 +163,7 @@ static void print_sample(const struct sample *sample)
 int main(int count, char **words)
 {
     stack_top = (char *)(words + count);
-    signal(SIGUSR1, on_signal);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
     raise(SIGUSR1);
     asks_libgcc = !getenv("LD_BIND_NOT"); /* it crashes in arm64's lazy binding */
     sample_work();

@@ -94,7 +94,7 @@ static void describe_wait(struct intake *intake, struct record_origin origin)
         peek_thread(intake->peek_event, origin.pid, origin.tid, &intake->batch);
 }
 
-void attach_start(struct intake *intake, const struct record_settings *settings)
+uint64_t attach_start(struct intake *intake, const struct record_settings *settings)
 {
     OWNED(attachment)
     struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps};
@@ -112,9 +112,12 @@ void attach_start(struct intake *intake, const struct record_settings *settings)
                         geteuid() ? "; use sudo" : "");
     sampler_start_samples(intake->sampler);
     uint64_t started_at = clock_ns(CLOCK_MONOTONIC);
+    if (settings->targets.duration_ns)
+        scribe_end_at(intake->scribe, started_at + settings->targets.duration_ns);
     for (size_t i = 0; settings->off_cpu && i < attachment.followed.count; i++) {
         attachment.followed.items[i].time = started_at;
         describe_wait(intake, attachment.followed.items[i]);
         intake_empty_rings(intake);
     }
+    return started_at;
 }

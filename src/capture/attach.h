@@ -3,5 +3,6 @@
 
 #include "capture/intake.h"
 
-/* Starts the sampler's events, and makes the records of existing threads, mappings and waits. */
-void attach_start(struct intake *intake, const struct record_settings *settings);
+/* Starts the sampler's events, and makes the records of existing threads, mappings and waits. It
+ * returns when sampling began. */
+uint64_t attach_start(struct intake *intake, const struct record_settings *settings);

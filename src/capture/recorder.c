@@ -150,8 +150,8 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
 {
     const struct record_settings *settings = run->settings;
     TRY(regions_start(run->regions, intake_take_mark, intake));
-    if (targets_are_given(&settings->targets))
-        attach_start(intake, settings);
+    uint64_t attached_at =
+        targets_are_given(&settings->targets) ? attach_start(intake, settings) : 0;
     if (run->workload)
         TRY(workload_start(run->workload));
     /* Only now, so that a mistyped command does not push an earlier recording aside. */
@@ -159,7 +159,7 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
     if (!run->workload && !settings->targets.duration_ns && !settings->sink)
         settings_notify(settings, "recording; press Ctrl-C to stop");
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    run->stops_at = after(now, settings->targets.duration_ns);
+    run->stops_at = after(attached_at ?: now, settings->targets.duration_ns);
     run->switches_at = after(now, settings->switch_interval);
     int fds[] = {run->signals, run->workload ? run->workload->signals : -1};
     while (!run->ending && !scribe_has_failed(intake->scribe)) {

@@ -22,6 +22,7 @@ enum { QUEUE_BYTES = 128 << 20 };
 struct batch {
     byte_vector records;
     uint64_t complete_until;
+    uint64_t switch_at; /* if set, the batch has nothing else */
 };
 
 struct scribe {
@@ -32,7 +33,7 @@ struct scribe {
     pthread_t thread;
     bool is_running;
     atomic_bool has_failed;
-    _Atomic uint64_t switch_at; /* 0: not asked for */
+    atomic_uint_least64_t ends_at; /* later samples and switches are dropped */
     pthread_mutex_t jit_mutex;
     struct jit_files jit_files;
 
@@ -45,6 +46,7 @@ struct scribe {
     struct machine *machine;
     struct kernel_watch kernel;
     struct record_queue queue;
+    u64_vector switch_times; /* still to come, in order */
     struct marks marks;
     struct waits waits;
     struct prologue prologue;
@@ -211,11 +213,21 @@ static void take_side_record(struct scribe *scribe, const struct record *record,
     scribe->throttles += record->type == PERF_RECORD_THROTTLE;
 }
 
+static bool is_peek(const struct scribe *scribe, const struct queued_record *queued)
+{
+    return source_of(scribe, scribe->live->events.items[queued->event_index]) == STACK_OF_PEEK;
+}
+
 static void write_until(struct scribe *scribe, uint64_t time)
 {
     for (size_t i = 0, count = record_queue_take(&scribe->queue, time); i < count; i++) {
         const struct queued_record *queued = &scribe->queue.records.items[i];
         struct record record = queued_record_open(queued, false);
+        bool is_switch =
+            record.type == PERF_RECORD_SWITCH || record.type == PERF_RECORD_SWITCH_CPU_WIDE;
+        if (queued->time > scribe->ends_at && (is_switch || record.type == PERF_RECORD_SAMPLE) &&
+            !is_peek(scribe, queued))
+            continue;
         if (record.type == PERF_RECORD_SAMPLE) {
             take_sample(scribe, &record, scribe->live->events.items[queued->event_index]);
         } else {
@@ -269,9 +281,9 @@ static struct error *switch_file(struct scribe *scribe, uint64_t time)
 
 static struct error *advance(struct scribe *scribe, uint64_t time)
 {
-    uint64_t asked = scribe->switch_at;
-    if (asked && asked <= time) {
-        atomic_compare_exchange_strong(&scribe->switch_at, &(uint64_t){asked}, 0);
+    while (scribe->switch_times.count && scribe->switch_times.items[0] <= time) {
+        uint64_t asked = scribe->switch_times.items[0];
+        vector_drop_front(&scribe->switch_times, 1);
         write_until(scribe, asked);
         TRY(switch_file(scribe, asked));
     }
@@ -303,7 +315,9 @@ static void *run(void *argument)
         kernel_watch_start(&scribe->kernel, scribe->modules, first_attr(scribe),
                            scribe->header.sonde, &kernel_records);
     for (struct batch *batch; (batch = channel_receive(&scribe->batches)); free(batch)) {
-        if (scribe->failure) {
+        if (batch->switch_at)
+            vector_push(&scribe->switch_times, batch->switch_at);
+        if (scribe->failure || batch->switch_at) {
             vector_free(&batch->records);
             continue;
         }
@@ -331,6 +345,7 @@ struct error *scribe_new(const struct record_settings *settings, const struct he
     OWNED(scribe_free) struct scribe *scribe = xcalloc(1, sizeof(*scribe));
     scribe->settings = settings;
     scribe->live = live;
+    scribe->ends_at = UINT64_MAX;
     pthread_mutex_init(&scribe->jit_mutex, NULL);
     channel_init(&scribe->batches, QUEUE_BYTES);
     describe_events(&scribe->header, live, settings);
@@ -385,6 +400,7 @@ void scribe_free(struct scribe *scribe)
     vector_free(&scribe->frames);
     vector_free(&scribe->chain);
     vector_free(&scribe->jobs);
+    vector_free(&scribe->switch_times);
     unwinder_free(scribe->unwinder);
     sweep_cleanup(&scribe->sweep);
     prologue_cleanup(&scribe->prologue);
@@ -431,14 +447,20 @@ bool scribe_has_failed(const struct scribe *scribe)
 
 void scribe_submit(struct scribe *scribe, byte_vector *records, uint64_t complete_until)
 {
-    struct batch batch = {*records, complete_until};
+    struct batch batch = {*records, complete_until, 0};
     *records = (byte_vector){0};
     channel_send(&scribe->batches, xmemdup(&batch, sizeof(batch)), batch.records.count);
 }
 
 void scribe_switch_at(struct scribe *scribe, uint64_t time)
 {
-    atomic_compare_exchange_strong(&scribe->switch_at, &(uint64_t){0}, time);
+    channel_send(&scribe->batches,
+                 xmemdup(&(struct batch){.switch_at = time}, sizeof(struct batch)), 0);
+}
+
+void scribe_end_at(struct scribe *scribe, uint64_t time)
+{
+    scribe->ends_at = time;
 }
 
 struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
@@ -448,7 +470,7 @@ struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
     stop(scribe);
     if (scribe->failure || scribe->sink)
         return TAKE(scribe->failure);
-    TRY(finish_file(scribe, ended_at, true));
+    TRY(finish_file(scribe, MIN(ended_at, scribe->ends_at), true));
     summary->path = xstrdup(scribe->files.finished_path);
     summary->tally = scribe->files.tally;
     summary->file_size = scribe->files.finished_size;

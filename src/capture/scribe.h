@@ -43,6 +43,8 @@ bool scribe_has_failed(const struct scribe *scribe);
 void scribe_submit(struct scribe *scribe, byte_vector *records, uint64_t complete_until);
 /* Asks for the file to end at `time`, and for another to start. */
 void scribe_switch_at(struct scribe *scribe, uint64_t time);
+/* Ends the recording at this time, however long stopping the events takes. */
+void scribe_end_at(struct scribe *scribe, uint64_t time);
 /* Writes what is left, then the build-ids and names, and fills the cache. Adds to the summary. */
 struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
                             struct record_summary *summary);

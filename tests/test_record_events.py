@@ -103,3 +103,8 @@ def test_precision_falls_back_aloud(asked, is_told):
     said = sonde("record", "-e", f"cycles:u{asked}", "true", env=on_two_kinds_of_core()).stderr
     assert ("falls back" in said) == is_told
     assert set(re.findall(r"precise_ip: (\d)", perf("evlist", "-v").stdout)) == {"1"}
+
+
+def test_an_event_that_cannot_fire_is_refused():
+    need_perf_events()
+    assert "can never fire" in sonde("record", "-e", "cs:u", "true", status=2).stderr

@@ -6,22 +6,6 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 
-static bool happens_only_in_kernel(const struct counted_event *event)
-{
-    const struct event_spec *spec = event->spec;
-    if (spec->probe.control)
-        return text_starts(spec->probe.control, "kprobe");
-    /* Other people's uprobes, in the group that perf gives them, happen in user space. */
-    if (spec->tracepoint)
-        return !text_starts(spec->tracepoint, "syscalls/") &&
-               !text_starts(spec->tracepoint, "probe_") &&
-               !text_starts(spec->tracepoint, "uprobes/");
-    return event->attr.type == PERF_TYPE_SOFTWARE &&
-           (event->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-            event->attr.config == PERF_COUNT_SW_CPU_MIGRATIONS ||
-            event->attr.config == PERF_COUNT_SW_CGROUP_SWITCHES);
-}
-
 static char *absence_reason(const struct counted_event *event)
 {
     OWNED(close)
@@ -51,7 +35,7 @@ static void choose_event(struct counted_event *event, int tid, int cpu)
         event->problem = xstrdup(error->message + strlen(spec->name) + strlen(": "));
     else if (error)
         event->problem = event_is_absent(failure) ? absence_reason(event) : TAKE(error->message);
-    else if (event->attr.exclude_kernel && happens_only_in_kernel(event))
+    else if (event->attr.exclude_kernel && event_spec_is_of_kernel(spec))
         event->problem =
             spec->lost_kernel
                 ? xformat("it happens in the kernel, which kernel.perf_event_paranoid=%ld hides "

@@ -100,7 +100,9 @@ struct error *event_refusal_on(const char *name, const struct perf_event_attr *a
                              : " (virtual machines often have no PMU)");
     errno = failure;
     if (failure == EMFILE)
-        return error_errno("cannot open %s; raise the limit with `ulimit -n`", name);
+        return error_errno("cannot open %s: each thread needs a few files on each CPU; raise the "
+                           "hard limit of `ulimit -n`",
+                           name);
     return error_errno("the kernel refuses %s", name);
 }
 

@@ -167,6 +167,12 @@ static struct error *plan_named(const struct planner *planner, struct event_spec
     struct error *error = settle(planner, spec, &attr, &failure);
     if (error)
         return attr.branch_sample_type ? branch_refusal(planner, spec, error, failure) : error;
+    if (attr.exclude_kernel && event_spec_is_of_kernel(spec))
+        return spec->lost_kernel
+                   ? event_refusal(spec->name, &(struct perf_event_attr){0}, EACCES)
+                   : error_new(ERROR_USAGE,
+                               "%s can never fire: it happens in the kernel, which :u leaves out",
+                               spec->name);
     if (spec->is_member)
         attr.disabled = attr.enable_on_exec = 0; /* it follows its leader */
     vector_push(&plan->events, {attr, RING_SAMPLES, add_event(planner, &attr, spec->name), spec});

@@ -178,3 +178,18 @@ struct error *event_spec_settle(struct event_spec *spec, struct perf_event_attr 
         rename_as_settled(spec, attr->precise_ip);
     return NULL;
 }
+
+bool event_spec_is_of_kernel(const struct event_spec *spec)
+{
+    if (spec->probe.control)
+        return text_starts(spec->probe.control, "kprobe");
+    /* Other people's uprobes, in the group that perf gives them, happen in user space. */
+    if (spec->tracepoint)
+        return !text_starts(spec->tracepoint, "syscalls/") &&
+               !text_starts(spec->tracepoint, "probe_") &&
+               !text_starts(spec->tracepoint, "uprobes/");
+    return spec->attr.type == PERF_TYPE_SOFTWARE &&
+           (spec->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+            spec->attr.config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+            spec->attr.config == PERF_COUNT_SW_CGROUP_SWITCHES);
+}

@@ -61,3 +61,5 @@ struct error *event_spec_set_filter(const struct event_spec *spec, int fd);
 struct event_spec event_spec_copy(const struct event_spec *spec);
 void event_spec_name_modifiers(struct event_spec *spec, const char *modifiers);
 void event_spec_cleanup(struct event_spec *spec);
+/* Whether it happens only in the kernel, so that :u leaves nothing of it. */
+bool event_spec_is_of_kernel(const struct event_spec *spec);

@@ -73,6 +73,9 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
     if (!lacks_names && percent_of(own->samples, all_samples) < percent_that_matters &&
         own->module->kind != MODULE_KERNEL)
         return NULL;
+    if (own->module->kind == MODULE_UNKNOWN &&
+        modules_carried(own->module->owner, "off_cpu_stacks"))
+        return NULL; /* these are waits without a stack, which have a note of their own */
     if (own->module->kind == MODULE_UNKNOWN && own_unnamed < percent_that_matters)
         return xformat("%.1f%% of stacks have addresses where nothing was mapped, as when code "
                        "lacks frame pointers; to mend: record with --call-graph dwarf",

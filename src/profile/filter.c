@@ -146,6 +146,15 @@ static bool passes_names(const string_vector *names, const char *name)
     return !names->count;
 }
 
+/* "libz.so.1", as its unnamed functions are shown, also chooses libz.so.1.2.13. */
+static bool is_short_name(const string_vector *names, const char *name)
+{
+    vector_each(wanted, names)
+        if (strstr(*wanted, ".so") && text_starts(name, *wanted) && name[strlen(*wanted)] == '.')
+            return true;
+    return false;
+}
+
 static bool passes_ranges(const ranges *list, uint64_t value)
 {
     return !list->count || ranges_contain(list, value);
@@ -203,6 +212,7 @@ bool filter_accepts(struct filter *filter, const struct sample *sample, const ch
            passes_ranges(&filter->tids, (uint64_t)sample->tid) &&
            passes_names(&filter->comms, comm) &&
            (passes_names(&filter->objects, own.module->name) ||
-            passes_names(&filter->objects, own.module->path)) &&
+            passes_names(&filter->objects, own.module->path) ||
+            is_short_name(&filter->objects, own.module->name)) &&
            passes_symbols(filter, own);
 }

@@ -185,7 +185,8 @@ static void finish(const struct player *player)
                  off_cpu_stacks);
     if (player->filter && player->filter->regions.count && !recording->marks.regions.count)
         note_add(&recording->notes,
-                 "the recording has no regions; a program marks them with <sonde/region.h>");
+                 "the recording has no regions; a program marks them with <sonde/region.h>, and "
+                 "behind a wrapper needs `record --regions`");
     if (player->damaged)
         note_add(&recording->notes, "skipped %s damaged samples",
                  text_of_count(player->damaged).text);

@@ -149,12 +149,14 @@ static struct error *parse(struct kallsyms *table)
             stray_line = stray_line ?: number;
     }
     TRY(judge(table, &census));
-    vector_each(functions, &table->functions)
+    vector_each(functions, &table->functions) {
+        uint32_t id = (uint32_t)(functions - table->functions.items);
         symbol_table_sort(functions);
-    for (uint32_t id = 1; id < table->functions.count; id++)
-        if (!text_equal(intern_get(&table->modules, id), "bpf"))
-            end_last_function(&table->functions.items[id]);
-    end_before_holes(vector_at(&table->functions, 0));
+        if (!id)
+            end_before_holes(functions);
+        else if (!text_equal(intern_get(&table->modules, id), "bpf"))
+            end_last_function(functions);
+    }
     return NULL;
 }
 

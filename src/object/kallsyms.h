@@ -8,8 +8,8 @@
 struct kallsyms;
 
 /* Refuses a table whose addresses are all zero or hashed, or that is cut short. */
-struct error *kallsyms_parse(struct bytes text, struct kallsyms **table);
-struct error *kallsyms_load(const char *path, struct kallsyms **table);
+struct error *kallsyms_parse(struct bytes text, struct kallsyms **result);
+struct error *kallsyms_load(const char *path, struct kallsyms **result);
 void kallsyms_free(struct kallsyms *table);
 DEFINE_CLEANUP(struct kallsyms, kallsyms_free)
 

@@ -21,7 +21,8 @@ def exact_counts(dump: str) -> Counts:
     executed: collections.Counter[int] = collections.Counter()
     for count, address in re.findall(r"^jcnd=(\d+)/.*\n(0x\w+)", dump, re.M):
         taken[int(address, 16)] += int(count)
-    for address, count in re.findall(r"^(0x\w+) \d+ (\d+)$", re.sub(r"calls=.*\n.*", "", dump), re.M):
+    own_costs = re.sub(r"calls=.*\n.*", "", dump)
+    for address, count in re.findall(r"^(0x\w+) \d+ (\d+)$", own_costs, re.M):
         executed[int(address, 16)] += int(count)
     return {address: (count, executed[address]) for address, count in taken.items()}
 

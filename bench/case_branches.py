@@ -29,9 +29,10 @@ def slowdown(bench: Bench) -> None:
 def accuracy(bench: Bench) -> None:
     output_of("valgrind", "--tool=callgrind", "--callgrind-out-file=exact", "--dump-instr=yes",
               "--compress-pos=no", "--collect-jumps=yes", "./branchy", "mix", 500_000)
-    stacks = stacks_of("-F", 1000, "./branchy", "mix", 20_000_000 if bench.is_quick else 100_000_000)
+    turns = 20_000_000 if bench.is_quick else 100_000_000
+    stacks = stacks_of("-F", 1000, "./branchy", "mix", turns)
     errors = share_errors(exact_counts((FOLDER / "exact").read_text()), stacks)
-    worst = 100 * max(map(abs, errors.values()))
+    worst = 100 * max(abs(error) for error in errors.values())
     bench.row(f"taken shares of {len(errors)} hot branches, from {len(stacks):,} stacks",
               f"at most {worst:.1f} points off", "callgrind's counts",
               Goal("within 5 points", worst <= 5))

@@ -113,7 +113,8 @@ static bool is_in_rseq(const struct branch_trace *trace, const struct trace_stop
 
 static bool await(struct branch_trace *trace, const struct trace_stop *stop)
 {
-    if (tracee_set_only_breakpoint(stop->tracee, trace->awaited.address))
+    bool is_set = trace->is_active && trace->awaited.address == stop->registers->ip;
+    if (is_set || tracee_set_only_breakpoint(stop->tracee, trace->awaited.address))
         return true;
     if (errno != ESRCH && errno != EINVAL) /* the thread has gone, or is about to crash */
         stop->follower->refusal = errno;

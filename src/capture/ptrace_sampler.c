@@ -40,6 +40,7 @@ struct sampled_thread {
     uint64_t next_look;
     struct branch_trace trace;
     uint64_t traced_time; /* the CPU time that the trace stands for */
+    uint64_t traces;
     uint32_t cpu;
 };
 
@@ -148,7 +149,10 @@ static void write_samples(struct ptrace_sampler *sampler, const struct tracee *t
 static uint64_t time_owed(const struct ptrace_sampler *sampler, const struct sampled_thread *thread,
                           uint64_t cpu_time)
 {
-    /* Traces are too dear to skip or repeat, so their periods vary instead. */
+    /* Ticks also come while it waits for a CPU, which must not make traces more frequent. */
+    if (thread->traces > cpu_time / sampler->period)
+        return 0;
+    /* Traces are too dear to repeat, so their periods vary instead. */
     uint64_t unit = sampler->follower.decoder ? sampler->period / 16 : sampler->period;
     uint64_t unsampled = cpu_time + unit / 2; /* to the nearest */
     return (unsampled - MIN(unsampled, thread->sampled_time)) / unit * unit;
@@ -212,6 +216,7 @@ static void on_pause(void *context, struct tracee *tracee)
     /* A breakpoint would make the kernel stop ignoring SIGTRAP. */
     if (sampler->follower.decoder && !status.ignores_traps && !tracee->is_job_stopped) {
         thread->traced_time = owed;
+        thread->traces++;
         follow_branches(sampler, tracee, &registers, branch_trace_begin);
         return;
     }

@@ -72,7 +72,7 @@ def test_edges_are_possible_and_shares_agree_with_callgrind(branchy):
     run("valgrind", "--tool=callgrind", "--callgrind-out-file=exact", "--dump-instr=yes",
         "--compress-pos=no", "--collect-jumps=yes", branchy, "mix", 200_000)
     exact = COUNTING["exact_counts"](Path("exact").read_text())
-    while len(stacks) < 1000:  # chance errors are then about a tenth of the tolerance
+    while len(stacks) < 1500:  # the tolerance is then about five standard deviations
         stacks += stacks_of("-b", branchy, "mix", 10_000_000)
     errors = COUNTING["share_errors"](exact, stacks)
     assert len(errors) >= 6 and max(map(abs, errors.values())) < 0.05, errors

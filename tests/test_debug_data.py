@@ -106,7 +106,11 @@ def test_missing_dwo_is_told():
     by_perf(build("names_calls.c", "-gsplit-dwarf"))
     part, = Path().glob("*.dwo")
     part.unlink()
-    assert part.name in sonde("script", "--inline").stderr
+    told = sonde("script", "--inline").stderr
+    assert part.name in told and "--symfs" in told
+    build("names_calls.c", "-gsplit-dwarf", "-DHOT=impostor", output="other")
+    next(Path().glob("*.dwo")).rename(part)
+    assert sonde("script", "--inline").stderr.count("another build") == 1
 
 
 def test_mini_debug_info():

@@ -7,8 +7,8 @@ import pytest
 
 from naming import (assert_agrees_with_llvm, build_id, by_perf, by_sonde, either_recorder, frames,
                     function_ranges, need_linker, notes, status_of, symbols, until_taken)
-from perfdata_builder import Recording
-from support import build, need_root, samples_by, share, sonde
+from perfdata_builder import CALLCHAIN, PLAIN, Recording
+from support import build, need_root, run, samples_by, share, sonde
 
 NO_BUILD_ID = "-Wl,--build-id=none"
 
@@ -159,6 +159,53 @@ def test_binary_replaced_between_two_runs_of_one_recording(recorder):
         names[int(line.split()[0]) == first].add(line.split()[2])
     assert "impostor" in names[False] - names[True]
     assert ("burn" in names[True]) == (recorder is by_sonde)
+
+
+@pytest.mark.parametrize("copy", ["cp", "cp -p"])
+def test_binary_overwritten_between_two_runs(copy):
+    builds = [build("names_calls.c", NO_BUILD_ID, f"-DHOT={name}", output=name)
+              for name in ("early", "later")]
+    for each in builds:
+        os.utime(each, (1e9, 1e9))
+    # Sonde keeps a large file open, which shows that it has got that far.
+    steps = []
+    for each in builds:
+        sign = shutil.copy(shutil.which("true"), f"{each.name}-sign")
+        run("truncate", "-s", "5M", sign)
+        steps.append(f"{copy} {each} app; ./app & echo $! >{each.name}.pid; wait; ./{sign}; "
+                     + until_taken(sign))
+    by_sonde("sh", "-c", "; ".join(steps))
+    rows = [line.split() for line in sonde("script", "-G", "-F", "pid,ip,sym").stdout.splitlines()]
+    for name in ("early", "later"):
+        assert {row[0] for row in rows if row[2] == name} == {
+            Path(f"{name}.pid").read_text().strip()}
+
+
+@pytest.mark.parametrize("options", [(), ("-z",), ("-k", "mono"), ("-k", "mono", "-z")])
+def test_binary_overwritten_during_perfs_recording(options):
+    build("names_calls.c", output="app")
+    build("names_calls.c", "-DHOT=impostor", output="next")
+    by_perf("sh", "-c", "./app; cp next app", options=("-N", *options))
+    status = status_of("app")
+    assert "written during the recording" in status["problem"]
+    assert "to mend: " in notes()
+    assert "mono" not in options or "impostor" not in samples_by("symbol")
+
+
+def test_end_of_execve_has_no_frames_of_the_old_program():
+    program = build("names_calls.c")
+    address = 0x10000000 + dict(function_ranges(program))["burn"].start
+    kernel, user, in_kernel = 2**64 - 128, 2**64 - 512, 0xffffffff81000100
+    recording = Recording(PLAIN | CALLCHAIN)
+    recording.comm(7, "new", is_exec=True)
+    recording.map_program(7, program, 0x10000000)
+    recording.mmap(7, 0x7f0000000000, 4096, "[vdso]")
+    for ip in (0x5000, address):
+        recording.sample(7, in_kernel, [kernel, in_kernel, user, ip], in_kernel=True)
+    recording.sample(7, address, [user, address])
+    recording.sample(7, in_kernel, [kernel, in_kernel, user, 0x5000], in_kernel=True)
+    samples = sonde("script", "-i", recording.write(), "-F", "ip").stdout.strip().split("\n\n")
+    assert [len(sample.split()) for sample in samples] == [1, 2, 1, 2]
 
 
 def test_report_ends_with_the_status_that_info_gives():

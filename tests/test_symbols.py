@@ -1,12 +1,14 @@
 """Functions that are easy to misname, and the names of other languages."""
 import os
 import re
+from pathlib import Path
 
 import pytest
 
 from naming import (TRUNCATED, assert_agrees_with_llvm, by_sonde, either_recorder, frames,
                     function_ranges, need_linker, notes, status_of, symbols)
-from support import PROGRAMS, build, need, run, samples_by, share, sonde_json
+from perfdata_builder import CALLCHAIN, PLAIN, Recording
+from support import PROGRAMS, build, need, run, samples_by, share, sonde, sonde_json
 
 
 @either_recorder
@@ -125,3 +127,54 @@ def test_go(flag, monkeypatch):
         ("main.worker", "main.main.func1", "runtime.goexit")}
     if "-s" not in flag:
         assert all(stack[0].lines[0].startswith("names_goroutines.go:") for stack in hot)
+
+
+def sample_functions(sources, pattern, *flags, as_callers=False):
+    """Builds {path: text}, and writes a sample at the start of each function that matches."""
+    for path, text in sources.items():
+        Path(path).parent.mkdir(exist_ok=True)
+        Path(path).write_text(text + "\n")
+    program = build(*map(os.path.abspath, sources), "-O0", "-shared", "-fPIC", *flags)
+    recording = Recording(PLAIN | CALLCHAIN)
+    recording.map_program(7, program, 0x10000000)
+    for name, body in function_ranges(program):
+        if re.search(pattern, name):
+            address = 0x10000000 + body.start
+            recording.sample(7, address, [2**64 - 512] + [address] * (1 + as_callers))
+    recording.write()
+
+
+def test_namesakes_are_told_apart():
+    sample_functions({"o.cpp": "void ov(int) {} void ov(double) {}",
+                      **{path: 'extern "C" { static void w() {} }'
+                         for path in ("d1/u.cpp", "d2/u.cpp", "v.cpp")}}, "^w$|^_Z2ov")
+    text = notes()
+    assert "ov(int)" in text and "ov(double)" in text and "w (v.cpp)" in text
+    twins = set(re.findall(r"w \(u.cpp at 0x\w+\)", text))
+    assert len(twins) == 2
+    for name in ("ov(int)", *twins):
+        assert sum(samples_by("symbol", "perf.data", "--symbols", name).values()) == 1
+
+
+@pytest.mark.parametrize("debug", ["-g", "-g0"])
+def test_ifunc_is_not_folded_with_its_resolver(debug):
+    need_linker(["-fuse-ld=gold"])
+    sample_functions({"i.c": 'static void body(void) {} void *pick(void) { return body; }\n'
+                             'void chosen(void) __attribute__((ifunc("pick")));\n'
+                             '__attribute__((target_clones("avx2", "default"))) void cl(void) {}'},
+                     "^(cl|chosen)$", debug, "-fuse-ld=gold", "-Wl,--icf=all")
+    assert set(samples_by("symbol")) == {"cl", "pick"}
+
+
+def test_legacy_rust_escapes():
+    part = "gr$uf6$$udf$e$LT$a..$u4e16$$GT$"
+    symbol = f"_ZN1r{len(part)}{part}17hd475706fe254d14aE"
+    sample_functions({"r.c": f'void f(void) __asm__("{symbol}"); void f(void) {{}}'}, "^_ZN1r")
+    assert set(samples_by("symbol")) == {"r::größe<a::世>"}
+
+
+@pytest.mark.parametrize("name", ["runtime.sigreturn.abi0", "__restore_rt"])
+def test_return_into_a_signal_trampoline(name):
+    sample_functions({"t.s": f".text; before: ret; .size before, 1; .skip 15\n"
+                             f"{name}: nop; .size {name}, 1"}, name, as_callers=True)
+    assert sonde("script", "-F", "ip,sym").stdout.split()[1::2] == [name, name]

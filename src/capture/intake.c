@@ -40,7 +40,7 @@ void intake_take_mark(void *context, const struct mark_record *mark, uint64_t ti
     mark_encode(&intake->marks, mark, intake_attr(intake), &origin);
 }
 
-void intake_identify(struct intake *intake, struct mapping_record *mapping)
+static void identify(struct intake *intake, struct mapping_record *mapping, uint64_t made_at)
 {
     OWNED(free) char *path = path_as_created(mapping->path);
     if (!mapping->is_code)
@@ -52,19 +52,35 @@ void intake_identify(struct intake *intake, struct mapping_record *mapping)
                                          .build_id = mapping->build_id,
                                          .inode = mapping->inode.number,
                                          .inode_generation = mapping->inode.generation};
-        mapping->build_id = store_pin(scribe_store(intake->scribe), &request, mapping->pid,
-                                      mapping->start, mapping->start + mapping->length);
+        store_pin(scribe_store(intake->scribe), &request,
+                  &(struct live_mapping){mapping->pid, mapping->start,
+                                         mapping->start + mapping->length, made_at});
+        mapping->build_id = request.build_id;
+        mapping->inode.generation = request.inode_generation;
     } else if (text_equal(path, "[vdso]") && mapping->start >> 32) {
         mapping->build_id = intake->vdso;
     }
 }
 
+void intake_identify(struct intake *intake, struct mapping_record *mapping)
+{
+    identify(intake, mapping, 0);
+}
+
+/* Errs on the late side. 0 if the record has no time. */
+static uint64_t wall_time_of(uint64_t time)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    return time && time <= now ? clock_ns(CLOCK_REALTIME) - (now - time) : 0;
+}
+
 static void take_mapping(struct intake *intake, const struct record *record,
                          struct mapping_record *mapping)
 {
-    intake_identify(intake, mapping);
     struct record_origin origin = record_origin(record, intake_attr(intake));
-    if (mapping->build_id.size && !(record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
+    identify(intake, mapping, wall_time_of(origin.time));
+    if ((mapping->build_id.size || mapping->inode.generation >= GENERATION_STEP) &&
+        !(record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
         mapping_encode(&intake->batch, mapping, intake_attr(intake), &origin);
     else
         pack_bytes(&intake->batch, record->whole.data, record->whole.size);

@@ -8,6 +8,71 @@
 #include <libiberty/ansidecl.h>
 #include <libiberty/demangle.h>
 
+static char *put_utf8(char *out, unsigned long code)
+{
+    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(extra ? 0xff80U >> extra | code >> 6 * extra : code);
+    while (extra--)
+        *out++ = (char)(0x80 | (code >> 6 * extra & 0x3f));
+    return out;
+}
+
+/* The length of the legacy Rust escape at `text`, or 0. */
+static size_t read_escape(const char *text, unsigned long *code)
+{
+    static const char *const escapes[] = {"@$SP$", "*$BP$", "&$RF$", "<$LT$",
+                                          ">$GT$", "($LP$", ")$RP$", ",$C$"};
+    for (size_t i = 0; i < ARRAY_SIZE(escapes); i++) {
+        *code = (unsigned char)escapes[i][0];
+        if (text_starts(text, escapes[i] + 1))
+            return strlen(escapes[i] + 1);
+    }
+    if (!text_starts(text, "$u"))
+        return 0;
+    char *end;
+    *code = strtoul(text + 2, &end, 16);
+    return *end == '$' && *code >= ' ' && *code <= 0x10ffff ? (size_t)(end + 1 - text) : 0;
+}
+
+/* At an escape beyond ASCII, libiberty leaves the rest of that part of the path as it is. */
+static char *finish_rust_escapes(char *name)
+{
+    char *out = strstr(name, "$u");
+    if (!out)
+        return name;
+    for (const char *in = out; *in;) {
+        unsigned long code;
+        size_t length = read_escape(in, &code);
+        if (length) {
+            out = put_utf8(out, code);
+            in += length;
+        } else if (text_starts(in, "..")) {
+            *out++ = ':';
+            *out++ = ':';
+            in += 2;
+        } else {
+            *out++ = *in++;
+        }
+    }
+    *out = '\0';
+    return name;
+}
+
+bool is_mangled(const char *symbol)
+{
+    return text_starts(symbol, "_Z") || text_starts(symbol, "_R");
+}
+
+char *demangle_signature(const char *symbol)
+{
+    OWNED(free) char *rust = rust_demangle(symbol, 0);
+    /* Each constructor and destructor comes in variants. */
+    if (rust || strchr(symbol, '@') || is_gnu_v3_mangled_ctor(symbol) ||
+        is_gnu_v3_mangled_dtor(symbol))
+        return NULL;
+    return cplus_demangle_v3(symbol, DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP);
+}
+
 static char *demangle_with_suffix(char *symbol)
 {
     char *uniquifier = strstr(symbol, ".llvm.");
@@ -15,7 +80,7 @@ static char *demangle_with_suffix(char *symbol)
         *uniquifier = '\0';
     char *rust = rust_demangle(symbol, 0);
     if (rust)
-        return rust;
+        return finish_rust_escapes(rust);
     /* Without parameters the demangler drops ".cold" and its like, which name different code. */
     OWNED(free) char *name = cplus_demangle_v3(symbol, DMGL_ANSI);
     return name ? xformat("%s%s", name, strchrnul(symbol, '.')) : NULL;
@@ -24,12 +89,11 @@ static char *demangle_with_suffix(char *symbol)
 const char *demangle(struct arena *arena, const char *symbol)
 {
     const char *at = strchrnul(symbol, '@');
-    bool is_mangled = text_starts(symbol, "_Z") || text_starts(symbol, "_R");
     /* Go's package paths may hold an @ too. */
     bool has_version = *at && !text_equal(at, "@plt") && !strchr(symbol, '/');
-    if (!is_mangled && !has_version)
+    if (!is_mangled(symbol) && !has_version)
         return arena_string(arena, symbol);
     OWNED(free) char *bare = xstrndup(symbol, (size_t)(at - symbol));
-    OWNED(free) char *name = is_mangled ? demangle_with_suffix(bare) : NULL;
+    OWNED(free) char *name = is_mangled(symbol) ? demangle_with_suffix(bare) : NULL;
     return arena_format(arena, "%s%s", name ?: bare, has_version ? "" : at);
 }

@@ -38,6 +38,7 @@ bool add_elf_symbols(struct symbol_table *table, const struct elf_file *file, ui
         struct symbol symbol = {.start = entry.st_value,
                                 .name = name,
                                 .binding = binding_of(&entry),
+                                .is_ifunc = GELF_ST_TYPE(entry.st_info) == STT_GNU_IFUNC,
                                 .is_unsized = !entry.st_size};
         if (file->machine == EM_ARM)
             symbol.start &= ~UINT64_C(1); /* the Thumb bit */

@@ -37,6 +37,9 @@ static bool has_body(struct debug_info *info, const struct symbol *symbol)
 /* The group's symbol that stands for the code itself: `best`, unless that is a mere alias. */
 static const struct symbol *defining_symbol(struct symbol_group group, struct debug_info *info)
 {
+    for (const struct symbol *other = group.first; other < group.first + group.count; other++)
+        if (group.best->is_ifunc && !other->is_ifunc && !other->is_unsized)
+            group.best = other;
     if (text_starts(group.best->name, "_Z") || text_starts(group.best->name, "_R"))
         return group.best;
     bool is_alone = true;
@@ -53,7 +56,8 @@ static const struct symbol *defining_symbol(struct symbol_group group, struct de
 
 static bool is_alias(const struct symbol *best, const struct symbol *other, struct debug_info *info)
 {
-    if (other->is_unsized || other->end != best->end || is_same_symbol(best, other))
+    if (other->is_unsized || other->is_ifunc || other->end != best->end ||
+        is_same_symbol(best, other))
         return true;
     if (text_starts(best->name, "_Z") || text_starts(best->name, "_R"))
         return text_starts(other->name, "_Z") && are_variants(best->name, other->name);

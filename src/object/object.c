@@ -1,5 +1,7 @@
 #include "object/object.h"
 
+#include "base/file.h"
+#include "base/intern.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "object/demangle.h"
@@ -21,6 +23,8 @@ struct object {
 
     struct arena text;
     struct map function_numbers; /* by the address of a symbol or of a name in DWARF */
+    struct map namesakes;        /* how many static functions, by a hash of name and file */
+    bool counted_namesakes;
     VECTOR(struct function) functions;
 };
 
@@ -44,6 +48,7 @@ void object_free(struct object *object)
     symbol_table_cleanup(&object->symbols);
     arena_cleanup(&object->text);
     map_cleanup(&object->function_numbers);
+    map_cleanup(&object->namesakes);
     vector_free(&object->functions);
     free(object);
 }
@@ -152,6 +157,13 @@ static struct function function_of(struct object *object, struct symbol_group gr
     return object->functions.items[*number - 1];
 }
 
+/* Those whose CFI, if they have any, does not say so: arm64's vDSO, Go's and musl's. */
+static bool is_signal_trampoline(const char *name)
+{
+    return text_equal(name, "__kernel_rt_sigreturn") || text_starts(name, "runtime.sigreturn") ||
+           text_equal(name, "__restore_rt") || text_equal(name, "__restore");
+}
+
 bool object_function(struct object *object, uint64_t address, struct function *function)
 {
     LOCK_SCOPE(&object->mutex);
@@ -165,7 +177,7 @@ bool object_function(struct object *object, uint64_t address, struct function *f
         /* A signal trampoline is returned into, so it is looked up just before its symbol. */
         group = symbol_table_find(&object->symbols, address + 1);
         if (group.best && !(is_described && description.is_signal_frame) &&
-            !text_equal(group.best->name, "__kernel_rt_sigreturn"))
+            !is_signal_trampoline(group.best->name))
             group.best = NULL;
         if (is_described)
             *function = (struct function){.start = description.start};
@@ -175,6 +187,33 @@ bool object_function(struct object *object, uint64_t address, struct function *f
     if (group.best)
         *function = function_of(object, group);
     return true;
+}
+
+static uint32_t *namesakes_of(struct object *object, const struct symbol *symbol)
+{
+    const char *file = symbol->source_file ? path_base(symbol->source_file) : "";
+    return map_slot(&object->namesakes, hash_bytes(symbol->name, strlen(symbol->name)) +
+                                            31 * hash_bytes(file, strlen(file)));
+}
+
+char *object_unique_name(struct object *object, uint64_t address)
+{
+    LOCK_SCOPE(&object->mutex);
+    load_symbols(object);
+    const struct symbol *symbol = symbol_table_find(&object->symbols, address).best;
+    if (!symbol || !symbol->source_file)
+        return symbol ? demangle_signature(symbol->name) : NULL;
+    if (!object->counted_namesakes)
+        vector_each(each, &object->symbols.symbols)
+            if (each->source_file)
+                ++*namesakes_of(object, each);
+    object->counted_namesakes = true;
+    OWNED(free)
+    char *name =
+        is_mangled(symbol->name) ? demangle_signature(symbol->name) : xstrdup(symbol->name);
+    return name && *namesakes_of(object, symbol) == 1
+               ? xformat("%s (%s)", name, path_base(symbol->source_file))
+               : NULL;
 }
 
 const struct symbol_table *object_symbols(struct object *object)

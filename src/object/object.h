@@ -34,6 +34,8 @@ bool object_address(const struct object *object, uint64_t file_offset, uint64_t 
 
 /* Strings from these live as long as the object. */
 bool object_function(struct object *object, uint64_t address, struct function *function);
+/* With its parameters or source file; NULL if those do not single it out. To be freed. */
+char *object_unique_name(struct object *object, uint64_t address);
 bool object_symbol_address(struct object *object, const char *name, uint64_t *address);
 const struct symbol_table *object_symbols(struct object *object);
 /* As debug_info_frames and debug_info_line, demangled. */

@@ -134,7 +134,16 @@ void filter_cleanup(struct filter *filter)
 
 char *place_told_apart(const struct place *place)
 {
-    return place->source_file ? xformat("%s (%s)", place->name, path_base(place->source_file))
+    uint64_t address;
+    struct object *object =
+        place->module && !place->is_ambiguous && !module_in_kernel(place->module)
+            ? location_object((struct location){place->module, place->start}, &address)
+            : NULL;
+    char *unique = object ? object_unique_name(object, address) : NULL;
+    if (unique)
+        return unique;
+    return place->source_file ? xformat("%s (%s at 0x%" PRIx64 ")", place->name,
+                                        path_base(place->source_file), place->start)
                               : xformat("%s (at 0x%" PRIx64 ")", place->name, place->start);
 }
 

@@ -101,7 +101,7 @@ static void apply_comm(struct machine *machine, const struct comm_record *comm, 
     thread->comm = intern_string(&machine->comms, comm->name);
     if (comm->is_exec) {
         restart_process(thread->process, NULL, time);
-        thread->process->is_in_exec = true;
+        thread->process->is_in_exec = thread->process->awaits_start = true;
     }
 }
 
@@ -162,6 +162,8 @@ void machine_apply(struct machine *machine, const struct record *record, uint64_
     struct ksymbol_record symbol;
     if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
         return;
+    machine->modules->time = time;
+    machine->modules->first_time = machine->modules->first_time ?: time;
     if ((record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&
         mapping_decode(record, &mapping))
         machine_map(machine, &mapping);

@@ -12,6 +12,7 @@ struct process {
     struct module *jit;
     /* Inside execve the registers still describe the old program, whose mappings are gone. */
     bool is_in_exec;
+    bool awaits_start; /* execve goes on a little after its last mapping: no user sample yet */
 };
 
 struct thread {

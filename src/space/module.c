@@ -169,6 +169,28 @@ static enum module_kind kind_of(const struct mapping_record *mapping)
     return mapping->path[0] == '[' ? MODULE_SPECIAL : MODULE_FILE;
 }
 
+/* A file that is overwritten in place keeps its inode, so only its date can give it away. */
+static void check_not_overwritten(struct module *module, const struct inode_id *inode)
+{
+    const struct modules *modules = module->owner;
+    const struct header *header = modules->header;
+    struct object_request by_inode = {
+        .path = module->path, .inode = inode->number, .inode_generation = inode->generation};
+    uint64_t written_at = last_written_at(modules->store, &by_inode);
+    if (header->reference_wall_time && modules->time) {
+        by_inode.inode_generation |= GENERATION_LOST;
+        if (written_at > header->reference_wall_time + modules->time - header->reference_clock_time)
+            module->request = by_inode;
+        return;
+    }
+    uint64_t elapsed =
+        modules->time > modules->first_time ? modules->time - modules->first_time : 0;
+    if (modules->recorded_from && written_at > modules->recorded_from + elapsed) {
+        module->doubt = "it was written during the recording, perhaps after it was mapped";
+        module->doubt_mend = "record with `sonde record` or `perf record --buildid-mmap`";
+    }
+}
+
 struct module *modules_for_mapping(struct modules *modules, const struct mapping_record *mapping)
 {
     if (mapping->in_kernel && text_starts(mapping->path, KERNEL_PATH))
@@ -205,10 +227,15 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
             .inode_generation = inode.generation,
         };
         if (id.size && !mapping->build_id.size &&
-            facts_of(modules, mapping->path)->verdict == LISTED_ID_DOUBTFUL)
-            module->doubt =
-                "the process mapped another file than the one at this path, from which "
-                "perf may have taken the build-id (`perf record --buildid-mmap` is exact)";
+            facts_of(modules, mapping->path)->verdict == LISTED_ID_DOUBTFUL) {
+            module->doubt = "the process mapped another file than the one at this path, from which "
+                            "perf may have taken the build-id";
+            module->doubt_mend = "record with `sonde record`, or with `perf record --buildid-mmap` "
+                                 "and give the mapped file with --symfs DIR";
+        } else if (kind == MODULE_FILE && !mapping->build_id.size && mapping->inode.number &&
+                   !module->request.content_id) {
+            check_not_overwritten(module, &mapping->inode);
+        }
     }
     if (!module->length && mapping->is_code) {
         module->start = mapping->start;

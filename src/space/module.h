@@ -48,7 +48,8 @@ struct module {
     const struct symbol_table *kernel_symbols;
     uint64_t kernel_symbols_base; /* their address for offset 0 */
     const char *names_origin;
-    const char *doubt; /* why its names, if any, may be wrong or missing */
+    const char *doubt;      /* why its names, if any, may be wrong or missing */
+    const char *doubt_mend; /* NULL if `doubt` says it, or nothing would */
     struct arena text;
     struct intern_table made_names; /* so that asking again costs no memory */
 };
@@ -74,9 +75,10 @@ struct path_facts {
 struct modules {
     struct store *store;
     const struct header *header;
-    const json_t *archived;  /* an archive's manifest; NULL without one */
-    uint64_t recorded_until; /* as in store_options */
-    uint64_t recorded_from;  /* when the recording's file was created; 0 if not known */
+    const json_t *archived;    /* an archive's manifest; NULL without one */
+    uint64_t recorded_until;   /* as in store_options */
+    uint64_t recorded_from;    /* when the recording's file was created; 0 if not known */
+    uint64_t first_time, time; /* of the first and the current record that changed the machine */
     VECTOR(struct module *) all;
     struct module *unknown, *kernel;
     const char *kernel_reference; /* the symbol at the kernel module's `start` */

@@ -196,8 +196,8 @@ struct place location_place(struct location location)
     bind_names(module);
     struct function function;
     if (find_function(module, location.offset, &function) && function.name)
-        return (struct place){function.name, function.source_file, function.start,
-                              !function.is_stand_in, function.is_ambiguous};
+        return (struct place){function.name,         function.source_file,  function.start,
+                              !function.is_stand_in, function.is_ambiguous, module};
     uint64_t address;
     if (module_in_kernel(module) || !locate_in_object(module, location.offset, &address))
         address = location.offset;

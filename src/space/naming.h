@@ -19,6 +19,7 @@ struct place {
     const char *source_file; /* of a static function; NULL if not known */
     uint64_t start;          /* the function's offset, which with the module is its identity */
     bool is_named, is_ambiguous;
+    struct module *module; /* NULL if it is in no function */
 };
 
 struct place location_place(struct location location);

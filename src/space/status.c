@@ -78,6 +78,20 @@ static void describe_jit(const struct module *module, struct module_status *stat
                            "DOTNET_PerfMapEnabled=1 or the like");
 }
 
+static bool lacks_companion(struct object *object)
+{
+    return object && text_ends(object_problem(object) ?: "", "is missing or from another build");
+}
+
+static char *mend_for_doubt(const struct module *module, struct object *object)
+{
+    if (module->doubt_mend)
+        return xstrdup(module->doubt_mend);
+    return lacks_companion(object)
+               ? xstrdup("put that build's file there, or give it with --symfs DIR")
+               : NULL;
+}
+
 struct module_status module_status(struct module *module)
 {
     struct module_status status = {0};
@@ -109,7 +123,8 @@ struct module_status module_status(struct module *module)
         if (status.level < NAMES_ALL || user_gave_source || status.is_doubtful ||
             (!module_in_kernel(module) && status.level < NAMES_AND_LINES))
             vector_each(refusal, &module->entry->refusals)
-                note_add(&problems, "%s", *refusal);
+                if (!lacks_companion(object) || !text_ends(*refusal, "is from another build"))
+                    note_add(&problems, "%s", *refusal);
         status.is_doubtful |= user_gave_source && problems.count && status.level != NAMES_NONE;
         status.looked =
             module->entry->places.count ? text_join(&module->entry->places, ", ") : NULL;
@@ -122,6 +137,7 @@ struct module_status module_status(struct module *module)
         describe_file(module, &status, &problems);
     else if (module->kind == MODULE_UNKNOWN)
         note_add(&problems, "nothing was mapped at these addresses");
+    status.mend = status.mend ?: mend_for_doubt(module, object);
     status.problem = problems.count ? text_join(&problems, "; ") : NULL;
     return status;
 }
@@ -139,7 +155,8 @@ char *module_status_line(const struct module *module, const struct module_status
     OWNED(strings) string_vector parts = {0};
     if (status->problem)
         vector_push(&parts, xstrdup(status->problem));
-    if (module->entry)
+    bool says_no_id = status->problem && strstr(status->problem, "has no build-id");
+    if (module->entry && (module->request.build_id.size || !says_no_id))
         vector_push(&parts,
                     module->request.build_id.size
                         ? xformat("build-id %s", build_id_text(&module->request.build_id).hex)

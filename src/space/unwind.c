@@ -146,6 +146,13 @@ static enum stack_end unwind_callers(struct rule_cache *cache, struct frame_stat
     return STACK_UNWIND_FAILED;
 }
 
+/* Whether a user address is a leftover of the program that execve is replacing. */
+static bool is_stale(const struct unwind_job *job, uint64_t address)
+{
+    return job->is_in_exec ||
+           (job->awaits_start && !address_space_find(job->thread->process->space, address));
+}
+
 static void unwind_job(const struct unwinder *unwinder, struct rule_cache *cache,
                        struct unwind_job *job, u64_vector *chain)
 {
@@ -163,7 +170,7 @@ static void unwind_job(const struct unwinder *unwinder, struct rule_cache *cache
     }
     if (chain->count == first && sample_mode(sample) == PERF_RECORD_MISC_KERNEL)
         vector_append(chain, ((uint64_t[]){PERF_CONTEXT_KERNEL, sample->ip}), 2);
-    if (!state.pc || job->thread->process->is_in_exec)
+    if (!state.pc || is_stale(job, state.pc))
         return;
     vector_append(chain, ((uint64_t[]){PERF_CONTEXT_USER, state.pc}), 2);
     enum stack_end end = can_unwind
@@ -213,6 +220,18 @@ static bool has_user_frames(struct cursor chain)
     return false;
 }
 
+static void drop_stale_frames(struct unwind_job *job)
+{
+    for (struct cursor rest = job->chain; cursor_left(&rest) >= 16;) {
+        const uint8_t *marker = rest.at;
+        if (cursor_u64(&rest) != (uint64_t)PERF_CONTEXT_USER)
+            continue;
+        if (is_stale(job, cursor_u64(&rest)))
+            job->chain.end = marker;
+        return;
+    }
+}
+
 bool unwind_job_init(struct unwind_job *job, struct machine *machine, const struct record *record,
                      const struct event *event)
 {
@@ -220,12 +239,17 @@ bool unwind_job_init(struct unwind_job *job, struct machine *machine, const stru
     if (!sample_decode(record, event, &job->sample))
         return false;
     job->thread = machine_thread(machine, job->sample.pid, job->sample.tid);
+    struct process *process = job->thread->process;
     if (sample_mode(&job->sample) == PERF_RECORD_MISC_USER)
-        job->thread->process->is_in_exec = false; /* on a kernel without a vDSO */
+        process->is_in_exec = process->awaits_start = false;
+    job->is_in_exec = process->is_in_exec;
+    job->awaits_start = process->awaits_start;
     job->chain = job->sample.callchain;
     /* simpleperf keeps the registers beside a chain that it has already unwound. */
     job->was_unwound = (event->attr.sample_type & PERF_SAMPLE_STACK_USER) &&
                        job->sample.registers_abi && !has_user_frames(job->chain);
+    if (job->awaits_start && sample_mode(&job->sample) == PERF_RECORD_MISC_KERNEL)
+        drop_stale_frames(job);
     return true;
 }
 

@@ -13,6 +13,7 @@ struct unwind_job {
     /* The result, valid until the next run: the kernel's part, then the unwound one. */
     struct cursor chain;
     bool was_unwound;
+    bool is_in_exec, awaits_start; /* as its process was at the time */
 };
 
 struct unwinder;

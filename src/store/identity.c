@@ -37,7 +37,7 @@ static bool compare_inode(const struct object_request *request, const char *path
         return false;
     long generation = 0;
     local->knows_generation =
-        request->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0;
+        (uint32_t)request->inode_generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0;
     /* Overlay file systems may set the upper bits of an inode's number. */
     local->is_same_inode =
         (uint32_t)local->status.st_ino == (uint32_t)request->inode &&
@@ -56,10 +56,22 @@ const char *why_not_recorded_file(const struct store *store, const struct object
         return "may differ from the other machine's, and the recording has no build-id for it";
     if (request->inode && !local.is_same_inode)
         return "was replaced since the recording, or the process had its own in a container";
+    if ((request->inode_generation & GENERATION_LOST) == GENERATION_LOST)
+        return OVERWRITTEN;
     if (store->options.recorded_until &&
         timespec_ns(local.status.st_mtim) > store->options.recorded_until)
         return "was changed since the recording";
     return NULL;
+}
+
+uint64_t last_written_at(const struct store *store, const struct object_request *request)
+{
+    struct local_file local;
+    if (!store->options.recorded_until || (store->options.hostname && !is_local_host(store)) ||
+        !compare_inode(request, request->path, &local) || !local.is_same_inode)
+        return 0;
+    uint64_t written_at = timespec_ns(local.status.st_mtim);
+    return written_at <= store->options.recorded_until ? written_at : 0;
 }
 
 /* A loader maps one segment at a time, after reserving room for all with the first. */

@@ -14,3 +14,5 @@ enum listed_id { LISTED_ID_SOUND, LISTED_ID_DOUBTFUL, LISTED_ID_WRONG };
  */
 enum listed_id judge_listed_id(const struct store *store, const struct object_request *request,
                                uint64_t mapping_length, uint64_t recorded_from);
+/* In wall time. 0 unless the request's inode is still at its path, as the recording left it. */
+uint64_t last_written_at(const struct store *store, const struct object_request *request);

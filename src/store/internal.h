@@ -6,6 +6,7 @@
 #include "store/store.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
+#define OVERWRITTEN "was overwritten during the recording"
 
 struct pinned_file {
     struct bytes content;
@@ -13,6 +14,8 @@ struct pinned_file {
     char *root;   /* the process's root folder, for files beside it */
     int uncopied; /* the file, while `content` could still change with it; otherwise -1 */
     uint64_t modified_at;
+    uint64_t
+        changed_at; /* its ctime, which outlasts a `content` that was lost; 0 if never pinned */
 };
 
 /* What may be the debug file of a pinned file in a container. */

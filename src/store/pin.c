@@ -54,7 +54,8 @@ static bool map_if_requested(const struct object_request *request, const char *p
                                 file->build_id,
                                 NULL,
                                 waits ? TAKE_FD(fd) : -1,
-                                timespec_ns(status.st_mtim)};
+                                timespec_ns(status.st_mtim),
+                                timespec_ns(status.st_ctim)};
     return true;
 }
 
@@ -72,34 +73,95 @@ static struct pinned_file *pin_slot(struct store *store, const struct object_req
     return vector_at(&store->pins, intern_string(&store->pin_keys, key));
 }
 
-struct build_id store_pin(struct store *store, const struct object_request *request, int pid,
-                          uint64_t start, uint64_t end)
+static bool was_pinned(struct store *store, struct object_request request, uint64_t steps)
+{
+    request.inode_generation += steps * GENERATION_STEP;
+    return pin_slot(store, &request)->changed_at;
+}
+
+static bool find_status(const struct object_request *request, const string_vector *paths,
+                        struct stat *status)
+{
+    vector_each(path, paths)
+        if (stat(*path, status) == 0 && (uint32_t)status->st_ino == (uint32_t)request->inode)
+            return true;
+    return false;
+}
+
+/* Moves the request to the generation that was mapped. False if there is nothing new to pin. */
+static bool choose_generation(struct store *store, struct object_request *request,
+                              const string_vector *paths, uint64_t mapped_at)
+{
+    while (was_pinned(store, *request, 1))
+        request->inode_generation += GENERATION_STEP;
+    struct stat status;
+    if (!find_status(request, paths, &status))
+        return false;
+    uint64_t modified_at = timespec_ns(status.st_mtim);
+    if (mapped_at && modified_at > mapped_at && modified_at <= clock_ns(CLOCK_REALTIME)) {
+        request->inode_generation |= GENERATION_LOST;
+        return false;
+    }
+    const struct pinned_file *last = pin_slot(store, request);
+    if (!last->changed_at)
+        return true;
+    /* The ctime too, since `cp -p` can leave the other two as they were. */
+    if (last->changed_at == timespec_ns(status.st_ctim) && last->modified_at == modified_at &&
+        last->content.size == (size_t)status.st_size)
+        return false;
+    request->inode_generation += GENERATION_STEP;
+    return true;
+}
+
+/* A file that was only touched, or overwritten with the same bytes, keeps its generation. */
+static void rejoin_if_same(struct store *store, struct object_request *request,
+                           const struct pinned_file *pin)
+{
+    if (request->build_id.size || request->inode_generation < GENERATION_STEP)
+        return;
+    struct object_request before = *request;
+    before.inode_generation -= GENERATION_STEP;
+    struct pinned_file *last = pin_slot(store, &before);
+    if (!last->content.data || last->uncopied >= 0 || pin->uncopied >= 0 ||
+        last->content.size != pin->content.size ||
+        memcmp(last->content.data, pin->content.data, pin->content.size) != 0)
+        return;
+    last->modified_at = pin->modified_at;
+    last->changed_at = pin->changed_at;
+    *request = before;
+}
+
+void store_pin(struct store *store, struct object_request *request, const struct live_mapping *live)
 {
     LOCK_SCOPE(&store->pin_mutex);
-    if (pin_slot(store, request)->content.data)
-        return request->build_id;
+    if (request->build_id.size && pin_slot(store, request)->content.data)
+        return;
     OWNED(strings) string_vector paths = {0};
-    vector_push(&paths, xformat("/proc/%d/root%s", pid, request->path));
-    vector_push(&paths, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end));
-    vector_push(&paths, xformat("/proc/%d/exe", pid));
+    vector_push(&paths, xformat("/proc/%d/root%s", live->pid, request->path));
+    vector_push(&paths, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, live->pid, live->start,
+                                live->end));
+    vector_push(&paths, xformat("/proc/%d/exe", live->pid));
     vector_push(&paths, xstrdup(request->path));
+    if (!request->build_id.size && !choose_generation(store, request, &paths, live->made_at))
+        return;
     vector_each(path, &paths) {
         struct pinned_file pin;
         if (!map_if_requested(request, *path, &pin))
             continue;
-        struct object_request by_id = *request;
-        by_id.build_id = pin.build_id;
-        struct pinned_file *slot = pin_slot(store, &by_id);
+        request->build_id = pin.build_id;
+        rejoin_if_same(store, request, &pin);
+        struct pinned_file *slot = pin_slot(store, request);
         if (slot->content.data) {
             pinned_file_release(&pin);
         } else {
             *slot = pin;
-            slot->root = xformat("/proc/%d/root", pid);
+            slot->root = xformat("/proc/%d/root", live->pid);
             container_pin_debug_file(store, slot, request->path);
         }
-        return by_id.build_id;
+        return;
     }
-    return request->build_id;
+    if (request->inode_generation >= GENERATION_STEP)
+        request->inode_generation |= GENERATION_LOST; /* it is being overwritten again */
 }
 
 struct pinned_file store_pinned(struct store *store, const char *key)

@@ -58,6 +58,9 @@ static char *why_refused(struct search *search, struct elf_file *file, enum trus
         return text_equal(id, request->content_id) ? NULL
                                                    : xstrdup("was changed since the recording");
     }
+    struct pinned_file pin = store_pinned(search->entry->store, search->entry->key);
+    if (pin.changed_at && !pin.content.data)
+        return xstrdup(OVERWRITTEN);
     search->entry->is_unverified |= trust == TRUST_USER;
     const char *reason = trust == TRUST_USER
                              ? NULL

@@ -27,6 +27,13 @@ struct object_request {
     uint64_t inode, inode_generation; /* 0: not known */
 };
 
+/*
+ * Kernels use the lower half of an inode's generation. In the upper, Sonde counts how often a file
+ * was overwritten in place, or says that the mapped bytes were gone before they could be read.
+ */
+#define GENERATION_STEP (UINT64_C(1) << 32)
+#define GENERATION_LOST (UINT64_C(0x7fffffff) << 32)
+
 /* A file that naming an object has used. */
 struct used_file {
     char *role;
@@ -46,6 +53,12 @@ struct store_entry {
     struct object_request request;
 };
 
+struct live_mapping {
+    int pid;
+    uint64_t start, end;
+    uint64_t made_at; /* wall time; 0 if not known */
+};
+
 struct store *store_new(const struct store_options *options);
 void store_free(struct store *store);
 const struct store_options *store_options(const struct store *store);
@@ -54,10 +67,10 @@ const struct store_options *store_options(const struct store *store);
 struct store_entry *store_find(struct store *store, const struct object_request *request);
 /*
  * Maps a file now, through a live process's own view, since it may be gone when it is needed.
- * Returns its build-id, by which it must then be asked for.
+ * Sets the request's build-id or generation to those by which it must then be asked for.
  */
-struct build_id store_pin(struct store *store, const struct object_request *request, int pid,
-                          uint64_t start, uint64_t end);
+void store_pin(struct store *store, struct object_request *request,
+               const struct live_mapping *live);
 
 /* Identifies a file without a build-id by its bytes. To be freed. */
 char *store_content_id(struct bytes content);

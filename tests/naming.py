@@ -42,7 +42,8 @@ FRAME = re.compile(r"^\t *([0-9a-f]+) (.*?)(?: \(([/\[].*)\))?(?:\n  (.*?))?( \(
 def until_taken(name):
     """
     A shell command that ends once its parent, Sonde, holds a file of this name. A busy machine
-    may otherwise not run the recorder before a short-lived file has gone.
+    may otherwise not run the recorder before a short-lived file has gone. Sonde's private copy of
+    a small program is called sonde.XXXXXX.NAME.
     """
     return f"until (cat /proc/$PPID/maps; ls -l /proc/$PPID/fd) 2>&1 | grep -q '{name}'; " \
            "do sleep 0.01; done"

@@ -8,7 +8,7 @@ import pytest
 from naming import (assert_agrees_with_llvm, build_id, by_perf, by_sonde, either_recorder, frames,
                     function_ranges, need_linker, notes, status_of, symbols, until_taken)
 from perfdata_builder import CALLCHAIN, PLAIN, Recording
-from support import build, need_root, run, samples_by, share, sonde
+from support import build, need_root, samples_by, share, sonde
 
 NO_BUILD_ID = "-Wl,--build-id=none"
 
@@ -151,7 +151,7 @@ def test_binary_replaced_between_two_runs_of_one_recording(recorder):
     """perf reads build-ids when it ends, and so lists the later file's for both."""
     build("names_calls.c", output="app")
     build("names_calls.c", "-DHOT=impostor", output="next")
-    gate = until_taken("/app$") if recorder is by_sonde else "sleep 0.05"
+    gate = until_taken("[.]app ") if recorder is by_sonde else "sleep 0.05"
     recorder("sh", "-c", f"./app & echo $! >first; wait; {gate}; mv next app; ./app")
     first = int(Path("first").read_text())
     names = {True: set(), False: set()}
@@ -167,14 +167,8 @@ def test_binary_overwritten_between_two_runs(copy):
               for name in ("early", "later")]
     for each in builds:
         os.utime(each, (1e9, 1e9))
-    # Sonde keeps a large file open, which shows that it has got that far.
-    steps = []
-    for each in builds:
-        sign = shutil.copy(shutil.which("true"), f"{each.name}-sign")
-        run("truncate", "-s", "5M", sign)
-        steps.append(f"{copy} {each} app; ./app & echo $! >{each.name}.pid; wait; ./{sign}; "
-                     + until_taken(sign))
-    by_sonde("sh", "-c", "; ".join(steps))
+    steps = [f"{copy} {each} app; ./app & echo $! >{each.name}.pid; wait" for each in builds]
+    by_sonde("sh", "-c", f"; {until_taken('r--p.*[.]app ')}; ".join(steps))  # the copy is mapped
     rows = [line.split() for line in sonde("script", "-G", "-F", "pid,ip,sym").stdout.splitlines()]
     for name in ("early", "later"):
         assert {row[0] for row in rows if row[2] == name} == {

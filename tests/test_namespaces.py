@@ -39,7 +39,7 @@ def image(*flags, host_flags=()):
 @pytest.mark.parametrize("flag", ["-Wl,--build-id", "-Wl,--build-id=none"])
 def test_container_that_has_gone(flag):
     program = image(flag)
-    by_sonde(*contained("app/server wait", until="app/server"))
+    by_sonde(*contained("app/server wait", until="[.]server "))
     assert_agrees_with_llvm(frames(), "server", program)
     assert "impostor" not in samples_by("symbol")
 

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 
@@ -19,11 +20,23 @@ static bool may_change_in_place(const char *path, const struct stat *status)
     return !is_packaged || status->st_uid != 0;
 }
 
-/* Puts a private copy behind the mapping, if there is room for one. False if it is too late. */
-static bool secure_content(struct bytes content, int original, uint64_t modified_at)
+/* Its name ends in the original's, so that `lsof` shows what takes the room. -1 on failure. */
+static int open_copy(const char *original)
 {
-    OWNED(close) int copy = -1;
-    bool is_copied = succeeded(file_open_scratch(&copy)) && file_copy(original, copy);
+    OWNED(free) char *ending = xformat(".%.100s", path_base(original));
+    OWNED(free) char *path = xformat("%s/sonde.XXXXXX%s", getenv("TMPDIR") ?: "/var/tmp", ending);
+    int copy = mkostemps(path, (int)strlen(ending), O_CLOEXEC);
+    if (copy >= 0)
+        unlink(path);
+    return copy;
+}
+
+/* Puts a private copy behind the mapping, if there is room for one. False if it is too late. */
+static bool secure_content(const char *path, struct bytes content, int original,
+                           uint64_t modified_at)
+{
+    OWNED(close) int copy = open_copy(path);
+    bool is_copied = copy >= 0 && file_copy(original, copy);
     struct stat status;
     if (fstat(original, &status) != 0 || timespec_ns(status.st_mtim) != modified_at ||
         (size_t)status.st_size != content.size)
@@ -44,7 +57,8 @@ static bool map_if_requested(const struct object_request *request, const char *p
         return false;
     bool may_change = may_change_in_place(request->path, &status),
          waits = may_change && content.size > COPIED_AT_ONCE;
-    if ((may_change && !waits && !secure_content(content, fd, timespec_ns(status.st_mtim))) ||
+    if ((may_change && !waits &&
+         !secure_content(request->path, content, fd, timespec_ns(status.st_mtim))) ||
         !succeeded(elf_file_from_image(path, content, &file)) || !file)
         return false;
     if (request->build_id.size ? !build_id_equal(&file->build_id, &request->build_id)
@@ -172,7 +186,7 @@ struct pinned_file store_pinned(struct store *store, const char *key)
     if (!pin.content.data || pin.uncopied < 0)
         return pin;
     pthread_mutex_unlock(&store->pin_mutex);
-    bool is_secured = secure_content(pin.content, pin.uncopied, pin.modified_at);
+    bool is_secured = secure_content(key, pin.content, pin.uncopied, pin.modified_at);
     pthread_mutex_lock(&store->pin_mutex);
     close_cleanup(&store->pins.items[id].uncopied);
     if (!is_secured)

@@ -63,6 +63,11 @@ def test_other_kinds_of_stacks(options):
     assert "sleeping" in perf("script").stdout
 
 
+def test_threads_are_not_sampled_where_they_wait_for_a_cpu(cases):
+    trace(cases, "crowded")
+    assert share(samples_by("symbol"), lambda name: name == "ask_for_time_often") > 0.75
+
+
 def test_sleeping_threads_are_neither_woken_nor_sampled(cases):
     trace(cases, "sleeping")
     assert share(stacks(), lambda stack: "sleeper" in stack) < 0.03

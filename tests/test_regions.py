@@ -120,6 +120,9 @@ def test_header_stands_alone(compiler, language):
 
 def test_ordinary_user_keeps_setuid_unless_regions_are_in_play(cases):
     program = shutil.copy(cases, "./cases")
+    Path("raw.c").write_text('#include <unistd.h>\nint main(void) { syscall(157, 32); '
+                             'execlp("cat", "cat", "/proc/self/status", NULL); }\n')
+    build(Path("raw.c").resolve())
     options, own_sonde = as_ordinary_user()
     plain = status_fields(run(program, "status", **options))
     if plain["NoNewPrivs"] == "1":
@@ -135,6 +138,8 @@ def test_ordinary_user_keeps_setuid_unless_regions_are_in_play(cases):
     assert changes("--regions", "cat", "/proc/self/status") == filtered
     assert changes("--paused", "cat", "/proc/self/status") == filtered
     assert changes(program, "status") == filtered
+    if platform.machine() == "x86_64":
+        assert changes("./raw") == filtered
     assert changes("--no-regions", program, "status") == set()
     assert "--no-regions" in run(own_sonde, "record", program, "status", **options).stderr
 
@@ -245,6 +250,7 @@ def test_sleeping_daemon_loses_its_breakpoints():
 @pytest.mark.parametrize("options, message", [
     (["--paused"], "never called prctl"),
     pytest.param(["--region-function", "absent"], "inlined or stripped", marks=needs_ptrace),
+    pytest.param(["--region-function", "strcasecmp"], "IFUNC", marks=needs_ptrace),
     pytest.param(["--region-function", "watched"], "never called", marks=needs_ptrace)])
 def test_says_why_nothing_was_measured(cases, options, message):
     assert message in sonde("record", *options, cases, "faults").stderr
@@ -253,7 +259,7 @@ def test_says_why_nothing_was_measured(cases, options, message):
 @pytest.mark.parametrize("options", [
     "-D soon", "-D 20-10", "-D 10-30,20-40", "-D 1,2", "--region-scope cpu", "--control ctl",
     "--control fifo:absent", "--control fd:99", "--paused --no-regions",
-    "--paused --region-function main"])
+    "--paused --region-function main", "--region-function a --region-function b"])
 def test_wrong_usage(options):
     assert sonde("record", *options.split(), "touch", "ran", status=2).stderr
     assert not Path("ran").exists()

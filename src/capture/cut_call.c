@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
 
 /* The kernel's own code for "restart, unless a signal handler runs". */
 enum { RESTART_UNLESS_HANDLED = -514 };
@@ -86,25 +87,78 @@ bool call_is_waiting(const struct thread_registers *registers)
     }
 }
 
+bool call_offers_cpu(const struct thread_registers *registers)
+{
+    return registers->call == SYS_clock_gettime || registers->call == SYS_getrusage ||
+           registers->call == SYS_times;
+}
+
 /* The argument after it is the size. */
 static size_t buffer_argument(const struct thread_registers *registers)
 {
     return registers->call == SYS_getrandom ? 0 : 1;
 }
 
+/* What a writev or sendmsg has yet to transfer. */
+struct unsent {
+    uint64_t parts, part_count; /* the program's array, from the first that is not finished */
+    uint64_t first[2];          /* the start and size of what is left of that */
+    bool is_first_begun;
+};
+
+static bool is_gathering(const struct thread_registers *registers)
+{
+    return registers->call == SYS_writev || registers->call == SYS_sendmsg;
+}
+
+static bool find_unsent(const struct tracee *tracee, const struct thread_registers *registers,
+                        struct unsent *unsent)
+{
+    *unsent =
+        (struct unsent){.parts = registers->arguments[1], .part_count = registers->arguments[2]};
+    if (registers->call == SYS_sendmsg) {
+        struct msghdr message = {0};
+        task_read_memory(tracee->tid, registers->arguments[1], &message, sizeof(message));
+        *unsent =
+            (struct unsent){.parts = (uintptr_t)message.msg_iov, .part_count = message.msg_iovlen};
+    }
+    struct iovec parts[UIO_MAXIOV];
+    size_t size = MIN(unsent->part_count, ARRAY_SIZE(parts)) * sizeof(*parts);
+    size_t count = task_read_memory(tracee->tid, unsent->parts, parts, size) / sizeof(*parts);
+    for (uint64_t moved = (uint64_t)registers->result, i = 0; i < count;
+         moved -= parts[i++].iov_len)
+        if (moved < parts[i].iov_len) {
+            *unsent =
+                (struct unsent){unsent->parts + i * sizeof(*parts),
+                                count - i,
+                                {(uintptr_t)parts[i].iov_base + moved, parts[i].iov_len - moved},
+                                moved > 0};
+            return true;
+        }
+    return false;
+}
+
+static bool has_bytes_left(const struct tracee *tracee, const struct thread_registers *registers)
+{
+    if (is_gathering(registers))
+        return find_unsent(tracee, registers, &(struct unsent){0});
+    return (uint64_t)registers->result < registers->arguments[buffer_argument(registers) + 1];
+}
+
 /* Whether the call moved some bytes, and is one that only a signal stops halfway. */
 static bool is_short_transfer(const struct tracee *tracee, const struct thread_registers *registers)
 {
-    if (registers->result <= 0 ||
-        (uint64_t)registers->result >= registers->arguments[buffer_argument(registers) + 1])
+    if (registers->result <= 0 || !has_bytes_left(tracee, registers))
         return false;
-    if (registers->call != SYS_read && registers->call != SYS_write)
-        return registers->call == SYS_getrandom || registers->call == SYS_sendto;
+    if (registers->call != SYS_read && registers->call != SYS_write &&
+        registers->call != SYS_writev)
+        return registers->call == SYS_getrandom || registers->call == SYS_sendto ||
+               registers->call == SYS_sendmsg;
     OWNED(free) char *path = xformat("/proc/%d/fd/%d", tracee->tid, (int)registers->arguments[0]);
     struct stat file;
     if (stat(path, &file) != 0)
         return false;
-    if (registers->call == SYS_write)
+    if (registers->call != SYS_read)
         return S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || S_ISCHR(file.st_mode);
     unsigned device = minor(file.st_rdev); /* zero, random and urandom */
     return S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES &&
@@ -136,7 +190,7 @@ void cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
                                               : is_short_transfer(tracee, &registers);
     if (!was_cut || has_handler(tracee, signal))
         return;
-    *cut = (struct cut_call){CALL_WILL_RESTART, registers, began_at};
+    *cut = (struct cut_call){CALL_WILL_RESTART, registers, began_at, 0};
     registers.result = RESTART_UNLESS_HANDLED;
     tracee_set_registers(tracee, &registers);
 }
@@ -146,6 +200,45 @@ void cut_call_abandon(struct tracee *tracee)
     /* Unwatched, a wait can start over but a transfer cannot. */
     if (tracee->cut.stage == CALL_WILL_RESTART && tracee->cut.when_cut.result > 0)
         tracee_set_registers(tracee, &tracee->cut.when_cut);
+}
+
+/* The program's own arguments may be shared or read-only, so changed ones go below its stack.
+ * Returns their address, or 0. */
+static uint64_t place_words(const struct tracee *tracee, uint64_t below, const void *words,
+                            size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 8) {
+        uint64_t word;
+        memcpy(&word, (const char *)words + offset, sizeof(word));
+        if (tracee_request(tracee, PTRACE_POKEDATA, below - size + offset, word) != 0)
+            return 0;
+    }
+    return below - size;
+}
+
+/* A part that was begun goes by itself, since there may be no room for a copy of the array. If this
+ * fails, so does the call, and the program gets its short count. */
+static void skip_sent_parts(struct tracee *tracee, struct thread_registers *registers)
+{
+    struct unsent unsent;
+    uint64_t free_below = registers->sp - RED_ZONE;
+    if (!find_unsent(tracee, &tracee->cut.when_cut, &unsent)) {
+        unsent.part_count = 0;
+    } else if (unsent.is_first_begun) {
+        unsent.parts = place_words(tracee, free_below, unsent.first, sizeof(unsent.first));
+        unsent.part_count = 1;
+        tracee->cut.piece_size = unsent.first[1];
+    }
+    if (registers->call == SYS_writev) {
+        registers->arguments[1] = unsent.parts;
+        registers->arguments[2] = unsent.part_count;
+        return;
+    }
+    /* Its address and control data went with the first bytes. */
+    struct msghdr message = {.msg_iovlen = unsent.part_count};
+    memcpy(&message.msg_iov, &unsent.parts, sizeof(unsent.parts));
+    registers->arguments[1] =
+        place_words(tracee, free_below - sizeof(unsent.first), &message, sizeof(message));
 }
 
 static void shorten_timeout(const struct tracee *tracee, struct thread_registers *registers)
@@ -160,12 +253,10 @@ static void shorten_timeout(const struct tracee *tracee, struct thread_registers
         task_read_memory(tracee->tid, *argument, &timeout, sizeof(timeout)) != sizeof(timeout) ||
         timeout.tv_sec > INT32_MAX)
         return;
-    /* The program's own copy may be shared or read-only, so ours goes below its stack. */
     uint64_t left = timespec_ns(timeout) - MIN(timespec_ns(timeout), passed);
-    uint64_t copy = registers->sp - RED_ZONE - sizeof(timeout);
-    if (tracee_request(tracee, PTRACE_POKEDATA, copy, left / NS_PER_S) == 0 &&
-        tracee_request(tracee, PTRACE_POKEDATA, copy + 8, left % NS_PER_S) == 0)
-        *argument = copy;
+    uint64_t shorter[] = {left / NS_PER_S, left % NS_PER_S};
+    *argument =
+        place_words(tracee, registers->sp - RED_ZONE, shorter, sizeof(shorter)) ?: *argument;
 }
 
 void cut_call_step(struct tracee *tracee)
@@ -179,10 +270,15 @@ void cut_call_step(struct tracee *tracee)
     }
     int64_t moved = MAX(cut->when_cut.result, 0);
     if (cut->stage == CALL_RESTARTED) {
+        if (cut->piece_size && (uint64_t)registers.result == cut->piece_size)
+            tracee_interrupt(tracee); /* that stop goes on with the other parts */
         memcpy(registers.arguments, cut->when_cut.arguments, sizeof(registers.arguments));
         registers.result = moved ? moved + MAX(registers.result, 0) : registers.result;
         /* If it was cut again, the next stop must still know when it began. */
         cut->stage = registers.result == -EINTR ? CALL_RETURNED : CALL_WHOLE;
+    } else if (moved && is_gathering(&registers)) {
+        skip_sent_parts(tracee, &registers);
+        cut->stage = CALL_RESTARTED;
     } else if (moved) {
         registers.arguments[buffer_argument(&registers)] += (uint64_t)moved;
         registers.arguments[buffer_argument(&registers) + 1] -= (uint64_t)moved;

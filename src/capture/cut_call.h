@@ -18,3 +18,5 @@ void cut_call_abandon(struct tracee *tracee);
 
 /* Whether the thread is in a call that does little but sleep. */
 bool call_is_waiting(const struct thread_registers *registers);
+/* Whether it is in a brief call that hands its CPU to any thread that is due, such as ours. */
+bool call_offers_cpu(const struct thread_registers *registers);

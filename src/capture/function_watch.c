@@ -18,6 +18,7 @@ enum { MOST_ENTRIES = BREAKPOINT_COUNT - 1, LOADER_SLOT = BREAKPOINT_COUNT - 1 }
 struct searched_file {
     u64_vector entries;
     uint64_t loader_hook;
+    bool has_indirect; /* the name is that of an IFUNC */
 };
 
 struct watched_process {
@@ -39,7 +40,7 @@ struct function_watch {
     struct intern_table file_keys;
     VECTOR(struct searched_file) files;
     atomic_size_t most_found;
-    atomic_bool was_called;
+    atomic_bool was_called, is_indirect;
     atomic_int refusal; /* errno */
 };
 
@@ -83,6 +84,8 @@ static void search_file(const char *wanted, const struct elf_file *file,
     for (size_t i = 0; i < symbols.count; i++) {
         GElf_Sym symbol;
         const char *name = elf_symbols_get(&symbols, i, &symbol);
+        found->has_indirect |=
+            GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC && text_equal(name, wanted);
         if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF)
             continue;
         if (text_equal(name, LOADER_HOOK))
@@ -122,6 +125,7 @@ static void find_entries(struct function_watch *watch, struct tracee *tracee)
     size_t count = 0;
     vector_each(mapping, &mappings.list) {
         const struct searched_file *file = searched(watch, mapping);
+        watch->is_indirect |= file->has_indirect;
         wanted[LOADER_SLOT] = wanted[LOADER_SLOT] ?: address_in(mapping, file->loader_hook);
         vector_each(entry, &file->entries)
             if (address_in(mapping, *entry) && count++ < MOST_ENTRIES)
@@ -274,6 +278,10 @@ char *function_watch_problem(const struct function_watch *watch)
     if (watch->refusal)
         return xformat("calls of %s were missed: the kernel refused a hardware breakpoint (%s)",
                        watch->name, strerror(watch->refusal));
+    if (watch->is_indirect && !watch->was_called)
+        return xformat("nothing was measured: %s is an IFUNC, which picks one of several versions "
+                       "as the program loads; watch a function that calls it",
+                       watch->name);
     if (!watch->most_found)
         return xformat("nothing was measured: neither the program nor its libraries have a "
                        "function %s; it may be inlined or stripped",

@@ -18,6 +18,8 @@ enum { EVENT_ID = 1, WAKE_AT_BYTES = 1 << 20, MOST_COPIES = 256 };
 enum { LONGEST_REST = 16, LOOKS_PER_TICK = 4 };
 /* The CPU time that it takes a thread to wake up and stop. */
 #define WAKING_TIME (NS_PER_MS / 10)
+/* How long before a tick our own waking may have taken the CPU from a thread. */
+#define TICK_DELAY (NS_PER_MS / 20)
 /* After this much, a thread has strayed from its trace. */
 #define LONGEST_TRACE (20 * NS_PER_MS)
 
@@ -37,7 +39,7 @@ struct sampled_thread {
     uint64_t sampled_time; /* the CPU time that samples stand for */
     struct thread_usage seen;
     uint64_t asleep_since; /* 0 unless it was asleep when last seen */
-    uint64_t next_look;
+    uint64_t next_look, interrupted_at;
     struct branch_trace trace;
     uint64_t traced_time; /* the CPU time that the trace stands for */
     uint64_t traces;
@@ -202,10 +204,15 @@ static void on_pause(void *context, struct tracee *tracee)
     if (!tracee->is_interrupted || tracee->is_leaving || thread->trace.is_active ||
         !thread->process->has_executed)
         return;
+    struct thread_usage at_tick = thread->seen;
     thread->seen = thread_probe_usage(&thread->probe);
+    uint64_t waited = thread->seen.waiting_time - at_tick.waiting_time;
+    bool was_off_cpu = waited > clock_ns(CLOCK_MONOTONIC) - thread->interrupted_at + TICK_DELAY;
     uint64_t owed = time_owed(sampler, thread, thread->seen.cpu_time);
-    /* A thread that has just woken spent its time elsewhere: the next sample gets it. */
+    /* Threads gather at the calls in which they sleep or lose their CPU, but spent their time
+     * elsewhere: the next sample gets it. */
     if (!owed || !tracee_get_registers(tracee, &registers) || call_is_waiting(&registers) ||
+        (was_off_cpu && registers.call >= 0) || (waited && call_offers_cpu(&registers)) ||
         !thread_probe_status(&thread->probe, &status))
         return;
     thread->cpu = status.cpu;
@@ -243,6 +250,9 @@ static void on_tick(void *context, struct tracee *tracee, uint64_t now)
         thread->next_look = now + MIN((now - thread->asleep_since) / 4, rest);
         return;
     }
+    if (!has_run) /* it still waits for a CPU */
+        return;
+    thread->interrupted_at = now;
     struct thread_status status;
     bool is_running = thread_probe_status(&thread->probe, &status) && status.state == 'R';
     thread->asleep_since = is_running ? 0 : clock_ns(CLOCK_MONOTONIC);

@@ -26,7 +26,15 @@ static bool has_text(struct bytes content, const char *text)
     return content.size && memmem(content.data, content.size, text, strlen(text) + 1);
 }
 
-static bool refers_to_prctl(const struct elf_file *file)
+/* Finds the call's number on its way to syscall(), or to the kernel in a static program. */
+static bool has_raw_prctl(const struct elf_file *file, const char *instructions, size_t size)
+{
+    struct bytes code = elf_file_content(file, ".text");
+    return file->machine == EM_X86_64 && code.size &&
+           memmem(code.data, code.size, instructions, size);
+}
+
+static bool has_symbol(const struct elf_file *file, const char *name)
 {
     /* A static PIE has a dynamic table too, but an empty one. */
     struct elf_symbols symbols = elf_file_symbols(file, elf_file_section_of_type(file, SHT_DYNSYM));
@@ -34,9 +42,20 @@ static bool refers_to_prctl(const struct elf_file *file)
         symbols = elf_file_symbols(file, elf_file_section_of_type(file, SHT_SYMTAB));
     GElf_Sym symbol;
     for (size_t i = 0; i < symbols.count; i++)
-        if (text_equal(elf_symbols_get(&symbols, i, &symbol), "prctl"))
+        if (text_equal(elf_symbols_get(&symbols, i, &symbol), name))
             return true;
     return false;
+}
+
+static bool refers_to_prctl(const struct elf_file *file)
+{
+    static const char to_function[] = "\xbf\x9d\0\0\0";       /* mov $157, %edi */
+    static const char to_kernel[] = "\xb8\x9d\0\0\0\x0f\x05"; /* mov $157, %eax; syscall */
+    return has_symbol(file, "prctl") ||
+           (has_symbol(file, "syscall") &&
+            has_raw_prctl(file, to_function, sizeof(to_function) - 1)) ||
+           (!elf_file_section(file, ".interp") &&
+            has_raw_prctl(file, to_kernel, sizeof(to_kernel) - 1));
 }
 
 enum region_sign region_sign_of(const char *command)

@@ -57,10 +57,10 @@ struct thread_usage thread_probe_usage(const struct thread_probe *probe)
 {
     char text[80], *rest = text;
     read_text(probe->schedstat, text, sizeof(text));
-    uint64_t numbers[3]; /* running, waiting for a CPU, turns */
+    uint64_t numbers[3];
     for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
         numbers[i] = strtoull(rest, &rest, 10);
-    return (struct thread_usage){numbers[0], numbers[2]};
+    return (struct thread_usage){numbers[0], numbers[1], numbers[2]};
 }
 
 bool thread_probe_status(const struct thread_probe *probe, struct thread_status *status)

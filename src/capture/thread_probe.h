@@ -14,7 +14,8 @@ struct thread_probe {
 /* Zero if the thread has gone. While it runs, its CPU time lags by up to a scheduler tick. */
 struct thread_usage {
     uint64_t cpu_time;
-    uint64_t turns; /* how often it was given a CPU */
+    uint64_t waiting_time; /* for a CPU; a wait is added when it ends */
+    uint64_t turns;        /* how often it was given a CPU */
 };
 
 struct thread_status {

@@ -26,6 +26,7 @@ struct cut_call {
     enum { CALL_WHOLE, CALL_WILL_RESTART, CALL_RESTARTED, CALL_RETURNED } stage;
     struct thread_registers when_cut;
     uint64_t began_at;
+    uint64_t piece_size; /* if the restarted call transfers only a piece of the rest */
 };
 
 struct tracee {

@@ -91,6 +91,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
                                   argument));
         break;
     case OPTION_FUNCTION:
+        if (settings->function)
+            usage_check(state, error_new(ERROR_USAGE, "--region-function can be given only once"));
         settings->function = argument;
         break;
     case OPTION_CONTROL:

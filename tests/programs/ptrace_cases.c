@@ -11,8 +11,9 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
+#include <sys/socket.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -68,6 +69,23 @@ static KEPT void shares(void)
     large();
     pthread_join(thread, NULL);
     wait(NULL);
+}
+
+static void *ask_for_time_often(void *unused)
+{
+    for (double until = thread_ms() + 150; thread_ms() < until;)
+        for (int turn = 0; turn < 150000; turn++)
+            STAY();
+    return unused;
+}
+
+/* Threads on one CPU mostly lose it in the call that reads their clock. */
+static void crowded(void)
+{
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    in_threads(3, ask_for_time_often);
 }
 
 static void *sleeper(void *unused)
@@ -137,10 +155,10 @@ static void pestered(void)
 
 static void transfers(void)
 {
-    enum { SIZE = 4 << 20, TIMES = 16 };
+    enum { SIZE = 4 << 20, TIMES = 15 };
     static unsigned words[SIZE / 4];
     int ends[2], zero = open("/dev/zero", O_RDONLY);
-    CHECK(pipe(ends) == 0);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     if (fork() == 0) {
         close(ends[1]);
         FILE *input = fdopen(ends[0], "r");
@@ -152,7 +170,14 @@ static void transfers(void)
         CHECK(read(zero, words, SIZE) == SIZE && words[SIZE / 4 - 1] == 0);
         for (int i = 0; i < SIZE / 4; i++)
             words[i] = next++;
-        CHECK(write(ends[1], words, SIZE) == SIZE);
+        struct iovec parts[] = {{words, SIZE / 2},
+                                {words, 0},
+                                {words + SIZE / 8, 4},
+                                {words + SIZE / 8 + 1, SIZE / 2 - 4}};
+        struct msghdr message = {.msg_iov = parts, .msg_iovlen = 4};
+        CHECK((time % 3 == 0   ? write(ends[1], words, SIZE)
+               : time % 3 == 1 ? writev(ends[1], parts, 4)
+                               : sendmsg(ends[1], &message, 0)) == SIZE);
     }
     int status;
     CHECK(wait(&status) > 0 && status == 0);
@@ -253,6 +278,7 @@ static void daemonize(void)
 int main(int argc, char **argv)
 {
     CASE(shares);
+    CASE(crowded);
     CASE(sleeping);
     CASE(racing);
     CASE(pestered);

@@ -40,6 +40,7 @@ struct sampled_thread {
     struct thread_usage seen;
     uint64_t asleep_since; /* 0 unless it was asleep when last seen */
     uint64_t next_look, interrupted_at;
+    struct tracee_sample sample;
     struct branch_trace trace;
     uint64_t traced_time; /* the CPU time that the trace stands for */
     uint64_t traces;
@@ -56,7 +57,7 @@ struct ptrace_sampler {
     byte_vector records;
 
     /* The tracer thread's own. */
-    byte_vector stack;
+
     size_t threads;
     struct branch_follower follower; /* without a decoder unless branches are wanted */
 };
@@ -122,26 +123,23 @@ static void write_new_mappings(struct ptrace_sampler *sampler, const struct trac
 }
 
 static void write_samples(struct ptrace_sampler *sampler, const struct tracee *tracee,
-                          const struct thread_registers *registers, uint64_t cpu_time,
-                          uint64_t copies)
+                          uint64_t cpu_time, uint64_t copies)
 {
-    byte_vector *stack = &sampler->stack, *out = &sampler->records;
-    stack->count = 0;
+    byte_vector *out = &sampler->records;
     const struct sampled_thread *thread = tracee->sampled;
-    pack_tracee_sample(stack, &sampler->attr, tracee, registers, thread->trace.branches.items,
-                       thread->trace.branches.count);
 
     LOCK_SCOPE(&sampler->mutex);
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     for (uint64_t i = 0; i < copies; i++) {
         size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
-        pack_u64(out, registers->ip);
+        pack_u64(out, thread->sample.ip);
         pack_u32(out, (uint32_t)tracee->pid);
         pack_u32(out, (uint32_t)tracee->tid);
         pack_u64(out, now);
         pack_u64(out, thread->cpu);
         pack_u64(out, cpu_time / copies);
-        pack_bytes(out, stack->items, stack->count);
+        tracee_sample_pack(out, &thread->sample, &sampler->attr, thread->trace.branches.items,
+                           thread->trace.branches.count);
         record_end(out, begin, NULL, NULL);
     }
     if (out->count >= WAKE_AT_BYTES)
@@ -162,7 +160,7 @@ static uint64_t time_owed(const struct ptrace_sampler *sampler, const struct sam
 
 typedef void trace_step(struct branch_trace *trace, const struct trace_stop *stop);
 
-/* The sample is taken where the trace ends, so that its branches lead up to it as hardware's do. */
+/* The sample stays where the timer fired: that, not the end of the trace, is where time goes. */
 static void follow_branches(struct ptrace_sampler *sampler, struct tracee *tracee,
                             const struct thread_registers *registers, trace_step *step)
 {
@@ -177,7 +175,7 @@ static void follow_branches(struct ptrace_sampler *sampler, struct tracee *trace
     /* However high the rate, the thread gets to run as well. */
     thread->next_look = clock_ns(CLOCK_MONOTONIC) + sampler->period / 4;
     write_new_mappings(sampler, tracee, registers->ip);
-    write_samples(sampler, tracee, registers, thread->traced_time, 1);
+    write_samples(sampler, tracee, thread->traced_time, 1);
 }
 
 static void on_trap(void *context, struct tracee *tracee)
@@ -219,6 +217,7 @@ static void on_pause(void *context, struct tracee *tracee)
     if (!text_equal(status.name, thread->name))
         write_name(sampler, tracee, status.name, false);
     write_new_mappings(sampler, tracee, registers.ip);
+    tracee_sample_take(&thread->sample, &sampler->attr, tracee, &registers);
     thread->trace.branches.count = 0;
     /* A breakpoint would make the kernel stop ignoring SIGTRAP. */
     if (sampler->follower.decoder && !status.ignores_traps && !tracee->is_job_stopped) {
@@ -229,8 +228,7 @@ static void on_pause(void *context, struct tracee *tracee)
     }
     /* One sample for each period, since most views count samples. */
     thread->sampled_time += owed;
-    write_samples(sampler, tracee, &registers, owed,
-                  MIN(MAX(owed / sampler->period, 1), MOST_COPIES));
+    write_samples(sampler, tracee, owed, MIN(MAX(owed / sampler->period, 1), MOST_COPIES));
 }
 
 static void on_tick(void *context, struct tracee *tracee, uint64_t now)
@@ -318,6 +316,7 @@ static void on_end(void *context, struct tracee *tracee, bool has_exited)
     }
     vector_free(&tracee->sampled->trace.branches);
     thread_probe_cleanup(&tracee->sampled->probe);
+    vector_free(&tracee->sampled->sample.fields);
     free(TAKE(tracee->sampled));
 }
 
@@ -435,6 +434,6 @@ void ptrace_sampler_free(struct ptrace_sampler *sampler)
     branch_follower_cleanup(&sampler->follower);
     close_cleanup(&sampler->wake_up);
     vector_free(&sampler->records);
-    vector_free(&sampler->stack);
+
     free(sampler);
 }

@@ -16,6 +16,7 @@ struct record_settings {
     uint64_t frequency, period; /* both 0: the default frequency, and every tracepoint hit */
     enum stack_method stacks;
     uint32_t stack_dump_size;
+    bool chose_stacks; /* otherwise `stacks` is the default */
     bool keeps_stack_dumps;
     bool off_cpu;
     uint64_t branch_sample_type; /* of -b or -j; 0: no branch stacks */

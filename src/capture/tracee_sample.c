@@ -32,18 +32,31 @@ static void pack_user_state(byte_vector *out, const struct tracee *tracee,
         pack_u64(out, size);
 }
 
-void pack_tracee_sample(byte_vector *out, const struct perf_event_attr *attr,
-                        const struct tracee *tracee, const struct thread_registers *registers,
-                        const struct branch *branches, size_t branch_count)
+void tracee_sample_take(struct tracee_sample *sample, const struct perf_event_attr *attr,
+                        const struct tracee *tracee, const struct thread_registers *registers)
 {
+    byte_vector *out = &sample->fields;
+    sample->ip = registers->ip;
+    out->count = 0;
+    vector_reserve(out, 1);
     if (attr->sample_stack_user)
         pack_u64(out, 0); /* no kernel frames */
     else if (attr_has_stacks(attr))
         pack_frame_chain(out, tracee, registers);
+    sample->branches_at = out->count;
+    if (attr->sample_stack_user)
+        pack_user_state(out, tracee, registers, attr->sample_stack_user);
+}
+
+void tracee_sample_pack(byte_vector *out, const struct tracee_sample *sample,
+                        const struct perf_event_attr *attr, const struct branch *branches,
+                        size_t branch_count)
+{
+    pack_bytes(out, sample->fields.items, sample->branches_at);
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         pack_u64(out, branch_count);
     while (branch_count)
         branch_encode(out, &branches[--branch_count]);
-    if (attr->sample_stack_user)
-        pack_user_state(out, tracee, registers, attr->sample_stack_user);
+    pack_bytes(out, sample->fields.items + sample->branches_at,
+               sample->fields.count - sample->branches_at);
 }

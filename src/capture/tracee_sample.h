@@ -4,7 +4,16 @@
 #include "capture/tracee.h"
 #include "perfdata/branch.h"
 
+/* Zero-initialised is empty. */
+struct tracee_sample {
+    uint64_t ip;
+    byte_vector fields; /* those after the period, but for the branches */
+    size_t branches_at;
+};
+
+void tracee_sample_take(struct tracee_sample *sample, const struct perf_event_attr *attr,
+                        const struct tracee *tracee, const struct thread_registers *registers);
 /* Appends the fields after the period, as `attr` lays them out. `branches` are oldest first. */
-void pack_tracee_sample(byte_vector *out, const struct perf_event_attr *attr,
-                        const struct tracee *tracee, const struct thread_registers *registers,
-                        const struct branch *branches, size_t branch_count);
+void tracee_sample_pack(byte_vector *out, const struct tracee_sample *sample,
+                        const struct perf_event_attr *attr, const struct branch *branches,
+                        size_t branch_count);

@@ -78,12 +78,12 @@ def test_edges_are_possible_and_shares_agree_with_callgrind(branchy):
     assert len(errors) >= 6 and max(map(abs, errors.values())) < 0.05, errors
 
 
-def test_result_is_unchanged_and_the_sample_follows_its_branches(branchy):
+def test_result_is_unchanged_and_the_branches_start_at_the_sample(branchy):
     command = branchy, "mix", 3_000_000
     assert sonde(*RECORD, "-b", *command).stdout == run(*command).stdout
-    samples = re.findall(r"^ *(\w+) +0x\w+/0x(\w+)/",
+    samples = re.findall(r"^ *(\w+) .* 0x(\w+)/\S+ *$",
                          sonde("script", "-G", "-F", "ip,brstack").stdout, re.M)
-    assert samples and all(0 <= int(ip, 16) - int(newest, 16) < 4096 for ip, newest in samples)
+    assert samples and all(0 <= int(oldest, 16) - int(ip, 16) < 4096 for ip, oldest in samples)
 
 
 @pytest.mark.parametrize("names, kinds", [

@@ -9,7 +9,7 @@ import pytest
 
 from browser import Browser
 from known_profile import MARKUP, MS, PID, WORKER, Program, milliseconds_by_stack
-from perfdata_builder import build_id_of
+from perfdata_builder import Recording, build_id_of
 from support import IS_SANITIZED, PROGRAMS, ROOT, build, need, record, run, sonde, stacks
 
 SPEEDSCOPE = ROOT / "build/readers/node_modules/speedscope/dist/release/index.html"
@@ -176,3 +176,10 @@ def test_no_samples_and_odd_names(name):
 def test_wrong_usage():
     for wrong in ["--format", "x"], ["--weight", "x"], ["--format", "pprof", "--weight", "period"]:
         assert sonde("export", *wrong, status=2).stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("command", ["export", "flame", "archive"])
+def test_the_output_never_replaces_the_recording(command):
+    whole = Recording().write().read_bytes()
+    assert "recording itself" in sonde(command, "-o", "./perf.data", status=2).stderr
+    assert Path("perf.data").read_bytes() == whole

@@ -82,13 +82,6 @@ static void print_summary(const struct options *options, const struct archive_su
     }
 }
 
-static bool is_same_file(const char *first, const char *second)
-{
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static struct error *archive(struct options *options)
 {
     const char *path = options->input.options.path;
@@ -104,8 +97,7 @@ static struct error *archive(struct options *options)
         return error_new(
             ERROR_USAGE,
             "a recording is read more than once to archive it; save it to a file first");
-    if (is_same_file(path, options->archive.output))
-        return error_new(ERROR_USAGE, "-o names the recording itself");
+    TRY(input_must_not_be(&options->input, options->archive.output));
     OWNED(loaded_input) struct loaded_input loaded = {0};
     options->input.filter.keeps_raw_branches = true;
     TRY(input_load(&options->input,

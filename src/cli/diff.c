@@ -78,6 +78,7 @@ static struct error *load_side(struct options *options, const char *path,
                                struct caption *caption)
 {
     options->input.options.path = path;
+    TRY(input_must_not_be(&options->input, options->output));
     TRY(input_load(&options->input,
                    (struct profile_options){.keeps_stacks = options->children || options->output},
                    (struct label_options){0}, loaded));

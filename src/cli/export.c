@@ -146,6 +146,7 @@ static struct error *export_stacks(struct options *options)
     struct label_options named = {options->shows_inlined,
                                   options->format != FOLDED && !options->shows_inlined};
     options->input.keeps_files = kept.keeps_threads;
+    TRY(input_must_not_be(&options->input, options->output));
     TRY(input_load(&options->input, kept, named, &loaded));
     uint32_t event;
     TRY(loaded_input_event(&loaded, options->event, &event));
@@ -161,6 +162,7 @@ static struct error *export_branches(struct options *options)
 {
     TRY(input_must_be_one(&options->input));
     OWNED(loaded_input) struct loaded_input loaded = {0};
+    TRY(input_must_not_be(&options->input, options->output));
     TRY(input_load(&options->input, (struct profile_options){.keeps_flow = true},
                    (struct label_options){0}, &loaded));
     struct module *binary;

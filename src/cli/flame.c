@@ -61,6 +61,7 @@ static struct error *flame(struct options *options)
     OWNED(loaded_input) struct loaded_input loaded = {0};
     struct label_options named = {options->shows_inlined, is_page && !options->shows_inlined};
     options->input.keeps_files = is_page;
+    TRY(input_must_not_be(&options->input, options->output));
     TRY(input_load(&options->input, kept, named, &loaded));
     uint32_t event;
     TRY(loaded_input_event(&loaded, options->event, &event));

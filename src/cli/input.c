@@ -1,5 +1,7 @@
 #include "cli/input.h"
 
+#include <sys/stat.h>
+
 #define DEFAULT_RECORDING "perf.data"
 
 enum {
@@ -172,6 +174,21 @@ void input_cleanup(struct input *input)
     vector_free(&input->more_paths);
 }
 
+static bool is_same_file(const char *first, const char *second)
+{
+    struct stat a, b;
+    return first && second && stat(first, &a) == 0 && stat(second, &b) == 0 &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+struct error *input_must_not_be(const struct input *input, const char *output)
+{
+    bool is_input = is_same_file(input->options.path, output);
+    vector_each(path, &input->more_paths)
+        is_input |= is_same_file(*path, output);
+    return is_input ? error_new(ERROR_USAGE, "-o names the recording itself") : NULL;
+}
+
 struct error *input_must_be_one(const struct input *input)
 {
     return input->more_paths.count ? error_new(ERROR_USAGE, "this command reads one recording")
@@ -249,8 +266,9 @@ struct error *input_load(struct input *input, struct profile_options options,
     if (!loaded->merger)
         say_notes(&loaded->recording->notes);
     if (!loaded->coverage.samples)
-        say(loaded->recording->totals.samples ? "no sample passes the filters"
-                                              : "the recording has no samples");
+        say(!loaded->recording->totals.samples ? "the recording has no samples"
+            : filter_is_set(&input->filter)    ? "no sample passes the filters"
+                                               : "no sample has a branch to show");
     return NULL;
 }
 

@@ -28,6 +28,8 @@ struct loaded_input {
     struct coverage coverage;
 };
 
+/* `output` may be NULL. */
+struct error *input_must_not_be(const struct input *input, const char *output);
 /* For commands that cannot merge. */
 struct error *input_must_be_one(const struct input *input);
 struct error *input_open(const struct input *input, struct recording **recording);

@@ -178,6 +178,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         state->next = state->argc;
         break;
     case ARGP_KEY_END:
+        /* As in perf. With call chains, perf2bolt reads an empty profile. */
+        if (settings->branch_sample_type && !settings->chose_stacks && !settings->keeps_stack_dumps)
+            settings->stacks = STACKS_NONE;
         check_settings(state, settings);
         break;
     default:

@@ -93,9 +93,11 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         settings->period = usage_number(state, "-c", argument, 1, INT64_MAX);
         break;
     case 'g':
+        settings->chose_stacks = true;
         settings->stacks = settings->stacks ?: STACKS_DWARF;
         break;
     case OPTION_CALL_GRAPH:
+        settings->chose_stacks = true;
         parse_call_graph(state, settings, argument);
         break;
     case 'm':

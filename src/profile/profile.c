@@ -291,6 +291,9 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
                           });
     preloader_stop(&loader.preloader);
     note_faulty_branches(recording, options->filter);
+    if (options->keeps_flow && profile->flow.edges.count && !profile->flow.blocks.count)
+        note_add(&recording->notes, "no straight-line code can be told from these branches; "
+                                    "blocks, loops and taken shares need `record -b`");
     if (options->keeps_cpus &&
         !(recording->header->events.items[0]->attr.sample_type & PERF_SAMPLE_CPU))
         note_add(&recording->notes,

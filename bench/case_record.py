@@ -1,6 +1,7 @@
 """What recording costs: time to start and stop, bytes, lost samples, the program's own speed."""
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
 from harness import (FOLDER, SONDE, Bench, Goal, Word, info, need, output_of, perf_record,
                      python_workload, time_once)
@@ -44,14 +45,17 @@ def whole_share(data: Path) -> float:
 
 
 def whole_stacks(bench: Bench) -> None:
-    workload = python_workload("10" if bench.is_quick else "100")
+    workload = python_workload("10" if bench.is_quick else "15")
     our_data, perf_data = FOLDER / "whole-sonde.data", FOLDER / "whole-perf.data"
-    # In turns, so that a change in the machine's speed falls on all three.
+    # Many short turns, so that a change in the machine's speed falls on all three.
     turns = [(time_once(workload).seconds, record([SONDE, "record"], our_data, workload),
-              record(perf_record(), perf_data, workload)) for _ in range(bench.runs)]
+              record([*perf_record(), "--no-bpf-event", "-B", "-N"], perf_data, workload))
+             for _ in range(5 * bench.runs)]
     alone = min(turn[0] for turn in turns)
-    ours = min((turn[1] for turn in turns), key=lambda one: one.seconds)
-    perf = min((turn[2] for turn in turns), key=lambda one: one.seconds)
+    ours, perf = turns[-1][1:]
+    our_cost = median(turn[1].seconds / turn[0] - 1 for turn in turns)
+    perf_cost = median(turn[2].seconds / turn[0] - 1 for turn in turns)
+    against_perf = median(turn[1].seconds / turn[2].seconds for turn in turns)
     our_lost, perf_lost = sum(t[1].lost for t in turns), sum(t[2].lost for t in turns)
     smaller, whole = perf.bytes_per_sample / ours.bytes_per_sample, whole_share(our_data)
 
@@ -63,9 +67,8 @@ def whole_stacks(bench: Bench) -> None:
     bench.row("same: stacks that reach `_start` or the thread's start", f"{whole:.2%}",
               f"perf's file {whole_share(perf_data):.2%}", Goal("99.5%", whole >= 0.995))
     bench.row(f"same: the program's time ({alone:.2f} s alone)",
-              f"{ours.seconds:.2f} s ({ours.seconds / alone - 1:+.0%})",
-              f"perf {perf.seconds:.2f} s ({perf.seconds / alone - 1:+.0%})",
-              Goal("slowed no more than under perf", ours.seconds <= perf.seconds))
+              f"{our_cost:+.0%}", f"perf {perf_cost:+.0%} (turn by turn, {against_perf:.2f}x)",
+              Goal("slowed no more than under perf", against_perf <= 1))
     perf_data.unlink()
 
 

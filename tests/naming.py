@@ -46,7 +46,7 @@ def until_taken(name):
     a small program is called sonde.XXXXXX.NAME.
     """
     return f"until (cat /proc/$PPID/maps; ls -l /proc/$PPID/fd) 2>&1 | grep -q '{name}'; " \
-           "do sleep 0.01; done"
+           "do [ -d /proc/$PPID ] || exit; sleep 0.01; done"
 
 
 def frames(recording="perf.data", *arguments):

@@ -1,8 +1,10 @@
 #include "base/alloc.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 void *checked(void *allocation)
@@ -58,6 +60,13 @@ char *xformat(const char *format, ...)
     char *text = xvformat(format, args);
     va_end(args);
     return text;
+}
+
+void prefer_huge_pages(void *block, size_t size)
+{
+    size_t lead = -(uintptr_t)block % HUGE_PAGE;
+    if (size >= lead + HUGE_PAGE)
+        madvise((char *)block + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 void replace_string(char **slot, char *text)

@@ -2,10 +2,9 @@
 
 #include <archive.h>
 #include <libdeflate.h>
-#include <sys/mman.h>
 #include <zstd.h>
 
-enum { HUGE_PAGE = 2 << 20, LARGEST_COMPRESSED_FILE = 1 << 30 };
+enum { LARGEST_COMPRESSED_FILE = 1 << 30 };
 
 void *inflate_exactly(enum packing packing, struct bytes packed, uint64_t size)
 {
@@ -14,8 +13,7 @@ void *inflate_exactly(enum packing packing, struct bytes packed, uint64_t size)
     if (!packed.size || !size || size > INFLATED_LIMIT ||
         posix_memalign(&content, size > HUGE_PAGE ? HUGE_PAGE : 16, size) != 0)
         return NULL;
-    if (size > HUGE_PAGE)
-        madvise(content, size, MADV_HUGEPAGE); /* page faults cost as much as the decoding */
+    prefer_huge_pages(content, size); /* page faults cost as much as the decoding */
     bool is_whole;
     if (packing == PACKED_ZSTD) {
         is_whole = ZSTD_decompress(content, size, packed.data, packed.size) == size;

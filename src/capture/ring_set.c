@@ -13,6 +13,7 @@ enum {
     DUMP_RING_BYTES = 16 << 20,
     ALL_RINGS_BYTES = 256 << 20,
     WAKE_AT_BYTES = 1 << 20,
+    FASTEST_DUMPS = 16000, /* a second */
 };
 
 struct ring_plan {
@@ -106,7 +107,9 @@ struct error *ring_set_open(struct ring_set *set, const struct record_settings *
     uint64_t page = (uint64_t)getpagesize();
     uint64_t dump = settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0;
     uint64_t least = power_of_two_at_least(dump + MAX(page, 2048)); /* room for one sample */
-    uint64_t useful = dump ? DUMP_RING_BYTES : PLAIN_RING_BYTES;
+    /* An eighth of a second of dumps outlasts a hypervisor taking the reader's CPU away. */
+    uint64_t stall = power_of_two_at_least(MIN(settings->frequency, FASTEST_DUMPS) * dump / 8);
+    uint64_t useful = dump ? MAX(DUMP_RING_BYTES, stall) : PLAIN_RING_BYTES;
     if (settings->ring_size && power_of_two_at_least(MAX(settings->ring_size, page)) < least)
         settings_notify(settings, "-m is too small for one sample; using %" PRIu64 " pages",
                         least / page);

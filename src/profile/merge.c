@@ -40,12 +40,8 @@ void merger_free(struct merger *merger)
 {
     if (!merger)
         return;
-    vector_each(module, &merger->modules) {
-        name_table_cleanup(&(*module)->names);
-        arena_cleanup(&(*module)->text);
-        intern_cleanup(&(*module)->made_names);
-        free(*module);
-    }
+    vector_each(module, &merger->modules)
+        module_free(*module);
     vector_free(&merger->modules);
     modules_free(merger->owner);
     store_free(merger->store);

@@ -7,6 +7,7 @@ static void forget_names(struct module *module)
     name_table_cleanup(&module->names);
     arena_cleanup(&module->text);
     intern_cleanup(&module->made_names);
+    map_cleanup(&module->stand_in_ids);
     *module = (struct module){.id = module->id};
 }
 

@@ -92,16 +92,21 @@ struct modules *modules_new(struct store *store, const struct header *header)
     return modules;
 }
 
+void module_free(struct module *module)
+{
+    map_cleanup(&module->stand_in_ids);
+    name_table_cleanup(&module->names);
+    arena_cleanup(&module->text);
+    intern_cleanup(&module->made_names);
+    free(module);
+}
+
 void modules_free(struct modules *modules)
 {
     if (!modules)
         return;
-    vector_each(module, &modules->all) {
-        name_table_cleanup(&(*module)->names);
-        arena_cleanup(&(*module)->text);
-        intern_cleanup(&(*module)->made_names);
-        free(*module);
-    }
+    vector_each(module, &modules->all)
+        module_free(*module);
     vector_free(&modules->all);
     vector_free(&modules->path_facts);
     map_cleanup(&modules->jit_instances);

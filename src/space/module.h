@@ -52,6 +52,8 @@ struct module {
     const char *doubt_mend; /* NULL if `doubt` says it, or nothing would */
     struct arena text;
     struct intern_table made_names; /* so that asking again costs no memory */
+    struct map stand_in_ids;        /* in `made_names`, by function address */
+    const char *short_name;
 };
 
 /* What only a pass over the whole recording can tell. */
@@ -97,6 +99,8 @@ struct modules {
 /* Borrows both. */
 struct modules *modules_new(struct store *store, const struct header *header);
 void modules_free(struct modules *modules);
+/* Only for a module that belongs to no list. */
+void module_free(struct module *module);
 
 /* The module that a mapping is part of. NULL for anonymous memory, which belongs to a process. */
 struct module *modules_for_mapping(struct modules *modules, const struct mapping_record *mapping);

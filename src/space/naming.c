@@ -130,6 +130,21 @@ PRINTF_LIKE(2) static const char *make_name(struct module *module, const char *f
     return intern_get(&module->made_names, intern_string(&module->made_names, name));
 }
 
+/* "libz.so.1" rather than "libz.so.1.2.13", and the address that objdump shows. */
+static const char *stand_in_name(struct module *module, const struct object *object, uint64_t start)
+{
+    if (!module->short_name) {
+        const char *soname = elf_file_soname(object_file(object));
+        module->short_name =
+            soname && *soname && text_starts(module->name, soname) ? soname : module->name;
+    }
+    uint32_t *id = map_slot(&module->stand_in_ids, start);
+    if (!*id)
+        *id = intern_string(&module->made_names,
+                            make_name(module, "%s+0x%" PRIx64, module->short_name, start));
+    return intern_get(&module->made_names, *id);
+}
+
 static const char *kernel_function_name(struct module *module, const char *symbol)
 {
     if (!text_starts(symbol, "_R") && !text_starts(symbol, "_Z"))
@@ -175,12 +190,7 @@ static bool find_function(struct module *module, uint64_t offset, struct functio
     if (!object || !object_function(object, address, function))
         return false;
     if (!function->name) {
-        /* "libz.so.1" rather than "libz.so.1.2.13", and the address that objdump shows. */
-        const char *soname = elf_file_soname(object_file(object));
-        function->name = make_name(
-            module, "%s+0x%" PRIx64,
-            soname && *soname && text_starts(module->name, soname) ? soname : module->name,
-            function->start);
+        function->name = stand_in_name(module, object, function->start);
         function->is_stand_in = true;
     }
     function->start += offset - address;

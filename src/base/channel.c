@@ -33,12 +33,6 @@ bool channel_wait_for_room(struct channel *channel)
     return !channel->closed;
 }
 
-bool channel_is_empty(struct channel *channel)
-{
-    LOCK_SCOPE(&channel->mutex);
-    return channel->head == channel->queue.count;
-}
-
 void *channel_receive(struct channel *channel)
 {
     LOCK_SCOPE(&channel->mutex);

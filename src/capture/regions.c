@@ -253,13 +253,6 @@ bool regions_can_mark(const struct regions *regions)
     return regions->listener.fd >= 0 || starts_off(regions->settings) || regions->settings->control;
 }
 
-bool regions_are_likely(const struct regions *regions)
-{
-    const struct region_settings *settings = regions->settings;
-    return starts_off(settings) || settings->control ||
-           (regions->listener.fd >= 0 && (regions->shows_signs || is_filter_asked_for(settings)));
-}
-
 const struct trace_observer *regions_take_observer(struct regions *regions)
 {
     regions->is_watch_taken = true;

@@ -24,8 +24,6 @@ void regions_note_attached(const struct regions *regions, int pid);
 
 /* Whether any mark can come. */
 bool regions_can_mark(const struct regions *regions);
-/* Whether the options or the executable suggest that some will. */
-bool regions_are_likely(const struct regions *regions);
 
 /*
  * Call just before workload_start. If the run begins unmeasured, MARK_ALL_OFF is handled before

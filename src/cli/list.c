@@ -102,8 +102,8 @@ static void show(struct listing *listing, enum kind kind, const char *name, cons
     OWNED(free)
     char *line = xformat("%-44s %-*s%s%s", name, remark ? 11 : 0, kinds[kind].name,
                          problem ? "unavailable: " : "", remark ?: "");
-    OWNED(free) char *printable = text_printable(line);
-    puts(printable);
+    text_print(stdout, line);
+    putchar('\n');
 }
 
 static void show_generic(struct listing *listing, enum kind kind, uint32_t type, uint64_t count)

@@ -226,8 +226,8 @@ static void print_text(struct options *options, const struct loaded_input *loade
     }
     fputs(notes->count ? "\n" : "", stdout);
     vector_each(note, notes) {
-        OWNED(free) char *printable = text_printable(*note);
-        puts(printable);
+        text_print(stdout, *note);
+        putchar('\n');
     }
 }
 

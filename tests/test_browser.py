@@ -2,12 +2,13 @@
 import os
 import random
 import re
+import shlex
 import signal
 from pathlib import Path
 
 import pytest
 from perfdata_builder import IDENTIFIER, PLAIN, USER, Recording
-from support import build, run, sonde
+from support import SONDE, build, run, sonde
 from tmux import Terminal
 
 BASE, ELSEWHERE = 0x550000000000, 0x7f0000000000
@@ -168,11 +169,14 @@ def test_a_signal_restores_the_terminal(browser, number):
     browser.expect_restored(128 + number)
 
 
-def test_suspending(browser):
-    browser.press("C-z", "Stopped", without="q quit")
-    browser.type("fg\n")
-    browser.expect("q quit")
-    leave(browser)
+def test_suspending(profile, terminal):
+    # Not through a script: that stops first, and the shell then writes on Sonde's screen.
+    terminal.type(f"stty -g > modes; {shlex.quote(str(SONDE))} report\n")
+    terminal.expect("q quit")
+    terminal.press("C-z", "Stopped", without="q quit")
+    terminal.type('fg; status=$?; stty -g | cmp - modes && echo "ended with $status"\n')
+    terminal.expect("q quit")
+    leave(terminal)
 
 
 @pytest.mark.parametrize("before, option", [("", "--stdio"), ("", "--callers"), ("", "--json"),

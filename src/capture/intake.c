@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/pack.h"
+#include "capture/mapping_identity.h"
 #include "capture/peek.h"
 #include "capture/promptness.h"
 #include "capture/ptrace_sampler.h"
@@ -40,47 +41,16 @@ void intake_take_mark(void *context, const struct mark_record *mark, uint64_t ti
     mark_encode(&intake->marks, mark, intake_attr(intake), &origin);
 }
 
-static void identify(struct intake *intake, struct mapping_record *mapping, uint64_t made_at)
-{
-    OWNED(free) char *path = path_as_created(mapping->path);
-    if (!mapping->is_code)
-        return;
-    if (mapping_is_anonymous(mapping) || is_jit_dump(mapping->path)) {
-        scribe_note_jit(intake->scribe, mapping);
-    } else if (path[0] == '/') {
-        struct object_request request = {.path = path,
-                                         .build_id = mapping->build_id,
-                                         .inode = mapping->inode.number,
-                                         .inode_generation = mapping->inode.generation};
-        store_pin(scribe_store(intake->scribe), &request,
-                  &(struct live_mapping){mapping->pid, mapping->start,
-                                         mapping->start + mapping->length, made_at});
-        mapping->build_id = request.build_id;
-        mapping->inode.generation = request.inode_generation;
-    } else if (text_equal(path, "[vdso]") && mapping->start >> 32) {
-        mapping->build_id = intake->vdso;
-    }
-}
-
 void intake_identify(struct intake *intake, struct mapping_record *mapping)
 {
-    identify(intake, mapping, 0);
-}
-
-/* Errs on the late side. 0 if the record has no time. */
-static uint64_t wall_time_of(uint64_t time)
-{
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    return time && time <= now ? clock_ns(CLOCK_REALTIME) - (now - time) : 0;
+    mapping_identify(intake->scribe, &intake->vdso, mapping, 0);
 }
 
 static void take_mapping(struct intake *intake, const struct record *record,
                          struct mapping_record *mapping)
 {
     struct record_origin origin = record_origin(record, intake_attr(intake));
-    identify(intake, mapping, wall_time_of(origin.time));
-    if ((mapping->build_id.size || mapping->inode.generation >= GENERATION_STEP) &&
-        !(record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
+    if (mapping_identify(intake->scribe, &intake->vdso, mapping, origin.time))
         mapping_encode(&intake->batch, mapping, intake_attr(intake), &origin);
     else
         pack_bytes(&intake->batch, record->whole.data, record->whole.size);

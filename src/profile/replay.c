@@ -2,6 +2,7 @@
 
 #include "base/notes.h"
 #include "base/parallel.h"
+#include "profile/losses.h"
 #include "space/unwind.h"
 
 enum { MOST_WAITING_SAMPLES = 2048 };
@@ -18,7 +19,8 @@ struct player {
     u64_vector lbr_chain;
     struct map counter_numbers; /* by event id */
     u64_vector counter_values;
-    uint64_t lost_in_rings, lost_by_event, damaged, late, latest_time;
+    struct losses losses;
+    uint64_t damaged, late, latest_time;
 };
 
 static void deliver_counters(struct player *player, struct replayed_sample *replayed)
@@ -180,40 +182,19 @@ static void take_record(struct player *player, const struct queued_record *queue
     marks_apply(&recording->marks, &record);
     player->late +=
         machine_is_changed_by(record.type) && queued->time && queued->time < player->latest_time;
-    player->lost_in_rings += record.type == PERF_RECORD_LOST ? lost_decode(&record) : 0;
-    player->lost_by_event += record.type == PERF_RECORD_LOST_SAMPLES ? lost_decode(&record) : 0;
-    recording->totals.throttles += record.type == PERF_RECORD_THROTTLE;
+    losses_take(&player->losses, recording, &record, event);
     if (player->options->on_record)
         player->options->on_record(player->options->context, &record, event);
 }
 
-static void finish(const struct player *player)
+static void finish(struct player *player)
 {
     struct recording *recording = player->recording;
-    /* Where events count their losses, perf ends the file by stating the rings' losses again. */
-    bool is_restated = recording->header->events.items[0]->attr.read_format & PERF_FORMAT_LOST;
-    uint64_t lost = recording->totals.lost = is_restated
-                                                 ? MAX(player->lost_in_rings, player->lost_by_event)
-                                                 : player->lost_in_rings + player->lost_by_event;
     vector_at(&recording->totals.samples_by_event, recording->header->events.count - 1);
 
     vector_each(note, reader_notes(recording->reader))
         note_add(&recording->notes, "%s", *note);
-    if (lost)
-        note_add(&recording->notes,
-                 "%s samples (%.1f%%) were lost while recording; a lower -F or a larger -m helps",
-                 text_of_count(lost).text, percent_of(lost, lost + recording->totals.samples));
-    if (recording->totals.throttles)
-        note_add(&recording->notes,
-                 "the kernel throttled sampling %s times, which leaves gaps; a lower -F helps",
-                 text_of_count(recording->totals.throttles).text);
-    const char *off_cpu_stacks =
-        json_string_value(modules_carried(recording->modules, "off_cpu_stacks"));
-    if (off_cpu_stacks)
-        note_add(&recording->notes,
-                 "the stacks of time off the CPU are %s: exact ones need "
-                 "kernel.perf_event_paranoid=1 while recording",
-                 off_cpu_stacks);
+    losses_finish(&player->losses, recording);
     if (player->filter && player->filter->regions.count && !recording->marks.regions.count)
         note_add(&recording->notes,
                  "the recording has no regions; a program marks them with <sonde/region.h>, and "

@@ -1,0 +1,35 @@
+#include "profile/losses.h"
+
+#include "base/notes.h"
+
+void losses_take(struct losses *losses, struct recording *recording, const struct record *record,
+                 const struct event *event)
+{
+    (void)event;
+    losses->in_rings += record->type == PERF_RECORD_LOST ? lost_decode(record) : 0;
+    losses->by_event += record->type == PERF_RECORD_LOST_SAMPLES ? lost_decode(record) : 0;
+    recording->totals.throttles += record->type == PERF_RECORD_THROTTLE;
+}
+
+void losses_finish(struct losses *losses, struct recording *recording)
+{
+    /* Where events count their losses, perf ends the file by stating the rings' losses again. */
+    bool is_restated = recording->header->events.items[0]->attr.read_format & PERF_FORMAT_LOST;
+    uint64_t lost = recording->totals.lost =
+        is_restated ? MAX(losses->in_rings, losses->by_event) : losses->in_rings + losses->by_event;
+    if (lost)
+        note_add(&recording->notes,
+                 "%s samples (%.1f%%) were lost while recording; a lower -F or a larger -m helps",
+                 text_of_count(lost).text, percent_of(lost, lost + recording->totals.samples));
+    if (recording->totals.throttles)
+        note_add(&recording->notes,
+                 "the kernel throttled sampling %s times, which leaves gaps; a lower -F helps",
+                 text_of_count(recording->totals.throttles).text);
+    const char *off_cpu_stacks =
+        json_string_value(modules_carried(recording->modules, "off_cpu_stacks"));
+    if (off_cpu_stacks)
+        note_add(&recording->notes,
+                 "the stacks of time off the CPU are %s: exact ones need "
+                 "kernel.perf_event_paranoid=1 while recording",
+                 off_cpu_stacks);
+}

@@ -1,0 +1,15 @@
+/* What a recording lacks of the run that it was made of. */
+#pragma once
+
+#include "profile/recording.h"
+
+/* Zero-initialised is empty. */
+struct losses {
+    uint64_t in_rings, by_event;
+};
+
+/* Call with every record that is not a sample. */
+void losses_take(struct losses *losses, struct recording *recording, const struct record *record,
+                 const struct event *event);
+/* Sets the recording's totals of losses, and adds their notes. */
+void losses_finish(struct losses *losses, struct recording *recording);

@@ -134,6 +134,11 @@ void note_cut_stacks(string_vector *notes, uint64_t stack_dump_size,
                  "%.1f%% of stacks are " TRUNCATED_NAME
                  ": unwinding met a missing file, or code with neither CFI nor a frame pointer",
                  shares[STACK_UNWIND_FAILED]);
+    if (shares[STACK_USER_PART_MISSING] >= 0.05)
+        note_add(notes,
+                 "%.1f%% of stacks are " TRUNCATED_NAME
+                 ": the kernel put off their user part, which never reached the recording",
+                 shares[STACK_USER_PART_MISSING]);
     if (shares[STACK_TOO_DEEP] >= 0.05)
         note_add(notes, "%.1f%% of stacks are " TRUNCATED_NAME ": they have too many frames; %s",
                  shares[STACK_TOO_DEEP],

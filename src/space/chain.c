@@ -59,6 +59,8 @@ enum stack_end chain_resolve(struct machine *machine, const struct thread *threa
         markers = 0;
     }
     frames->count = (size_t)(frame - frames->items);
+    if (context == CONTEXT_USER_DEFERRED)
+        return STACK_USER_PART_MISSING;
     bool ends_in_user =
         frames->count && !vector_last(frames)->in_kernel && context == (uint64_t)PERF_CONTEXT_USER;
     return ends_in_user && markers < STACK_END_KINDS ? markers : STACK_WHOLE;

@@ -9,11 +9,13 @@
 #include "perfdata/sample.h"
 #include "space/machine.h"
 
+/* The numbers are in recordings, so new causes go at the end. */
 enum stack_end {
     STACK_WHOLE,
     STACK_DUMP_TOO_SMALL,
     STACK_UNWIND_FAILED,
     STACK_TOO_DEEP,
+    STACK_USER_PART_MISSING, /* the kernel deferred it, and it is not in the recording */
     STACK_END_KINDS,
 };
 

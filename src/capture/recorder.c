@@ -13,7 +13,8 @@
 enum ending {
     STILL_RECORDING,
     ENDED_BY_PROGRAM_OR_USER,
-    ENDED_BY_SONDE, /* the time is up, or the targets have gone */
+    ENDED_BY_DURATION,
+    ENDED_WITH_TARGETS,
 };
 
 struct run {
@@ -141,8 +142,10 @@ static void check_for_news(struct run *run, struct scribe *scribe)
         run->checks_targets_at = now + TARGETS_POLL_MS * NS_PER_MS;
     if (has_ended) {
         run->ending = ENDED_BY_PROGRAM_OR_USER;
-    } else if (now >= run->stops_at || (looks && targets_have_ended(&settings->targets))) {
-        run->ending = ENDED_BY_SONDE;
+    } else if (now >= run->stops_at) {
+        run->ending = ENDED_BY_DURATION;
+    } else if (looks && targets_have_ended(&settings->targets)) {
+        run->ending = ENDED_WITH_TARGETS;
     } else if (now >= run->switches_at) {
         scribe_switch_at(scribe, now);
         run->switches_at = MAX(run->switches_at + settings->switch_interval, now);
@@ -173,6 +176,20 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
     return NULL;
 }
 
+static struct run_end how_it_ended(const struct run *run)
+{
+    const struct workload *program = run->workload;
+    if (run->ending == STILL_RECORDING)
+        return (struct run_end){0};
+    if (run->ending != ENDED_BY_PROGRAM_OR_USER)
+        return (struct run_end){.kind = run->ending == ENDED_BY_DURATION ? END_DURATION
+                                                                         : END_TARGETS_GONE};
+    if (!program || program->was_interrupted)
+        return (struct run_end){.kind = program ? END_INTERRUPTED : END_STOPPED};
+    return program->fatal_signal ? (struct run_end){END_SIGNAL, program->fatal_signal}
+                                 : (struct run_end){END_EXIT, program->status};
+}
+
 static struct error *record(struct run *run, struct record_summary *summary)
 {
     OWNED(sampler) struct sampler sampler = {0};
@@ -189,6 +206,7 @@ static struct error *record(struct run *run, struct record_summary *summary)
         return error;
     uint64_t ended_at = clock_ns(CLOCK_MONOTONIC);
     intake_finish(&intake);
+    summary->end = how_it_ended(run);
     summary->had_cramped_rings = sampler.rings.is_cramped;
     summary->was_short_of_room = intake.was_short_of_room;
     summary->lost_in_kernel = intake.lost_in_kernel;
@@ -206,7 +224,7 @@ static int await_program(const struct run *run, const struct error *error)
         settings_notify(run->settings, "recording has stopped (%s); %s runs on", error->message,
                         workload->name);
     workload_check(workload);
-    bool is_cut_short = run->ending == ENDED_BY_SONDE && !workload->has_ended;
+    bool is_cut_short = run->ending >= ENDED_BY_DURATION && !workload->has_ended;
     if (is_cut_short)
         kill(workload->pid, SIGTERM);
     int status = workload_wait(workload, run->ending != STILL_RECORDING);

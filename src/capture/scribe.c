@@ -422,6 +422,7 @@ struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
     stop(scribe);
     if (scribe->sink)
         return TAKE(scribe->failure);
+    json_put(scribe->header.sonde, "end", run_end_to_json(summary->end));
     if (!scribe->failure)
         scribe->failure = rotation_finish(&scribe->rotation, MIN(ended_at, scribe->ends_at));
     /* Only now, so that the cache does not take the last of the disk from the recording. */

@@ -3,10 +3,12 @@
 
 #include "capture/jit_files.h"
 #include "capture/record_files.h"
+#include "perfdata/run_end.h"
 
 /* The losses are those of the whole run; the rest is about its last file. */
 struct record_summary {
     char *path;
+    struct run_end end;
     struct sample_totals totals;
     uint64_t lost_in_kernel, lost_in_queue, throttles, file_size;
     uint64_t unmeasured; /* samples from outside the regions */
@@ -45,6 +47,7 @@ void scribe_submit(struct scribe *scribe, byte_vector *records, uint64_t complet
 void scribe_switch_at(struct scribe *scribe, uint64_t time);
 /* Ends the recording at this time, however long stopping the events takes. */
 void scribe_end_at(struct scribe *scribe, uint64_t time);
-/* Writes what is left, then the build-ids and names, and fills the cache. Adds to the summary. */
+/* Writes what is left, then the build-ids and names, and fills the cache. The file gets what
+ * the summary says of the run, and the summary what is known of the file. */
 struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
                             struct record_summary *summary);

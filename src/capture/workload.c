@@ -160,6 +160,7 @@ static void reap(struct workload *workload)
              WIFSTOPPED(status))
         return;
     workload->has_ended = true;
+    workload->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     workload->status =
         WIFSIGNALED(status) ? KILLED_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
 }
@@ -172,7 +173,7 @@ bool workload_check(struct workload *workload)
         reap(workload);
         if (signal.ssi_signo == SIGCHLD)
             continue;
-        was_asked = true;
+        was_asked = workload->was_interrupted = true;
         if (workload->has_ended || !workload->pid)
             continue;
         /* The terminal sends Ctrl-C to the program too. A shell's background jobs ignore it. */

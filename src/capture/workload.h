@@ -13,7 +13,9 @@ struct workload {
     int gate;    /* a byte lets it go; then it sends errno if exec fails */
     int signals; /* readable when a signal wants workload_check */
     bool has_started, has_ended, ignores_interrupts;
-    int status; /* as a shell gives it */
+    bool was_interrupted; /* the user asked Sonde to stop */
+    int status;           /* as a shell gives it */
+    int fatal_signal;     /* 0 unless one killed it */
     /* While a tracer thread does the waiting, it leaves the program's wait status here. */
     _Atomic bool is_traced, has_traced_status;
     int traced_status;

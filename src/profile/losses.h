@@ -13,3 +13,6 @@ void losses_take(struct losses *losses, struct recording *recording, const struc
                  const struct event *event);
 /* Sets the recording's totals of losses, and adds their notes. */
 void losses_finish(struct losses *losses, struct recording *recording);
+
+/* After replay: why the run is not fit to be compared with another; NULL if it is. To be freed. */
+char *recording_why_incomplete(const struct recording *recording);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perfdata/reader.h"
+#include "perfdata/run_end.h"
 #include "perfdata/tracepoints.h"
 #include "space/branch_stack.h"
 #include "space/marks.h"
@@ -36,6 +37,7 @@ struct recording {
     struct branch_checker branch_checker;
     struct tracepoints *tracepoints; /* NULL without any */
     struct recording_totals totals;
+    struct run_end end;  /* filled by replay */
     string_vector notes; /* damage and losses, for the user */
 
     char *spare_archive, *hostname, *kernel_release, *arch;

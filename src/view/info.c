@@ -1,5 +1,7 @@
 #include "view/info.h"
 
+#include "profile/losses.h"
+
 typedef VECTOR(struct module *) module_list;
 
 static void list_unsampled(const struct recording *recording, const struct coverage *coverage,
@@ -109,6 +111,7 @@ void info_print(FILE *out, const struct recording *recording, const struct cover
                xformat("%s%s%s", recording->path, header->compression_level ? ", compressed" : "",
                        header->big_endian ? ", big-endian" : ""));
     print_line(out, "Command", text_join(&header->command_line, " "));
+    print_line(out, "Ended", run_end_text(recording->end));
     print_line(out, "Recorder", xstrdup(header->tool_version ?: ""));
     print_line(out, "Host", xstrdup(header->hostname ?: ""));
     print_line(out, "Kernel",
@@ -178,6 +181,9 @@ json_t *info_to_json(const struct recording *recording, const struct coverage *c
     json_put(info, "duration_ns", json_count(totals->last_time - totals->first_time));
     json_put(info, "events", events);
     json_put(info, "command", command);
+    json_put(info, "end", run_end_to_json(recording->end));
+    OWNED(free) char *why_incomplete = recording_why_incomplete(recording);
+    json_put(info, "incomplete", json_text(why_incomplete));
     json_put(info, "recorder", json_text(header->tool_version));
     json_put(info, "hostname", json_text(header->hostname));
     json_put(info, "kernel_release", json_text(header->kernel_release));

@@ -2,6 +2,7 @@
 import collections
 import os
 import re
+import subprocess
 import time
 
 import pytest
@@ -65,6 +66,27 @@ def test_without_privilege_times_are_exact_and_stacks_are_labelled():
     assert spent(total, tid=main) >= 0.95 * sum(truth.values()) - 0.5 * truth["in_contest"]
     assert spent(total, "in_sleep") == pytest.approx(truth["in_sleep"], rel=0.2)
     assert 0 < spent(total, "in_naps") < 1.5 * truth["in_naps"]
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+@pytest.mark.parametrize("mix", ["10 200 1 3000", "3 500 1 500", "8 300 2 300 1500",
+                                 "20 100 1 30000"])
+def test_without_privilege_shares_are_within_five_points(mix, is_busy):
+    program = build("wait_mix.c")
+    user, copy = ordinary_user()
+    rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"])
+              for _ in range(len(os.sched_getaffinity(0)) * is_busy)]
+    try:
+        truth = truth_of(run(copy, "record", "--off-cpu", "--", program, 2000, *mix.split(), **user))
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+    total = waits()
+    first, second = spent(total, "first_waits"), spent(total, "second_waits")
+    assert first + second == pytest.approx(sum(truth.values()), rel=0.15)
+    assert first / (first + second) == pytest.approx(truth["first_waits"] / sum(truth.values()),
+                                                     abs=0.05)
 
 
 def test_without_stacks_they_are_labelled_absent():

@@ -261,14 +261,6 @@ def test_samples_lost_in_the_kernel_are_counted():
     assert 200 < in_kernel < 1500
 
 
-def test_rings_that_had_room_are_not_blamed_for_losses():
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 0):
-        pytest.skip("events count their losses since Linux 6.0")
-    said = sonde_record(*CLOCK, "--", "true", env=preloading("pretend_losses.c")).stderr
-    lost = sonde_json("info")["lost"]
-    assert lost and f"dropped {lost} samples though its rings had room; try a lower -F\n" in said
-
-
 def test_the_unwinding_queue_is_bounded_and_its_losses_are_counted():
     with Session(*CLOCK, "-F", "5000", "--call-graph", "dwarf,65528",
                  flags=["-DSTACK_BYTES=60000"]) as session:

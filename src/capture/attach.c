@@ -5,6 +5,9 @@
 #include "capture/running.h"
 #include "capture/task_memory.h"
 
+/* Rereading takes at most one part in so many of the time, however long records are being lost. */
+enum { REREAD_REST_FACTOR = 4, REREAD_ROUNDS = 3 };
+
 struct attachment {
     struct intake *intake;
     struct map file_numbers; /* by device and inode */
@@ -12,6 +15,7 @@ struct attachment {
     VECTOR(struct record_origin) followed;
     size_t unreadable;
     bool wants_data;
+    uint64_t time; /* of the records being made */
 };
 
 static void attachment_cleanup(struct attachment *attachment)
@@ -40,10 +44,11 @@ static void take_mapping(void *context, struct mapping_record *mapping)
         *map_slot(&attachment->file_numbers, key) = (uint32_t)attachment->build_ids.count;
     }
     mapping_encode(&attachment->intake->batch, mapping, intake_attr(attachment->intake),
-                   &(struct record_origin){.pid = mapping->pid, .tid = mapping->tid});
+                   &(struct record_origin){mapping->pid, mapping->tid, .time = attachment->time});
 }
 
-/* With a time of 0, so that whatever the kernel reports meanwhile is laid over it. */
+/* With a time from before the reading, so that whatever the kernel reports meanwhile is laid over
+ * it. */
 static void describe_process(struct attachment *attachment, int32_t pid)
 {
     struct intake *intake = attachment->intake;
@@ -51,12 +56,14 @@ static void describe_process(struct attachment *attachment, int32_t pid)
     process_threads(pid, &tids);
     int32_t witness = 0;
     vector_each(tid, &tids) {
-        struct record_origin origin = {.pid = pid, .tid = (int32_t)*tid};
+        struct record_origin origin = {pid, (int32_t)*tid, .time = attachment->time};
         struct task_stat thread = thread_stat(origin.tid);
         if (!task_lives(thread))
             continue;
         comm_encode(&intake->batch, &(struct comm_record){pid, origin.tid, .name = thread.name},
                     intake_attr(intake), &origin);
+        if (intake->follows_tasks)
+            family_add(&intake->family, pid, origin.tid, origin.time);
         if (thread.is_of_kernel)
             continue;
         witness = witness == pid ? pid : origin.tid;
@@ -92,8 +99,8 @@ static void describe_wait(struct intake *intake, struct record_origin origin)
     record_end(&intake->batch,
                record_begin(&intake->batch, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT),
                intake_attr(intake), &origin);
-    if (intake->peek_event)
-        peek_thread(intake->peek_event, origin.pid, origin.tid, &intake->batch);
+    if (intake->peeker.event)
+        peek_thread(intake->peeker.event, origin.pid, origin.tid, &intake->batch);
 }
 
 uint64_t attach_start(struct intake *intake, const struct record_settings *settings)
@@ -122,4 +129,77 @@ uint64_t attach_start(struct intake *intake, const struct record_settings *setti
         intake_empty_rings(intake);
     }
     return started_at;
+}
+
+static void describe_again(struct attachment *attachment, int32_t pid)
+{
+    struct intake *intake = attachment->intake;
+    pid_filter_allow(&intake->whole_cpus.filter, pid);
+    attachment->time = clock_ns(CLOCK_MONOTONIC);
+    describe_process(attachment, pid);
+    intake->reread = (struct reread){pid, attachment->time, .until = clock_ns(CLOCK_MONOTONIC)};
+    intake_empty_rings(intake);
+}
+
+/* A child that is forked before its parent has been read inherits nothing, so it takes rounds. */
+static void reread_processes(struct attachment *attachment)
+{
+    struct intake *intake = attachment->intake;
+    OWNED(map) struct map described = {0};
+    if (intake->follows_tasks)
+        family_refresh(&intake->family, intake->started_at);
+    intake_found_mappings(intake);
+    uint64_t began = intake->found_mappings_at;
+    for (int round = 0; round < REREAD_ROUNDS; round++) {
+        OWNED(vector) u32_vector pids = {0};
+        if (intake->follows_tasks)
+            family_processes(&intake->family, &pids);
+        else
+            running_processes(&pids);
+        vector_each(pid, &pids)
+            if (!(*map_slot(&described, *pid))++)
+                describe_again(attachment, (int32_t)*pid);
+    }
+    intake->rereads_after = began + REREAD_REST_FACTOR * (clock_ns(CLOCK_MONOTONIC) - began);
+}
+
+static void follow_setuid_program(struct attachment *attachment, int32_t pid)
+{
+    struct intake *intake = attachment->intake;
+    struct task_stat stat = thread_stat(pid);
+    struct record_origin origin = {pid, pid, .time = clock_ns(CLOCK_MONOTONIC)};
+    if (!task_lives(stat) || !sampler_follow_again(intake->sampler, pid)) {
+        intake->setuid_programs++;
+        return;
+    }
+    /* Readers have seen it exit, and an exec brings it back. */
+    comm_encode(&intake->batch, &(struct comm_record){pid, pid, stat.name, .is_exec = true},
+                intake_attr(intake), &origin);
+    describe_again(attachment, pid);
+}
+
+static void follow_setuid_programs(struct attachment *attachment)
+{
+    struct family *family = &attachment->intake->family;
+    OWNED(vector) u32_vector suspects = family->ended_in_exec;
+    OWNED(map) struct map judged = {0};
+    family->ended_in_exec = (u32_vector){0};
+    intake_empty_rings(attachment->intake); /* another CPU's ring may yet hold their mappings */
+    vector_each(tid, &suspects)
+        if (!(*map_slot(&judged, *tid))++ && family_is_cut_off(family, (int32_t)*tid) &&
+            !attachment->intake->lacks_mappings)
+            follow_setuid_program(attachment, (int32_t)*tid);
+}
+
+void attach_catch_up(struct intake *intake, const struct record_settings *settings)
+{
+    OWNED(attachment)
+    struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps};
+    if (intake->family.ended_in_exec.count && !intake->ptrace)
+        follow_setuid_programs(&attachment);
+    if (!intake->lacks_mappings || clock_ns(CLOCK_MONOTONIC) < intake->rereads_after)
+        return;
+    if (settings->sink && !intake->found_mappings_at)
+        settings_notify(settings, "records of mappings were lost: " LOST_MAPPINGS_EFFECT);
+    reread_processes(&attachment);
 }

@@ -63,6 +63,12 @@ void describe_events(struct header *header, const struct header *live,
     vector_append(&header->tracing_data, live->tracing_data.items, live->tracing_data.count);
 }
 
+void describe_lost_side_records(struct header *header, uint64_t count)
+{
+    count += (uint64_t)json_integer_value(json_object_get(header->sonde, "lost_side_records"));
+    json_put(header->sonde, "lost_side_records", json_count(count));
+}
+
 void describe_run(struct header *header, const struct record_settings *settings)
 {
     struct utsname names = host_names();
@@ -79,6 +85,7 @@ void describe_run(struct header *header, const struct record_settings *settings)
     header->reference_clock_time = clock_ns(CLOCK_MONOTONIC);
     header->compression_level = settings->compression_level;
     header->sonde = json_object();
+    describe_lost_side_records(header, 0);
     if (settings->stacks == STACKS_DWARF)
         json_put(header->sonde, "stack_dump_size", json_integer(settings->stack_dump_size));
 }
@@ -133,6 +140,7 @@ void forget_sampled_code(struct header *header, struct sampled_code *sampled)
     header->objects.count = 0;
     header->first_sample_time = header->last_sample_time = 0;
     json_object_del(header->sonde, "names");
+    json_put(header->sonde, "lost_side_records", json_count(0));
     sampled_code_cleanup(sampled);
 }
 

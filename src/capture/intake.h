@@ -1,8 +1,16 @@
 /* The recorder's first thread: it empties the rings quickly, and hands their records on. */
 #pragma once
 
-#include "capture/sampler.h"
+#include "capture/peeker.h"
 #include "capture/scribe.h"
+#include "capture/whole_cpus.h"
+
+/* The latest reading of a process's maps while it ran. Its records have the time `from`. */
+struct reread {
+    int32_t pid;
+    uint64_t from, until;
+    bool has_changed; /* it mapped code meanwhile, so the reading may be ahead of its samples */
+};
 
 /* Zero-initialised, then started. */
 struct intake {
@@ -11,15 +19,28 @@ struct intake {
     struct scribe *scribe;
     struct build_id vdso;
     byte_vector batch;
-    uint64_t submitted_at;
-    uint64_t lost_in_kernel, lost_in_queue, unreported_drops;
-    bool was_short_of_room; /* in any ring */
+    byte_vector backlog; /* mappings that have left their ring, and are still to be identified */
+    uint64_t submitted_at, drained_at;
     uint8_t *scratch;
 
-    const struct event *peek_event; /* NULL unless stacks of waits are wanted */
+    bool follows_tasks; /* otherwise whole CPUs are the target, and `family` stays empty */
+    struct family family;
+    struct whole_cpus whole_cpus;
+    uint64_t started_at; /* on CLOCK_BOOTTIME */
+
+    struct record_losses losses;
+    uint64_t unreported_drops;
+    uint64_t side_losses_in_rings, side_losses_told;
+    bool lacks_mappings; /* since records of them were lost */
+    uint64_t found_mappings_at, rereads_after;
+    struct reread reread;
+
+    const struct event *clock; /* the first that was asked for, or NULL */
+    uint64_t sampled_time, sampled_on_whole_cpus;
+    uint64_t setuid_programs; /* that could not be followed */
+
+    struct peeker peeker; /* it has no event unless stacks of waits are wanted */
     bool peeks_at_every_wait;
-    struct map newly_blocked; /* pids by tid */
-    uint64_t peeked_at;
 
     pthread_mutex_t marks_mutex;
     byte_vector marks;
@@ -35,6 +56,8 @@ void intake_take_mark(void *context, const struct mark_record *mark, uint64_t ti
 void intake_identify(struct intake *intake, struct mapping_record *mapping);
 /* Into the batch, which is not yet handed on. */
 void intake_empty_rings(struct intake *intake);
+/* Tells the scribe that mappings count again. The caller goes on to describe every process. */
+void intake_found_mappings(struct intake *intake);
 
 /* Waits for records, for one of two descriptors, or at most until `deadline`; then takes them. */
 void intake_step(struct intake *intake, const int other_fds[static 2], uint64_t deadline);

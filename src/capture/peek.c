@@ -48,9 +48,21 @@ static bool read_registers(int32_t pid, int32_t tid, uint64_t *stack_pointer, ui
 
 void peek_thread(const struct event *event, int32_t pid, int32_t tid, byte_vector *out)
 {
+    peek_at_wait(event, pid, tid, &(uint64_t){0}, out);
+}
+
+void peek_at_wait(const struct event *event, int32_t pid, int32_t tid, uint64_t *lowest,
+                  byte_vector *out)
+{
     uint64_t began = clock_ns(CLOCK_MONOTONIC), stack_pointer, pc;
-    if (!read_registers(pid, tid, &stack_pointer, &pc))
-        return;
+    if (!read_registers(pid, tid, &stack_pointer, &pc)) {
+        if (!*lowest)
+            return;
+        stack_pointer = *lowest;
+        pc = 0;
+    } else if (stack_pointer - *lowest > event->attr.sample_stack_user / 2) {
+        *lowest = stack_pointer; /* it is lower, or on another stack */
+    }
     OWNED(free) void *stack = xmalloc(event->attr.sample_stack_user);
     size_t size =
         task_read_memory(tid, stack_pointer, stack, event->attr.sample_stack_user) / 8 * 8;

@@ -112,7 +112,7 @@ static void write_regions(const struct pen *pen, const struct marks *marks)
         vector_push(&nest, id);
     while (nest.count) {
         struct mark_record mark = {MARK_REGION_BEGIN, pen->origin.pid, pen->origin.tid,
-                                   marks->regions.items[nest.items[--nest.count]].name};
+                                   .name = marks->regions.items[nest.items[--nest.count]].name};
         mark_encode(pen->out, &mark, pen->attr, &pen->origin);
     }
 }

@@ -107,6 +107,7 @@ byte_vector *record_files_next_segment(struct record_files *files)
     while (files->segments.count > 1 && held + limit / SEGMENTS > limit) {
         held -= files->segments.items[0].records.count;
         drop_segments(files, 1);
+        files->has_only_part = true;
     }
     return &vector_at(&files->segments, files->segments.count)->prologue;
 }
@@ -186,6 +187,7 @@ struct error *record_files_finish(struct record_files *files, bool is_last)
 struct error *record_files_restart(struct record_files *files, byte_vector *prologue)
 {
     close_file(files);
+    files->has_only_part = true;
     files->totals = (struct sample_totals){0};
     if (files->segments.count) {
         drop_segments(files, files->segments.count);

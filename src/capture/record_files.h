@@ -29,6 +29,7 @@ struct record_files {
     string_vector dated; /* the files of the series that are still there, oldest first */
     const char *finished_path;
     uint64_t finished_size;
+    bool has_only_part; /* earlier records are in another file, or forgotten */
 };
 
 /* Borrows both. The header's events must be final. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/attach.h"
+#include "capture/cpu_gaps.h"
 #include "capture/event_open.h"
 #include "capture/ptrace_sampler.h"
 #include "store/host.h"
@@ -24,6 +25,7 @@ struct run {
     int signals; /* those that the workload does not take */
     uint64_t stops_at, switches_at, checks_targets_at;
     enum ending ending;
+    struct cpu_usage usage;
 };
 
 static struct error *take_over_signals(struct run *run)
@@ -138,8 +140,10 @@ static void check_for_news(struct run *run, struct scribe *scribe)
             has_ended = true;
     }
     bool looks = now >= run->checks_targets_at;
-    if (looks)
+    if (looks) {
         run->checks_targets_at = now + TARGETS_POLL_MS * NS_PER_MS;
+        cpu_usage_poll(&run->usage);
+    }
     if (has_ended) {
         run->ending = ENDED_BY_PROGRAM_OR_USER;
     } else if (now >= run->stops_at) {
@@ -159,6 +163,7 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
     uint64_t attached_at = targets_are_given(&settings->targets) && !intake->ptrace
                                ? attach_start(intake, settings)
                                : 0;
+    cpu_usage_start(&run->usage, &settings->targets);
     if (run->workload)
         TRY(workload_start(run->workload));
     /* Only now, so that a mistyped command does not push an earlier recording aside. */
@@ -171,6 +176,7 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
     int fds[] = {run->signals, run->workload ? run->workload->signals : -1};
     while (!run->ending && !scribe_has_failed(intake->scribe)) {
         intake_step(intake, fds, MIN(run->stops_at, run->switches_at));
+        attach_catch_up(intake, settings);
         check_for_news(run, intake->scribe);
     }
     return NULL;
@@ -205,12 +211,13 @@ static struct error *record(struct run *run, struct record_summary *summary)
     if (error)
         return error;
     uint64_t ended_at = clock_ns(CLOCK_MONOTONIC);
+    int program = run->workload && !run->workload->has_ended ? run->workload->pid : 0;
+    struct cpu_time used = cpu_usage_read(&run->usage, &intake.family, program);
     intake_finish(&intake);
+    summary->cpu_coverage = cpu_gaps_find(&intake, used);
     summary->end = how_it_ended(run);
     summary->had_cramped_rings = sampler.rings.is_cramped;
-    summary->was_short_of_room = intake.was_short_of_room;
-    summary->lost_in_kernel = intake.lost_in_kernel;
-    summary->lost_in_queue = intake.lost_in_queue;
+    summary->losses = intake.losses;
     return scribe_finish(scribe, ended_at, summary);
 }
 
@@ -251,6 +258,7 @@ struct error *record_program(const struct record_settings *settings, struct reco
     vector_each(pid, &settings->targets.pids)
         regions_note_attached(regions, (int)*pid);
     struct error *error = record(&run, summary);
+    cpu_usage_cleanup(&run.usage);
     if (run.workload)
         *status = await_program(&run, error);
     return error;

@@ -28,10 +28,22 @@ void ring_begin(struct ring *ring)
     ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 }
 
+static void free_room(struct ring *ring)
+{
+    uint64_t room_ended_at = ring->control->data_tail + ring->size - ring->largest_record;
+    /* The last record has been read before the kernel may write over it. Only then is the head
+     * looked at, so that the ring cannot fill up unseen in between. */
+    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_SEQ_CST);
+    uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST);
+    if (head < room_ended_at)
+        return;
+    ring->full_from = ring->full_from ?: room_ended_at;
+    ring->full_until = head;
+}
+
 bool ring_next(struct ring *ring, uint8_t scratch[static UINT16_MAX], struct record *record)
 {
-    /* Release: the last record has been read before the kernel may write over it. */
-    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+    free_room(ring);
     if (ring->tail == ring->head)
         return false;
     size_t offset = ring->tail & (ring->size - 1), until_wrap = ring->size - offset;

@@ -4,10 +4,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <time.h>
 
 enum {
     SIDE_RING_BYTES = 256 << 10,
+    MAX_SIDE_RECORD = PATH_MAX + 256,
     SWITCH_RING_BYTES = 1 << 20,
     PLAIN_RING_BYTES = 512 << 10,
     DUMP_RING_BYTES = 16 << 20,
@@ -60,7 +62,9 @@ static struct error *open_ring(struct ring_set *set, enum ring_kind kind, uint32
     if (!*fits)
         return errno == EPERM || errno == ENOMEM ? NULL : error_errno("cannot map a ring buffer");
     ring.fd = TAKE_FD(fd);
+    ring.largest_record = MIN(kind == RING_SAMPLES ? RECORD_MAX_SIZE : MAX_SIDE_RECORD, size - 8);
     vector_push(&set->rings, ring);
+    set->first_side = kind == RING_SIDE ? set->first_side : set->rings.count;
     *vector_at(&set->numbers, (size_t)cpu * RING_KINDS + kind) = (uint32_t)set->rings.count;
     return NULL;
 }
@@ -117,7 +121,8 @@ struct error *ring_set_open(struct ring_set *set, const struct record_settings *
     struct ring_plan plan = {
         .sizes = {[RING_SAMPLES] = MAX(power_of_two_at_least(settings->ring_size ?: useful), least),
                   [RING_SWITCHES] = settings->off_cpu ? SWITCH_RING_BYTES : 0,
-                  [RING_SIDE] = SIDE_RING_BYTES}};
+                  [RING_SIDE] =
+                      MAX(power_of_two_at_least(settings->ring_size / 4), SIDE_RING_BYTES)}};
     targets_cpus(&settings->targets, &plan.sampled_cpus);
     online_cpus(&plan.all_cpus);
     uint64_t cpus = plan.all_cpus.count;

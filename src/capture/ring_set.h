@@ -13,6 +13,7 @@ enum ring_kind { RING_SAMPLES, RING_SWITCHES, RING_SIDE, RING_KINDS };
 /* Zero-initialised is empty. */
 struct ring_set {
     VECTOR(struct ring) rings; /* in the order of their kinds */
+    size_t first_side;         /* the index of the first ring of RING_SIDE */
     u32_vector numbers;        /* index + 1, by CPU and kind */
     bool is_cramped;           /* by the limit on locked memory */
 };

@@ -1,11 +1,13 @@
 #include "capture/running.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
 enum { KERNEL_THREAD_FLAG = 0x200000 };
 /* Fields of a stat file, numbered as in proc(5). */
-enum { STATE = 3, FLAGS = 9, MINOR_FAULTS = 10, MAJOR_FAULTS = 12, START_TIME = 22, CPU = 39 };
+enum { STATE = 3, PARENT, FLAGS = 9, MINOR_FAULTS, MAJOR_FAULTS = 12, START_TIME = 22, CPU = 39 };
+enum { USER_TIME = 14, SYSTEM_TIME, REAPED_USER_TIME, REAPED_SYSTEM_TIME };
 
 static void list_numbers(const char *folder, u32_vector *numbers)
 {
@@ -74,18 +76,44 @@ bool task_stat_parse(const char *line, struct task_stat *stat)
             stat->faults += strtoull(at, NULL, 10);
         else if (field == START_TIME)
             stat->start_time = strtoull(at, NULL, 10);
+        else if (field == USER_TIME)
+            stat->user_time = strtoull(at, NULL, 10);
+        else if (field == SYSTEM_TIME)
+            stat->system_time = strtoull(at, NULL, 10);
+        else if (field == REAPED_USER_TIME)
+            stat->reaped_user_time = strtoull(at, NULL, 10);
+        else if (field == REAPED_SYSTEM_TIME)
+            stat->reaped_system_time = strtoull(at, NULL, 10);
+        else if (field == PARENT)
+            stat->parent = (uint32_t)strtoul(at, NULL, 10);
         else if (field == CPU)
             stat->cpu = (uint32_t)strtoul(at, NULL, 10);
     }
     return true;
 }
 
-struct task_stat thread_stat(int tid)
+static struct task_stat read_stat(const char *path)
 {
-    OWNED(free) char *path = xformat("/proc/%d/task/%d/stat", tid, tid);
     OWNED(vector) byte_vector line = {0};
     struct task_stat stat = {0};
     if (succeeded(file_read(path, &line)))
         task_stat_parse((const char *)line.items, &stat);
     return stat;
+}
+
+struct task_stat thread_stat(int tid)
+{
+    OWNED(free) char *path = xformat("/proc/%d/task/%d/stat", tid, tid);
+    return read_stat(path);
+}
+
+struct task_stat process_stat(int pid)
+{
+    OWNED(free) char *path = xformat("/proc/%d/stat", pid);
+    return read_stat(path);
+}
+
+uint64_t clock_ticks_ns(uint64_t ticks)
+{
+    return ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
 }

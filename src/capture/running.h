@@ -27,13 +27,17 @@ struct task_stat {
     char name[THREAD_NAME_SIZE];
     char state; /* as ps shows it */
     bool is_of_kernel;
-    uint32_t cpu;
+    uint32_t parent, cpu;
     uint64_t faults;
-    uint64_t start_time; /* in clock ticks */
+    /* In clock ticks. */
+    uint64_t start_time, user_time, system_time, reaped_user_time, reaped_system_time;
 };
 
 bool task_stat_parse(const char *line, struct task_stat *stat);
 struct task_stat thread_stat(int tid);
+/* Its times and faults are those of all its threads. */
+struct task_stat process_stat(int pid);
+uint64_t clock_ticks_ns(uint64_t ticks);
 
 static inline bool task_lives(struct task_stat stat)
 {

@@ -1,10 +1,23 @@
 #include "capture/sampler.h"
 
+#include "base/clock.h"
 #include "capture/event_open.h"
 #include "capture/running.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/ioctl.h>
+
+#define FIRST_REPEAT NS_PER_MS
+#define LAST_REPEAT (100 * NS_PER_MS)
+
+static enum event_role role_of(const struct sampler *sampler, const struct planned_event *planned,
+                               const struct target *target)
+{
+    if (!planned->spec)
+        return planned->ring == RING_SIDE ? ROLE_SIDE : ROLE_WAITS;
+    return sampler->is_open && target->tid < 0 ? ROLE_WHOLE_CPU : ROLE_SAMPLES;
+}
 
 /* Leaves *fd at -1 if the event has no place on this CPU, or the thread has gone. */
 static struct error *open_one(struct sampler *sampler, struct planned_event *planned,
@@ -16,16 +29,28 @@ static struct error *open_one(struct sampler *sampler, struct planned_event *pla
     if (ring < 0 || (spec && !event_spec_runs_on(spec, (int)cpu)))
         return NULL;
     const char *name = planned->event->name;
-    planned->attr.inherit = target->inherits;
-    *fd = event_open_on(&planned->attr, target->tid, target->cgroup_fd, (int)cpu, leader);
+    enum event_role role = role_of(sampler, planned, target);
+    struct perf_event_attr attr = planned->attr;
+    attr.inherit = target->inherits;
+    attr.enable_on_exec &= !sampler->is_open;
+    if (role == ROLE_WHOLE_CPU && attr_is_clock(&attr)) {
+        attr.config = PERF_COUNT_SW_CPU_CLOCK;
+        attr.exclude_idle = 1;
+    }
+    *fd = event_open_on(&attr, target->tid, target->cgroup_fd, (int)cpu, leader);
     if (*fd < 0)
-        return errno == ESRCH ? NULL : event_refusal_on(name, &planned->attr, target->tid, errno);
-    vector_push(planned->ring == RING_SIDE ? &sampler->side_fds : &sampler->sample_fds, *fd);
+        return errno == ESRCH ? NULL : event_refusal_on(name, &attr, target->tid, errno);
+    if (!sampler->is_open)
+        planned->attr = attr; /* without what this kernel lacks */
+    vector_push(&sampler->events, {*fd, role, planned->event, .is_late = sampler->is_open});
     uint64_t id;
     if (ioctl(*fd, PERF_EVENT_IOC_ID, &id) != 0 || ioctl(*fd, PERF_EVENT_IOC_SET_OUTPUT, ring) != 0)
         return errno == ESRCH || errno == ENODEV ? NULL
                                                  : error_errno("cannot give %s a ring", name);
-    header_add_id(&sampler->live, planned->event, id);
+    if (sampler->is_open)
+        *map_slot(&sampler->late_ids, id) = planned->event->index + 1;
+    else
+        header_add_id(&sampler->live, planned->event, id);
     return spec ? event_spec_set_filter(spec, *fd) : NULL;
 }
 
@@ -90,12 +115,9 @@ static struct error *open_target(void *context, const struct target *target)
 static void close_events(void *context)
 {
     struct sampler *sampler = context;
-    vector_each(fd, &sampler->sample_fds)
-        close(*fd);
-    vector_each(fd, &sampler->side_fds)
-        close(*fd);
-    vector_free(&sampler->sample_fds);
-    vector_free(&sampler->side_fds);
+    vector_each(event, &sampler->events)
+        close_cleanup(&event->fd);
+    vector_free(&sampler->events);
     vector_each(event, &sampler->live.events)
         (*event)->ids.count = 0;
     map_cleanup(&sampler->watched_threads);
@@ -123,33 +145,125 @@ struct error *sampler_open(struct sampler *sampler, const struct record_settings
                        &(struct attacher){open_target, close_events, sampler},
                        &sampler->plan.notes));
     invent_missing_ids(&sampler->live);
+    sampler->is_open = true;
     return NULL;
 }
 
-/* Twice: a thread that is born during the first call can inherit the old state, and be passed by.
- */
-static void enable(const int *fds, size_t count)
+static void switch_role(const struct sampler *sampler, enum event_role role, bool is_on)
 {
-    for (size_t i = 0; i < 2 * count; i++)
-        ioctl(fds[i % count], PERF_EVENT_IOC_ENABLE, 0);
+    vector_each(event, &sampler->events)
+        if (event->role == role)
+            ioctl(event->fd, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/* Off before on, so that no time is sampled twice. */
+static void switch_on(const struct sampler *sampler)
+{
+    switch_role(sampler, ROLE_SIDE, true);
+    switch_role(sampler, ROLE_WAITS, true);
+    switch_role(sampler, sampler->uses_whole_cpus ? ROLE_SAMPLES : ROLE_WHOLE_CPU, false);
+    switch_role(sampler, sampler->uses_whole_cpus ? ROLE_WHOLE_CPU : ROLE_SAMPLES, true);
 }
 
 void sampler_start_side_records(const struct sampler *sampler)
 {
-    enable(sampler->side_fds.items, sampler->side_fds.count);
+    switch_role(sampler, ROLE_SIDE, true);
 }
 
-void sampler_start_samples(const struct sampler *sampler)
+void sampler_start_samples(struct sampler *sampler)
 {
-    enable(sampler->sample_fds.items, sampler->sample_fds.count);
+    switch_on(sampler);
+    switch_on(sampler);
+    sampler->switched_at = clock_ns(CLOCK_MONOTONIC);
+    sampler->repeats_after = FIRST_REPEAT;
+}
+
+void sampler_repeat_switch(struct sampler *sampler, uint64_t now)
+{
+    uint64_t since = now - MIN(sampler->switched_at, now);
+    if (!sampler->repeats_after || since < sampler->repeats_after)
+        return;
+    switch_on(sampler);
+    sampler->repeats_after = since < LAST_REPEAT ? 10 * since : 0;
 }
 
 void sampler_stop(const struct sampler *sampler)
 {
-    vector_each(fd, &sampler->sample_fds)
-        ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
-    vector_each(fd, &sampler->side_fds)
-        ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+    for (int role = ROLE_WHOLE_CPU; role >= ROLE_SIDE; role--)
+        switch_role(sampler, (enum event_role)role, false);
+}
+
+static void read_event(struct open_event *event)
+{
+    uint64_t value_id_lost[3] = {0};
+    if (read(event->fd, value_id_lost, sizeof(value_id_lost)) <= 0)
+        return;
+    event->last_count = value_id_lost[0];
+    event->last_lost = value_id_lost[2];
+}
+
+/* A build may run thousands of setuid programs, and descriptors are limited. */
+static void close_ended_events(struct sampler *sampler)
+{
+    vector_each(event, &sampler->events) {
+        struct pollfd state = {event->fd, 0, 0};
+        if (event->fd < 0 || !event->is_late || poll(&state, 1, 0) != 1)
+            continue;
+        read_event(event);
+        close_cleanup(&event->fd);
+    }
+}
+
+bool sampler_follow_again(struct sampler *sampler, int pid)
+{
+    close_ended_events(sampler);
+    map_cleanup(&sampler->watched_threads);
+    size_t before = sampler->events.count;
+    bool is_open = succeeded(open_target(sampler, &(struct target){pid, pid, -1, true}));
+    if (sampler->events.count > before)
+        sampler_start_samples(sampler);
+    return is_open && sampler->events.count > before;
+}
+
+bool sampler_open_whole_cpus(struct sampler *sampler)
+{
+    int fd;
+    vector_each(planned, &sampler->plan.events)
+        vector_each(cpu, &sampler->cpus)
+            if (planned->spec &&
+                !succeeded(
+                    open_one(sampler, planned, &(struct target){-1, -1, -1, false}, *cpu, -1, &fd)))
+                return false;
+    return true;
+}
+
+void sampler_use_whole_cpus(struct sampler *sampler, bool is_on)
+{
+    sampler->uses_whole_cpus = is_on;
+    sampler_start_samples(sampler);
+}
+
+void sampler_fix_id(const struct sampler *sampler, uint8_t *record, size_t size)
+{
+    if (!sampler->late_ids.count ||
+        !(sampler->live.events.items[0]->attr.sample_type & PERF_SAMPLE_IDENTIFIER))
+        return;
+    uint64_t id;
+    bool is_sample = record_at((struct bytes){record, size}, false).type == PERF_RECORD_SAMPLE;
+    uint8_t *field = is_sample ? record + RECORD_HEADER_SIZE : record + size - sizeof(id);
+    memcpy(&id, field, sizeof(id));
+    uint32_t number = map_get(&sampler->late_ids, id);
+    if (number)
+        memcpy(field, sampler->live.events.items[number - 1]->ids.items, sizeof(id));
+}
+
+const struct event *sampler_event_of(const struct sampler *sampler, const struct record *record)
+{
+    const struct header *live = &sampler->live;
+    const struct event *event = header_event_of(live, record);
+    uint32_t number =
+        event ? 0 : map_get(&sampler->late_ids, record_id(record, &live->events.items[0]->attr));
+    return number ? live->events.items[number - 1] : event;
 }
 
 bool sampler_follows(const struct sampler *sampler, int32_t pid, int32_t tid)
@@ -158,22 +272,34 @@ bool sampler_follows(const struct sampler *sampler, int32_t pid, int32_t tid)
            map_get(&sampler->sampled_threads, (uint32_t)tid);
 }
 
-static uint64_t lost_by(int fd)
+bool sampler_counts_losses(const struct sampler *sampler)
 {
-    uint64_t value_id_lost[3];
-    return read(fd, value_id_lost, sizeof(value_id_lost)) == sizeof(value_id_lost)
-               ? value_id_lost[2]
-               : 0;
+    return sampler->plan.events.count &&
+           vector_last(&sampler->plan.events)->attr.read_format & PERF_FORMAT_LOST;
 }
 
-uint64_t sampler_lost(const struct sampler *sampler)
+uint64_t sampler_lost(struct sampler *sampler, enum event_role role)
 {
     uint64_t lost = 0;
-    vector_each(fd, &sampler->sample_fds)
-        lost += lost_by(*fd);
-    vector_each(fd, &sampler->side_fds)
-        lost += lost_by(*fd);
+    vector_each(event, &sampler->events) {
+        if (event->role != role)
+            continue;
+        read_event(event);
+        lost += event->last_lost;
+    }
     return lost;
+}
+
+uint64_t sampler_count(struct sampler *sampler, const struct event *wanted)
+{
+    uint64_t count = 0;
+    vector_each(event, &sampler->events) {
+        if (event->role != ROLE_SAMPLES || event->event != wanted)
+            continue;
+        read_event(event);
+        count += event->last_count;
+    }
+    return count;
 }
 
 void sampler_cleanup(struct sampler *sampler)
@@ -182,6 +308,7 @@ void sampler_cleanup(struct sampler *sampler)
     ring_set_cleanup(&sampler->rings);
     event_plan_cleanup(&sampler->plan);
     vector_free(&sampler->cpus);
+    map_cleanup(&sampler->late_ids);
     map_cleanup(&sampler->sampled_threads);
     map_cleanup(&sampler->sampled_processes);
     header_cleanup(&sampler->live);

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "capture/epilogue.h"
 #include "capture/kernel_watch.h"
+#include "capture/lost_mappings.h"
 #include "capture/rotation.h"
 #include "capture/sample_sink.h"
 #include "capture/waits.h"
@@ -52,7 +53,8 @@ struct scribe {
     u64_vector chain;
     chain_frames frames;
     size_t deepest_kernel_chain;
-    uint64_t throttles, unmeasured;
+    uint64_t unmeasured;
+    bool lacks_mappings;
 };
 
 static const struct perf_event_attr *first_attr(const struct scribe *scribe)
@@ -141,9 +143,18 @@ static enum stack_source source_of(const struct scribe *scribe, const struct eve
     return event->index == scribe->waits.blocked->index ? STACK_OF_SWITCH : STACK_OF_PEEK;
 }
 
+static bool is_peek_without_registers(const struct scribe *scribe, const struct sample *sample)
+{
+    return !sample->ip && source_of(scribe, sample->event) == STACK_OF_PEEK;
+}
+
 static void write_sample(struct scribe *scribe, const struct unwind_job *job)
 {
     const struct sample *sample = &job->sample;
+    if (is_peek_without_registers(scribe, sample)) {
+        waits_note_stack(&scribe->waits, STACK_OF_PEEK, sample, NULL);
+        return;
+    }
     enum stack_end end =
         chain_resolve(scribe->machine, job->thread, sample->time, job->chain, &scribe->frames);
     scribe->chain.count = 0;
@@ -181,6 +192,7 @@ static void take_sample(struct scribe *scribe, const struct record *record,
     if (!unwind_job_init(job, scribe->machine, record, event))
         return;
     const struct sample *sample = &job->sample;
+    job->was_unwound &= !is_peek_without_registers(scribe, sample);
     if (!scribe->marks.serial || source_of(scribe, event) != STACK_OF_LAST_RUN ||
         marks_is_measured(&scribe->marks, sample->pid, sample->tid))
         scribe->jobs.count++;
@@ -205,7 +217,32 @@ static void take_side_record(struct scribe *scribe, const struct record *record,
         write_whole(scribe, record);
     if (scribe->sink && record->type == PERF_RECORD_LOST)
         scribe->sink->on_lost(scribe->sink->context, lost_decode(record));
-    scribe->throttles += record->type == PERF_RECORD_THROTTLE;
+}
+
+static void lose_mappings(struct scribe *scribe, uint64_t time)
+{
+    OWNED(vector) byte_vector records = {0};
+    lost_mappings_unmap_all(scribe->machine, first_attr(scribe), time, &records);
+    for (struct cursor rest = cursor_over((struct bytes){records.items, records.count}, false);
+         cursor_left(&rest);) {
+        struct record record = record_take(&rest);
+        take_side_record(scribe, &record, time);
+    }
+    scribe->lacks_mappings = true;
+}
+
+static void take_other_record(struct scribe *scribe, const struct record *record, uint64_t time)
+{
+    struct mapping_record mapping;
+    struct cursor body = record->body;
+    if (record->type == RECORD_MAPPINGS_LOST) {
+        lose_mappings(scribe, time);
+    } else if (record->type == RECORD_MAPPINGS_FOUND) {
+        describe_lost_side_records(&scribe->header, cursor_u64(&body));
+        scribe->lacks_mappings = false;
+    } else if (!scribe->lacks_mappings || !mapping_decode(record, &mapping) || mapping.in_kernel) {
+        take_side_record(scribe, record, time);
+    }
 }
 
 static bool is_peek(const struct scribe *scribe, const struct queued_record *queued)
@@ -226,7 +263,7 @@ static void write_until(struct scribe *scribe, uint64_t time)
             take_sample(scribe, &record, scribe->live->events.items[queued->event_index]);
         } else {
             write_waiting_samples(scribe);
-            take_side_record(scribe, &record, queued->time);
+            take_other_record(scribe, &record, queued->time);
         }
     }
     write_waiting_samples(scribe);
@@ -415,6 +452,17 @@ void scribe_end_at(struct scribe *scribe, uint64_t time)
     scribe->ends_at = time;
 }
 
+static void describe_outcome(const struct scribe *scribe, const struct record_summary *summary)
+{
+    json_t *section = scribe->header.sonde;
+    json_put(section, "end", run_end_to_json(summary->end));
+    /* The rest is of the whole run, so it would be untrue of a file that has only a part. */
+    if (scribe->rotation.files.has_only_part)
+        return;
+    json_put(section, "skipped_periods", json_count(summary->losses.skipped_periods));
+    json_put(section, "cpu_time", cpu_coverage_to_json(&summary->cpu_coverage));
+}
+
 struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
                             struct record_summary *summary)
 {
@@ -422,7 +470,7 @@ struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
     stop(scribe);
     if (scribe->sink)
         return TAKE(scribe->failure);
-    json_put(scribe->header.sonde, "end", run_end_to_json(summary->end));
+    describe_outcome(scribe, summary);
     if (!scribe->failure)
         scribe->failure = rotation_finish(&scribe->rotation, MIN(ended_at, scribe->ends_at));
     /* Only now, so that the cache does not take the last of the disk from the recording. */
@@ -431,7 +479,6 @@ struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
     summary->path = xstrdup(scribe->rotation.files.finished_path);
     summary->totals = scribe->rotation.files.totals;
     summary->file_size = scribe->rotation.files.finished_size;
-    summary->throttles = scribe->throttles;
     summary->unmeasured = scribe->unmeasured;
     return NULL;
 }

@@ -3,16 +3,26 @@
 
 #include "capture/jit_files.h"
 #include "capture/record_files.h"
+#include "perfdata/cpu_coverage.h"
 #include "perfdata/run_end.h"
 
-/* The losses are those of the whole run; the rest is about its last file. */
+struct record_losses {
+    uint64_t in_rings, in_queue; /* samples that were taken, and found no room */
+    uint64_t skipped_periods;    /* samples that a late timer never took */
+    uint64_t side_records;       /* of mappings, names and tasks */
+    uint64_t throttles;
+};
+
+/* The losses and the coverage are those of the whole run; the rest is about its last file. */
 struct record_summary {
     char *path;
     struct run_end end;
     struct sample_totals totals;
-    uint64_t lost_in_kernel, lost_in_queue, throttles, file_size;
+    struct record_losses losses;
+    struct cpu_coverage cpu_coverage;
+    uint64_t file_size;
     uint64_t unmeasured; /* samples from outside the regions */
-    bool had_cramped_rings, was_short_of_room;
+    bool had_cramped_rings;
 };
 
 static inline void record_summary_cleanup(struct record_summary *summary)

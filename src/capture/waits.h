@@ -3,10 +3,11 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "capture/wait_sites.h"
 #include "perfdata/sample.h"
 
-/* How often blocked threads are looked at, where no sample is taken at a switch. */
-#define PEEK_INTERVAL (10 * NS_PER_MS)
+/* Where no sample is taken at a switch, blocked threads are looked at this often or more. */
+#define MAX_PEEK_INTERVAL (10 * NS_PER_MS)
 
 /* What the samples of BLOCKED_EVENT and PREEMPTED_EVENT hold. */
 #define WAIT_SAMPLE_TYPE                                                            \
@@ -20,13 +21,21 @@ struct wait_sample {
     uint64_t time, cpu, period;
 };
 
+/* A thread's waits of about the same length. */
+struct wait_class {
+    uint32_t site;     /* of the latest that a peek caught: an index + 1, or 0 */
+    uint64_t unplaced; /* the time of those that are not yet written */
+};
+
 struct wait {
     int32_t pid, tid;
     uint32_t cpu;
     enum thread_state state;
     bool has_exited;
     uint64_t stopped_at, written_until;
-    uint64_t unplaced; /* blocked time of waits that were over before anyone looked */
+    wait_sites sites;
+    uint32_t site; /* where a peek found this wait: an index + 1, or 0 */
+    VECTOR(struct wait_class) classes;
 
     enum stack_source { STACK_NOT_KNOWN, STACK_OF_SWITCH, STACK_OF_PEEK, STACK_OF_LAST_RUN } source;
     uint16_t mode;
@@ -49,6 +58,7 @@ struct waits {
 
 /* Takes switch, fork, exec and exit records, and ignores others. */
 void waits_apply(struct waits *waits, const struct record *record, struct record_origin origin);
+/* `chain` is NULL for a peek that has no registers. */
 void waits_note_stack(struct waits *waits, enum stack_source source, const struct sample *sample,
                       const u64_vector *chain);
 /* Writes the part of every unfinished wait that lies before `time`. */

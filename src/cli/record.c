@@ -4,6 +4,7 @@
 #include "cli/sampling_options.h"
 #include "perfdata/branch.h"
 #include "profile/coverage.h"
+#include "profile/losses.h"
 
 #include <math.h>
 
@@ -201,20 +202,16 @@ static const char *fewer_samples(const struct record_settings *settings)
     return has_period ? "a larger -c" : "a lower -F";
 }
 
-static void tell_losses(const struct record_settings *settings,
-                        const struct record_summary *summary)
+static void tell_lost_samples(const struct record_settings *settings,
+                              const struct record_summary *summary)
 {
-    if (!summary->was_short_of_room && !summary->lost_in_queue) {
-        settings_notify(settings, "the kernel dropped %s samples though its rings had room; try %s",
-                        text_of_count(summary->lost_in_kernel).text, fewer_samples(settings));
-        return;
-    }
-    const char *larger_rings = !summary->lost_in_kernel     ? ""
+    const struct record_losses *losses = &summary->losses;
+    const char *larger_rings = !losses->in_rings            ? ""
                                : summary->had_cramped_rings ? ", or a higher `ulimit -l`"
                                                             : ", or a larger -m";
     settings_notify(
         settings, "lost %s samples in the kernel's rings and %s in the unwinding queue; try %s%s%s",
-        text_of_count(summary->lost_in_kernel).text, text_of_count(summary->lost_in_queue).text,
+        text_of_count(losses->in_rings).text, text_of_count(losses->in_queue).text,
         fewer_samples(settings), larger_rings,
         settings->stacks == STACKS_DWARF ? ", or a smaller --call-graph dwarf,SIZE" : "");
 }
@@ -222,19 +219,25 @@ static void tell_losses(const struct record_settings *settings,
 static void tell_summary(const struct record_settings *settings,
                          const struct record_summary *summary)
 {
-    uint64_t lost = summary->lost_in_kernel + summary->lost_in_queue;
+    const struct record_losses *losses = &summary->losses;
+    uint64_t lost = losses->in_rings + losses->in_queue;
     settings_notify(settings, "wrote %s: %s samples, %s lost, %s", summary->path,
                     text_of_count(summary->totals.samples).text, text_of_count(lost).text,
                     text_of_size(summary->file_size).text);
     if (lost)
-        tell_losses(settings, summary);
+        tell_lost_samples(settings, summary);
     if (summary->unmeasured)
         settings_notify(settings, "left out %s samples from while measuring was off",
                         text_of_count(summary->unmeasured).text);
-    if (summary->throttles)
+    if (losses->throttles)
         settings_notify(settings, "the kernel throttled sampling, which leaves gaps; %s helps",
                         fewer_samples(settings));
     OWNED(strings) string_vector notes = {0};
+    if (losses->side_records)
+        note_lost_mappings(&notes, losses->side_records);
+    note_skipped_periods(&notes, losses->skipped_periods,
+                         summary->totals.samples + summary->unmeasured);
+    cpu_coverage_add_notes(&summary->cpu_coverage, &notes);
     note_cut_stacks(&notes, settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0,
                     summary->totals.samples_by_end);
     vector_each(note, &notes)

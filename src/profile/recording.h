@@ -1,6 +1,7 @@
 /* An open recording or archive, with all that is needed to name its samples. */
 #pragma once
 
+#include "perfdata/cpu_coverage.h"
 #include "perfdata/reader.h"
 #include "perfdata/run_end.h"
 #include "perfdata/tracepoints.h"
@@ -20,6 +21,8 @@ struct input_options {
 struct recording_totals {
     uint64_t samples, period, branch_entries;
     uint64_t lost, throttles;
+    uint64_t lost_side_records; /* of mappings, names and tasks, where that can be told */
+    uint64_t skipped_periods;   /* by a late timer */
     uint64_t first_time, last_time;
     u64_vector samples_by_event;
 };
@@ -37,8 +40,9 @@ struct recording {
     struct branch_checker branch_checker;
     struct tracepoints *tracepoints; /* NULL without any */
     struct recording_totals totals;
-    struct run_end end;  /* filled by replay */
-    string_vector notes; /* damage and losses, for the user */
+    struct run_end end;               /* filled by replay */
+    struct cpu_coverage cpu_coverage; /* filled by replay */
+    string_vector notes;              /* damage and losses, for the user */
 
     char *spare_archive, *hostname, *kernel_release, *arch;
     struct survey survey;

@@ -123,7 +123,9 @@ void machine_map(struct machine *machine, const struct mapping_record *record)
         return;
     }
     struct process *process = machine_thread(machine, record->pid, record->tid)->process;
-    if (is_jit_dump(record->path)) {
+    if (text_equal(record->path, LOST_MAPPINGS_PATH)) {
+        machine->has_lost_mappings = true;
+    } else if (is_jit_dump(record->path)) {
         jit_of(machine, process)->jit_dump_path =
             arena_string(&machine->modules->text, record->path);
     } else if (record->is_code) {

@@ -5,6 +5,11 @@
 #include "space/kernel_code.h"
 #include "space/naming.h"
 
+/* The recorder maps this over all of a process when records of its mappings may have been lost. */
+#define LOST_MAPPINGS_PATH "[lost mappings]"
+#define LOST_MAPPINGS_EFFECT \
+    "user code is [unknown] until /proc was read again; a larger -m, such as `-m 64M`, helps"
+
 struct process {
     int32_t pid;
     struct address_space *space;
@@ -29,6 +34,7 @@ struct machine {
     /* While recording, names are not looked for: JIT offsets are addresses, and hidden stays
      * hidden. */
     bool is_recording;
+    bool has_lost_mappings;
     bool tried_recovery;
     recovered_mappings recovered;
 

@@ -103,6 +103,24 @@ static void print_objects(FILE *out, const struct recording *recording,
     }
 }
 
+static void print_gaps(FILE *out, const struct recording *recording)
+{
+    const struct recording_totals *totals = &recording->totals;
+    const struct cpu_coverage *coverage = &recording->cpu_coverage;
+    if (totals->skipped_periods)
+        print_line(out, "",
+                   xformat("%s periods skipped by a late timer",
+                           text_of_count(totals->skipped_periods).text));
+    if (totals->lost_side_records)
+        print_line(out, "",
+                   xformat("%s records of mappings and threads lost",
+                           text_of_count(totals->lost_side_records).text));
+    if (coverage->used)
+        print_line(out, "CPU time",
+                   xformat("%s used, %s sampled", text_of_duration((double)coverage->used).text,
+                           text_of_duration((double)coverage->sampled).text));
+}
+
 void info_print(FILE *out, const struct recording *recording, const struct coverage *coverage)
 {
     const struct header *header = recording->header;
@@ -124,6 +142,7 @@ void info_print(FILE *out, const struct recording *recording, const struct cover
                xformat("%s over %s, %s lost", text_of_count(totals->samples).text,
                        text_of_duration((double)(totals->last_time - totals->first_time)).text,
                        text_of_count(totals->lost).text));
+    print_gaps(out, recording);
     if (totals->branch_entries)
         print_branches(out, recording);
     vector_each(event, &header->events)
@@ -177,6 +196,9 @@ json_t *info_to_json(const struct recording *recording, const struct coverage *c
     json_put(info, "branch_entries", json_count(totals->branch_entries));
     json_put(info, "branch_faults", branch_faults_to_json(&recording->branch_checker));
     json_put(info, "lost", json_count(totals->lost));
+    json_put(info, "lost_side_records", json_count(totals->lost_side_records));
+    json_put(info, "skipped_periods", json_count(totals->skipped_periods));
+    json_put(info, "cpu_time", cpu_coverage_to_json(&recording->cpu_coverage));
     json_put(info, "throttles", json_count(totals->throttles));
     json_put(info, "duration_ns", json_count(totals->last_time - totals->first_time));
     json_put(info, "events", events);

@@ -1,0 +1,19 @@
+/* A BPF program that makes the kernel drop the samples of listed processes before it copies them.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Zero-initialised is closed. */
+struct pid_filter {
+    bool is_open;
+    int map, program; /* the program is for PERF_EVENT_IOC_SET_BPF */
+};
+
+/* False if this user may not load it, or if pids here are not the kernel's own. */
+bool pid_filter_open(struct pid_filter *filter);
+/* Both do nothing while it is closed. */
+void pid_filter_deny(const struct pid_filter *filter, int32_t pid);
+void pid_filter_allow(const struct pid_filter *filter, int32_t pid);
+void pid_filter_cleanup(struct pid_filter *filter);

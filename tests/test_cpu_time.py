@@ -1,0 +1,170 @@
+"""Samples are held against the kernel's own figure of the program's CPU time."""
+import base64
+import contextlib
+import gzip
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from attaching import Server, recording
+from support import (NOBODY, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
+                     paranoid_level, perf, record, run, samples_by, sonde, sonde_json)
+
+IN_KERNEL = "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100"
+
+
+def as_user(*arguments):
+    """What the recorder says to a user who may sample only user space."""
+    if paranoid_level() != 2:
+        pytest.skip("needs kernel.perf_event_paranoid=2")
+    user, copy = as_ordinary_user()
+    return run(copy, "record", "-e", "cpu-clock", *arguments, **user).stderr
+
+
+def gaps():
+    """Shares of the CPU time by cause."""
+    time = sonde_json("info")["cpu_time"]
+    return {cause: ns / time["used_ns"] for cause, ns in time["gaps_ns"].items()}
+
+
+def truth_of(result):
+    return {name: float(ms) for name, ms in map(str.split, result.stdout.splitlines())}
+
+
+def setuid_program():
+    need_root("to give a program to another user")
+    if os.statvfs(".").f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    os.mkdir("setuid")
+    return build("known_split.c", output="setuid/program")
+
+
+def make_setuid(program):
+    os.chown(program, NOBODY - 1, -1)
+    os.chmod(program, 0o4755)
+
+
+@contextlib.contextmanager
+def stranger():
+    with subprocess.Popen([shutil.copy("/bin/sh", "./stranger"), "-c", "while :; do :; done"]) as it:
+        try:
+            yield
+        finally:
+            it.kill()
+
+
+def test_time_in_a_hidden_kernel_is_told_everywhere():
+    said = as_user("--", *IN_KERNEL)
+    assert gaps()["hidden_kernel"] > 0.8
+    told = re.search("the program used .* in the kernel, which this user may not sample", said)[0]
+    assert told in sonde("report").stderr
+    sonde("flame", "-o", "page.html")
+    data = max(re.findall(r"H4sI[\w+/=]+", open("page.html").read()), key=len)
+    assert told.encode() in gzip.decompress(base64.b64decode(data))
+    assert "of the program's CPU time" in sonde_json("info")["incomplete"]
+
+
+def test_the_figure_is_that_of_the_kernel():
+    need_perf_events(kernel=True)
+    record("--", "sh", "-c", f"{build('known_split.c')} 150; {' '.join(IN_KERNEL)}; times >times")
+    used = sum(map(float, re.findall(r"0m([\d.]+)s", open("times").read()))) * 1e9
+    assert sonde_json("info")["cpu_time"]["used_ns"] == pytest.approx(used, abs=50e6)
+    assert gaps() == {}
+
+
+def test_an_attached_process_is_accounted_for():
+    user, _ = as_ordinary_user()
+    with subprocess.Popen(IN_KERNEL[:-1], **user) as program:
+        try:
+            as_user("-p", program.pid, "--duration", "1")
+        finally:
+            program.kill()
+    assert gaps()["hidden_kernel"] > 0.7
+
+
+@pytest.mark.parametrize("options", [
+    ("-D", "100"), ("-D", "-1"), ("--sampler", "ptrace"), ("-F", "9"), ("--off-cpu",),
+    ("--duration", "100ms"), ("--switch-output=50ms",), ("--overwrite=64K",),
+    ("-e", "page-faults"), ("-e", "cpu-clock:u"), ("--region-function", "heavy")])
+def test_no_false_alarm(options):
+    need_perf_events()
+    event = () if "-e" in options else ("-e", "cpu-clock")
+    said = sonde("record", *event, *options, "--", build("known_split.c"), 200).stderr
+    assert "wrote" in said and "samples miss" not in said
+
+
+def test_no_false_alarm_about_time_before_attaching():
+    with Server() as server:
+        server.do("work 200")
+        with recording("-p", server.pid):
+            server.do("work 100")
+    assert gaps() == {} and sonde_json("info")["cpu_time"]["used_ns"] < 150e6
+
+
+@pytest.mark.parametrize("options", [(), ("--off-cpu",)])
+def test_root_follows_a_setuid_child(options):
+    program = setuid_program()
+    make_setuid(program)
+    record("-F", 999, *options, "--", "sh", "-c", f"{program} 300; true")
+    counts = samples_by("comm,symbol")
+    assert counts["program", "heavy"] > 100 and gaps() == {}
+    assert "heavy" in perf("script", "-F", "ip,sym").stdout
+
+
+def test_an_ordinary_user_learns_of_a_setuid_child():
+    program = setuid_program()
+    user, copy = as_ordinary_user()
+    make_setuid(program)
+    need_perf_events()
+    said = run(copy, "record", "-e", "cpu-clock", "--", "sh", "-c", f"{program} 200; true",
+               **user).stderr
+    assert "in setuid programs" in said and gaps()["setuid"] > 0.9
+
+
+@pytest.mark.parametrize("kind,options", [("thread", ()), ("process", ()),
+                                          ("thread", ("--off-cpu",))])
+def test_short_tasks_are_sampled_fairly_and_strangers_not_at_all(kind, options):
+    need_root("to sample whole CPUs")
+    with stranger():
+        truth = truth_of(sonde("record", "-e", "cpu-clock", *options, "--", build("short_tasks.c"),
+                               kind, 3000))
+    rows = sonde_json("report", "--sort", "symbol")["events"][0]["rows"]
+    sampled = {row["symbol"]: row["period"] / 1e6 for row in rows}
+    for function, ms in truth.items():
+        assert sampled[function] == pytest.approx(ms, rel=0.25)
+    assert set(samples_by("comm")) == {"short_tasks"}
+    assert b"stranger" not in open("perf.data", "rb").read()
+    assert "in_new_task" in perf("script", "-F", "ip,sym").stdout
+
+
+def test_sampling_goes_back_to_the_tasks_without_a_gap_or_an_overlap():
+    need_root("to sample whole CPUs")
+    record("--", "sh", "-c",
+           f"{build('short_tasks.c')} thread 100; sleep 0.3; {build('known_split.c')} 600")
+    time = sonde_json("info")["cpu_time"]
+    assert time["sampled_ns"] == pytest.approx(time["used_ns"], rel=0.2)
+
+
+def test_a_stranger_outside_the_pid_namespace_is_not_kept():
+    need_root("to make a PID namespace")
+    need("unshare")
+    if run("unshare", "-pf", "--mount-proc", "true", status=None).returncode:
+        pytest.skip("PID namespaces are forbidden here")
+    with stranger():
+        run("unshare", "-pf", "--mount-proc", SONDE, "record", "-e", "cpu-clock", "--",
+            build("short_tasks.c"), "thread", 1000)
+    counts = samples_by("comm,symbol")
+    assert {comm for comm, _ in counts} == {"short_tasks"} and counts["short_tasks", "in_new_task"]
+
+
+def test_an_ordinary_user_learns_of_short_threads():
+    said = as_user("--", build("short_tasks.c"), "thread", 2000)
+    assert "ran for less than a period" in said and "unexplained" not in gaps()
+
+
+def test_the_ptrace_sampler_tells_of_threads_that_it_missed():
+    said = sonde("record", "--sampler", "ptrace", "--", build("short_tasks.c"), "thread", 1000).stderr
+    assert "before the ptrace sampler could stop them" in said

@@ -1,7 +1,12 @@
-/* From the encoding itself: Capstone 4 is wrong about which registers some instructions write. */
+/*
+ * From the encoding itself: Capstone 4 is wrong about which registers some instructions write, and
+ * does not know the branches that authenticate pointers.
+ */
 #include "object/effect.h"
 
-enum { STACK_OR_ZERO = 31, WORD_SCALE = 3 };
+#include "base/alloc.h"
+
+enum { STACK_OR_ZERO = 31, WORD_SCALE = 3, INSTRUCTION_SIZE = 4 };
 enum { POST_INDEXED = 1, PRE_INDEXED = 3 };
 
 static uint32_t field(uint32_t word, unsigned lowest, unsigned bits)
@@ -39,8 +44,10 @@ static void transfer(uint32_t word, unsigned scale, bool is_load, struct effect 
 static void displace(uint64_t displacement, unsigned mode, struct effect *effect)
 {
     effect->memory.displacement = mode == POST_INDEXED ? 0 : displacement;
-    if (mode == POST_INDEXED || mode == PRE_INDEXED)
+    if (mode == POST_INDEXED || mode == PRE_INDEXED) {
         effect->written |= register_bit(effect->memory.base);
+        effect->memory.writeback = (int16_t)displacement;
+    }
 }
 
 static void single_transfer(uint32_t word, struct effect *effect)
@@ -91,7 +98,45 @@ static void assign(enum effect_kind kind, uint8_t target, uint8_t source, struct
     effect->written = register_bit(target);
 }
 
-void arm64_effect(uint32_t word, struct effect *effect)
+static void find_flow(uint32_t word, uint64_t address, struct effect *effect)
+{
+    static const struct {
+        uint32_t mask, value;
+        enum instruction_flow flow;
+        uint8_t offset_at, offset_bits;
+    } branches[] = {
+        {0xfc000000, 0x14000000, FLOW_JUMP, 0, 26},             /* b */
+        {0xfc000000, 0x94000000, FLOW_CALL, 0, 26},             /* bl */
+        {0xff000000, 0x54000000, FLOW_CONDITIONAL_JUMP, 5, 19}, /* b.cond */
+        {0x7e000000, 0x34000000, FLOW_CONDITIONAL_JUMP, 5, 19}, /* cbz, cbnz */
+        {0x7e000000, 0x36000000, FLOW_CONDITIONAL_JUMP, 5, 14}, /* tbz, tbnz */
+        {0xfeff0000, 0xd61f0000, FLOW_JUMP, 0, 0},              /* br */
+        {0xfeff0000, 0xd63f0000, FLOW_CALL, 0, 0},              /* blr */
+        {0xffff0000, 0xd65f0000, FLOW_RETURN, 0, 0},
+        {0xffe0001f, 0xd4000001, FLOW_SYSTEM_CALL, 0, 0},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(branches); i++) {
+        if ((word & branches[i].mask) != branches[i].value)
+            continue;
+        effect->flow = branches[i].flow;
+        effect->is_direct = branches[i].offset_bits;
+        if (effect->is_direct)
+            effect->destination =
+                address + INSTRUCTION_SIZE *
+                              signed_field(word, branches[i].offset_at, branches[i].offset_bits);
+    }
+}
+
+/* Other instructions that take the last register number for the stack pointer. */
+static bool may_write_stack_pointer(uint32_t word)
+{
+    bool adds_register = (word & 0x3fe00000) == 0x0b200000;
+    bool masks = (word & 0x1f800000) == 0x12000000 && field(word, 29, 2) != 3;
+    bool adds_vector_length = (word & 0xffa0f000) == 0x04205000;
+    return adds_register || masks || adds_vector_length;
+}
+
+static void find_data_effect(uint32_t word, struct effect *effect)
 {
     uint8_t target = data_register(word, 0);
     bool is_branch_or_system = (word & 0x1c000000) == 0x14000000;
@@ -111,7 +156,20 @@ void arm64_effect(uint32_t word, struct effect *effect)
         effect->addend = (signed_field(word, 5, 19) << 2 | field(word, 29, 2)) << 12;
     } else if (word == 0xd503201f) { /* nop */
         effect->kind = EFFECT_FILLER;
+    } else if ((word & 0xffe0001f) == 0xd4200000 || !(word >> 16)) { /* brk, udf */
+        effect->kind = EFFECT_TRAP;
+    } else if (may_write_stack_pointer(word)) {
+        effect->written = register_bit(field(word, 0, 5));
     } else if (!is_branch_or_system || (word & 0xfff00000) == 0xd5300000 /* mrs */) {
         effect->written = register_bit(target);
     }
+}
+
+struct effect arm64_effect(uint32_t word, uint64_t address)
+{
+    struct effect effect = effect_blank();
+    effect.size = INSTRUCTION_SIZE;
+    find_flow(word, address, &effect);
+    find_data_effect(word, &effect);
+    return effect;
 }

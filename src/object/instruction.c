@@ -62,10 +62,7 @@ bool decoder_read(struct decoder *decoder, struct bytes code, uint64_t address,
 
 struct effect decoder_effect(struct decoder *decoder, struct bytes code, uint64_t address)
 {
-    struct effect effect = {.target = NO_REGISTER,
-                            .second = NO_REGISTER,
-                            .source = NO_REGISTER,
-                            .memory = {.base = NO_REGISTER, .index = NO_REGISTER}};
+    struct effect effect = effect_blank();
     if (!code.size || !decoder->set->effect(decoder->state, code, address, &effect))
         effect.written = UINT32_MAX;
     return effect;

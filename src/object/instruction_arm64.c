@@ -35,37 +35,6 @@ static void close_capstone(void *state)
     free(capstone);
 }
 
-/* From the encoding itself: Capstone 4 does not know the branches that authenticate pointers. */
-static void find_flow(uint32_t word, struct instruction *out)
-{
-    static const struct {
-        uint32_t mask, value;
-        enum instruction_flow flow;
-        uint8_t offset_at, offset_bits;
-    } branches[] = {
-        {0xfc000000, 0x14000000, FLOW_JUMP, 0, 26},             /* b */
-        {0xfc000000, 0x94000000, FLOW_CALL, 0, 26},             /* bl */
-        {0xff000000, 0x54000000, FLOW_CONDITIONAL_JUMP, 5, 19}, /* b.cond */
-        {0x7e000000, 0x34000000, FLOW_CONDITIONAL_JUMP, 5, 19}, /* cbz, cbnz */
-        {0x7e000000, 0x36000000, FLOW_CONDITIONAL_JUMP, 5, 14}, /* tbz, tbnz */
-        {0xfeff0000, 0xd61f0000, FLOW_JUMP, 0, 0},              /* br */
-        {0xfeff0000, 0xd63f0000, FLOW_CALL, 0, 0},              /* blr */
-        {0xffff0000, 0xd65f0000, FLOW_RETURN, 0, 0},
-        {0xffe0001f, 0xd4000001, FLOW_SYSTEM_CALL, 0, 0},
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(branches); i++) {
-        if ((word & branches[i].mask) != branches[i].value)
-            continue;
-        out->flow = branches[i].flow;
-        out->has_target = branches[i].offset_bits;
-        if (out->has_target) {
-            uint64_t sign = UINT64_C(1) << (branches[i].offset_bits - 1),
-                     offset = word >> branches[i].offset_at & (2 * sign - 1);
-            out->target = out->address + ((offset ^ sign) - sign) * INSTRUCTION_SIZE;
-        }
-    }
-}
-
 static bool read_capstone(void *state, struct bytes code, struct instruction *out)
 {
     struct capstone *capstone = state;
@@ -73,7 +42,10 @@ static bool read_capstone(void *state, struct bytes code, struct instruction *ou
     uint32_t word = cursor_u32(&bytes);
     uint64_t address = out->address;
     const cs_insn *decoded = capstone->decoded;
-    find_flow(word, out);
+    struct effect effect = arm64_effect(word, address);
+    out->flow = effect.flow;
+    out->target = effect.destination;
+    out->has_target = effect.is_direct;
     out->size = INSTRUCTION_SIZE;
     if (capstone->decode(capstone->handle, &code.data, &code.size, &address, capstone->decoded))
         snprintf(out->text, sizeof(out->text), "%.24s%s%.100s", decoded->mnemonic,
@@ -86,9 +58,10 @@ static bool read_capstone(void *state, struct bytes code, struct instruction *ou
 static bool read_effect(void *state, struct bytes code, uint64_t address, struct effect *effect)
 {
     (void)state;
-    (void)address;
     struct cursor bytes = cursor_over(code, false);
-    arm64_effect(cursor_u32(&bytes), effect);
+    uint32_t word = cursor_u32(&bytes);
+    if (!bytes.failed)
+        *effect = arm64_effect(word, address);
     return !bytes.failed;
 }
 

@@ -127,27 +127,32 @@ static bool read_zydis(void *state, struct bytes code, struct instruction *out)
     return true;
 }
 
-static uint8_t dwarf_number(ZydisRegister whole)
+static uint8_t dwarf_number(const struct zydis *zydis, ZydisRegister whole)
 {
     static const uint8_t numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (zydis->decoder.machine_mode != ZYDIS_MACHINE_MODE_LONG_64)
+        return whole >= ZYDIS_REGISTER_EAX && whole <= ZYDIS_REGISTER_EDI
+                   ? (uint8_t)(whole - ZYDIS_REGISTER_EAX)
+                   : NO_REGISTER;
     return whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15
                ? numbers[whole - ZYDIS_REGISTER_RAX]
                : NO_REGISTER;
 }
 
-static uint8_t whole_register(const ZydisDecodedOperand *operand)
+static uint8_t whole_register(const struct zydis *zydis, const ZydisDecodedOperand *operand)
 {
-    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? dwarf_number(operand->reg.value)
+    return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? dwarf_number(zydis, operand->reg.value)
                                                         : NO_REGISTER;
 }
 
-static struct memory_operand memory_of(const ZydisDecodedOperand *operand, uint64_t next_address)
+static struct memory_operand memory_of(const struct zydis *zydis,
+                                       const ZydisDecodedOperand *operand, uint64_t next_address)
 {
     ZydisRegister segment = operand->mem.segment;
     bool is_per_cpu = segment == ZYDIS_REGISTER_GS || segment == ZYDIS_REGISTER_FS;
     return (struct memory_operand){
-        .base = dwarf_number(operand->mem.base),
-        .index = dwarf_number(operand->mem.index),
+        .base = dwarf_number(zydis, operand->mem.base),
+        .index = dwarf_number(zydis, operand->mem.index),
         .size = operand->mem.type == ZYDIS_MEMOP_TYPE_MEM && !is_per_cpu ? operand->size / 8 : 0,
         .is_write = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE,
         .displacement = (uint64_t)operand->mem.disp.value +
@@ -156,14 +161,15 @@ static struct memory_operand memory_of(const ZydisDecodedOperand *operand, uint6
 }
 
 /* For an instruction with two operands. */
-static void classify(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands,
-                     struct effect *effect)
+static void classify(const struct zydis *zydis, const ZydisDecodedInstruction *decoded,
+                     const ZydisDecodedOperand *operands, struct effect *effect)
 {
-    uint8_t to = whole_register(&operands[0]), from = whole_register(&operands[1]);
+    ZydisMnemonic mnemonic = decoded->mnemonic;
+    uint8_t to = whole_register(zydis, &operands[0]), from = whole_register(zydis, &operands[1]);
     bool has_constant = operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
     uint64_t constant = has_constant ? operands[1].imm.value.u : 0;
     effect->target = effect->source = to;
-    if (mnemonic == ZYDIS_MNEMONIC_MOV && effect->memory.size == sizeof(uint64_t)) {
+    if (mnemonic == ZYDIS_MNEMONIC_MOV && effect->memory.size == decoded->stack_width / 8) {
         effect->kind = effect->memory.is_write ? EFFECT_STORE : EFFECT_LOAD;
         effect->target = effect->memory.is_write ? from : to;
     } else if (mnemonic == ZYDIS_MNEMONIC_MOV && from != NO_REGISTER) {
@@ -182,6 +188,32 @@ static void classify(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands
     }
 }
 
+/* EFFECT_OTHER for an instruction whose kind depends on its operands. */
+static enum effect_kind kind_of(ZydisMnemonic mnemonic)
+{
+    switch (mnemonic) {
+    case ZYDIS_MNEMONIC_NOP:
+    case ZYDIS_MNEMONIC_INT3:
+        return EFFECT_FILLER;
+    case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_PUSHFD:
+    case ZYDIS_MNEMONIC_PUSHFQ:
+        return EFFECT_PUSH;
+    case ZYDIS_MNEMONIC_POP:
+    case ZYDIS_MNEMONIC_POPFD:
+    case ZYDIS_MNEMONIC_POPFQ:
+        return EFFECT_POP;
+    case ZYDIS_MNEMONIC_LEAVE:
+        return EFFECT_LEAVE;
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_UD1:
+    case ZYDIS_MNEMONIC_UD2:
+        return EFFECT_TRAP;
+    default:
+        return EFFECT_OTHER;
+    }
+}
+
 static bool read_effect(void *state, struct bytes code, uint64_t address, struct effect *effect)
 {
     const struct zydis *zydis = state;
@@ -189,21 +221,28 @@ static bool read_effect(void *state, struct bytes code, uint64_t address, struct
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     if (ZYAN_FAILED(zydis->decode(&zydis->decoder, code.data, code.size, &decoded, operands)))
         return false;
-    if (decoded.mnemonic == ZYDIS_MNEMONIC_NOP || decoded.mnemonic == ZYDIS_MNEMONIC_INT3) {
-        effect->kind = EFFECT_FILLER;
+    effect->size = decoded.length;
+    effect->flow = flow_of(&decoded);
+    effect->kind = kind_of(decoded.mnemonic);
+    if (effect->kind == EFFECT_FILLER)
         return true;
-    }
     for (size_t i = 0; i < decoded.operand_count; i++) {
         const ZydisDecodedOperand *operand = &operands[i];
         if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
             (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
             effect->written |= register_bit(
-                dwarf_number(zydis->widen(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value)));
+                dwarf_number(zydis, zydis->widen(zydis->decoder.machine_mode, operand->reg.value)));
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && i < decoded.operand_count_visible)
-            effect->memory = memory_of(operand, address + decoded.length);
+            effect->memory = memory_of(zydis, operand, address + decoded.length);
+        if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+            effect->is_direct =
+                ZYAN_SUCCESS(zydis->resolve(&decoded, operand, address, &effect->destination));
     }
     if (decoded.operand_count_visible == 2)
-        classify(decoded.mnemonic, operands, effect);
+        classify(zydis, &decoded, operands, effect);
+    else if (decoded.operand_count_visible &&
+             (effect->kind == EFFECT_PUSH || effect->kind == EFFECT_POP))
+        effect->target = whole_register(zydis, &operands[0]);
     return true;
 }
 

@@ -109,39 +109,3 @@ void coverage_add_notes(const struct coverage *coverage, string_vector *notes)
             note_add(notes, "%s", note);
     }
 }
-
-void note_cut_stacks(string_vector *notes, uint64_t stack_dump_size,
-                     const uint64_t samples_by_end[static STACK_END_KINDS])
-{
-    uint64_t all = 0, dump = stack_dump_size;
-    for (int end = 0; end < STACK_END_KINDS; end++)
-        all += samples_by_end[end];
-    double shares[STACK_END_KINDS];
-    for (int end = 0; end < STACK_END_KINDS; end++)
-        shares[end] = percent_of(samples_by_end[end], all);
-
-    if (shares[STACK_DUMP_TOO_SMALL] >= 0.05)
-        note_add(notes,
-                 "%.1f%% of stacks are " TRUNCATED_NAME ": they are deeper than the %" PRIu64
-                 " bytes copied; %s",
-                 shares[STACK_DUMP_TOO_SMALL], dump,
-                 dump < LARGEST_STACK_DUMP - 1024
-                     ? "record with --call-graph dwarf,65528"
-                     : "the kernel copies no more, so build with frame pointers and record with "
-                       "--call-graph fp");
-    if (shares[STACK_UNWIND_FAILED] >= 0.05)
-        note_add(notes,
-                 "%.1f%% of stacks are " TRUNCATED_NAME
-                 ": unwinding met a missing file, or code with neither CFI nor a frame pointer",
-                 shares[STACK_UNWIND_FAILED]);
-    if (shares[STACK_USER_PART_MISSING] >= 0.05)
-        note_add(notes,
-                 "%.1f%% of stacks are " TRUNCATED_NAME
-                 ": the kernel put off their user part, which never reached the recording",
-                 shares[STACK_USER_PART_MISSING]);
-    if (shares[STACK_TOO_DEEP] >= 0.05)
-        note_add(notes, "%.1f%% of stacks are " TRUNCATED_NAME ": they have too many frames; %s",
-                 shares[STACK_TOO_DEEP],
-                 dump ? "Sonde follows 4,000"
-                      : "raise kernel.perf_event_max_stack, or record with --call-graph dwarf");
-}

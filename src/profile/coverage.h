@@ -1,6 +1,7 @@
 /* How many samples each module has a part in, and how many of those lack a name in it. */
 #pragma once
 
+#include "profile/cut_stacks.h"
 #include "profile/labels.h"
 #include "space/status.h"
 
@@ -22,6 +23,3 @@ void coverage_cleanup(struct coverage *coverage);
 
 /* One line for each module that matters and lacks names. */
 void coverage_add_notes(const struct coverage *coverage, string_vector *notes);
-/* One line for each reason why stacks are not whole, with the flag that helps. */
-void note_cut_stacks(string_vector *notes, uint64_t stack_dump_size,
-                     const uint64_t samples_by_end[static STACK_END_KINDS]);

@@ -31,6 +31,15 @@ static const struct mapping *file_at(const struct process *process, uint64_t add
     return mapping && mapping->module->kind == MODULE_FILE ? mapping : NULL;
 }
 
+/*
+ * On arm64, Linux 5.10 starts the walk of a context switch in a frame that is gone, and gives a
+ * word of data as the first caller.
+ */
+static bool is_stray(const struct chain_frame *leaf, uint64_t caller)
+{
+    return leaf->in_kernel && leaf->address >> 48 == 0xffff && caller >> 48 != 0xffff;
+}
+
 enum stack_end chain_resolve(struct machine *machine, const struct thread *thread, uint64_t time,
                              struct cursor chain, chain_frames *frames)
 {
@@ -48,6 +57,8 @@ enum stack_end chain_resolve(struct machine *machine, const struct thread *threa
             continue;
         }
         bool is_caller = !markers && word;
+        if (is_caller && frame == frames->items + 1 && is_stray(frames->items, word))
+            continue;
         uint64_t address = word - is_caller;
         /* A caller is mostly in the same file as its callee. */
         if (markers || !file || address < file->start || address >= file->end)
@@ -61,7 +72,10 @@ enum stack_end chain_resolve(struct machine *machine, const struct thread *threa
     frames->count = (size_t)(frame - frames->items);
     if (context == CONTEXT_USER_DEFERRED)
         return STACK_USER_PART_MISSING;
-    bool ends_in_user =
-        frames->count && !vector_last(frames)->in_kernel && context == (uint64_t)PERF_CONTEXT_USER;
-    return ends_in_user && markers < STACK_END_KINDS ? markers : STACK_WHOLE;
+    if (!frames->count || context != (uint64_t)PERF_CONTEXT_USER)
+        return STACK_WHOLE;
+    /* The kernel itself may end its part with one marker. */
+    if (vector_last(frames)->in_kernel && markers <= STACK_TOO_DEEP)
+        return STACK_WHOLE;
+    return markers < STACK_END_KINDS ? markers : STACK_UNWIND_FAILED;
 }

@@ -13,9 +13,27 @@
 enum stack_end {
     STACK_WHOLE,
     STACK_DUMP_TOO_SMALL,
-    STACK_UNWIND_FAILED,
+    STACK_UNWIND_FAILED, /* recordings of version 1 give this for every cause below */
     STACK_TOO_DEEP,
     STACK_USER_PART_MISSING, /* the kernel deferred it, and it is not in the recording */
+    STACK_FILE_MISSING,
+    STACK_NO_CFI, /* and the instructions do not show the caller */
+    STACK_JIT_CODE,
+    STACK_JIT_UNREAD,      /* its code could not be read */
+    STACK_FRAME_TOO_LARGE, /* for any dump */
+    STACK_PAGE_UNTOUCHED,  /* the dump ends there */
+    STACK_PAGE_FAULT,      /* the stack's top page was being brought in */
+    STACK_IN_EXEC,
+    STACK_IN_EXIT,
+    STACK_SIGNAL_STACK,
+    STACK_GO_SWITCHED,
+    STACK_SWITCHED,
+    STACK_REGISTER_MISSING,
+    STACK_WRONG_CFI,
+    STACK_UNMAPPED,
+    STACK_NO_DECODER,
+    STACK_OTHER_ARCHITECTURE,
+    STACK_NO_FRAME_POINTER, /* in a chain that the kernel followed */
     STACK_END_KINDS,
 };
 

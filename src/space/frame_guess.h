@@ -1,13 +1,11 @@
-/* Unwinds code that has no CFI: assembly, PLT stubs, JIT code, stripped Go. */
+/* Finds the caller of code that has no CFI: assembly, PLT stubs, JIT code, stripped Go. */
 #pragma once
 
-#include "space/frame_state.h"
-#include "space/machine.h"
+#include "space/frame.h"
 
-enum step { STEP_FAILED, STEP_TO_CALLER, STEP_TO_INTERRUPTED, STEP_AT_END };
-
-/* `location` is the frame's. An interrupted function may not have built its frame yet. */
-enum step frame_guess_caller(struct frame_state *state, const struct address_space *space,
-                             struct location location, bool was_interrupted);
-/* Whether a thread's stack starts in this function, although its CFI does not say so. */
-bool is_thread_entry(struct object *object, uint64_t address);
+/*
+ * `code` is at the frame's address. Only a step that the code bears out is taken. Otherwise it is
+ * false, and `caller` has only the marks of what a trustworthy way lacked.
+ */
+bool frame_guess_caller(struct step_caches *caches, const struct frame *frame,
+                        struct process_code *code, struct frame *caller);

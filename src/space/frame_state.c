@@ -53,7 +53,7 @@ bool frame_state_init(struct frame_state *state, const char *arch, const struct 
     state->architecture = architecture;
     state->pc = state->known = 0;
     state->stack = sample->stack;
-    state->ran_off_dump = state->stack_pointer_is_lower_bound = false;
+    state->has_missed = state->lacks_register = state->stack_pointer_is_lower_bound = false;
     if (!architecture)
         return false;
     struct cursor values = sample->registers;
@@ -127,7 +127,8 @@ static bool find_cfa(struct frame_state *state, const struct unwind_rule *rule, 
     if (state->stack_pointer_is_lower_bound &&
         rule->cfa.number == state->architecture->stack_register)
         return cfa_from_frame_record(state, rule, cfa);
-    if (!frame_knows(state, rule->cfa.number))
+    state->lacks_register = !frame_knows(state, rule->cfa.number);
+    if (state->lacks_register)
         return false;
     *cfa = state->registers[rule->cfa.number] + (uint64_t)(int64_t)rule->cfa.operand;
     return true;
@@ -167,5 +168,41 @@ bool frame_apply_rule(struct frame_state *state, const struct unwind_rule *rule)
     for (; replaced; replaced &= replaced - 1)
         frame_set(state, (unsigned)__builtin_ctz(replaced), values[__builtin_ctz(replaced)]);
     state->pc = state->registers[rule->return_register];
+    state->lacks_register = !frame_knows(state, rule->return_register) && !state->has_missed;
     return frame_knows(state, rule->return_register);
+}
+
+static bool evaluate_formula(struct frame_state *state, struct formula formula, uint64_t *value)
+{
+    if (!frame_knows(state, formula.base) || (formula.base == state->architecture->stack_register &&
+                                              state->stack_pointer_is_lower_bound)) {
+        state->lacks_register = true;
+        return false;
+    }
+    *value = state->registers[formula.base] + (uint64_t)formula.offsets[0];
+    for (unsigned i = 1; i <= formula.loads; i++) {
+        if (!frame_read(state, *value, value))
+            return false;
+        *value += (uint64_t)formula.offsets[i];
+    }
+    return true;
+}
+
+bool frame_apply_recipe(struct frame_state *state, const struct frame_recipe *recipe)
+{
+    uint64_t pc, stack_pointer, values[MAX_RECIPE_REGISTERS];
+    if (!evaluate_formula(state, recipe->stack_pointer, &stack_pointer) ||
+        !evaluate_formula(state, recipe->pc, &pc))
+        return false;
+    uint32_t known = 0;
+    for (size_t i = 0; i < recipe->count; i++)
+        known |= (uint32_t)evaluate_formula(state, recipe->kept[i].value, &values[i]) << i;
+    state->known = 0;
+    for (size_t i = 0; i < recipe->count; i++)
+        if (known >> i & 1)
+            frame_set(state, recipe->kept[i].number, values[i]);
+    frame_set(state, state->architecture->stack_register, stack_pointer);
+    state->stack_pointer_is_lower_bound = false;
+    state->pc = pc;
+    return true;
 }

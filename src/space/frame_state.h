@@ -2,6 +2,7 @@
 #pragma once
 
 #include "object/cfi.h"
+#include "object/frame_recipe.h"
 #include "perfdata/sample.h"
 
 struct architecture {
@@ -18,7 +19,9 @@ struct frame_state {
     uint32_t known; /* one bit for each register */
     struct bytes stack;
     uint64_t stack_address;
-    bool ran_off_dump;
+    /* Why a step failed: a read outside the dump, or a register that is not known. */
+    bool has_missed, lacks_register;
+    uint64_t missed_offset; /* from the dump's start */
     /* On arm64 a frame record may lie anywhere in its frame, so following one loses the size. */
     bool stack_pointer_is_lower_bound;
 };
@@ -45,11 +48,11 @@ static inline uint64_t frame_stack_pointer(const struct frame_state *state)
 
 static inline bool frame_read(struct frame_state *state, uint64_t address, uint64_t *value)
 {
-    enum { LARGEST_FRAME = 1 << 26 };
     uint64_t offset = address - state->stack_address;
     size_t size = state->architecture->word_size;
     if (offset >= state->stack.size || size > state->stack.size - offset) {
-        state->ran_off_dump |= offset < LARGEST_FRAME;
+        state->has_missed = true;
+        state->missed_offset = offset;
         return false;
     }
     struct cursor word = {state->stack.data + offset, state->stack.data + state->stack.size, false,
@@ -58,8 +61,9 @@ static inline bool frame_read(struct frame_state *state, uint64_t address, uint6
     return true;
 }
 
-/* Moves to the caller. False if a value that it needs is out of reach. */
+/* Both move to the caller. False if a value that they need is out of reach. */
 bool frame_apply_rule(struct frame_state *state, const struct unwind_rule *rule);
+bool frame_apply_recipe(struct frame_state *state, const struct frame_recipe *recipe);
 /* Runs a DWARF expression. `initial` is pushed first, unless NULL. */
 bool frame_evaluate(struct frame_state *state, struct bytes expression, const uint64_t *initial,
                     uint64_t *result);

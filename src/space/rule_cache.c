@@ -1,6 +1,7 @@
 #include "space/rule_cache.h"
 
-#include "space/frame_guess.h"
+#include "space/process_code.h"
+#include "space/stack_roots.h"
 
 enum { X86_FRAME_REGISTER = 6, X86_STACK_REGISTER = 7, X86_WORD = 8 };
 
@@ -11,8 +12,10 @@ static bool derive_rule(struct location location, uint16_t elf_machine, struct u
     if (!object || object_file(object)->machine != elf_machine ||
         !object_unwind_rule(object, address, rule))
         return false;
-    rule->is_outermost |= is_thread_entry(object, address);
-    return true;
+    enum go_role role = go_role_at(object, address);
+    rule->is_outermost |= role == GO_ROOT;
+    /* Go's CFI does not tell that these functions move to another stack. */
+    return role != GO_SWITCHES_STACK && role != GO_LEAVES_GOROUTINE;
 }
 
 const struct unwind_rule *rule_at(struct rule_cache *cache, struct location location,
@@ -63,6 +66,7 @@ union short_rule short_rule_derive(struct rule_cache *cache, struct location loc
     struct unwind_rule full;
     union short_rule rule = {.is_known = true};
     rule.needs_full_rule = !derive_rule(location, EM_X86_64, &full) || !shorten(&full, &rule);
+    rule.ends_call = !rule.needs_full_rule && location_ends_call(location);
     *map_slot(&cache->short_rules, rule_key(location)) = rule.bits;
     return rule;
 }

@@ -14,9 +14,10 @@ union short_rule {
         uint32_t is_known : 1;
         uint32_t needs_full_rule : 1; /* also where there is none */
         uint32_t is_outermost : 1;
+        uint32_t ends_call : 1;              /* the next address can be a return address */
         uint32_t is_from_frame_register : 1; /* the CFA; otherwise from the stack pointer */
         uint32_t frame_register_slot : 8;    /* words below the CFA; 0 if it is unchanged */
-        uint32_t cfa_offset : 20;
+        uint32_t cfa_offset : 19;
     };
     uint32_t bits;
 };

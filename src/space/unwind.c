@@ -1,8 +1,7 @@
 #include "space/unwind.h"
 
 #include "base/parallel.h"
-#include "space/frame_guess.h"
-#include "space/rule_cache.h"
+#include "space/frame_step.h"
 
 enum {
     JOBS_PER_SLICE = 64,
@@ -14,7 +13,7 @@ enum {
 
 /* One for each worker, so that hits take no lock. */
 struct worker {
-    _Alignas(CACHE_LINE) struct rule_cache cache;
+    _Alignas(CACHE_LINE) struct step_caches caches;
     /* Where the last stack had its return addresses. The next one mostly shares the outer ones. */
     uint64_t frame_places[PREFETCHED_FRAMES];
     size_t frame_count;
@@ -50,7 +49,7 @@ void unwinder_free(struct unwinder *unwinder)
     if (!unwinder)
         return;
     for (unsigned i = 0; i < unwinder->worker_count; i++)
-        rule_cache_cleanup(&unwinder->workers[i].cache);
+        step_caches_cleanup(&unwinder->workers[i].caches);
     vector_each(slice, &unwinder->slices) {
         vector_free(&(*slice)->words);
         free(*slice);
@@ -60,61 +59,25 @@ void unwinder_free(struct unwinder *unwinder)
     free(unwinder);
 }
 
-/* Pointer authentication keeps a signature above the address, whose width the recording omits. */
-static uint64_t without_signature(const struct address_space *space, uint64_t address)
+void unwinder_read_live(struct unwinder *unwinder, memory_reader *read)
 {
-    static const unsigned widths[] = {52, 48, 47, 42, 39};
-    for (size_t i = 0; i < ARRAY_SIZE(widths); i++) {
-        uint64_t plain = address & ((UINT64_C(1) << widths[i]) - 1);
-        if (address_space_find(space, plain - 1))
-            return plain;
-    }
-    return address;
+    for (unsigned i = 0; i < unwinder->worker_count; i++)
+        unwinder->workers[i].caches.code.read_live = read;
 }
 
-static enum step step_by_rule(struct frame_state *state, const struct unwind_rule *rule)
+/* Appends the callers of the frame. */
+static enum stack_end unwind_callers(struct step_caches *caches, struct frame *frame,
+                                     u64_vector *chain)
 {
-    if (rule->is_outermost)
-        return STEP_AT_END;
-    if (!frame_apply_rule(state, rule))
-        return STEP_FAILED;
-    return rule->is_signal_frame ? STEP_TO_INTERRUPTED : STEP_TO_CALLER;
-}
-
-/* Appends the callers of the frame in `state`. */
-static enum stack_end unwind_callers(struct rule_cache *cache, struct frame_state *state,
-                                     const struct address_space *space, u64_vector *chain)
-{
-    bool was_interrupted = true;
-    const struct mapping *mapping = address_space_find(space, state->pc);
-    for (size_t frames = 1; mapping; frames++) {
-        if (frames == MOST_FRAMES)
-            return STACK_TOO_DEEP;
-        struct location location = {mapping->module, state->pc - !was_interrupted + mapping->bias};
-        const struct unwind_rule *rule = rule_at(cache, location, state->architecture->elf_machine);
-        uint64_t inner_stack = frame_stack_pointer(state);
-        state->ran_off_dump = false;
-        enum step step = rule ? step_by_rule(state, rule)
-                              : frame_guess_caller(state, space, location, was_interrupted);
-        if (step == STEP_AT_END || (step != STEP_FAILED && !state->pc && !was_interrupted))
-            return STACK_WHOLE;
-        if (step == STEP_FAILED)
-            return state->ran_off_dump ? STACK_DUMP_TOO_SMALL : STACK_UNWIND_FAILED;
-        /* Only an interrupted leaf has no frame at all. A signal may come from another stack. */
-        if (step == STEP_TO_CALLER && frame_stack_pointer(state) < inner_stack + !was_interrupted)
-            break;
-        if (state->architecture->link_register)
-            state->pc = without_signature(space, state->pc);
-        was_interrupted = step == STEP_TO_INTERRUPTED;
-        uint64_t address = state->pc - !was_interrupted;
-        if (address < mapping->start || address >= mapping->end)
-            mapping = address_space_find(space, address);
-        if (mapping && was_interrupted)
+    for (size_t frames = 1; frames < MOST_FRAMES; frames++) {
+        enum stack_end end;
+        if (!frame_step(caches, frame, &end))
+            return end;
+        if (frame->was_interrupted)
             vector_push(chain, (uint64_t)PERF_CONTEXT_USER);
-        if (mapping)
-            vector_push(chain, state->pc);
+        vector_push(chain, frame->state.pc);
     }
-    return STACK_UNWIND_FAILED;
+    return STACK_TOO_DEEP;
 }
 
 /*
@@ -122,28 +85,33 @@ static enum stack_end unwind_callers(struct rule_cache *cache, struct frame_stat
  * is in any way unusual: then it is for the full rules, from its start.
  */
 static bool unwind_callers_quickly(struct worker *worker, struct frame_state *state,
-                                   const struct address_space *space, u64_vector *chain,
+                                   const struct unwind_job *job, u64_vector *chain,
                                    enum stack_end *end)
 {
+    const struct address_space *space = job->thread->process->space;
     uint64_t address = state->pc, stack = state->stack_address,
              frame = state->registers[state->architecture->frame_register];
     const struct mapping *mapping = address_space_find(space, address);
     worker->frame_count = 0;
     for (size_t frames = 1; mapping && frames < MOST_FRAMES; frames++) {
         union short_rule rule = short_rule_at(
-            &worker->cache, (struct location){mapping->module, address + mapping->bias});
+            &worker->caches.rules, (struct location){mapping->module, address + mapping->bias});
         if (rule.needs_full_rule)
             return false;
-        *end = rule.is_outermost ? STACK_WHOLE : STACK_DUMP_TOO_SMALL;
+        *end = STACK_WHOLE;
         if (rule.is_outermost)
             return true;
+        if (frames > 1 && !rule.ends_call)
+            return false;
         uint64_t pc, cfa = (rule.is_from_frame_register ? frame : stack) + rule.cfa_offset;
-        if (!frame_read(state, cfa - sizeof(pc), &pc))
-            return state->ran_off_dump;
+        if (!frame_read(state, cfa - sizeof(pc), &pc)) {
+            *end = STACK_DUMP_TOO_SMALL;
+            return why_read_missed(state, &job->sample) == STACK_DUMP_TOO_SMALL;
+        }
         /* An epilogue may have popped it already, and then the register has its value. */
         if (rule.frame_register_slot)
             frame_read(state, cfa - rule.frame_register_slot * sizeof(frame), &frame);
-        if (cfa <= stack || !pc || state->ran_off_dump)
+        if (cfa <= stack || !pc)
             return false;
         if (worker->frame_count < PREFETCHED_FRAMES)
             worker->frame_places[worker->frame_count++] = cfa - sizeof(pc);
@@ -157,16 +125,17 @@ static bool unwind_callers_quickly(struct worker *worker, struct frame_state *st
 }
 
 static enum stack_end unwind_stack(struct worker *worker, struct frame_state *state,
-                                   const struct address_space *space, u64_vector *chain)
+                                   const struct unwind_job *job, u64_vector *chain)
 {
     enum stack_end end;
     size_t start = chain->count;
     if (state->architecture->elf_machine == EM_X86_64 &&
         frame_knows(state, state->architecture->frame_register) &&
-        unwind_callers_quickly(worker, state, space, chain, &end))
+        unwind_callers_quickly(worker, state, job, chain, &end))
         return end;
     chain->count = start;
-    return unwind_callers(&worker->cache, state, space, chain);
+    struct frame frame = frame_first(state, job->thread->process, &job->sample);
+    return unwind_callers(&worker->caches, &frame, chain);
 }
 
 /* Whether a user address is a leftover of the program that execve is replacing. */
@@ -194,14 +163,8 @@ static void unwind_job(struct worker *worker, struct unwind_job *job, struct fra
     if (!state->pc || is_stale(job, state->pc))
         return;
     vector_append(chain, ((uint64_t[]){PERF_CONTEXT_USER, state->pc}), 2);
-    enum stack_end end = can_unwind
-                             ? unwind_stack(worker, state, job->thread->process->space, chain)
-                             : STACK_UNWIND_FAILED;
-    /* The kernel stops copying at a page that is not present; a larger dump would not help. */
-    if (end == STACK_DUMP_TOO_SMALL &&
-        sample->stack.size + 1024 < sample->event->attr.sample_stack_user)
-        end = STACK_UNWIND_FAILED;
-    chain_mark_end(chain, end);
+    chain_mark_end(chain,
+                   can_unwind ? unwind_stack(worker, state, job, chain) : STACK_OTHER_ARCHITECTURE);
 }
 
 static void prefetch_start(const struct sample *sample)

@@ -21,6 +21,9 @@ struct unwinder;
 /* `arch` is the recording's, or NULL; it is borrowed. */
 struct unwinder *unwinder_new(const char *arch, unsigned workers);
 void unwinder_free(struct unwinder *unwinder);
+/* Lets it read the JIT code of processes that still run. `read` returns how many bytes it got. */
+void unwinder_read_live(struct unwinder *unwinder,
+                        size_t (*read)(int tid, uint64_t address, void *bytes, size_t size));
 
 /* Decodes a sample and finds its thread. False if the record is damaged. */
 bool unwind_job_init(struct unwind_job *job, struct machine *machine, const struct record *record,

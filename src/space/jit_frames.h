@@ -1,0 +1,11 @@
+/* Whether a frame pointer can be followed, judged by the stack alone, as JIT code often must be. */
+#pragma once
+
+#include "space/frame.h"
+
+/*
+ * The frame register may belong to an outer function. Each function in between would then have left
+ * its return address on the stack, below the frame record that the register points at.
+ */
+bool frame_record_may_skip_callers(struct step_caches *caches, const struct frame *frame,
+                                   const struct process_code *code, uint64_t recorded_caller);

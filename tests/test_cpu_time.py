@@ -3,9 +3,11 @@ import base64
 import contextlib
 import gzip
 import os
+import random
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -49,7 +51,8 @@ def make_setuid(program):
 
 @contextlib.contextmanager
 def stranger():
-    with subprocess.Popen([shutil.copy("/bin/sh", "./stranger"), "-c", "while :; do :; done"]) as it:
+    shutil.copy("/bin/sh", "stranger")
+    with subprocess.Popen(["./stranger", "-c", "while :; do :; done"]) as it:
         try:
             yield
         finally:
@@ -60,7 +63,8 @@ def test_time_in_a_hidden_kernel_is_told_everywhere():
     said = as_user("--", *IN_KERNEL)
     assert gaps()["hidden_kernel"] > 0.8
     told = re.search("the program used .* in the kernel, which this user may not sample", said)[0]
-    assert told in sonde("report").stderr
+    report = sonde("report")
+    assert told in report.stderr
     sonde("flame", "-o", "page.html")
     data = max(re.findall(r"H4sI[\w+/=]+", open("page.html").read()), key=len)
     assert told.encode() in gzip.decompress(base64.b64decode(data))
@@ -166,5 +170,23 @@ def test_an_ordinary_user_learns_of_short_threads():
 
 
 def test_the_ptrace_sampler_tells_of_threads_that_it_missed():
-    said = sonde("record", "--sampler", "ptrace", "--", build("short_tasks.c"), "thread", 1000).stderr
+    program = build("short_tasks.c")
+    said = sonde("record", "--sampler", "ptrace", "--", program, "thread", 1000).stderr
     assert "before the ptrace sampler could stop them" in said
+
+
+def test_damaged_figures_are_read_without_harm():
+    record("--", "sh", "-c", "kill -ABRT $$", status=134)
+    whole = Path("perf.data").read_bytes()
+    start = whole.rindex(b'"end"')
+    size = len(re.match(rb'.*?"setuid_programs":0', whole[start:], re.S)[0])
+    values = [b"-1", b"9223372036854775807", b"1e300", b"null", b"[]", b'"exit"', b'"signal"', b"0"]
+    chance = random.Random(1)
+    for _ in range(30):
+        some = tuple(chance.choice(values) for _ in range(4))
+        text = (b'"end":{"how":%s,"signal":%s},"cpu_time":{"used_ns":%s,"gaps_ns":{"exits":%s}'
+                % some)
+        if len(text) <= size:
+            Path("perf.data").write_bytes(whole[:start] + text.ljust(size) + whole[start + size:])
+            assert "damaged" not in sonde("info").stderr
+            assert "end" in sonde_json("info")

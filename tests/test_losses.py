@@ -43,7 +43,7 @@ def test_code_that_came_while_mappings_were_lost(options, as_user):
     assert info["lost_side_records"] > 1000 and info["lost"] == 0
     told = f"{info['lost_side_records']:,} records of mappings and threads"
     assert told in said and told in sonde("report").stderr and told in sonde("info").stdout
-    by_perf = perf("report", "-f", "--stdio", "--no-children", "-g", "none", "--sort", "symbol").stdout
+    by_perf = perf("report", "-f", "--stdio", "--no-children", "-g", "none", "-s", "sym").stdout
     assert "new_code" in by_perf and "old_code" not in by_perf
 
 

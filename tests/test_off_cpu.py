@@ -77,12 +77,12 @@ def test_without_privilege_shares_are_within_five_points(mix, is_busy):
     rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"])
               for _ in range(len(os.sched_getaffinity(0)) * is_busy)]
     try:
-        truth = truth_of(run(copy, "record", "--off-cpu", "--", program, 2000, *mix.split(), **user))
+        result = run(copy, "record", "--off-cpu", "--", program, 2000, *mix.split(), **user)
     finally:
         for rival in rivals:
             rival.kill()
             rival.wait()
-    total = waits()
+    truth, total = truth_of(result), waits()
     first, second = spent(total, "first_waits"), spent(total, "second_waits")
     assert first + second == pytest.approx(sum(truth.values()), rel=0.15)
     assert first / (first + second) == pytest.approx(truth["first_waits"] / sum(truth.values()),

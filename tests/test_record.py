@@ -12,7 +12,7 @@ from pytest import approx
 
 from attaching import Session, only_first_thread_running
 from script_text import assert_same_samples, our_samples, perf_samples
-from support import (as_ordinary_user, build, need_perf_events, paranoid_level, perf, preloading,
+from support import (as_ordinary_user, build, need_perf_events, paranoid_level, perf,
                      record, run, samples_by, share, sonde, sonde_json, sonde_record, stacks)
 
 CLOCK = ("-e", "cpu-clock")

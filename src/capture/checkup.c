@@ -173,7 +173,7 @@ static void check_container(checks *results)
 
     OWNED(free) char *quota = file_first_line("/sys/fs/cgroup/cpu.max");
     if (quota && !text_starts(quota, "max"))
-        add(results, "CPU quota", false, "docker update --cpus 0 CONTAINER",
+        add(results, "CPU quota", false, "docker update --cpus $(nproc) CONTAINER",
             "cpu.max is %s; the recorder shares it with the program", quota);
     long scope = SYSCTL("yama/ptrace_scope");
     add(results, "ptrace", scope < (geteuid() == 0 ? 3 : 2),

@@ -41,20 +41,25 @@ bool pid_filter_open(struct pid_filter *filter)
                              MAX_DENIED, NULL);
     int program = map < 0 ? -1 : load_program(map);
     if (program >= 0)
-        *filter = (struct pid_filter){true, TAKE_FD(map), program};
+        *filter = (struct pid_filter){true, TAKE_FD(map), .program = program};
     return filter->is_open;
 }
 
-void pid_filter_deny(const struct pid_filter *filter, int32_t pid)
+void pid_filter_deny(struct pid_filter *filter, int32_t pid)
 {
-    if (filter->is_open)
-        bpf_map_update_elem(filter->map, &pid, &(bool){true}, BPF_ANY);
+    if (filter->is_open && bpf_map_update_elem(filter->map, &pid, &(bool){true}, BPF_ANY) == 0)
+        filter->recent[(uint32_t)pid % RECENT_DENIALS] = pid + 1;
 }
 
-void pid_filter_allow(const struct pid_filter *filter, int32_t pid)
+void pid_filter_allow(struct pid_filter *filter, int32_t pid)
 {
-    if (filter->is_open)
-        bpf_map_delete_elem(filter->map, &pid);
+    if (filter->is_open && bpf_map_delete_elem(filter->map, &pid) == 0)
+        filter->recent[(uint32_t)pid % RECENT_DENIALS] = 0;
+}
+
+bool pid_filter_needs_telling(const struct pid_filter *filter, int32_t pid)
+{
+    return filter->is_open && pid >= 0 && filter->recent[pid % RECENT_DENIALS] != pid + 1;
 }
 
 void pid_filter_cleanup(struct pid_filter *filter)

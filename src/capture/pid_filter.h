@@ -5,15 +5,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { RECENT_DENIALS = 64 };
+
 /* Zero-initialised is closed. */
 struct pid_filter {
     bool is_open;
-    int map, program; /* the program is for PERF_EVENT_IOC_SET_BPF */
+    int map, program;               /* the program is for PERF_EVENT_IOC_SET_BPF */
+    int32_t recent[RECENT_DENIALS]; /* pids + 1, by their remainder */
 };
 
 /* False if this user may not load it, or if pids here are not the kernel's own. */
 bool pid_filter_open(struct pid_filter *filter);
 /* Both do nothing while it is closed. */
-void pid_filter_deny(const struct pid_filter *filter, int32_t pid);
-void pid_filter_allow(const struct pid_filter *filter, int32_t pid);
+void pid_filter_deny(struct pid_filter *filter, int32_t pid);
+void pid_filter_allow(struct pid_filter *filter, int32_t pid);
+/* False if it is closed, or has just been told: the ring may hold many more samples from before. */
+bool pid_filter_needs_telling(const struct pid_filter *filter, int32_t pid);
 void pid_filter_cleanup(struct pid_filter *filter);

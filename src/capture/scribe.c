@@ -10,6 +10,7 @@
 #include "capture/lost_mappings.h"
 #include "capture/rotation.h"
 #include "capture/sample_sink.h"
+#include "capture/task_memory.h"
 #include "capture/waits.h"
 #include "perfdata/branch.h"
 #include "perfdata/order.h"
@@ -356,6 +357,7 @@ struct error *scribe_new(const struct record_settings *settings, const struct he
         TRY(record_files_open(&scribe->rotation.files, settings, &scribe->header));
     /* Half of the cores at most: the program being measured needs them too. */
     scribe->unwinder = unwinder_new(scribe->header.arch, MAX(parallel_workers() / 2, 1));
+    unwinder_read_live(scribe->unwinder, task_read_memory);
     scribe->deepest_kernel_chain =
         (size_t)MAX(file_number("/proc/sys/kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH), 1);
     scribe->thread = thread_start(run, scribe);

@@ -26,7 +26,8 @@ bool whole_cpus_accepts(struct whole_cpus *cpus, const struct family *family,
     bool may_be_foreign = cpus->is_on || sample->time < cpus->off_since;
     if (may_be_foreign && !family_has(family, sample->tid, sample->time)) {
         cpus->foreign_samples++;
-        if (cpus->filter.is_open && sample->pid >= 0 && !family_has_process(family, sample->pid))
+        if (pid_filter_needs_telling(&cpus->filter, sample->pid) &&
+            !family_has_process(family, sample->pid))
             pid_filter_deny(&cpus->filter, sample->pid);
         return false;
     }

@@ -8,14 +8,15 @@ static const double min_percent_of_gap = 15;
 static const struct {
     const char *key, *text;
 } causes[GAP_CAUSES] = {
-    [GAP_SETUID] = {"setuid", "in setuid programs, where the kernel stops sampling (`sudo sonde "
-                              "record -a` samples them)"},
+    [GAP_SETUID] = {"setuid",
+                    "in setuid programs or the like, where the kernel stops sampling (`sudo sonde "
+                    "record -a -- COMMAND` samples them)"},
     [GAP_HIDDEN_KERNEL] = {"hidden_kernel",
                            "in the kernel, which this user may not sample (record as root, or run "
                            "`sudo sysctl kernel.perf_event_paranoid=1`)"},
     [GAP_LOST_SAMPLES] = {"lost_samples", "in samples that were lost"},
     [GAP_EXITS] = {"exits", "in ending tasks, which the kernel no longer samples (`sudo sonde "
-                            "record -a` samples that)"},
+                            "record -a -- COMMAND` samples that)"},
     [GAP_SHORT_TASKS] = {"short_tasks", "in threads and processes that ran for less than a period "
                                         "(a higher -F helps, or recording as root)"},
     [GAP_LATE_TIMER] = {"late_timer", "in periods that a late timer skipped (a lower -F helps)"},

@@ -76,6 +76,9 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
     if (own->module->kind == MODULE_UNKNOWN &&
         modules_carried(own->module->owner, "off_cpu_stacks"))
         return NULL; /* these are waits without a stack, which have a note of their own */
+    if (own->module->kind == MODULE_UNKNOWN && own_unnamed < percent_that_matters &&
+        json_integer_value(modules_carried(own->module->owner, "lost_side_records")))
+        return NULL; /* so have lost mappings */
     if (own->module->kind == MODULE_UNKNOWN && own_unnamed < percent_that_matters)
         return xformat("%.1f%% of stacks have addresses where nothing was mapped, as when code "
                        "lacks frame pointers; to mend: record with --call-graph dwarf",

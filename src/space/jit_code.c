@@ -29,41 +29,123 @@ static bool read_or_doubt(struct module *module, const char *path, byte_vector *
     return !error;
 }
 
+static void forget_names(struct module *module, const char *why)
+{
+    name_table_cleanup(&module->names);
+    module->names = (struct name_table){0};
+    module->names_origin = NULL;
+    module->doubt = why;
+}
+
+static uint32_t surveyed(const struct modules *modules, uint64_t key)
+{
+    const struct survey *survey = modules->survey ? modules->survey(modules->survey_context) : NULL;
+    return map_get(survey ? &survey->jit_instances : &modules->jit_instances, key);
+}
+
+static bool has_ended_in_recording(const struct module *module)
+{
+    return surveyed(module->owner, jit_exit_key(module->jit_pid)) == module->jit_instance;
+}
+
+static uint64_t boot_wall_time(void)
+{
+    return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
+}
+
+/* In wall time; 0 if no process has the pid now. */
+static uint64_t birth_of_live(int32_t pid)
+{
+    enum { START_TIME_FIELD = 22 };
+    OWNED(free) char *path = xformat("/proc/%d/stat", pid);
+    OWNED(free) char *line = file_first_line(path);
+    const char *at = line ? strrchr(line, ')') : NULL;
+    for (int field = 2; at && field < START_TIME_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    return at ? boot_wall_time() +
+                    strtoull(at, NULL, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK))
+              : 0;
+}
+
+/* Each process has its code at other addresses, by chance. */
+static bool names_code_of(const struct module *module, const struct name_table *names)
+{
+    for (; module; module = module->jit_parent)
+        vector_each(range, &names->ranges)
+            if (range->start >= module->jit_start && range->start < module->jit_end)
+                return true;
+    return false;
+}
+
+/*
+ * A JVM writes its map when it is asked to or exits, which may be long after the recording. Such a
+ * file is the recorded process's unless another has had the pid by then.
+ */
+static bool is_of_later_process(const struct module *module, uint64_t written)
+{
+    uint64_t until = module->owner->recorded_until, live = birth_of_live(module->jit_pid);
+    if (live && live <= until)
+        return false;
+    uint64_t successor = live ?: boot_wall_time();
+    return (successor > until && written + FILE_TIME_SLACK > successor) ||
+           !names_code_of(module, &module->names);
+}
+
+static uint64_t file_time(struct statx_timestamp time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+static bool read_dump(struct module *module, struct bytes content)
+{
+    if (!succeeded(
+            jit_read_dump(&module->names, content, is_on_monotonic_clock(module->owner->header))))
+        return false;
+    module->names_origin = module->jit_dump_path;
+    module->doubt = NULL; /* about a file that was passed over */
+    return true;
+}
+
+static bool read_map(struct module *module, struct bytes content)
+{
+    bool is_whole = jit_read_perf_map(&module->names, content);
+    module->names_origin = module->path;
+    module->doubt = is_whole ? NULL : "a line of its map is past the limit of 1 MiB";
+    return true;
+}
+
 /* Another process with the same pid, earlier or later, leaves a file of the same name. */
-static bool read_if_fresh(struct module *module, const char *path, uint64_t born,
-                          byte_vector *content)
+static bool read_if_own(struct module *module, const char *path, uint64_t born,
+                        bool (*read)(struct module *module, struct bytes content))
 {
     struct statx status;
     if (!path || statx(AT_FDCWD, path, 0, STATX_MTIME | STATX_BTIME, &status) != 0)
         return false;
-    uint64_t written = (uint64_t)status.stx_mtime.tv_sec * NS_PER_S + status.stx_mtime.tv_nsec;
-    uint64_t created = (uint64_t)status.stx_btime.tv_sec * NS_PER_S + status.stx_btime.tv_nsec;
-    uint64_t until = born ? module->owner->recorded_until : 0;
-    if (written + FILE_TIME_SLACK < born)
+    uint64_t written = file_time(status.stx_mtime), until = module->owner->recorded_until;
+    bool is_late = born && until && written > until + NS_PER_S;
+    bool is_new = (status.stx_mask & STATX_BTIME) && file_time(status.stx_btime) > until + NS_PER_S;
+    if (written + FILE_TIME_SLACK < born) {
         module->doubt =
             "its file is older than the process, so another process with the same pid wrote it";
-    else if (until && (status.stx_mask & STATX_BTIME) && MIN(created, written) > until + NS_PER_S)
-        module->doubt =
-            "its file is newer than the recording, so another process with the same pid wrote it";
-    else
-        return read_or_doubt(module, path, content);
+        return false;
+    }
+    OWNED(vector) byte_vector content = {0};
+    if (!read_or_doubt(module, path, &content) ||
+        !read(module, (struct bytes){content.items, content.count}))
+        return false;
+    if (!is_late ||
+        !(has_ended_in_recording(module) ? is_new : is_of_later_process(module, written)))
+        return true;
+    forget_names(module, "its file is newer than the recording, and another process with the same "
+                         "pid wrote it");
     return false;
 }
 
 void jit_code_load(struct module *module, const char *map_path, const char *dump_path,
                    uint64_t born)
 {
-    OWNED(vector) byte_vector dump = {0}, map = {0};
-    if (read_if_fresh(module, dump_path, born, &dump) &&
-        succeeded(jit_read_dump(&module->names, (struct bytes){dump.items, dump.count},
-                                is_on_monotonic_clock(module->owner->header)))) {
-        module->names_origin = module->jit_dump_path;
-        module->doubt = NULL; /* about a file that was passed over */
-    } else if (read_if_fresh(module, map_path, born, &map)) {
-        bool is_whole = jit_read_perf_map(&module->names, (struct bytes){map.items, map.count});
-        module->names_origin = module->path;
-        module->doubt = is_whole ? NULL : "a line of its map is past the limit of 1 MiB";
-    }
+    if (!read_if_own(module, dump_path, born, read_dump))
+        read_if_own(module, map_path, born, read_map);
     name_table_sort(&module->names);
 }
 
@@ -93,12 +175,6 @@ int32_t innermost_pid(int32_t pid)
     return last ? (int32_t)strtol(last, NULL, 10) : pid;
 }
 
-static uint32_t surveyed(const struct modules *modules, uint64_t key)
-{
-    const struct survey *survey = modules->survey ? modules->survey(modules->survey_context) : NULL;
-    return map_get(survey ? &survey->jit_instances : &modules->jit_instances, key);
-}
-
 static bool was_written_over(const struct module *module)
 {
     const struct modules *modules = module->owner;
@@ -107,7 +183,7 @@ static bool was_written_over(const struct module *module)
     struct stat status;
     return modules->recorded_until && stat(module->names_origin, &status) == 0 &&
            timespec_ns(status.st_mtim) > modules->recorded_until + NS_PER_S &&
-           surveyed(modules, jit_exit_key(module->jit_pid)) == module->jit_instance;
+           has_ended_in_recording(module);
 }
 
 static void load_from_live_container(struct module *module)
@@ -140,11 +216,38 @@ void jit_code_find(struct module *module)
     jit_code_load(module, module->path, module->jit_dump_path, earliest_birth(module));
     if (!module->names_origin)
         load_from_live_container(module);
-    if (module->names_origin && was_written_over(module)) {
-        name_table_cleanup(&module->names);
-        module->names_origin = NULL;
-        module->doubt = "a later program with the same pid wrote over its file";
+    if (module->names_origin && was_written_over(module))
+        forget_names(module, "a later program with the same pid wrote over its file");
+}
+
+/* HotSpot pads its addresses with zeroes. It writes its whole map anew, where others append. */
+static bool is_later_map_of_jvm(const struct module *module)
+{
+    OWNED(close) int fd = -1;
+    struct stat status;
+    char start[8] = "";
+    return module->owner->recorded_until && succeeded(file_open_regular(module->path, &fd)) &&
+           fstat(fd, &status) == 0 &&
+           timespec_ns(status.st_mtim) + FILE_TIME_SLACK > module->owner->recorded_until &&
+           read(fd, start, sizeof(start) - 1) > 0 && text_starts(start, "0x0000");
+}
+
+void jit_code_supplement(struct module *module)
+{
+    if (module->jit_dump_path || !is_later_map_of_jvm(module))
+        return;
+    OWNED(name_table) struct name_table carried = module->names;
+    const char *origin = module->names_origin;
+    module->names = (struct name_table){0};
+    module->names_origin = NULL;
+    jit_code_find(module);
+    if (!module->names_origin) {
+        module->names_origin = origin;
+        module->doubt = NULL;
     }
+    vector_each(range, &carried.ranges)
+        name_table_copy_range(&module->names, &carried, range);
+    name_table_sort(&module->names);
 }
 
 uint64_t jit_code_offset(const struct module *module, uint64_t address, uint64_t time)

@@ -8,6 +8,8 @@
 
 /* Looks for the files where the process left them. */
 void jit_code_find(struct module *module);
+/* Adds to the names that the recording carries those of a JVM's map that was written since. */
+void jit_code_supplement(struct module *module);
 /* Reads the dump or else the map. A map last written before `born`, in wall time, is stale. */
 void jit_code_load(struct module *module, const char *map_path, const char *dump_path,
                    uint64_t born);

@@ -110,6 +110,12 @@ static uint64_t end_of(uint64_t start, uint64_t length)
     return start + length < start ? UINT64_MAX : start + length;
 }
 
+static void widen(struct module *jit, const struct mapping *mapping)
+{
+    jit->jit_start = jit->jit_end ? MIN(jit->jit_start, mapping->start) : mapping->start;
+    jit->jit_end = MAX(jit->jit_end, mapping->end);
+}
+
 void machine_map(struct machine *machine, const struct mapping_record *record)
 {
     struct mapping mapping = {.start = record->start, .end = end_of(record->start, record->length)};
@@ -135,6 +141,8 @@ void machine_map(struct machine *machine, const struct mapping_record *record)
                 ? 0
                 : (mapping.module->kind == MODULE_FILE ? record->file_offset : 0) - record->start;
     }
+    if (mapping.module && mapping.module->kind == MODULE_JIT)
+        widen(mapping.module, &mapping);
     address_space_map(&process->space, mapping);
     /* The vDSO is the last thing that execve maps. */
     process->is_in_exec &= !text_starts(record->path, "[vdso");

@@ -32,8 +32,9 @@ struct module {
     struct modules *owner;
 
     int32_t jit_pid;
-    uint32_t jit_instance; /* which of the programs with that pid, from 1 */
-    uint64_t jit_born;     /* the recording's time of the fork or exec; 0 if before it */
+    uint32_t jit_instance;       /* which of the programs with that pid, from 1 */
+    uint64_t jit_born;           /* the recording's time of the fork or exec; 0 if before it */
+    uint64_t jit_start, jit_end; /* around all of its mappings so far */
     const char *jit_dump_path;
     struct module *jit_parent; /* whose code it got by a fork; NULL if none */
 

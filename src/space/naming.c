@@ -87,6 +87,8 @@ static void bind_names(struct module *module)
         name_table_from_json(&module->names, carried);
         module->names_are_carried = true;
         module->names_origin = "the recording";
+        if (module->kind == MODULE_JIT)
+            jit_code_supplement(module);
     } else if (module->kind == MODULE_JIT) {
         jit_code_find(module);
     } else if (module->kind == MODULE_KERNEL && !store_options(module->owner->store)->vmlinux) {

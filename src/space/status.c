@@ -74,8 +74,11 @@ static void describe_jit(const struct module *module, struct module_status *stat
     if (!module->doubt)
         note_add(problems, "the program wrote no JIT map");
     status->looked = xstrdup(module->jit_dump_path ?: module->path);
-    status->mend = xstrdup("run it with `node --perf-basic-prof`, `java -XX:+DumpPerfMapAtExit`, "
-                           "DOTNET_PerfMapEnabled=1 or the like");
+    status->mend = xformat(
+        "run it with `node --perf-basic-prof`, `java -XX:+UnlockDiagnosticVMOptions "
+        "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer`, DOTNET_PerfMapEnabled=1 or the like; a "
+        "JVM that still runs writes its map on `jcmd %d Compiler.perfmap`",
+        module->jit_pid);
 }
 
 static bool lacks_companion(struct object *object)
@@ -136,7 +139,9 @@ struct module_status module_status(struct module *module)
     else if (module->entry)
         describe_file(module, &status, &problems);
     else if (module->kind == MODULE_UNKNOWN)
-        note_add(&problems, "nothing was mapped at these addresses");
+        note_add(&problems, json_integer_value(modules_carried(module->owner, "lost_side_records"))
+                                ? "the records of what was mapped there were lost"
+                                : "nothing was mapped at these addresses");
     status.mend = status.mend ?: mend_for_doubt(module, object);
     status.problem = problems.count ? text_join(&problems, "; ") : NULL;
     return status;

@@ -14,7 +14,9 @@ from pathlib import Path
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD = (1 << bit for bit in range(9))
 RAW, BRANCH_STACK, REGS_USER, STACK_USER, IDENTIFIER = (1 << bit for bit in (10, 11, 12, 13, 16))
 PLAIN = IP | TID | TIME | CPU | PERIOD | CALLCHAIN
-KERNEL, USER = 2**64 - 128, 2**64 - 512
+KERNEL, USER, USER_DEFERRED = 2**64 - 128, 2**64 - 512, 2**64 - 640
+INHERIT, DEFER_CALLCHAIN, DEFER_OUTPUT = 1, 38, 39  # numbers of an attr's flags
+SUMMED_WAITS_TIME = 2**64 - 2**32
 IN_KERNEL, IN_USER = 1, 2
 X86_64_REGISTERS, ARM64_REGISTERS = 0xff0fff, 0x1ffffffff
 FINISHED_ROUND, COMPRESSED, COMPRESSED2 = 68, 81, 83
@@ -35,10 +37,10 @@ class Recording:
 
     def __init__(self, sample_type=PLAIN, arch="x86_64", order="<", attr_size=128, registers=0,
                  stack_size=0, read_format=0, hostname="elsewhere", release="6.1.0-test",
-                 branch_type=0):
+                 branch_type=0, flags=()):
         self.sample_type, self.order, self.attr_size = sample_type, order, attr_size
         self.registers, self.stack_size, self.read_format = registers, stack_size, read_format
-        self.branch_type = branch_type
+        self.branch_type, self.flags = branch_type, flags
         self.events, self.records, self.build_ids, self.time = [], [], b"", 10**9
         self.features = {number: self.string(text)
                          for number, text in ((3, hostname), (4, release), (6, arch)) if text}
@@ -52,7 +54,7 @@ class Recording:
 
     def add_event(self, name, kind, config):
         """Returns its id."""
-        flag_bits = [18, 25]  # sample_id_all, use_clockid
+        flag_bits = [18, 25, *self.flags]  # sample_id_all, use_clockid
         flags = sum(1 << (bit if self.order == "<" else 63 - bit) for bit in flag_bits)
         attr = self.pack("IIQQQQQIIQQQQIi", kind, self.attr_size, config, 1000, self.sample_type,
                          self.read_format, flags, 0, 0, 0, 0, self.branch_type, self.registers,
@@ -81,6 +83,13 @@ class Recording:
     def fork(self, pid, parent, tid=None, time=None):
         body = self.pack("iiiiQ", pid, parent, tid or pid, parent, 0)
         self.side_record(7, body, pid, tid, 0, time)
+
+    def exit(self, pid, tid=None, time=None):
+        self.side_record(4, self.pack("iiiiQ", pid, 1, tid or pid, 1, 0), pid, tid, 0, time)
+
+    def deferred_chain(self, pid, cookie, addresses, tid=None, time=None):
+        body = self.pack(f"{2 + len(addresses)}Q", cookie, len(addresses), *addresses)
+        self.side_record(22, body, pid, tid, IN_USER, time)
 
     def mmap(self, pid, start, size, path, offset=0, build_id=None, inode=0, time=None):
         """pid -1 is the kernel, whose own mapping has its reference address as the offset."""
@@ -143,6 +152,12 @@ class Recording:
     def tracepoint_data(self, number, a, b):
         """For the `tail` of a sample with RAW."""
         return self.pack("IH6xQ16s4x", 36, number, a, os.fsencode(b))
+
+    def raw_wait(self, pid, tid, period, addresses, is_sum=False):
+        """For the `tail` of a sample with RAW, as newer `perf record --off-cpu` has it."""
+        ids = tid << 32 | pid if is_sum else pid << 32 | tid
+        words = [ids, period, 1 + len(addresses), USER, *addresses, 0]
+        return self.pack(f"I{len(words)}Q4x", 8 * len(words) + 4, *words)
 
     def finish_round(self):
         self.records.append(self.frame(FINISHED_ROUND, b""))

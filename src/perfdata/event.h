@@ -53,9 +53,17 @@ static inline enum thread_state event_thread_state(const struct event *event)
                                                        : STATE_RUNNING;
 }
 
+/* Newer versions of `perf record --off-cpu` put a wait's thread, length and chain in raw data. */
+static inline bool attr_may_have_raw_waits(const struct perf_event_attr *attr)
+{
+    return (attr->sample_type & PERF_SAMPLE_RAW) && attr->type == PERF_TYPE_SOFTWARE &&
+           attr->config == PERF_COUNT_SW_BPF_OUTPUT;
+}
+
 static inline bool attr_has_stacks(const struct perf_event_attr *attr)
 {
-    return attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);
+    return (attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)) ||
+           attr_may_have_raw_waits(attr);
 }
 /* Appends the names, other than rNNNN, that attr_parse takes. */
 void generic_event_names(string_vector *names);

@@ -23,6 +23,13 @@ enum {
 
 #define BRANCH_COUNTERS (1U << 19) /* in branch_sample_type, since Linux 6.8 */
 
+/* Since Linux 6.19. In a call chain, a cookie follows the marker. */
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
+enum { RECORD_CALLCHAIN_DEFERRED = 22, RECORD_LAST_OF_KERNEL = RECORD_CALLCHAIN_DEFERRED };
+
+/* The made-up time from which `perf record --off-cpu` numbers its sums of waits. */
+#define SUMMED_WAITS_TIME (UINT64_MAX << 32)
+
 enum tool_record_type {
     RECORD_ATTR = 64,
     RECORD_EVENT_TYPE = 65,
@@ -35,6 +42,7 @@ enum tool_record_type {
     RECORD_FEATURE = 80,
     RECORD_COMPRESSED = 81,
     RECORD_COMPRESSED2 = 83,
+    RECORD_LAST_OF_TOOL = 86,
     RECORD_SIMPLEPERF_FIRST = 32768,
     RECORD_SIMPLEPERF_SPLIT = 32772,
     RECORD_SIMPLEPERF_SPLIT_END = 32773,

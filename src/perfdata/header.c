@@ -9,6 +9,7 @@ void header_cleanup(struct header *header)
     }
     vector_free(&header->events);
     map_cleanup(&header->event_numbers);
+    map_cleanup(&header->cpu_wide_ids);
     vector_each(object, &header->objects)
         free(object->path);
     vector_free(&header->objects);
@@ -63,6 +64,14 @@ const struct event *header_event_of(const struct header *header, const struct re
     uint64_t id = record_id(record, &first->attr);
     const struct event *event = id ? header_event_by_id(header, id) : first;
     return event || record->type == PERF_RECORD_SAMPLE ? event : first;
+}
+
+bool header_has_waits(const struct header *header)
+{
+    vector_each(event, &header->events)
+        if (event_thread_state(*event) != STATE_RUNNING)
+            return true;
+    return false;
 }
 
 void header_add_object(struct header *header, const char *path, const struct build_id *id,

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/map.h"
 #include "perfdata/record.h"
+#include "perfdata/unknown_parts.h"
 
 struct listed_object {
     char *path;
@@ -16,6 +17,7 @@ struct header {
     bool big_endian;
     VECTOR(struct event *) events;
     struct map event_numbers; /* id -> index + 1 */
+    struct map cpu_wide_ids;  /* those known to be of a whole CPU, not of a task */
     VECTOR(struct listed_object) objects;
     char *hostname, *kernel_release, *tool_version, *arch, *cpu_model;
     uint32_t cpus_online, cpus_available;
@@ -26,6 +28,7 @@ struct header {
     bool is_directory;
     byte_vector tracing_data;
     json_t *sonde; /* our own section */
+    struct unknown_parts unknown_parts;
 };
 
 void header_cleanup(struct header *header);
@@ -37,11 +40,14 @@ void header_add_id(struct header *header, struct event *event, uint64_t id);
 struct event *header_event_by_id(const struct header *header, uint64_t id);
 /* NULL if the record belongs to none of the events. */
 const struct event *header_event_of(const struct header *header, const struct record *record);
+bool header_has_waits(const struct header *header);
 bool header_has_branch_stacks(const struct header *header);
 void header_add_object(struct header *header, const char *path, const struct build_id *id,
                        bool in_kernel);
 
-/* Takes in one feature section. One that it does not know is skipped. */
+/* Adds the event whose attr fills `stored`. */
+struct event *header_read_event(struct header *header, struct cursor stored);
+/* Takes in one feature section. One that it does not need is skipped. */
 struct error *header_read_feature(struct header *header, uint64_t feature, struct cursor content);
 /* Takes in a record of perf's own that adds to the header. Others are skipped. */
 struct error *header_read_record(struct header *header, const struct record *record);

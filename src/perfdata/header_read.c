@@ -118,6 +118,8 @@ struct error *header_read_feature(struct header *header, uint64_t feature, struc
     case FEATURE_SAMPLE_TIME:
         header->first_sample_time = cursor_u64(&content);
         header->last_sample_time = cursor_u64(&content);
+        if (header->last_sample_time >= SUMMED_WAITS_TIME)
+            header->first_sample_time = header->last_sample_time = 0;
         break;
     case FEATURE_DIR_FORMAT:
         header->is_directory = true;
@@ -134,11 +136,19 @@ struct error *header_read_feature(struct header *header, uint64_t feature, struc
     case FEATURE_SONDE:
         return read_sonde_section(header, content);
     default:
+        unknown_parts_check_feature(&header->unknown_parts, feature);
         return NULL;
     }
     return content.failed
                ? error_new(ERROR_CORRUPT, "header section %" PRIu64 " is damaged", feature)
                : NULL;
+}
+
+struct event *header_read_event(struct header *header, struct cursor stored)
+{
+    struct perf_event_attr attr = attr_decode(stored);
+    unknown_parts_check_attr(&header->unknown_parts, &attr, stored);
+    return header_add_event(header, &attr);
 }
 
 static struct error *read_attr_record(struct header *header, struct cursor body)
@@ -149,8 +159,7 @@ static struct error *read_attr_record(struct header *header, struct cursor body)
     if (stored.failed)
         return error_new(ERROR_CORRUPT, "an event's description is damaged");
     TRY(header_check_event_count(header->events.count + 1));
-    struct perf_event_attr attr = attr_decode(stored);
-    struct event *event = header_add_event(header, &attr);
+    struct event *event = header_read_event(header, stored);
     while (cursor_left(&body) >= 8)
         header_add_id(header, event, cursor_u64(&body));
     return NULL;
@@ -163,6 +172,16 @@ static void read_event_update(struct header *header, struct cursor body)
     const char *name = cursor_string(&body);
     if (event && kind == EVENT_UPDATE_NAME && *name)
         replace_string(&event->name, xstrdup(name));
+}
+
+static void read_id_index(struct header *header, struct cursor body)
+{
+    for (uint64_t left = cursor_u64(&body); left && cursor_left(&body); left--) {
+        uint64_t id = cursor_u64(&body);
+        cursor_take(&body, 16); /* its ring and its CPU */
+        if ((int32_t)cursor_u64(&body) == -1 && header_event_by_id(header, id))
+            *map_slot(&header->cpu_wide_ids, id) = true;
+    }
 }
 
 static void read_simpleperf_ids(struct header *header, struct cursor body)
@@ -186,6 +205,9 @@ struct error *header_read_record(struct header *header, const struct record *rec
     }
     case RECORD_BUILD_ID:
         read_build_id(header, record);
+        break;
+    case RECORD_ID_INDEX:
+        read_id_index(header, body);
         break;
     case RECORD_EVENT_UPDATE:
         read_event_update(header, body);

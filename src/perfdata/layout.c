@@ -71,8 +71,8 @@ static struct error *read_events(struct bytes file, struct cursor slots, uint64_
     TRY(header_check_event_count(cursor_left(&slots) / slot_size));
     size_t id_bytes = 0;
     while (cursor_left(&slots) >= slot_size) {
-        struct perf_event_attr attr = attr_decode(cursor_split(&slots, slot_size - SECTION_SIZE));
-        struct event *event = header_add_event(header, &attr);
+        struct event *event =
+            header_read_event(header, cursor_split(&slots, slot_size - SECTION_SIZE));
         struct cursor ids = follow_section(file, &slots);
         id_bytes += cursor_left(&ids);
         if (id_bytes > file.size)
@@ -133,7 +133,7 @@ static bool read_features(struct bytes file, struct cursor bitmap, struct cursor
 }
 
 struct error *layout_read(struct bytes file, struct header *header, struct source_part *data,
-                          string_vector *notes)
+                          bool *is_complete, string_vector *notes)
 {
     struct cursor cursor = cursor_from(file, 8, header->big_endian);
     uint64_t header_size = cursor_u64(&cursor), slot_size = cursor_u64(&cursor);
@@ -154,9 +154,11 @@ struct error *layout_read(struct bytes file, struct header *header, struct sourc
                                  data_offset};
     struct cursor first_bits = bitmap;
     bool has_features = cursor_u64(&first_bits) != 0 || header_size == OLDEST_HEADER_SIZE;
-    if (is_whole && has_features &&
+    *is_complete =
+        is_whole && has_features &&
         read_features(file, bitmap, cursor_from(file, data_offset + data_size, header->big_endian),
-                      header, notes))
+                      header, notes);
+    if (*is_complete)
         return NULL;
     if (!is_whole && data_size)
         note_add(notes, "the recording is cut short: it has %s of %s; its whole records are used",

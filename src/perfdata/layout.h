@@ -8,4 +8,4 @@
 struct error *layout_identify(struct bytes start, bool *big_endian, bool *is_pipe);
 /* Fills the header from a file that is not in pipe mode. Damage that leaves it usable is noted. */
 struct error *layout_read(struct bytes file, struct header *header, struct source_part *data,
-                          string_vector *notes);
+                          bool *is_complete, string_vector *notes);

@@ -25,7 +25,7 @@ struct reader {
     int stream_fd;
     uint64_t file_time, data_bytes;
     struct source *source;
-    bool at_end, has_rounds;
+    bool at_end, has_rounds, is_complete;
 
     struct record_queue queue;
     uint64_t queue_limit;
@@ -73,6 +73,8 @@ static void queue_block(struct reader *reader, struct block *block)
             break; /* the file changed under the mapping */
         struct record record = record_at((struct bytes){rest.data, size}, big_endian);
         rest = (struct bytes){rest.data + size, rest.size - size};
+        if (record.type > RECORD_LAST_OF_KERNEL)
+            unknown_parts_check_record(&reader->header.unknown_parts, record.type);
         if (record.type >= RECORD_ATTR) {
             read_tool_record(reader, &record);
             continue;
@@ -98,7 +100,9 @@ static void finish_reading(struct reader *reader)
 {
     reader->at_end = true;
     reader->safe_time = UINT64_MAX;
+    reader->is_complete &= source_is_whole(reader->source);
     source_add_notes(reader->source, &reader->notes);
+    unknown_parts_add_note(&reader->header.unknown_parts, &reader->notes);
     if (reader->orphans)
         note_add(&reader->notes,
                  "skipped %" PRIu64 " samples that belong to no event in the header",
@@ -182,12 +186,15 @@ static struct error *start_on_files(struct reader *reader)
     vector_push(&parts,
                 {{file.data + PIPE_HEADER_SIZE, file.size - PIPE_HEADER_SIZE}, PIPE_HEADER_SIZE});
     if (!is_pipe)
-        TRY(layout_read(file, &reader->header, &parts.items[0], &reader->notes));
+        TRY(layout_read(file, &reader->header, &parts.items[0], &reader->is_complete,
+                        &reader->notes));
     for (size_t i = 1; i < reader->files.count; i++)
         vector_push(&parts, {reader->files.items[i], 0});
-    if (reader->header.is_directory && parts.count == 1)
+    if (reader->header.is_directory && parts.count == 1) {
+        reader->is_complete = false;
         note_add(&reader->notes,
                  "this is only the header of a --threads recording; give -i its directory");
+    }
     vector_each(part, &parts)
         reader->data_bytes += part->data.size;
     reader->has_rounds = parts.count == 1;
@@ -237,6 +244,7 @@ static struct reader *reader_new(void)
 {
     struct reader *reader = xcalloc(1, sizeof(*reader));
     reader->stream_fd = -1;
+    reader->is_complete = true;
     return reader;
 }
 
@@ -311,6 +319,11 @@ void reader_progress(const struct reader *reader, uint64_t *done, uint64_t *tota
 {
     *done = source_bytes_read(reader->source);
     *total = reader->data_bytes;
+}
+
+bool reader_is_whole(const struct reader *reader)
+{
+    return reader->is_complete;
 }
 
 const string_vector *reader_notes(const struct reader *reader)

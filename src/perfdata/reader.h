@@ -26,6 +26,8 @@ size_t reader_next(struct reader *reader, const struct queued_record **records);
 
 /* `total` is 0 for a stream. */
 void reader_progress(const struct reader *reader, uint64_t *done, uint64_t *total);
+/* Once at the end: false if the recording is cut short, unfinished or damaged on the way. */
+bool reader_is_whole(const struct reader *reader);
 /* What was damaged or skipped so far. */
 const string_vector *reader_notes(const struct reader *reader);
 /* The limit on which reading has ended, if it has. */

@@ -77,6 +77,23 @@ static void decode_words(struct cursor *body, uint64_t type, struct sample *samp
         sample->period = cursor_u64(body);
 }
 
+/* The sample's own fields are zero, or are of the thread that made way for the one that waited. */
+static bool decode_raw_wait(struct sample *sample, bool big_endian)
+{
+    struct cursor raw = cursor_over(sample->raw, big_endian);
+    uint64_t ids = cursor_u64(&raw);
+    /* perf's BPF program, which writes the single waits, has the two the other way round. */
+    bool is_sum = sample_is_sum_of_waits(sample);
+    sample->pid = (int32_t)(is_sum ? ids : ids >> 32);
+    sample->tid = (int32_t)(is_sum ? ids >> 32 : ids);
+    sample->period = cursor_u64(&raw);
+    struct cursor chain = sample->callchain = take_items(&raw, cursor_u64(&raw), 8);
+    cursor_u64(&chain);
+    sample->ip = cursor_u64(&chain);
+    sample->misc = PERF_RECORD_MISC_USER;
+    return !raw.failed;
+}
+
 bool sample_decode(const struct record *record, const struct event *event, struct sample *sample)
 {
     const struct perf_event_attr *attr = &event->attr;
@@ -113,6 +130,8 @@ bool sample_decode(const struct record *record, const struct event *event, struc
     if (type & PERF_SAMPLE_WEIGHT_STRUCT)
         sample->weight = (uint32_t)sample->weight;
     sample->data_source = type & PERF_SAMPLE_DATA_SRC ? cursor_u64(&body) : 0;
+    if (attr_may_have_raw_waits(attr) && event_thread_state(event) == STATE_BLOCKED)
+        return decode_raw_wait(sample, body.big_endian) && !body.failed;
     return !body.failed;
 }
 

@@ -30,6 +30,12 @@ static inline unsigned sample_mode(const struct sample *sample)
     return sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 }
 
+/* Such a sample of `perf record --off-cpu` stands for all short waits with its stack. */
+static inline bool sample_is_sum_of_waits(const struct sample *sample)
+{
+    return sample->time >= SUMMED_WAITS_TIME && event_thread_state(sample->event) == STATE_BLOCKED;
+}
+
 struct read_value {
     uint64_t id, value;
 };

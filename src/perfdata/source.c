@@ -41,7 +41,7 @@ struct source {
     uint64_t offset; /* in the file, of the record in hand */
     uint64_t to_skip, aux_bytes;
     uint64_t packed_bytes, inflated_bytes;
-    bool part_failed, stopped;
+    bool part_failed, any_part_failed, stopped;
     struct error *refusal;
     string_vector notes;
 };
@@ -75,7 +75,7 @@ static void fail_part(struct source *source, const char *fault)
 {
     note_add(&source->notes, "the recording %s at byte %" PRIu64 "; the records before it are used",
              fault, source->offset);
-    source->part_failed = true;
+    source->part_failed = source->any_part_failed = true;
 }
 
 static size_t scan(struct source *source, struct bytes data, enum origin origin);
@@ -282,6 +282,11 @@ struct block *source_next(struct source *source)
 uint64_t source_bytes_read(const struct source *source)
 {
     return source->bytes_read;
+}
+
+bool source_is_whole(const struct source *source)
+{
+    return !source->any_part_failed;
 }
 
 void source_add_notes(const struct source *source, string_vector *notes)

@@ -23,6 +23,8 @@ void source_free(struct source *source);
 /* The caller releases the block. NULL at the end. */
 struct block *source_next(struct source *source);
 uint64_t source_bytes_read(const struct source *source);
+/* Once at the end: whether every part could be read to its end. */
+bool source_is_whole(const struct source *source);
 /* Once at the end: what was damaged or skipped. */
 void source_add_notes(const struct source *source, string_vector *notes);
 /* Once at the end: the limit that ended it early, or NULL. */

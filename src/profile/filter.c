@@ -88,34 +88,52 @@ static void forget_verdicts(struct filter *filter)
     vector_free(&filter->symbol_verdicts);
 }
 
-struct error *filter_prepare(struct filter *filter, const struct header *header)
+DEFINE_ORDER(by_first, struct range, first)
+
+static void join_overlapping(ranges *list)
+{
+    vector_sort(list, by_first);
+    size_t kept = 0;
+    vector_each(range, list) {
+        if (kept && range->first <= list->items[kept - 1].last)
+            list->items[kept - 1].last = MAX(list->items[kept - 1].last, range->last);
+        else
+            list->items[kept++] = *range;
+    }
+    list->count = kept;
+}
+
+static struct error *prepare_times(struct filter *filter, struct range span)
+{
+    if (filter->time_shares.count && !span.last)
+        return error_new(ERROR_UNSUPPORTED, "--time: this recording does not state its length; "
+                                            "give seconds, as `sonde script` prints them");
+    filter->windows.count = 0;
+    if (filter->time_shares.count)
+        filter->times.count = 0;
+    vector_append(&filter->windows, filter->times.items, filter->times.count);
+    __uint128_t length = span.last - span.first;
+    vector_each(share, &filter->time_shares) {
+        struct range window = {span.first + (uint64_t)(length * share->first / WHOLE_SHARE),
+                               span.first + (uint64_t)(length * share->last / WHOLE_SHARE)};
+        vector_push(&filter->windows, window);
+        vector_push(&filter->times, {window.first, window.last - (share->last < WHOLE_SHARE)});
+    }
+    join_overlapping(&filter->windows);
+    return NULL;
+}
+
+struct error *filter_prepare(struct filter *filter, const struct header *header, struct range span)
 {
     forget_verdicts(filter);
     if (filter->cpus.count && !(header->events.items[0]->attr.sample_type & PERF_SAMPLE_CPU))
         return error_new(
             ERROR_UNSUPPORTED,
             "--cpu: this recording has no CPU numbers; perf records them with --sample-cpu");
-    bool has_off_cpu_time = false;
-    vector_each(event, &header->events)
-        has_off_cpu_time |= event_thread_state(*event) != STATE_RUNNING;
-    if (filter->time_kind >= TIME_OFF_CPU && !has_off_cpu_time)
+    if (filter->time_kind >= TIME_OFF_CPU && !header_has_waits(header))
         return error_new(ERROR_UNSUPPORTED,
                          "this recording has no time off the CPU; record with --off-cpu");
-    if (!filter->time_shares.count)
-        return NULL;
-    if (!header->last_sample_time)
-        return error_new(ERROR_UNSUPPORTED, "--time: this recording does not state its length; "
-                                            "give seconds, as `sonde script` prints them");
-    __uint128_t length = header->last_sample_time - header->first_sample_time;
-    filter->times.count = 0;
-    vector_each(share, &filter->time_shares)
-        vector_push(&filter->times,
-                    {
-                        header->first_sample_time + (uint64_t)(length * share->first / WHOLE_SHARE),
-                        header->first_sample_time + (uint64_t)(length * share->last / WHOLE_SHARE) -
-                            (share->last < WHOLE_SHARE),
-                    });
-    return NULL;
+    return prepare_times(filter, span);
 }
 
 void filter_cleanup(struct filter *filter)
@@ -129,6 +147,7 @@ void filter_cleanup(struct filter *filter)
     vector_free(&filter->cpus);
     vector_free(&filter->times);
     vector_free(&filter->time_shares);
+    vector_free(&filter->windows);
     forget_verdicts(filter);
 }
 
@@ -219,7 +238,8 @@ bool filter_has_in_scope(const struct filter *filter, const struct sample *sampl
 {
     return passes_time_kind(filter->time_kind, sample->event) &&
            passes_ranges(&filter->cpus, (uint64_t)sample->cpu) &&
-           passes_ranges(&filter->times, sample->time) && passes_regions(filter, marks, region);
+           (filter_clips(filter, sample) || passes_ranges(&filter->times, sample->time)) &&
+           passes_regions(filter, marks, region);
 }
 
 bool filter_accepts_code(struct filter *filter, struct location location)

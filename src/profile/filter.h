@@ -16,15 +16,17 @@ struct filter {
     bool matches_callers;     /* objects and symbols may be anywhere on a sample's stack */
     string_vector comms, objects, symbols, regions;
     ranges pids, tids, cpus, times;
-    ranges time_shares;                 /* in millionths of the recording, until filter_prepare */
+    ranges time_shares; /* in millionths of the recording, until filter_prepare */
+    ranges windows;     /* the times again, sorted and apart, each without its `last`: for waits */
     VECTOR(struct map) symbol_verdicts; /* by module id, then offset */
 };
 
 /* perf's forms: "START,STOP" in seconds, several apart by spaces; or "10%/2,30%-40%". */
 struct error *filter_parse_times(struct filter *filter, const char *text);
 bool filter_is_set(const struct filter *filter);
-/* Call before each recording's samples. */
-struct error *filter_prepare(struct filter *filter, const struct header *header);
+/* Call before each recording's samples. Only `time_shares` need its span, which is 0 if not known.
+ */
+struct error *filter_prepare(struct filter *filter, const struct header *header, struct range span);
 /* No earlier sample passes. */
 uint64_t filter_earliest_time(const struct filter *filter);
 void filter_cleanup(struct filter *filter);
@@ -32,7 +34,14 @@ void filter_cleanup(struct filter *filter);
 /* How a function is shown, and chosen, when another has its name. To be freed. */
 char *place_told_apart(const struct place *place);
 
-/* Times, CPUs and regions set the scope. A region includes those inside it. */
+/* Whether the sample is a wait, of which only the parts in `windows` count. */
+static inline bool filter_clips(const struct filter *filter, const struct sample *sample)
+{
+    return filter->windows.count && event_thread_state(sample->event) != STATE_RUNNING;
+}
+
+/* Times, CPUs and regions set the scope. A region includes those inside it. The caller clips waits.
+ */
 bool filter_has_in_scope(const struct filter *filter, const struct sample *sample,
                          const struct marks *marks, uint32_t region);
 /* The other filters choose rows, as in perf. Objects and symbols are those of the sample's own

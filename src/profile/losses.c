@@ -132,19 +132,11 @@ void losses_finish(struct losses *losses, struct recording *recording)
                  off_cpu_stacks);
 }
 
-static bool is_cut_short(const struct recording *recording)
-{
-    vector_each(note, reader_notes(recording->reader))
-        if (text_starts(*note, "the recording "))
-            return true;
-    return false;
-}
-
 char *recording_why_incomplete(const struct recording *recording)
 {
     const struct recording_totals *totals = &recording->totals;
     double lost = percent_of(totals->lost, totals->lost + totals->samples);
-    if (is_cut_short(recording))
+    if (!reader_is_whole(recording->reader))
         return xstrdup("the file is cut short or unfinished");
     if (run_end_is_failure(recording->end))
         return run_end_text(recording->end);

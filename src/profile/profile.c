@@ -325,6 +325,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
         replay(recording, &(struct replay_options){
                               .wants_stacks = options->keeps_stacks && !options->counts_branches,
                               .wants_branches = options->counts_branches || options->keeps_flow,
+                              .wants_span = options->time_slice_ns != 0,
                               .filter = options->filter,
                               .progress = options->progress,
                               .context = &loader,

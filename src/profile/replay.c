@@ -2,7 +2,10 @@
 
 #include "base/notes.h"
 #include "base/parallel.h"
+#include "perfdata/deferred.h"
+#include "perfdata/read_periods.h"
 #include "profile/losses.h"
+#include "profile/time_span.h"
 #include "space/unwind.h"
 
 enum { MOST_WAITING_SAMPLES = 2048 };
@@ -17,28 +20,29 @@ struct player {
     bool has_frames; /* of the sample being delivered, which the filter may have needed */
     placed_branches branches;
     u64_vector lbr_chain;
-    struct map counter_numbers; /* by event id */
-    u64_vector counter_values;
+    struct deferred_chains deferred;
+    struct read_periods read_periods;
+    u64_vector periods; /* of the read values of the samples that are not delivered yet, in order */
+    size_t periods_used;
+    u64_vector new_periods;
     struct losses losses;
     uint64_t damaged, late, latest_time;
+    uint64_t summed_wait_time;
 };
 
 static void deliver_counters(struct player *player, struct replayed_sample *replayed)
 {
     for (size_t i = 0, count = sample_value_count(replayed->sample); i < count; i++) {
         struct read_value read = sample_value(replayed->sample, i);
-        uint32_t *number = map_slot(&player->counter_numbers, read.id);
-        *number = *number ?: (uint32_t)player->counter_values.count + 1;
-        uint64_t *previous = vector_at(&player->counter_values, *number - 1);
-        /* Inherited counters share an id, and a new thread's starts again from 0. */
-        replayed->period = read.value >= *previous ? read.value - *previous : read.value;
-        *previous = read.value;
+        replayed->period = player->periods.items[player->periods_used++];
         replayed->event = header_event_by_id(player->recording->header, read.id)
                               ?: count == 1 ? replayed->sample->event
                                             : NULL;
         if (replayed->event && replayed->period && replayed->frames)
             player->options->on_sample(player->options->context, replayed);
     }
+    if (player->periods_used == player->periods.count)
+        player->periods_used = player->periods.count = 0;
 }
 
 static void resolve_stack(struct player *player, const struct unwind_job *job,
@@ -98,7 +102,7 @@ static bool passes_filter(struct player *player, const struct unwind_job *job,
     return false;
 }
 
-static void deliver(struct player *player, const struct unwind_job *job)
+static void deliver_as_is(struct player *player, const struct unwind_job *job)
 {
     struct machine *machine = player->recording->machine;
     const struct marks *marks = &player->recording->marks;
@@ -131,6 +135,30 @@ static void deliver(struct player *player, const struct unwind_job *job)
         player->options->on_sample(player->options->context, &replayed);
 }
 
+/* Each part of a wait that lies in one of the filter's times is a sample of its own. */
+static void deliver_clipped(struct player *player, const struct unwind_job *job)
+{
+    uint64_t start = sample_start_time(&job->sample), end = job->sample.time;
+    struct unwind_job part = *job;
+    vector_each(window, &player->filter->windows) {
+        uint64_t from = MAX(start, window->first), to = MIN(end, window->last);
+        if (from >= to)
+            continue;
+        part.sample.time = to;
+        part.sample.period = to - from;
+        deliver_as_is(player, &part);
+    }
+}
+
+static void deliver(struct player *player, const struct unwind_job *job)
+{
+    if (player->filter && filter_clips(player->filter, &job->sample) &&
+        !cursor_left(&job->sample.read_values))
+        deliver_clipped(player, job);
+    else
+        deliver_as_is(player, job);
+}
+
 static void deliver_waiting(struct player *player)
 {
     unwinder_run(player->unwinder, player->jobs.items, player->jobs.count);
@@ -139,14 +167,50 @@ static void deliver_waiting(struct player *player)
     player->jobs.count = 0;
 }
 
-static void count_sample(struct recording_totals *totals, const struct sample *sample)
+static void count_sample(struct recording_totals *totals, const struct sample *sample, bool is_sum)
 {
-    totals->first_time = totals->samples ? MIN(totals->first_time, sample->time) : sample->time;
+    uint64_t start = is_sum ? sample->time : sample_start_time(sample);
+    totals->first_time =
+        totals->samples || totals->first_time ? MIN(totals->first_time, start) : start;
     totals->last_time = MAX(totals->last_time, sample->time);
     totals->samples++;
     totals->period += sample->period;
     totals->branch_entries += sample_branch_count(sample);
     ++*vector_at(&totals->samples_by_event, sample->event->index);
+}
+
+/* Its periods were taken when it came, since they depend on the order. */
+static void take_joined(void *context, const struct record *record, const struct event *event,
+                        struct bytes periods)
+{
+    struct player *player = context;
+    deliver_waiting(player);
+    struct unwind_job job;
+    if (!unwind_job_init(&job, player->recording->machine, record, event))
+        return;
+    job.was_unwound = false;
+    vector_append(&player->periods, periods.data, periods.size / sizeof(uint64_t));
+    deliver(player, &job);
+}
+
+/* False if the sample is to wait for the rest of its chain. */
+static bool is_ready(struct player *player, const struct unwind_job *job)
+{
+    u64_vector *periods = &player->new_periods;
+    periods->count = 0;
+    if (cursor_left(&job->sample.read_values))
+        read_periods_take(&player->read_periods, player->recording->header, &job->sample, periods);
+    bool needs_chain =
+        player->options->wants_stacks || (player->filter && player->filter->matches_callers);
+    if (needs_chain && sample_deferred_cookie(&job->sample)) {
+        deferred_hold(
+            &player->deferred, &job->record, &job->sample,
+            (struct bytes){(const uint8_t *)periods->items, periods->count * sizeof(uint64_t)});
+        return false;
+    }
+    if (periods->count)
+        vector_append(&player->periods, periods->items, periods->count);
+    return true;
 }
 
 static void take_sample(struct player *player, const struct record *record,
@@ -157,7 +221,14 @@ static void take_sample(struct player *player, const struct record *record,
         player->damaged++;
         return;
     }
-    count_sample(&player->recording->totals, &job->sample);
+    bool is_sum = sample_is_sum_of_waits(&job->sample);
+    if (is_sum) {
+        player->summed_wait_time += job->sample.period;
+        job->sample.time = player->latest_time;
+    }
+    count_sample(&player->recording->totals, &job->sample, is_sum);
+    if ((is_sum && player->filter && player->filter->windows.count) || !is_ready(player, job))
+        return;
     job->was_unwound &= player->options->wants_stacks;
     if (!job->was_unwound && !player->jobs.count)
         deliver(player, job);
@@ -171,10 +242,13 @@ static void take_record(struct player *player, const struct queued_record *queue
     struct record record = queued_record_open(queued, recording->header->big_endian);
     const struct event *event = recording->header->events.items[queued->event_index];
     if (record.type == PERF_RECORD_SAMPLE) {
-        player->latest_time = MAX(player->latest_time, queued->time);
+        if (queued->time < SUMMED_WAITS_TIME)
+            player->latest_time = MAX(player->latest_time, queued->time);
         take_sample(player, &record, event);
         return;
     }
+    deferred_apply(&player->deferred, &record, event);
+    read_periods_apply(&player->read_periods, &record);
     if (machine_is_changed_by(record.type) || record.type == PERF_RECORD_CGROUP ||
         player->options->on_record)
         deliver_waiting(player);
@@ -185,6 +259,17 @@ static void take_record(struct player *player, const struct queued_record *queue
     losses_take(&player->losses, recording, &record, event);
     if (player->options->on_record)
         player->options->on_record(player->options->context, &record, event);
+}
+
+static void note_summed_waits(const struct player *player)
+{
+    bool is_left_out = player->filter && player->filter->windows.count;
+    if (player->summed_wait_time && (is_left_out || player->options->wants_span))
+        note_add(&player->recording->notes,
+                 "perf stored %s of waits only as sums, with no times, so %s; `perf record "
+                 "--off-cpu-thresh 0` and `sonde record --off-cpu` keep each wait",
+                 text_of_duration((double)player->summed_wait_time).text,
+                 is_left_out ? "--time leaves them out" : "a timeline shows them at its end");
 }
 
 static void finish(struct player *player)
@@ -199,6 +284,7 @@ static void finish(struct player *player)
         note_add(&recording->notes,
                  "the recording has no regions; a program marks them with <sonde/region.h>, and "
                  "behind a wrapper needs `record --regions`");
+    note_summed_waits(player);
     if (player->damaged)
         note_add(&recording->notes, "skipped %s damaged samples",
                  text_of_count(player->damaged).text);
@@ -214,8 +300,14 @@ struct error *replay(struct recording *recording, const struct replay_options *o
     struct player player = {
         recording, options,
         .filter = options->filter && filter_is_set(options->filter) ? options->filter : NULL};
+    player.deferred = (struct deferred_chains){.take = take_joined, .context = &player};
+    struct range span = {0};
+    if (player.filter && player.filter->time_shares.count)
+        span = recording_time_span(recording->reader);
+    if (options->wants_span && header_has_waits(recording->header))
+        recording->totals.first_time = span.first ?: recording_time_span(recording->reader).first;
     if (player.filter)
-        TRY(filter_prepare(player.filter, recording->header));
+        TRY(filter_prepare(player.filter, recording->header, span));
     player.unwinder = unwinder_new(recording->arch, parallel_workers());
     const struct queued_record *records;
     for (size_t count; (count = reader_next(recording->reader, &records));) {
@@ -227,13 +319,15 @@ struct error *replay(struct recording *recording, const struct replay_options *o
         if (options->progress)
             options->progress(done, total);
     }
+    deferred_finish(&player.deferred);
     finish(&player);
     unwinder_free(player.unwinder);
     vector_free(&player.jobs);
     vector_free(&player.frames);
     vector_free(&player.branches);
     vector_free(&player.lbr_chain);
-    vector_free(&player.counter_values);
-    map_cleanup(&player.counter_numbers);
+    vector_free(&player.periods);
+    vector_free(&player.new_periods);
+    read_periods_cleanup(&player.read_periods);
     return reader_take_refusal(recording->reader);
 }

@@ -1,4 +1,7 @@
-/* Plays a recording from start to end, and hands over each sample with its thread and stack. */
+/*
+ * Plays a recording from start to end, and hands over each sample with its thread and stack. A
+ * sample whose user frames the kernel deferred comes when they do.
+ */
 #pragma once
 
 #include "profile/filter.h"
@@ -27,6 +30,7 @@ typedef void progress_hook(uint64_t done, uint64_t total);
 
 struct replay_options {
     bool wants_stacks, wants_branches;
+    bool wants_span;         /* the totals' first_time must be right from the first sample on */
     struct filter *filter;   /* may be NULL */
     progress_hook *progress; /* may be NULL */
     void *context;

@@ -91,8 +91,11 @@ static void describe(struct scrubber *scrubber)
     header->last_sample_time = original->last_sample_time;
     header->sonde = json_pack("{sI}", "stack_dump_size",
                               (json_int_t)recording_stack_dump_size(scrubber->recording));
-    json_object_set(header->sonde, "off_cpu_stacks",
-                    json_object_get(original->sonde, "off_cpu_stacks"));
+    /* These hold only numbers and fixed words. */
+    static const char *const kept[] = {"off_cpu_stacks", "end", "cpu_time", "skipped_periods",
+                                       "lost_side_records"};
+    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+        json_object_set(header->sonde, kept[i], json_object_get(original->sonde, kept[i]));
 }
 
 static uint64_t made_up_base(const struct module *module)
@@ -186,14 +189,20 @@ static void copy_sample(void *context, const struct replayed_sample *replayed)
                         (uint64_t)(frame->in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER));
         vector_push(&scrubber->chain, public_address(scrubber, frame, sample->time));
     }
-    chain_mark_end(&scrubber->chain, replayed->end);
+    /* Markers alone say why a stack ends only after a user frame, and this one has none. */
+    if (replayed->end == STACK_USER_PART_MISSING)
+        vector_append(&scrubber->chain, ((uint64_t[]){CONTEXT_USER_DEFERRED, 0}), 2);
+    else
+        chain_mark_end(&scrubber->chain, replayed->end);
     scrub_branches(scrubber, replayed);
 
     byte_vector *out = writer_buffer(scrubber->writer);
     uint64_t fields = scrubber->header.events.items[replayed->event->index]->attr.sample_type;
     size_t begin = record_begin(out, PERF_RECORD_SAMPLE, (uint16_t)sample_mode(sample));
+    /* The time as it was stored, since that marks perf's sums of waits. */
     uint64_t words[] = {replayed->event->index + 1, ip,
-                        pair_key((uint32_t)sample->tid, (uint32_t)sample->pid), sample->time};
+                        pair_key((uint32_t)sample->tid, (uint32_t)sample->pid),
+                        record_time(replayed->record, &sample->event->attr)};
     pack_bytes(out, words, sizeof(words));
     if (fields & PERF_SAMPLE_CPU)
         pack_u64(out, (uint32_t)sample->cpu);

@@ -84,6 +84,26 @@ def with_tracepoint(code):
     return recording
 
 
+def with_deferred_chains(code):
+    recording = started(pd.PLAIN | pd.READ, read_format=4, flags=[pd.INHERIT, pd.DEFER_CALLCHAIN])
+    recording.records.append(recording.frame(69, recording.pack("5Q", 1, 1, 0, 0, 7)))
+    for cookie in 1, 1, 2:
+        recording.sample(7, TEXT + 0x110, [pd.KERNEL, TEXT + 0x110, pd.USER_DEFERRED, cookie],
+                         in_kernel=True, read=[recording.time, 1])
+    recording.deferred_chain(7, 2, code[:2])
+    recording.exit(7)
+    return recording
+
+
+def with_raw_waits(code):
+    recording = started(pd.IP | pd.TID | pd.TIME | pd.RAW | pd.IDENTIFIER)
+    event = recording.add_event("offcpu-time", 1, 10)
+    for time in None, pd.SUMMED_WAITS_TIME:
+        recording.sample(0, 0, time=time, event=event,
+                         tail=recording.raw_wait(7, 8, 5000, code[:2], bool(time)))
+    return recording
+
+
 def as_parts(recording):
     """The records of its pipe form, whose sizes are left to the target."""
     stream, parts = recording.as_pipe()[16:], b""
@@ -100,7 +120,8 @@ def perfdata_seeds():
     for view in range(VIEWS):
         recording = with_branches(code) if view in BRANCH_VIEWS else with_chains(code)
         yield as_parts(recording) + bytes([view])
-    for view, make in itertools.product((0, 1, 25), (with_chains, with_dumps, with_counters)):
+    makers = with_chains, with_dumps, with_counters, with_deferred_chains, with_raw_waits
+    for view, make in itertools.product((0, 1, 25), makers):
         yield (make(code).as_file() if view else as_parts(make(code))) + bytes([view])
     yield from (as_parts(with_tracepoint(code)) + bytes([view]) for view in (0, 1))
     yield with_chains(code, ">").as_file() + bytes([2])

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,8 +13,8 @@ import pytest
 
 from counting import (Controlled, columns, counted_program, perf_columns, running,  # noqa: F401
                       sonde_columns, stat, values, with_tracefs)
-from support import (SONDE, as_ordinary_user, need, need_perf_events, need_root, paranoid_level,
-                     run, sonde)
+from support import (NOBODY, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
+                     paranoid_level, run, sonde)
 
 
 def test_page_faults_agree_with_perf(counted):
@@ -127,9 +128,6 @@ def test_threads_that_start_during_the_attach_count_once(counted):
     with running(counted, "growth") as growing:
         growing.stdout.readline()
         with Controlled("-p", growing.pid, "-e", "syscalls:sys_enter_getppid,faults,cs") as counter:
-            counter.tell("ping")
-            growing.stdin.write(b"\n")
-            growing.stdout.readline()
             counter.tell("enable")
             growing.stdin.write(b"\n")
             threads = int(growing.stdout.readline())
@@ -228,3 +226,69 @@ def test_a_kprobe_counts_or_says_why_not():
 def test_mistakes_get_one_line(arguments, status, message):
     text = sonde("stat", *arguments.split(), status=status, stdin=subprocess.DEVNULL).stderr
     assert message in text and text.count("\n") == 1
+
+
+def test_no_thread_misses_a_switch_while_it_is_being_created():
+    with_tracefs()
+    program = build("switch_in_churn.c")
+    os.mkfifo("commands"), os.mkfifo("answers")
+    event = "syscalls:sys_enter_getppid"
+    for _ in range(10):
+        result = sonde("stat", "--json", "-D", -1, "--control", "fifo:commands,answers",
+                       "-e", event, "--", program)
+        assert values(json.loads(result.stderr))[event] == int(result.stdout)
+
+
+def run_by_number(counted, script, *arguments, status):
+    """Five runs, which know their number as $n and can work with `calls N`."""
+    Path("n").write_text("0")
+    script = f'read n < n; echo $((n + 1)) > n; calls() {{ {counted} calls $1; }}; {script}'
+    need_perf_events()
+    return sonde("stat", "-r", 5, "-e", "faults", *arguments, "--", "sh", "-c", script,
+                 status=status).stderr
+
+
+def test_failed_runs_stay_out_of_the_mean(counted):
+    script = "[ $n != 1 ] || exit 3; [ $n != 3 ] || kill -ABRT $$; calls 1000"
+    document = json.loads(run_by_number(counted, script, "--json", status=3))
+    assert (document["runs"], document["runs_left_out"], document["exit_status"]) == (3, 2, 0)
+    faults, = document["events"]
+    assert 4000 < faults["min"] <= faults["value"] <= faults["max"] < faults["min"] + 100
+    text = run_by_number(counted, script, status=3)
+    assert "left out 1 of 5 runs, which failed with status 3" in text
+    assert "left out 1 of 5 runs, which failed with status 134" in text
+
+
+def test_a_program_that_always_fails_still_has_a_mean(counted):
+    script = "[ $n != 0 ] || exit 2; calls 1000; exit 1"
+    document = json.loads(run_by_number(counted, script, "--json", status=2))
+    assert (document["runs"], document["exit_status"]) == (4, 1)
+    assert document["events"][0]["min"] > 4000
+    assert "no run succeeded" in run_by_number(counted, script, status=2)
+
+
+def test_regions_of_failed_runs_stay_out_too(counted):
+    script = "[ $n != 2 ] || { calls 1; exit 1; }; calls $((100 + 100 * (n % 2)))"
+    document = json.loads(run_by_number(counted, script, "--json", "--region-function", "measured",
+                                        status=1))
+    region, = document["regions"]
+    faults, = region["events"]
+    assert region["calls"] == 16 and faults["mean"] == pytest.approx(150, abs=1)
+    assert faults["stddev"] == pytest.approx(50 * (16 / 15) ** 0.5, abs=1)
+
+
+def test_cpu_time_that_the_counters_lost_is_stated():
+    need_root("making a setuid program")
+    shutil.copy(shutil.which("timeout"), "other")
+    os.chown("other", NOBODY, NOBODY)
+    os.chmod("other", 0o4755)
+    if run("./other", 9, "id", "-u").stdout.strip() != str(NOBODY):
+        pytest.skip("setuid has no effect here")
+    spin = "/usr/bin/python3 -c 'import time\nwhile time.process_time() < 0.3: sum(range(9999))'"
+    document = stat("-e", "task-clock", "--", "sh", "-c", f"{spin}; ./other 100 {spin}")
+    assert document["uncounted_cpu_ns"] == pytest.approx(0.3e9, rel=0.4)
+    assert "setuid" in document["uncounted_cpu_reason"]
+    text = sonde("stat", "-e", "faults", "--", "sh", "-c", f"./other 100 {spin}").stderr
+    assert re.search(r"the counts leave out \d+ ms \((9\d|100)%\) .*setuid", text)
+    assert "uncounted_cpu_ns" not in stat("--", "sh", "-c", f"timeout 100 {spin}")
+    assert "uncounted_cpu_ns" not in stat("-D", 200, "--", "sh", "-c", spin)

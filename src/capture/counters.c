@@ -91,10 +91,17 @@ static struct error *note_refusal(struct counted_event *event, const struct targ
     return NULL;
 }
 
+static void switch_in_kernel(const struct counter_set *set, bool is_on)
+{
+    vector_each(counter, &set->counters)
+        if (counter->is_leader)
+            ioctl(counter->fd, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
 struct error *counter_set_open(struct counter_set *set, counted_events *events,
                                const struct target *target, int cpu, enum counter_start start)
 {
-    *set = (struct counter_set){.tid = target->tid, .cpu = cpu};
+    *set = (struct counter_set){.tid = target->tid, .cpu = cpu, .is_inherited = target->inherits};
     int leader = -1;
     vector_each(event, events) {
         vector_push(&set->counters, {.fd = -1});
@@ -117,16 +124,37 @@ struct error *counter_set_open(struct counter_set *set, counted_events *events,
         leader = counter->is_leader ? counter->fd : leader;
         TRY(event_spec_set_filter(event->spec, counter->fd));
     }
-    if (start == START_NOW)
-        counter_set_switch(set, true);
+    set->is_paused = set->is_inherited && start == START_WHEN_SWITCHED;
+    if (start == START_NOW || set->is_paused)
+        switch_in_kernel(set, true);
     return NULL;
 }
 
-void counter_set_switch(const struct counter_set *set, bool is_on)
+/* A pinned event that lost its counter reads as empty. */
+static struct reading read_less(const struct counter *counter, struct reading less)
 {
-    vector_each(counter, &set->counters)
-        if (counter->is_leader)
-            ioctl(counter->fd, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    struct reading now;
+    if (read(counter->fd, &now, sizeof(now)) != sizeof(now))
+        return (struct reading){.enabled = 1};
+    return (struct reading){now.value - less.value, now.enabled - less.enabled,
+                            now.running - less.running};
+}
+
+void counter_set_switch(struct counter_set *set, bool is_on)
+{
+    if (!set->is_inherited) {
+        switch_in_kernel(set, is_on);
+        return;
+    }
+    if (is_on != set->is_paused)
+        return;
+    set->is_paused = !is_on;
+    vector_each(counter, &set->counters) {
+        if (counter->fd >= 0 && is_on)
+            counter->skipped = read_less(counter, counter->held);
+        else if (counter->fd >= 0)
+            counter->held = read_less(counter, counter->skipped);
+    }
 }
 
 void counter_set_read(const struct counter_set *set, readings *sums)
@@ -134,14 +162,23 @@ void counter_set_read(const struct counter_set *set, readings *sums)
     vector_each(counter, &set->counters) {
         if (counter->fd < 0)
             continue;
-        struct reading now, *sum = vector_at(sums, (size_t)(counter - set->counters.items));
-        /* A pinned event that lost its counter reads as empty. */
-        if (read(counter->fd, &now, sizeof(now)) != sizeof(now))
-            now = (struct reading){.enabled = 1};
+        struct reading now = set->is_paused ? counter->held : read_less(counter, counter->skipped),
+                       *sum = vector_at(sums, (size_t)(counter - set->counters.items));
         sum->value += now.value;
         sum->enabled += now.enabled;
         sum->running += now.running;
     }
+}
+
+uint64_t counter_set_task_time(const struct counter_set *set)
+{
+    uint64_t time = 0;
+    vector_each(counter, &set->counters) {
+        struct reading now =
+            counter->is_leader ? read_less(counter, (struct reading){0}) : (struct reading){0};
+        time = now.running ? MAX(time, now.enabled) : time;
+    }
+    return time;
 }
 
 void counter_set_cleanup(struct counter_set *set)

@@ -1,6 +1,7 @@
 #include "capture/counting.h"
 
 #include "base/clock.h"
+#include "capture/count_runs.h"
 #include "capture/regions.h"
 #include "capture/workload.h"
 
@@ -101,6 +102,9 @@ static int end_program(struct run *run, const struct rusage *before, struct coun
     if (!targets_are_given(&run->settings->targets) && getrusage(RUSAGE_CHILDREN, &after) == 0) {
         spread_add(&counts->user, timeval_ns(after.ru_utime) - timeval_ns(before->ru_utime));
         spread_add(&counts->system, timeval_ns(after.ru_stime) - timeval_ns(before->ru_stime));
+        uint64_t followed = tally_task_time(run->tally);
+        if (followed)
+            spread_add(&counts->followed, (double)followed);
     }
     return is_cut_short ? 0 : status;
 }
@@ -115,11 +119,12 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
     vector_each(pid, &settings->targets.pids)
         regions_note_attached(regions, (int)*pid);
     if (region_settings_start_off(&settings->regions))
-        tally_mark(run->tally, &(struct mark_record){MARK_ALL_OFF, -1, -1, ""}, 0);
+        tally_mark(run->tally, &(struct mark_record){MARK_ALL_OFF, -1, -1, .name = ""}, 0);
     struct rusage before;
     getrusage(RUSAGE_CHILDREN, &before);
     OWNED(strings) string_vector notes = {0};
-    TRY(tally_open(run->tally, &settings->targets, run->workload.pid, &notes));
+    TRY(tally_open(run->tally, &settings->targets, run->workload.pid,
+                   settings->regions.control || settings->regions.window_count, &notes));
     vector_each(note, &notes)
         settings->notify(*note);
     /* Only now, so that the control channel acknowledges nothing before the events are open. */
@@ -136,6 +141,7 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
     tally_take_total(run->tally, counts);
     int own_status = settings->command ? end_program(run, &before, counts) : 0;
     *status = *status ?: own_status;
+    counts->status = run->was_interrupted && settings->runs > 1 ? RUN_INTERRUPTED : own_status;
     return error;
 }
 
@@ -167,19 +173,22 @@ struct error *count_events(struct count_settings *settings, counted_events *even
 {
     TRY(choose_events(settings, events));
     struct error *error = NULL;
+    OWNED(count_runs) count_runs runs = {0};
     for (uint64_t done = 0; done < settings->runs; done++) {
         tally_free(*last_tally);
         struct run run = {.settings = settings, .workload = WORKLOAD_INIT};
         error = settings->command ? workload_prepare(&run.workload, settings->command)
                                   : catch_signals(&run.workload.signals);
-        *last_tally = run.tally = tally_new(events, settings->split, &counts->regions);
-        error = error ?: measure(&run, counts, status);
+        OWNED(counts) struct counts counted = {0};
+        *last_tally = run.tally = tally_new(events, settings->split, &counted.regions);
+        error = error ?: measure(&run, &counted, status);
         tally_end_regions(run.tally);
+        count_runs_add(&runs, &counted);
         workload_cleanup(&run.workload);
         if (error || run.was_interrupted || is_asked_to_stop() ||
             targets_have_ended(&settings->targets))
             break;
     }
-    counts_sort_regions(counts);
+    count_runs_choose(&runs, counts);
     return error;
 }

@@ -38,6 +38,15 @@ const char *count_problem(const struct counts *counts, const struct count_row *r
     return count->values.count ? NULL : count->problem ?: "counting was never switched on";
 }
 
+double counts_missed_time(const struct counts *counts)
+{
+    /* Every run has a little time before its exec and in its exit. */
+    const double min_missed_ns = 20e6, min_missed_share = 0.1;
+    double used = spread_mean(&counts->user) + spread_mean(&counts->system);
+    double missed = counts->followed.count ? used - spread_mean(&counts->followed) : 0;
+    return missed >= min_missed_ns && missed >= min_missed_share * used ? missed : 0;
+}
+
 static int by_path(const void *first, const void *second)
 {
     const char *a = ((const struct count_row *)first)->name,
@@ -66,4 +75,5 @@ void counts_cleanup(struct counts *counts)
     count_rows_cleanup(&counts->total);
     count_rows_cleanup(&counts->parts);
     count_rows_cleanup(&counts->regions);
+    vector_free(&counts->left_out);
 }

@@ -55,6 +55,14 @@ typedef VECTOR(struct count_row) count_rows;
 /* Takes the name, which may be NULL. */
 struct count_row *count_rows_add(count_rows *rows, char *name, size_t event_count);
 
+/* In place of an exit status: the user stopped the run. */
+enum { RUN_INTERRUPTED = -1 };
+
+struct ended_runs {
+    int status;
+    uint64_t count;
+};
+
 /* Zero-initialised is empty. */
 struct counts {
     const counted_events *events;
@@ -65,10 +73,15 @@ struct counts {
     struct spread elapsed, user, system;
     struct spread measured; /* wall time with events on; empty if tasks switched their own */
     uint64_t end;           /* of an interval, since the start; 0 for whole runs */
+    struct spread followed; /* the part of `user` and `system` in which tasks had the events */
+    int status;             /* with which all of these runs ended, as a shell gives it */
+    VECTOR(struct ended_runs) left_out; /* runs that ended otherwise */
 };
 
 /* NULL if the count has a value. */
 const char *count_problem(const struct counts *counts, const struct count_row *row, size_t index);
+/* A run's CPU time that the counters missed, in nanoseconds, if that is clearly some; or 0. */
+double counts_missed_time(const struct counts *counts);
 /* By path, so that a region is followed by those inside it, whichever thread came first. */
 void counts_sort_regions(struct counts *counts);
 void counts_cleanup(struct counts *counts);

@@ -1,4 +1,4 @@
-/* Marks each outermost call of one function, with hardware breakpoints at its entry and return. */
+/* Marks each outermost call of one function, with hardware breakpoints at its entry and exits. */
 #pragma once
 
 #include "capture/tracer.h"

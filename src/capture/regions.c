@@ -62,7 +62,7 @@ static void deliver(void *context, const struct mark_record *mark)
 
 static void switch_all(struct regions *regions, bool is_on)
 {
-    deliver(regions, &(struct mark_record){is_on ? MARK_ALL_ON : MARK_ALL_OFF, -1, -1, ""});
+    deliver(regions, &(struct mark_record){is_on ? MARK_ALL_ON : MARK_ALL_OFF, -1, -1, .name = ""});
 }
 
 static int32_t process_of(struct regions *regions, int32_t tid)

@@ -22,7 +22,7 @@ struct tally {
     struct corrections corrections;
     struct process_counters processes;
     struct thread_counters threads;
-    bool has_begun, was_ever_on, has_task_switches;
+    bool may_switch_all, has_begun, was_ever_on, has_task_switches;
     uint64_t start, stop, switched_on_at, measured;
     struct snapshot interval_start;
     struct error *error;
@@ -76,19 +76,23 @@ void tally_free(struct tally *tally)
     free(tally);
 }
 
+static enum counter_start start_of(const struct tally *tally)
+{
+    if (tally->processes.all_are_off)
+        return tally->may_switch_all ? START_WHEN_SWITCHED : START_NEVER;
+    return targets_are_given(tally->targets) ? START_WHEN_SWITCHED : START_AT_EXEC;
+}
+
 static struct error *open_target(void *context, const struct target *target)
 {
     struct tally *tally = context;
-    enum counter_start start = targets_are_given(tally->targets) || tally->processes.all_are_off
-                                   ? START_WHEN_SWITCHED
-                                   : START_AT_EXEC;
     if (tally->split == SPLIT_BY_THREAD) {
         OWNED(free) char *path = xformat("/proc/%d/task/%d/comm", target->pid, target->tid);
         vector_push(&tally->thread_names, file_first_line(path) ?: xstrdup("?"));
     }
     vector_each(cpu, &tally->cpus)
         TRY(counter_set_open(vector_at(&tally->sets, tally->sets.count), tally->events, target,
-                             (int)*cpu, start));
+                             (int)*cpu, start_of(tally)));
     return NULL;
 }
 
@@ -99,9 +103,10 @@ static void switch_sets(struct tally *tally, bool is_on)
 }
 
 struct error *tally_open(struct tally *tally, const struct targets *targets, int program,
-                         string_vector *notes)
+                         bool may_switch_all, string_vector *notes)
 {
     LOCK_SCOPE(&tally->mutex);
+    tally->may_switch_all = may_switch_all;
     tally->targets = targets;
     if (targets->is_system_wide)
         targets_cpus(targets, &tally->cpus);
@@ -198,15 +203,10 @@ static struct snapshot take_snapshot(struct tally *tally)
     return snapshot;
 }
 
-static struct count_row *row_of_set(const struct tally *tally, struct counts *counts, size_t index)
+static struct count_row *add_row_for_set(const struct tally *tally, struct counts *counts,
+                                         size_t index)
 {
     const struct counter_set *set = &tally->sets.items[index];
-    /* Another run of the same targets nearly always has them in the same order. */
-    for (size_t i = 0; i < counts->parts.count; i++) {
-        struct count_row *row = &counts->parts.items[(index + i) % counts->parts.count];
-        if (row->tid == set->tid && row->cpu == set->cpu)
-            return row;
-    }
     char *name = tally->thread_names.count ? xstrdup(tally->thread_names.items[index]) : NULL;
     struct count_row *row = count_rows_add(&counts->parts, name, tally->events->count);
     row->tid = set->tid;
@@ -247,14 +247,12 @@ static void add_change(const struct tally *tally, const struct snapshot *from,
         readings_add_change(&change, earlier, &to->sets.items[i]);
         readings_add_change(&sum, earlier, &to->sets.items[i]);
         if (tally->split && tally->sets.items[i].counters.count)
-            add_to_row(tally, row_of_set(tally, counts, i), &change, NULL);
+            add_to_row(tally, add_row_for_set(tally, counts, i), &change, NULL);
     }
     readings_add_change(&sum, &from->corrections.added, &to->corrections.added);
     readings_add_change(&removed, &from->corrections.removed, &to->corrections.removed);
     counts->events = tally->events;
-    if (!counts->total.count)
-        count_rows_add(&counts->total, NULL, tally->events->count);
-    add_to_row(tally, counts->total.items, &sum, &removed);
+    add_to_row(tally, count_rows_add(&counts->total, NULL, tally->events->count), &sum, &removed);
     spread_add(&counts->elapsed, (double)(to->elapsed - from->elapsed));
     if (!tally->has_task_switches)
         spread_add(&counts->measured, (double)(to->measured - from->measured));
@@ -268,6 +266,15 @@ void tally_take_interval(struct tally *tally, struct counts *counts)
     counts->end = now.elapsed;
     snapshot_cleanup(&tally->interval_start);
     tally->interval_start = now;
+}
+
+uint64_t tally_task_time(struct tally *tally)
+{
+    LOCK_SCOPE(&tally->mutex);
+    uint64_t time = 0;
+    vector_each(set, &tally->sets)
+        time += counter_set_task_time(set);
+    return time;
 }
 
 void tally_take_total(struct tally *tally, struct counts *counts)

@@ -17,12 +17,15 @@ DEFINE_CLEANUP(struct tally, tally_free)
 
 /* A mark_handler for a tally. Call it before tally_open for a run that begins switched off. */
 void tally_mark(void *context, const struct mark_record *mark, uint64_t time);
-/* Counting begins now for given targets, and else at the program's exec. */
+/* Counting begins now for given targets, and else at the program's exec. MARK_ALL_ON may come
+ * only with `may_switch_all`. */
 struct error *tally_open(struct tally *tally, const struct targets *targets, int program,
-                         string_vector *notes);
-/* Adds what was counted since the last call as one more value in each of the counts. */
+                         bool may_switch_all, string_vector *notes);
+/* Fills the empty counts with what was counted since the last call. */
 void tally_take_interval(struct tally *tally, struct counts *counts);
 /* Stops counting. Fails if a mark could not be followed. */
 struct error *tally_stop(struct tally *tally);
 /* Likewise for the whole run. */
 void tally_take_total(struct tally *tally, struct counts *counts);
+/* The CPU time that the counters have followed, switched on or not; 0 if none ran. */
+uint64_t tally_task_time(struct tally *tally);

@@ -11,6 +11,13 @@ struct open_region {
     size_t row;
     bool is_measured;
     readings start;
+    readings earlier; /* what the call counted before it was paused */
+};
+
+struct paused_region {
+    uint64_t number;
+    size_t row;
+    readings counted;
 };
 
 struct marking_thread {
@@ -50,8 +57,6 @@ static size_t region_row(struct thread_counters *counters, char *path)
 {
     count_rows *rows = counters->regions;
     struct intern_table *paths = &counters->region_paths;
-    while (paths->values.count < rows->count) /* those of earlier runs */
-        intern_string(paths, rows->items[paths->values.count].name);
     size_t row = intern_string(paths, path) - 1;
     if (row == rows->count)
         count_rows_add(rows, path, counters->processes->events->count);
@@ -68,36 +73,54 @@ static bool is_measured(const struct thread_counters *counters, const struct mar
 }
 
 static void begin_region(struct thread_counters *counters, struct marking_thread *thread,
-                         const char *name, const readings *now)
+                         const struct mark_record *mark, const readings *now)
 {
     if (++thread->depth > DEEPEST_REGION)
         return;
+    const char *name = mark->name;
     char *path =
         thread->stack.count
             ? xformat("%s/%s", counters->regions->items[vector_last(&thread->stack)->row].name,
                       name)
             : xstrdup(name);
-    vector_push(&thread->stack, {region_row(counters, path), is_measured(counters, thread), {0}});
+    vector_push(&thread->stack,
+                {region_row(counters, path), is_measured(counters, thread), {0}, {0}});
     vector_append(&vector_last(&thread->stack)->start, now->items, now->count);
+    vector_each(paused, &counters->paused)
+        if (paused->number == mark->paused_call) {
+            vector_last(&thread->stack)->earlier = paused->counted;
+            *paused = counters->paused.items[--counters->paused.count];
+            break;
+        }
 }
 
+static void add_call(struct thread_counters *counters, size_t index, const readings *counted,
+                     bool is_finished)
+{
+    struct count_row *row = &counters->regions->items[index];
+    row->calls++;
+    row->unfinished_calls += !is_finished;
+    for (size_t i = 0; i < counted->count; i++)
+        count_add(&row->counts.items[i],
+                  readings_estimate(counters->processes->events, counted, i, true));
+}
+
+/* Without a mark, the region was never ended. */
 static void end_region(struct thread_counters *counters, struct marking_thread *thread,
-                       const readings *now, bool is_finished)
+                       const readings *now, const struct mark_record *mark)
 {
     if (!thread->depth || thread->depth-- > DEEPEST_REGION)
         return;
     struct open_region *region = &thread->stack.items[--thread->stack.count];
-    struct count_row *row = &counters->regions->items[region->row];
-    OWNED(vector) readings change = {0};
-    readings_add_change(&change, &region->start, now);
+    readings_add_change(&region->earlier, &region->start, now);
     vector_free(&region->start);
-    if (!region->is_measured && !is_measured(counters, thread))
+    if (mark && mark->paused_call) {
+        vector_push(&counters->paused, {mark->paused_call, region->row, region->earlier});
         return;
-    row->calls++;
-    row->unfinished_calls += !is_finished;
-    for (size_t i = 0; i < change.count; i++)
-        count_add(&row->counts.items[i],
-                  readings_estimate(counters->processes->events, &change, i, true));
+    }
+    if (region->is_measured || is_measured(counters, thread))
+        add_call(counters, region->row, &region->earlier, mark);
+    vector_free(&region->earlier);
 }
 
 static void retire(struct thread_counters *counters, struct marking_thread *thread)
@@ -106,7 +129,7 @@ static void retire(struct thread_counters *counters, struct marking_thread *thre
     read_thread(counters, thread, &now);
     book(counters, thread, &now);
     while (thread->depth)
-        end_region(counters, thread, &now, false);
+        end_region(counters, thread, &now, NULL);
     counter_set_cleanup(&thread->set);
     vector_free(&thread->last);
     vector_free(&thread->stack);
@@ -165,9 +188,9 @@ struct error *thread_counters_mark(struct thread_counters *counters, const struc
     }
     book(counters, thread, &now);
     if (mark->kind == MARK_REGION_BEGIN) {
-        begin_region(counters, thread, mark->name, &now);
+        begin_region(counters, thread, mark, &now);
     } else if (mark->kind == MARK_REGION_END) {
-        end_region(counters, thread, &now, true);
+        end_region(counters, thread, &now, mark);
     } else {
         thread->is_on = mark->kind == MARK_THREAD_ON;
         thread->process_is_on = process_counters_is_on(counters->processes, mark->pid);
@@ -194,6 +217,11 @@ void thread_counters_cleanup(struct thread_counters *counters)
 {
     vector_each(thread, &counters->threads)
         retire(counters, thread);
+    vector_each(paused, &counters->paused) {
+        add_call(counters, paused->row, &paused->counted, false);
+        vector_free(&paused->counted);
+    }
+    vector_free(&counters->paused);
     vector_free(&counters->threads);
     map_cleanup(&counters->thread_numbers);
     intern_cleanup(&counters->region_paths);

@@ -9,11 +9,12 @@
 /* Starts with the first two set, and the rest zero. */
 struct thread_counters {
     struct process_counters *processes;
-    count_rows *regions; /* may hold the rows of earlier runs */
+    count_rows *regions;
     VECTOR(struct marking_thread) threads;
     struct map thread_numbers; /* by tid */
     size_t sweep_at;
-    struct intern_table region_paths; /* in the order of the rows */
+    VECTOR(struct paused_region) paused; /* calls on fibers that do not run now */
+    struct intern_table region_paths;    /* in the order of the rows */
 };
 
 /* A region's or a thread's mark. The thread must be waiting for it to be handled. */

@@ -118,6 +118,7 @@ bool mark_decode(const struct record *record, struct mark_record *mark)
     mark->pid = (int32_t)strtol(cursor_string(&body), &rest, 10);
     mark->tid = (int32_t)strtol(rest, &rest, 10);
     mark->name = rest + (*rest == ' ');
+    mark->paused_call = 0;
     return !body.failed;
 }
 

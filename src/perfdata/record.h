@@ -74,6 +74,8 @@ struct mark_record {
     enum mark_kind kind;
     int32_t pid, tid;
     const char *name; /* of a region that begins; otherwise "" */
+    /* Not stored. On an end: the call only pauses, until a beginning with this number. Else 0. */
+    uint64_t paused_call;
 };
 
 /* Each is false if the record is too short, and the first two also for one of another type.

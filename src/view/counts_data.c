@@ -135,6 +135,10 @@ json_t *counts_json(const struct counts *counts)
     put_time(document, "measured_ns", &counts->measured);
     put_time(document, "user_ns", &counts->user);
     put_time(document, "system_ns", &counts->system);
+    if (counts_missed_time(counts)) {
+        json_put(document, "uncounted_cpu_ns", json_amount(round(counts_missed_time(counts))));
+        json_put(document, "uncounted_cpu_reason", json_text(counts_missed_cause(counts)));
+    }
     if (counts->parts.count) {
         json_t *parts = json_array();
         vector_each(row, &counts->parts)
@@ -147,6 +151,9 @@ json_t *counts_json(const struct counts *counts)
             if (row->calls)
                 json_array_append_new(regions, row_json(counts, row));
         json_put(document, "regions", regions);
+        json_put(document, "runs_left_out", json_count(counts_runs_left_out(counts)));
+        json_put(document, "exit_status",
+                 counts->status == RUN_INTERRUPTED ? json_null() : json_integer(counts->status));
     }
     return document;
 }

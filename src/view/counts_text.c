@@ -174,6 +174,45 @@ static void print_time(FILE *out, const struct spread *time, const char *what)
                 spread_error_percent(time));
 }
 
+const char *counts_missed_cause(const struct counts *counts)
+{
+    double missed = counts_missed_time(counts);
+    if (!missed)
+        return NULL;
+    /* A process exits in the kernel, so that cannot explain more than the system time. */
+    if (missed > 1.1 * spread_mean(&counts->system))
+        return "the kernel takes the counters from a process that runs a setuid, setgid or "
+               "unreadable program, or one with file capabilities; as root, -a or -G counts it";
+    return "the kernel takes the counters from a process before its exit is complete, and when it "
+           "runs a setuid, setgid or unreadable program, or one with file capabilities; as root, "
+           "-a or -G counts both";
+}
+
+static void add_missed_time(const struct counts *counts, string_vector *lines)
+{
+    double missed = counts_missed_time(counts), used = missed + spread_mean(&counts->followed);
+    if (missed)
+        vector_push(lines, xformat("the counts leave out %s (%.0f%%) of the %s of CPU time that "
+                                   "the program used: %s",
+                                   text_of_duration(missed).text, 100 * missed / used,
+                                   text_of_duration(used).text, counts_missed_cause(counts)));
+}
+
+static void add_failed_runs(const struct counts *counts, string_vector *lines)
+{
+    uint64_t runs = counts->elapsed.count + counts_runs_left_out(counts);
+    vector_each(ended, &counts->left_out)
+        vector_push(lines, ended->status == RUN_INTERRUPTED
+                               ? xstrdup("left out the last run, which was interrupted")
+                               : xformat("left out %" PRIu64 " of %" PRIu64
+                                         " runs, which failed with status %d",
+                                         ended->count, runs, ended->status));
+    if (runs > 1 && counts->status > 0)
+        vector_push(lines, xformat("no run succeeded; the counts are of those that failed with "
+                                   "status %d",
+                                   counts->status));
+}
+
 void counts_problems(const struct counts *counts, string_vector *lines)
 {
     OWNED(vector) VECTOR(const char *) reasons = {0};
@@ -192,6 +231,8 @@ void counts_problems(const struct counts *counts, string_vector *lines)
     }
     for (size_t i = 0; i < reasons.count; i++)
         vector_push(lines, xformat("no count of %s: %s", names.items[i], reasons.items[i]));
+    add_failed_runs(counts, lines);
+    add_missed_time(counts, lines);
 }
 
 void counts_print(FILE *out, const struct counts *counts, const char *subject)
@@ -200,6 +241,10 @@ void counts_print(FILE *out, const struct counts *counts, const char *subject)
     fprintf(out, "\n Counts for %s", printable);
     if (counts->elapsed.count > 1)
         fprintf(out, " (the mean of %" PRIu64 " runs)", counts->elapsed.count);
+    uint64_t left_out = counts_runs_left_out(counts);
+    if (left_out)
+        fprintf(out, ", without %" PRIu64 " run%s that ended otherwise", left_out,
+                left_out == 1 ? "" : "s");
     fputs(":\n\n", out);
     counts_print_rows(out, counts);
     counts_print_regions(out, counts);
@@ -209,5 +254,8 @@ void counts_print(FILE *out, const struct counts *counts, const char *subject)
         print_time(out, &counts->measured, "measured");
     print_time(out, &counts->user, "user");
     print_time(out, &counts->system, "sys");
+    if (counts_missed_time(counts))
+        fprintf(out, "%18.6f seconds of user and sys are not in the counts\n",
+                counts_missed_time(counts) / 1e9);
     fputc('\n', out);
 }

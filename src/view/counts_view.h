@@ -11,12 +11,15 @@ void counts_print(FILE *out, const struct counts *counts, const char *subject);
 /* Only the rows, as for an interval. */
 void counts_print_rows(FILE *out, const struct counts *counts);
 void counts_print_regions(FILE *out, const struct counts *counts);
-/* One line for each reason, naming the events that it applies to. */
+/* A line for each reason for missing counts, for runs that failed, and for missed CPU time. */
 void counts_problems(const struct counts *counts, string_vector *lines);
 
 void counts_print_separated(FILE *out, const struct counts *counts, const char *separator);
 /* As rows of EVENT@REGION. */
 void counts_print_separated_regions(FILE *out, const struct counts *counts, const char *separator);
+
+/* Why the counters missed CPU time; NULL if they did not. */
+const char *counts_missed_cause(const struct counts *counts);
 
 json_t *counts_json(const struct counts *counts);
 
@@ -24,6 +27,14 @@ json_t *counts_json(const struct counts *counts);
 static inline const count_rows *counts_shown_rows(const struct counts *counts)
 {
     return counts->parts.count ? &counts->parts : &counts->total;
+}
+
+static inline uint64_t counts_runs_left_out(const struct counts *counts)
+{
+    uint64_t runs = 0;
+    vector_each(ended, &counts->left_out)
+        runs += ended->count;
+    return runs;
 }
 
 /* perf's two words for a missing count. */

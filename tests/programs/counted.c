@@ -258,8 +258,7 @@ static void *keep_starting(void *self)
     return self;
 }
 
-/* Starts threads until the test answers. At its second answer each calls getppid, and it prints
- * how many did. */
+/* Starts threads until the test answers. Then each calls getppid, and it prints how many did. */
 static void growth(void)
 {
     pthread_rwlock_wrlock(&gate);
@@ -267,7 +266,6 @@ static void growth(void)
     meet();
     is_attached = 1;
     join(1);
-    meet();
     pthread_rwlock_unlock(&gate);
     for (long i = 1; i < started; i++)
         pthread_join(threads[i], NULL);

@@ -199,7 +199,8 @@ def perf_off_cpu(program, request):
 
 
 def waited(path, *arguments):
-    event, = sonde_json("report", "-i", path, "--off-cpu", "--sort", "pid,tid", *arguments)["events"]
+    report = sonde_json("report", "-i", path, "--off-cpu", "--sort", "pid,tid", *arguments)
+    event, = report["events"]
     return {(row["pid"], row["tid"]): row["period"] for row in event["rows"]}
 
 
@@ -213,7 +214,8 @@ def test_perfs_waits_have_their_thread_length_and_stack(waits):
 
 
 def test_perfs_sums_of_waits_are_in_no_window(waits):
-    assert waited(waits, "--time", "50%/2") == waited(waits, "--time", "1.5,") == {(7, 8): 4 * 10**8}
+    for window in "50%/2", "1.5,":
+        assert waited(waits, "--time", window) == {(7, 8): 4 * 10**8}
     assert "300 ms of waits only as sums" in sonde("report", "--time", "1.5,").stderr
     assert "timeline" in sonde("flame", "--off-cpu", "-o", "page.html").stderr
 

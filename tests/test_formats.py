@@ -99,14 +99,15 @@ def test_records_span_compressed_chunks(kind, chunk_size):
     assert (json.loads(piped.stdout)["samples"], piped.stderr) == (40, b"")
 
 
-def test_unknown_records_and_features_are_skipped():
+def test_unknown_records_and_features_are_skipped_with_a_notice():
     recording = two_libraries()
     for kind in 40, 99, 5000:
         recording.records.insert(5, recording.frame(kind, bytes(range(40))))
     recording.features.update({60: b"new", 200: bytes(100)})
     recording.sample(7, 0x10010, tail=bytes(16))
     assert samples_by("dso", recording.write()) == {"one.so": 31, "two.so": 10}
-    assert sonde("info").stderr == ""
+    notice, = sonde("info").stderr.splitlines()
+    assert "(record type 40; record type 99; record types above 127; header section 60)" in notice
 
 
 @pytest.mark.parametrize("form", ["as_file", "as_pipe"])

@@ -228,11 +228,12 @@ static void copy_sample(void *context, const struct replayed_sample *replayed)
 static void copy_mapping(struct scrubber *scrubber, struct mapping_record mapping,
                          const struct record_origin *origin)
 {
-    bool is_file = mapping.is_code && !is_jit_dump(mapping.path);
+    bool is_notice = is_jit_dump(mapping.path) || text_equal(mapping.path, LOST_MAPPINGS_PATH);
+    bool is_file = mapping.is_code && !is_notice;
     const struct module *module =
         is_file ? modules_for_mapping(scrubber->recording->modules, &mapping) : NULL;
     mapping.build_id = module ? module->request.build_id : (struct build_id){0};
-    mapping.path = module || is_jit_dump(mapping.path) ? public_path(mapping.path) : "//anon";
+    mapping.path = module || is_notice ? public_path(mapping.path) : "//anon";
     mapping_encode(writer_buffer(scrubber->writer), &mapping, first_attr(scrubber), origin);
 }
 

@@ -1,9 +1,9 @@
-"""--time takes the part of each wait that lies in its ranges."""
+"""Waits: the parts of them that --time takes, and the code that they are shown in."""
 import random
 
 import pytest
 
-from perfdata_builder import IDENTIFIER, PLAIN, USER, Recording
+from perfdata_builder import IDENTIFIER, KERNEL, PLAIN, USER, Recording
 from support import record, sonde, sonde_json
 
 MS = 10**6
@@ -59,3 +59,18 @@ def test_a_sleep_fills_a_window_in_its_middle():
     _, end = max((int(period), float(time)) for time, period in (line.split(":") for line in lines))
     assert sum(off_cpu("--time", f"{end - 0.3:.3f},{end - 0.2:.3f}").values()) == pytest.approx(
         100 * MS, abs=MS)
+
+
+def test_a_word_of_data_after_the_scheduler_is_no_caller():
+    """As Linux 5.10 gives on arm64."""
+    text = 0xffffdc948be00000
+    recording = Recording(sample_type=PLAIN | IDENTIFIER, arch="aarch64", release="5.10.0-test")
+    recording.mmap(-1, text, 0x1000000, "[kernel.kallsyms]_text", text)
+    recording.mmap(7, 0x400000, 0x1000, "/absent/app")
+    waiting = recording.add_event("offcpu-time", 1, 10)
+    recording.sample(7, text + 0x474, in_kernel=True, event=waiting,
+                     chain=[KERNEL, text + 0x474, 0x92002a1b5e4d9b00, text + 0x950, USER, 0x400010])
+    recording.write()
+    assert sonde("script", "-F", "ip,dso").stdout.split()[1::2] == [
+        "([kernel.kallsyms])", "([kernel.kallsyms])", "(/absent/app)"]
+    assert "100.00% 100.00%  app+0x10" in sonde("report", "--off-cpu").stdout

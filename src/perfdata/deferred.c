@@ -51,14 +51,16 @@ static struct bytes join(byte_vector *out, struct bytes record, const struct hel
 
 static void release(struct deferred_chains *chains, struct deferring_thread *thread)
 {
-    struct cursor rest = cursor_over((struct bytes){thread->held.items, thread->held.count}, false);
-    for (struct held_sample held; cursor_left(&rest);) {
-        memcpy(&held, cursor_take(&rest, sizeof(held)), sizeof(held));
-        struct bytes whole = cursor_bytes(&rest, held.size);
+    for (size_t at = 0; at < thread->held.count;) {
+        struct held_sample held;
+        memcpy(&held, thread->held.items + at, sizeof(held));
+        struct bytes whole = {thread->held.items + at + sizeof(held), held.size},
+                     extra = {whole.data + whole.size, held.extra_size};
+        at += sizeof(held) + whole.size + extra.size;
         if (thread->has_user_part)
             whole = join(&chains->joined, whole, &held, &thread->user_part);
         struct record record = record_at(whole, held.big_endian);
-        chains->take(chains->context, &record, held.event, cursor_bytes(&rest, held.extra_size));
+        chains->take(chains->context, &record, held.event, extra);
     }
     chains->held_bytes -= thread->held.count;
     vector_free(&thread->held);

@@ -189,11 +189,7 @@ static void copy_sample(void *context, const struct replayed_sample *replayed)
                         (uint64_t)(frame->in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER));
         vector_push(&scrubber->chain, public_address(scrubber, frame, sample->time));
     }
-    /* Markers alone say why a stack ends only after a user frame, and this one has none. */
-    if (replayed->end == STACK_USER_PART_MISSING)
-        vector_append(&scrubber->chain, ((uint64_t[]){CONTEXT_USER_DEFERRED, 0}), 2);
-    else
-        chain_mark_end(&scrubber->chain, replayed->end);
+    chain_mark_end(&scrubber->chain, replayed->end);
     scrub_branches(scrubber, replayed);
 
     byte_vector *out = writer_buffer(scrubber->writer);

@@ -1,7 +1,5 @@
 #include "space/chain.h"
 
-#define CONTEXT_USER_DEFERRED ((uint64_t)-640) /* followed by a cookie, since Linux 6.19 */
-
 static struct location locate(struct machine *machine, const struct thread *thread,
                               uint64_t context, uint64_t address, uint64_t time)
 {

@@ -32,6 +32,7 @@ bool mapping_identify(struct scribe *scribe, const struct build_id *vdso,
     } else if (text_equal(path, "[vdso]") && mapping->start >> 32) {
         mapping->build_id = *vdso;
     }
-    return !had_build_id &&
-           (mapping->build_id.size || mapping->inode.generation >= GENERATION_STEP);
+    return mapping->build_id.code_id ||
+           (!had_build_id &&
+            (mapping->build_id.size || mapping->inode.generation >= GENERATION_STEP));
 }

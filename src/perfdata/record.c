@@ -37,6 +37,13 @@ static bool is_kernel_mode(const struct record *record)
     return mode == PERF_RECORD_MISC_KERNEL || mode == PERF_RECORD_MISC_GUEST_KERNEL;
 }
 
+/*
+ * A code id has its low 24 bits in the bytes that are reserved before the build-id, and the rest in
+ * the upper bytes of the protection, with this flag. Bytes after the path would confuse readers
+ * that find a record's last fields by the path's length.
+ */
+enum { PROT_HAS_CODE_ID = 0x80, CODE_ID_LOW_BITS = 24 };
+
 bool mapping_decode(const struct record *record, struct mapping_record *mapping)
 {
     if (record->type != PERF_RECORD_MMAP && record->type != PERF_RECORD_MMAP2)
@@ -53,17 +60,20 @@ bool mapping_decode(const struct record *record, struct mapping_record *mapping)
     mapping->file_offset = cursor_u64(&body);
     if (record->type == PERF_RECORD_MMAP2) {
         struct cursor identity = cursor_split(&body, 24);
+        uint64_t protection = cursor_u32(&body);
         if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
             uint8_t size = cursor_u8(&identity);
-            cursor_take(&identity, 3);
+            uint64_t code_id = cursor_u8(&identity);
+            code_id |= (uint64_t)cursor_u16(&identity) << 8 | protection >> 8 << CODE_ID_LOW_BITS;
             mapping->build_id = build_id_from(cursor_bytes(&identity, size));
+            mapping->build_id.code_id = protection & PROT_HAS_CODE_ID ? code_id : 0;
         } else {
             mapping->inode.major = cursor_u32(&identity);
             mapping->inode.minor = cursor_u32(&identity);
             mapping->inode.number = cursor_u64(&identity);
             mapping->inode.generation = cursor_u64(&identity);
         }
-        cursor_take(&body, 8);
+        cursor_u32(&body);
     }
     mapping->path = cursor_string(&body);
     return !body.failed;
@@ -237,13 +247,17 @@ void mapping_encode(byte_vector *out, const struct mapping_record *mapping,
     pack_u64(out, mapping->start);
     pack_u64(out, mapping->length);
     pack_u64(out, mapping->file_offset);
+    uint64_t code_id = mapping->build_id.code_id;
     if (mapping->build_id.size) {
-        pack_u32(out, mapping->build_id.size);
+        pack_bytes(out, (uint8_t[]){mapping->build_id.size, (uint8_t)code_id}, 2);
+        pack_u16(out, (uint16_t)(code_id >> 8));
         pack_bytes(out, mapping->build_id.bytes, BUILD_ID_MAX);
     } else {
         pack_bytes(out, &mapping->inode, sizeof(mapping->inode));
     }
-    pack_u32(out, PROT_READ | (mapping->is_code ? PROT_EXEC : 0));
+    pack_u32(out,
+             PROT_READ | (mapping->is_code ? PROT_EXEC : 0) |
+                 (code_id ? PROT_HAS_CODE_ID | (uint32_t)(code_id >> CODE_ID_LOW_BITS) << 8 : 0));
     pack_u32(out, MAP_PRIVATE);
     pack_string(out, mapping->path, 8);
     record_end(out, begin, attr, origin);

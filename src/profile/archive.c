@@ -5,6 +5,7 @@
 #include "base/output_file.h"
 #include "profile/scrub.h"
 #include "profile/sources.h"
+#include "space/placement.h"
 #include "space/sampled_code.h"
 #include "store/bundle_writer.h"
 #include "store/cache.h"
@@ -53,15 +54,48 @@ static void add_recording_part(struct packer *packer, int number, struct bytes m
         vector_last(&packer->members)->is_mapped = true;
 }
 
+/* False if the archive already has the file. Several with one key and role are numbered. */
+static bool add_object(struct packer *packer, const char *key, const struct used_file *used)
+{
+    struct bytes image = used->file->image;
+    for (unsigned number = 1;; number++) {
+        OWNED(free) char *role = store_role_variant(used->role, number);
+        OWNED(free) char *name = bundle_object_name(key, role);
+        uint32_t id = intern_find(&packer->names, name, strlen(name));
+        if (!id)
+            return add_member(packer, TAKE(name), image);
+        struct bytes packed = packer->members.items[id - 1].content;
+        if (packed.size == image.size && memcmp(packed.data, image.data, image.size) == 0)
+            return false;
+    }
+}
+
 static void add_files_of(struct packer *packer, const struct module *module)
 {
     if (module_lacks_file(module) || !module->entry)
         return;
     vector_each(used, &module->entry->used)
-        if (add_member(packer, bundle_object_name(module->entry->key, used->role),
-                       used->file->image))
+        if (add_object(packer, module->entry->key, used))
             ++*(text_equal(used->role, ROLE_BINARY) ? &packer->summary->binaries
                                                     : &packer->summary->debug_files);
+}
+
+/* Which file was found for each module of a recording that does not say, such as perf's. */
+static json_t *found_code_ids(const struct modules *modules)
+{
+    json_t *code_ids = json_object();
+    vector_each(slot, &modules->all) {
+        struct module *module = *slot;
+        const struct store_entry *entry = module->kind == MODULE_FILE ? module->entry : NULL;
+        if (!entry || !entry->object || entry->is_unverified || !module->request.build_id.size)
+            continue;
+        OWNED(free) char *origin = module_origin(&module->request.build_id, module->path);
+        uint64_t code_id =
+            module->request.build_id.code_id ?: module_found_code_id(module, entry->object);
+        if (code_id)
+            json_put(code_ids, origin, json_count(code_id));
+    }
+    return code_ids;
 }
 
 static void add_everything(struct packer *packer, const struct profile *profile)
@@ -79,6 +113,7 @@ static void add_everything(struct packer *packer, const struct profile *profile)
         if (sampled_code_has(&sampled, *module))
             add_files_of(packer, *module);
     json_put(packer->manifest, "names", sampled_code_names(&sampled, recording->modules, true));
+    json_put(packer->manifest, "code_ids", found_code_ids(recording->modules));
     json_put(packer->manifest, "recorded_until",
              json_integer((json_int_t)recording->modules->recorded_until));
     json_t *layout = json_array();
@@ -96,10 +131,12 @@ static struct error *add_symbols_only(struct packer *packer, const struct input_
     json_t *names;
     TRY(file_open_scratch("archive", &scratch));
     TRY(recording_open(input, &again));
+    json_auto_t *code_ids = found_code_ids(packer->recording->modules);
+    again->modules->code_ids = code_ids;
     TRY(scrub_recording(again, scratch, &names));
     json_put(packer->manifest, "names", names);
     json_t *gaps = json_object();
-    vector_each(module, &packer->recording->modules->all) {
+    vector_each(module, &again->modules->all) {
         struct object *object =
             (*module)->kind == MODULE_FILE && (*module)->entry ? (*module)->entry->object : NULL;
         if (object && object_naming_level(object) < NAMES_ALL)

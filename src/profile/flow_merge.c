@@ -1,5 +1,7 @@
 #include "profile/flow_merge.h"
 
+#include "space/placement.h"
+
 struct joiner {
     struct profile *profile;
     struct modules *modules;
@@ -7,19 +9,29 @@ struct joiner {
     VECTOR(struct map) frame_ids;         /* by module id, then offset */
 };
 
-static struct module *find_counterpart(struct modules *modules, const struct module *other)
+/* perf's recordings have no code ids, so there it is the files that were found that must agree. */
+static uint64_t layout_of(struct module *module)
 {
-    const struct build_id *id = &other->request.build_id;
+    struct object *object = module->request.build_id.code_id || module->kind != MODULE_FILE
+                                ? NULL
+                                : module_object(module);
+    return object ? module_found_code_id(module, object) : module->request.build_id.code_id;
+}
+
+static struct module *find_counterpart(struct modules *modules, struct module *other)
+{
+    struct build_id id = other->request.build_id;
+    id.code_id = layout_of(other);
     vector_each(own, &modules->all)
-        if (id->size && (*own)->kind == other->kind &&
-            build_id_equal(&(*own)->request.build_id, id))
+        if (id.size && (*own)->kind == other->kind &&
+            build_id_equal(&(*own)->request.build_id, &id) && layout_of(*own) == id.code_id)
             return *own;
-    if (!id->size || other->kind != MODULE_FILE)
+    if (!id.size || other->kind != MODULE_FILE)
         return modules->unknown;
     return modules_for_mapping(modules, &(struct mapping_record){.start = other->start,
                                                                  .length = other->length,
                                                                  .file_offset = other->file_offset,
-                                                                 .build_id = *id,
+                                                                 .build_id = id,
                                                                  .path = other->path,
                                                                  .is_code = true});
 }

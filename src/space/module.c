@@ -194,6 +194,39 @@ static void check_not_overwritten(struct module *module, const struct inode_id *
     }
 }
 
+char *module_origin(const struct build_id *id, const char *path)
+{
+    return xformat("%s-%016" PRIx64, build_id_text(id).hex, hash_bytes(path, strlen(path)));
+}
+
+static uint64_t archived_code_id(const struct modules *modules, const struct build_id *id,
+                                 const char *path)
+{
+    const json_t *code_ids = modules->code_ids ?: json_object_get(modules->archived, "code_ids");
+    OWNED(free) char *origin = code_ids ? module_origin(id, path) : NULL;
+    return origin ? (uint64_t)json_integer_value(json_object_get(code_ids, origin)) : 0;
+}
+
+/* No folder in the key: it must survive an archive that drops home paths. */
+static const char *key_of(struct modules *modules, const struct build_id *id, const char *name,
+                          const struct inode_id *inode)
+{
+    if (id->code_id)
+        return arena_format(&modules->text, "%s-%" PRIx64, build_id_text(id).hex, id->code_id);
+    if (id->size)
+        return arena_string(&modules->text, build_id_text(id).hex);
+    return arena_format(&modules->text, "%016" PRIx64 "-%" PRIx64 "-%" PRIx64,
+                        hash_bytes(name, strlen(name)), inode->number, inode->generation);
+}
+
+/* The same addresses from other offsets: the file was patched between two runs. */
+static bool has_moved(const struct module *module, const struct mapping_record *mapping)
+{
+    return module->kind == MODULE_FILE && mapping->is_code && mapping->start >> 28 == 0 &&
+           module->start + module->length == mapping->start + mapping->length &&
+           module->start - module->file_offset != mapping->start - mapping->file_offset;
+}
+
 struct module *modules_for_mapping(struct modules *modules, const struct mapping_record *mapping)
 {
     if (mapping->in_kernel && text_starts(mapping->path, KERNEL_PATH))
@@ -203,21 +236,24 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
     enum module_kind kind = kind_of(mapping);
     OWNED(free) char *path = path_as_created(mapping->path);
     struct build_id id = build_id_of(modules, mapping->path, mapping);
+    if (id.size && !id.code_id)
+        id.code_id = archived_code_id(modules, &id, path);
     struct inode_id inode = id.size ? (struct inode_id){0} : mapping->inode;
-    uint64_t place = mapping->in_kernel ? mapping->start : 0;
+    uint64_t place = mapping->in_kernel ? mapping->start : id.code_id;
     OWNED(free)
     char *identity = xformat("%d %s %" PRIx64 " %" PRIx64 " %" PRIx64 " %s", kind,
                              build_id_text(&id).hex, inode.number, inode.generation, place, path);
     struct module *module;
-    if (is_new(modules, identity, &module)) {
+    if (!is_new(modules, identity, &module) && has_moved(module, mapping)) {
+        replace_string(&identity, xformat("moved %" PRIx64 " %s",
+                                          mapping->start - mapping->file_offset, identity));
+        is_new(modules, identity, &module);
+    }
+    if (!module) {
         OWNED(free)
         char *name = mapping->in_kernel ? kernel_module_name(path) : xstrdup(path_base(path));
         module = add_module(modules, kind, path, name);
-        /* No folder in the key: it must survive an archive that drops home paths. */
-        module->key =
-            id.size ? arena_string(&modules->text, build_id_text(&id).hex)
-                    : arena_format(&modules->text, "%016" PRIx64 "-%" PRIx64 "-%" PRIx64,
-                                   hash_bytes(name, strlen(name)), inode.number, inode.generation);
+        module->key = key_of(modules, &id, name, &inode);
         module->request = (struct object_request){
             .kind = kind == MODULE_VDSO  ? OBJECT_VDSO
                     : mapping->in_kernel ? OBJECT_KERNEL_MODULE
@@ -226,8 +262,8 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
             .build_id = id,
             .content_id = json_string_value(
                 json_object_get(modules_carried(modules, "contents"), module->key)),
-            .inode = inode.number,
-            .inode_generation = inode.generation,
+            .inode = mapping->inode.number,
+            .inode_generation = mapping->inode.generation,
         };
         if (id.size && !mapping->build_id.size &&
             facts_of(modules, mapping->path)->verdict == LISTED_ID_DOUBTFUL) {

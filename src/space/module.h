@@ -42,6 +42,8 @@ struct module {
     pthread_mutex_t mutex;
     bool is_bound;
     struct store_entry *entry;
+    bool has_placement, is_placed;
+    uint64_t shift; /* from its offsets to those of the file that was found */
     bool has_image_base;
     uint64_t image_base;     /* a vmlinux's address for offset 0 */
     struct name_table names; /* carried by the recording, or from a JIT */
@@ -78,7 +80,8 @@ struct path_facts {
 struct modules {
     struct store *store;
     const struct header *header;
-    const json_t *archived;    /* an archive's manifest; NULL without one */
+    const json_t *archived; /* an archive's manifest; NULL without one */
+    const json_t *code_ids; /* by module_origin, where mappings have none; NULL if none are known */
     uint64_t recorded_until;   /* as in store_options */
     uint64_t recorded_from;    /* when the recording's file was created; 0 if not known */
     uint64_t first_time, time; /* of the first and the current record that changed the machine */
@@ -110,6 +113,9 @@ struct module *modules_for_kernel_symbol(struct modules *modules,
 struct module *modules_add_jit(struct modules *modules, int32_t pid, uint64_t born);
 /* A value that the archive or else the recording carries; NULL if neither does. */
 const json_t *modules_carried(const struct modules *modules, const char *key);
+
+/* What perf's recordings say of a module's file, as a key for `code_ids`. To be freed. */
+char *module_origin(const struct build_id *id, const char *path);
 
 static inline bool module_in_kernel(const struct module *module)
 {

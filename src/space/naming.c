@@ -5,6 +5,7 @@
 #include "object/elf_functions.h"
 #include "space/jit_code.h"
 #include "space/kernel_code.h"
+#include "space/placement.h"
 
 static bool may_have_file(const struct module *module)
 {
@@ -33,35 +34,13 @@ struct object *module_object(struct module *module)
     return find_object(module);
 }
 
-/* A debug file has lost its file offsets, but a mapping of a whole code segment gives them away. */
-static bool address_in_debug_file(const struct module *module, const struct elf_file *file,
-                                  uint64_t offset, uint64_t *address)
-{
-    static const uint64_t page_sizes[] = {4 << 10, 16 << 10, 64 << 10};
-    for (size_t i = 0; i < ARRAY_SIZE(page_sizes); i++) {
-        vector_each(segment, &file->segments) {
-            uint64_t start = segment->p_vaddr / page_sizes[i] * page_sizes[i];
-            if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
-                roundup(segment->p_vaddr + segment->p_memsz, page_sizes[i]) - start ==
-                    module->length) {
-                *address = start + offset - module->file_offset;
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
 static struct object *locate_in_object(struct module *module, uint64_t offset, uint64_t *address)
 {
     struct object *object = find_object(module);
     *address = offset + module->image_base;
     if (!object || module_in_kernel(module))
         return object;
-    bool is_placed = object_has_code(object)
-                         ? object_address(object, offset, address)
-                         : address_in_debug_file(module, object_file(object), offset, address);
-    return is_placed ? object : NULL;
+    return module_place(module, object, offset, address) ? object : NULL;
 }
 
 struct object *location_object(struct location location, uint64_t *address)

@@ -115,8 +115,12 @@ struct module_status module_status(struct module *module)
     if (object && object_problem(object))
         note_add(&problems, "%s", object_problem(object));
     if (object && module->entry->is_unverified)
-        note_add(&problems, "the recording has no build-id to check %s against",
-                 object_file(object)->path);
+        note_add(
+            &problems,
+            module->request.build_id.size
+                ? "%s may be another arrangement than the one that ran: BOLT gives all one build-id"
+                : "the recording has no build-id to check %s against",
+            object_file(object)->path);
     status.is_doubtful = problems.count && status.level != NAMES_NONE;
 
     if (module->entry) {

@@ -3,7 +3,8 @@
 #include "base/file.h"
 #include "base/output_file.h"
 #include "base/text.h"
-#include "object/elf_file.h"
+#include "object/code_id.h"
+#include "store/entry.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -31,6 +32,19 @@ char *cache_path(const char *key, const char *role)
 {
     OWNED(free) char *directory = cache_directory();
     return directory ? xformat("%s/%s/%s", directory, key, role) : NULL;
+}
+
+void cache_list_variants(const char *key, const char *role, string_vector *paths)
+{
+    OWNED(free) char *directory = cache_path(key, "");
+    OWNED(strings) string_vector names = {0};
+    if (directory)
+        directory_list(directory, &names);
+    vector_each(name, &names) {
+        const char *rest = text_starts(*name, role) ? *name + strlen(role) : "?";
+        if (!*rest || (*rest == '-' && !rest[1 + strspn(rest + 1, "0123456789")]))
+            vector_push(paths, cache_path(key, *name));
+    }
 }
 
 char *perf_cache_directory(void)
@@ -67,33 +81,51 @@ bool cache_is_intact(const char *key, const char *role, struct bytes content)
     return checksum && access(checksum, F_OK) == 0;
 }
 
-static bool is_same_build(struct bytes old, struct bytes new)
+enum likeness { USELESS, SAME_CODE, OTHER_CODE };
+
+static enum likeness compare_files(struct bytes old, struct bytes new)
 {
     OWNED(elf_file_close) struct elf_file *a = NULL, *b = NULL;
-    return succeeded(elf_file_from_image("", old, &a)) &&
-           succeeded(elf_file_from_image("", new, &b)) && a && b &&
-           (!b->build_id.size || build_id_equal(&a->build_id, &b->build_id));
+    if (!succeeded(elf_file_from_image("", old, &a)) ||
+        !succeeded(elf_file_from_image("", new, &b)) || !a || !b ||
+        (b->build_id.size && !build_id_equal(&a->build_id, &b->build_id)))
+        return USELESS;
+    uint64_t code_id = elf_file_code_id(b), old_code_id = elf_file_code_id(a);
+    if (code_id && old_code_id)
+        return code_id == old_code_id ? SAME_CODE : OTHER_CODE;
+    bool is_same = old.size == new.size &&memcmp(old.data, new.data, new.size) == 0;
+    return is_same || !elf_file_is_rewritten(b) ? SAME_CODE : OTHER_CODE;
 }
 
-static bool is_worth_keeping(const char *path, const char *role, struct bytes content)
+/* The role under which the content is to be written; NULL if the cache has as good a file. */
+static char *choose_variant(const char *key, const char *role, struct bytes content)
 {
-    OWNED(mapped) struct bytes old = {0};
-    if (!succeeded(file_map_path(path, &old)))
-        return false;
-    if (!text_equal(role, ROLE_KALLSYMS))
-        return old.size >= content.size && is_same_build(old, content);
-    return old.size == content.size && old.data && memcmp(old.data, content.data, old.size) == 0;
+    for (unsigned number = 1;; number++) {
+        OWNED(free) char *variant = store_role_variant(role, number);
+        OWNED(free) char *path = cache_path(key, variant);
+        OWNED(mapped) struct bytes old = {0};
+        if (!succeeded(file_map_path(path, &old)) || !old.data)
+            return TAKE(variant);
+        if (text_equal(role, ROLE_KALLSYMS))
+            return old.size == content.size && memcmp(old.data, content.data, old.size) == 0
+                       ? NULL
+                       : TAKE(variant);
+        enum likeness likeness = compare_files(old, content);
+        if (likeness != OTHER_CODE)
+            return likeness == SAME_CODE && old.size >= content.size ? NULL : TAKE(variant);
+    }
 }
 
 struct error *cache_put(const char *key, const char *role, struct bytes content)
 {
-    OWNED(free) char *path = cache_path(key, role);
-    if (!path)
+    OWNED(free) char *directory = cache_path(key, "");
+    if (!directory)
         return error_new(ERROR_ABSENT, "no cache: neither XDG_CACHE_HOME nor HOME is set");
     const char *limit = getenv("SONDE_CACHE_SIZE");
     if (limit && *limit && !text_to_size(limit, &(uint64_t){0}))
         return error_new(ERROR_USAGE, "SONDE_CACHE_SIZE is '%s', not a size such as 500M", limit);
-    if (is_worth_keeping(path, role, content)) {
+    OWNED(free) char *variant = choose_variant(key, role, content);
+    if (!variant) {
         cache_touch(key);
         return NULL;
     }
@@ -101,11 +133,11 @@ struct error *cache_put(const char *key, const char *role, struct bytes content)
         return error_new(ERROR_UNSUPPORTED,
                          "%s is over half of the cache's size; raise SONDE_CACHE_SIZE",
                          text_of_size(content.size).text);
-    OWNED(free) char *directory = path_directory(path);
+    OWNED(free) char *path = cache_path(key, variant);
     OWNED(output_file) struct output_file file = OUTPUT_FILE_INIT;
     TRY(make_directories(directory));
     TRY(output_file_open(&file, path));
-    OWNED(free) char *checksum = checksum_path(key, role, content);
+    OWNED(free) char *checksum = checksum_path(key, variant, content);
     OWNED(close) int marker = open(checksum, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (marker < 0 || !write_all(file.fd, content.data, content.size))
         return error_errno("cannot write %s", path);

@@ -15,12 +15,17 @@
 /* These are to be freed. The first two are NULL without a home folder. */
 char *cache_directory(void);
 char *cache_path(const char *key, const char *role);
+/* Appends the paths of the files that have this key and role: "elf", "elf-2" and so on. */
+void cache_list_variants(const char *key, const char *role, string_vector *paths);
 /* Of perf's cache, which is only read. */
 char *perf_cache_directory(void);
 
 /* $SONDE_CACHE_SIZE, or 4 GB. */
 uint64_t cache_size_limit(void);
-/* An ELF file replaces only a smaller one: a stripped copy never pushes out a full one. */
+/*
+ * An ELF file replaces only a smaller one with the same code: a stripped copy never pushes out a
+ * full one, and other code with the same build-id is kept beside it.
+ */
 struct error *cache_put(const char *key, const char *role, struct bytes content);
 /* Whether a file has the bytes that cache_put wrote. */
 bool cache_is_intact(const char *key, const char *role, struct bytes content);

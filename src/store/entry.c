@@ -24,3 +24,17 @@ char *store_key_of(const struct object_request *request)
                    hash_bytes(request->path, strlen(request->path)), request->inode,
                    request->inode_generation);
 }
+
+char *store_identity_of(const struct object_request *request)
+{
+    OWNED(free) char *key = store_key_of(request);
+    if (!request->build_id.size || request->kind != OBJECT_PROGRAM)
+        return TAKE(key);
+    return request->build_id.code_id ? xformat("%s-%" PRIx64, key, request->build_id.code_id)
+                                     : xformat("%s %s", key, request->path);
+}
+
+char *store_role_variant(const char *role, unsigned number)
+{
+    return number > 1 ? xformat("%s-%u", role, number) : xstrdup(role);
+}

@@ -58,3 +58,7 @@ struct store_entry {
 char *store_content_id(struct bytes content);
 /* Its key in caches and archives. To be freed. */
 char *store_key_of(const struct object_request *request);
+/* Tells apart the files that share a key. To be freed. */
+char *store_identity_of(const struct object_request *request);
+/* Files with one key and role are numbered from 1: "elf", "elf-2" and so on. To be freed. */
+char *store_role_variant(const char *role, unsigned number);

@@ -16,6 +16,7 @@ struct pinned_file {
     uint64_t modified_at;
     uint64_t
         changed_at; /* its ctime, which outlasts a `content` that was lost; 0 if never pinned */
+    bool is_rewritten;
 };
 
 /* What may be the debug file of a pinned file in a container. */
@@ -43,6 +44,7 @@ struct store {
     pthread_mutex_t pin_mutex; /* its own, so that a recorder's ring reader never waits long */
     struct intern_table pin_keys;
     VECTOR(struct pinned_file) pins;
+    struct map pins_by_status; /* of files with a build-id, by a hash of their inode and dates */
     VECTOR(struct pinned_debug_file) debug_pins;
 
     pthread_mutex_t table_mutex;
@@ -58,7 +60,7 @@ const struct bundle *store_spare_bundle(struct store_entry *entry);
 
 void pinned_file_release(struct pinned_file *pin);
 /* With the store's mutex. `content.data` is NULL if the entry's file was not pinned. */
-struct pinned_file store_pinned(struct store *store, const char *key);
+struct pinned_file store_pinned(struct store *store, const struct object_request *request);
 /* For a new pin, with pin_mutex held. Does nothing unless its process is in a container. */
 void container_pin_debug_file(struct store *store, const struct pinned_file *pin, const char *path);
 /* `data` is NULL if there is none. */

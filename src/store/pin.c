@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "object/code_id.h"
 #include "store/store.h"
 
 #include <fcntl.h>
@@ -36,8 +37,17 @@ static bool secure_content(const char *path, struct bytes content, int original,
                               MAP_PRIVATE | MAP_FIXED, copy, 0) != MAP_FAILED;
 }
 
-static bool map_if_requested(const struct object_request *request, const char *path,
-                             struct pinned_file *pin)
+/* The process's own links lead to the mapped inode, which only a write can have changed. */
+static bool may_be_other_file(const char *path, const struct stat *status,
+                              const struct live_mapping *live)
+{
+    bool is_own_link = text_starts(path, "/proc/") && !strstr(path, "/root/");
+    return live->made_at &&
+           timespec_ns(is_own_link ? status->st_mtim : status->st_ctim) > live->made_at;
+}
+
+static bool map_if_requested(const struct object_request *request, const struct live_mapping *live,
+                             const char *path, struct pinned_file *pin)
 {
     OWNED(close) int fd = -1;
     OWNED(mapped) struct bytes content = {0};
@@ -55,12 +65,19 @@ static bool map_if_requested(const struct object_request *request, const char *p
     if (request->build_id.size ? !build_id_equal(&file->build_id, &request->build_id)
                                : (uint32_t)status.st_ino != (uint32_t)request->inode)
         return false;
+    struct build_id id = file->build_id;
+    /* A file that came after the mapping may be another arrangement of the same build. */
+    if (id.size)
+        id.code_id = elf_file_is_rewritten(file) && may_be_other_file(path, &status, live)
+                         ? CODE_ID_LOST
+                         : elf_file_code_id(file);
     *pin = (struct pinned_file){{TAKE(content.data), content.size},
-                                file->build_id,
+                                id,
                                 NULL,
                                 waits ? TAKE_FD(fd) : -1,
                                 timespec_ns(status.st_mtim),
-                                timespec_ns(status.st_ctim)};
+                                timespec_ns(status.st_ctim),
+                                elf_file_is_rewritten(file)};
     return true;
 }
 
@@ -74,8 +91,8 @@ void pinned_file_release(struct pinned_file *pin)
 
 static struct pinned_file *pin_slot(struct store *store, const struct object_request *request)
 {
-    OWNED(free) char *key = store_key_of(request);
-    return vector_at(&store->pins, intern_string(&store->pin_keys, key));
+    OWNED(free) char *identity = store_identity_of(request);
+    return vector_at(&store->pins, intern_string(&store->pin_keys, identity));
 }
 
 static bool was_pinned(struct store *store, struct object_request request, uint64_t steps)
@@ -136,11 +153,74 @@ static void rejoin_if_same(struct store *store, struct object_request *request,
     *request = before;
 }
 
+/* 0 if there is no such file, or it may not be the mapped one. */
+static uint64_t status_key(const char *path, const struct live_mapping *live)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || may_be_other_file(path, &status, live))
+        return 0;
+    uint64_t facts[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                        timespec_ns(status.st_ctim)};
+    return hash_bytes(facts, sizeof(facts));
+}
+
+/* Most mappings are of a file that is pinned already, and then it need not be opened. */
+static bool is_pinned_unchanged(const struct store *store, struct object_request *request,
+                                uint64_t key)
+{
+    uint32_t id = key ? map_get(&store->pins_by_status, key) : 0;
+    const struct pinned_file *pin = id ? &store->pins.items[id] : NULL;
+    if (!pin || !pin->content.data || !build_id_equal(&pin->build_id, &request->build_id))
+        return false;
+    request->build_id = pin->build_id;
+    return true;
+}
+
+static bool pin_from(struct store *store, struct object_request *request,
+                     const struct live_mapping *live, const char *path)
+{
+    uint64_t key = status_key(path, live);
+    struct pinned_file pin;
+    if (is_pinned_unchanged(store, request, key))
+        return true;
+    if (!map_if_requested(request, live, path, &pin))
+        return false;
+    request->build_id = pin.build_id;
+    if (pin.build_id.code_id == CODE_ID_LOST) {
+        pinned_file_release(&pin);
+        return false;
+    }
+    rejoin_if_same(store, request, &pin);
+    struct pinned_file *slot = pin_slot(store, request);
+    if (key && pin.build_id.size)
+        *map_slot(&store->pins_by_status, key) = (uint32_t)(slot - store->pins.items);
+    if (slot->content.data) {
+        pinned_file_release(&pin);
+    } else {
+        *slot = pin;
+        slot->root = xformat("/proc/%d/root", live->pid);
+        container_pin_debug_file(store, slot, request->path);
+    }
+    return true;
+}
+
+/* For a file that has gone: the one file with its build-id that was pinned before, if there is one.
+ */
+static void assume_pinned_twin(const struct store *store, struct object_request *request)
+{
+    uint64_t code_id = 0;
+    vector_each(pin, &store->pins)
+        if (pin->content.data && build_id_equal(&pin->build_id, &request->build_id))
+            code_id =
+                pin->is_rewritten || (code_id && !code_ids_match(code_id, pin->build_id.code_id))
+                    ? CODE_ID_LOST
+                    : pin->build_id.code_id;
+    request->build_id.code_id = request->build_id.code_id ?: code_id;
+}
+
 void store_pin(struct store *store, struct object_request *request, const struct live_mapping *live)
 {
     LOCK_SCOPE(&store->pin_mutex);
-    if (request->build_id.size && pin_slot(store, request)->content.data)
-        return;
     OWNED(strings) string_vector paths = {0};
     vector_push(&paths, xformat("/proc/%d/root%s", live->pid, request->path));
     vector_push(&paths, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, live->pid, live->start,
@@ -149,35 +229,24 @@ void store_pin(struct store *store, struct object_request *request, const struct
     vector_push(&paths, xstrdup(request->path));
     if (!request->build_id.size && !choose_generation(store, request, &paths, live->made_at))
         return;
-    vector_each(path, &paths) {
-        struct pinned_file pin;
-        if (!map_if_requested(request, *path, &pin))
-            continue;
-        request->build_id = pin.build_id;
-        rejoin_if_same(store, request, &pin);
-        struct pinned_file *slot = pin_slot(store, request);
-        if (slot->content.data) {
-            pinned_file_release(&pin);
-        } else {
-            *slot = pin;
-            slot->root = xformat("/proc/%d/root", live->pid);
-            container_pin_debug_file(store, slot, request->path);
-        }
-        return;
-    }
+    vector_each(path, &paths)
+        if (pin_from(store, request, live, *path))
+            return;
+    assume_pinned_twin(store, request);
     if (request->inode_generation >= GENERATION_STEP)
         request->inode_generation |= GENERATION_LOST; /* it is being overwritten again */
 }
 
-struct pinned_file store_pinned(struct store *store, const char *key)
+struct pinned_file store_pinned(struct store *store, const struct object_request *request)
 {
+    OWNED(free) char *key = store_identity_of(request);
     LOCK_SCOPE(&store->pin_mutex);
     uint32_t id = intern_find(&store->pin_keys, key, strlen(key));
     struct pinned_file pin = id ? store->pins.items[id] : (struct pinned_file){0};
     if (!pin.content.data || pin.uncopied < 0)
         return pin;
     pthread_mutex_unlock(&store->pin_mutex);
-    bool is_secured = secure_content(key, pin.content, pin.uncopied, pin.modified_at);
+    bool is_secured = secure_content(request->path, pin.content, pin.uncopied, pin.modified_at);
     pthread_mutex_lock(&store->pin_mutex);
     close_cleanup(&store->pins.items[id].uncopied);
     if (!is_secured)

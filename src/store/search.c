@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/notes.h"
 #include "base/text.h"
+#include "object/code_id.h"
 #include "store/cache.h"
 #include "store/debug_paths.h"
 #include "store/host.h"
@@ -39,6 +40,36 @@ static bool is_done(const struct search *search)
     return search->best && (!wants_debug_file(search) || search->to_beat == RICHEST_FILE);
 }
 
+#define OTHER_LAYOUT "has the recorded build-id, but its code is laid out differently"
+
+/* For a program's binary or debug file that has the right build-id. NULL if it will do. */
+static const char *why_not_mapped_code(struct search *search, const struct elf_file *file,
+                                       enum trust trust)
+{
+    struct store_entry *entry = search->entry;
+    uint64_t recorded = entry->request.build_id.code_id;
+    if (search->companion && entry->used.count)
+        return elf_file_describes(entry->used.items[0].file, file) ? NULL : OTHER_LAYOUT;
+    if (recorded == CODE_ID_LOST)
+        return "may not be the mapped file, which was replaced before it could be read";
+    uint64_t found = recorded ? elf_file_code_id(file) : 0;
+    if (found)
+        return code_ids_match(recorded, found) ? NULL : OTHER_LAYOUT;
+    if (!elf_file_is_rewritten(file))
+        return NULL;
+    /* Its build-id is that of every arrangement, so it is checked like a file without one. */
+    if (trust != TRUST_NOTHING) {
+        entry->is_unverified = true;
+        return NULL;
+    }
+    bool can_be_checked = !recorded && !elf_file_is_debug_only(file) &&
+                          (entry->request.inode || text_equal(file->path, entry->request.path));
+    return can_be_checked && !why_not_recorded_file(entry->store, &entry->request, file->path)
+               ? NULL
+               : "has the recorded build-id, but BOLT gives that to every arrangement, and nothing "
+                 "shows that this one ran";
+}
+
 /* To be freed. NULL if the file is the right one. */
 static char *why_refused(struct search *search, struct elf_file *file, enum trust trust)
 {
@@ -49,6 +80,9 @@ static char *why_refused(struct search *search, struct elf_file *file, enum trus
                        file->build_id.size ? build_id_text(&file->build_id).hex : "none");
     if (companion && companion->accepts && !companion->accepts(companion, file))
         return xstrdup("is from another build");
+    if (search->build_id.size && request->kind == OBJECT_PROGRAM &&
+        (!companion || wants_debug_file(search)))
+        return xstrdup_or_null(why_not_mapped_code(search, file, trust));
     if (search->build_id.size || trust == TRUST_CONTENT || (companion && !wants_debug_file(search)))
         return NULL;
     if (search->has_crc)
@@ -60,7 +94,7 @@ static char *why_refused(struct search *search, struct elf_file *file, enum trus
         return text_equal(id, request->content_id) ? NULL
                                                    : xstrdup("was changed since the recording");
     }
-    struct pinned_file pin = store_pinned(search->entry->store, search->entry->key);
+    struct pinned_file pin = store_pinned(search->entry->store, &search->entry->request);
     if (pin.changed_at && !pin.content.data)
         return xstrdup(OVERWRITTEN);
     search->entry->is_unverified |= trust == TRUST_USER;
@@ -118,15 +152,28 @@ static void try_recorded_path(struct search *search, const char *place, char *ow
 {
     OWNED(free) char *path = owned_path;
     struct store *store = search->entry->store;
-    const char *symfs = store->options.symfs, *root = store_pinned(store, search->entry->key).root;
+    const char *symfs = store->options.symfs,
+               *root = store_pinned(store, &search->entry->request).root;
     if (symfs) {
         try_path(search, symfs, TRUST_USER, xformat("%s/%s", symfs, path + (*path == '/')));
         if (search->build_id.size || search->companion)
-            try_path(search, symfs, TRUST_NOTHING, xformat("%s/%s", symfs, path_base(path)));
+            try_path(search, symfs, search->build_id.size ? TRUST_USER : TRUST_NOTHING,
+                     xformat("%s/%s", symfs, path_base(path)));
     }
     if (root)
         try_path(search, NULL, TRUST_NOTHING, xformat("%s%s", root, path));
     try_path(search, place, TRUST_NOTHING, TAKE(path));
+}
+
+static void try_members(struct search *search, const struct bundle *bundle, const char *role)
+{
+    for (unsigned number = 1; !is_done(search); number++) {
+        OWNED(free) char *variant = store_role_variant(role, number);
+        struct bytes member = bundle_object(bundle, search->entry->key, variant);
+        if (!member.data)
+            return;
+        try_image(search, bundle_path(bundle), TRUST_CONTENT, member);
+    }
 }
 
 static void try_bundle(struct search *search, const struct bundle *bundle)
@@ -134,11 +181,9 @@ static void try_bundle(struct search *search, const struct bundle *bundle)
     if (!bundle || is_done(search))
         return;
     note_add(&search->entry->places, "%s", bundle_path(bundle));
-    try_image(search, bundle_path(bundle), TRUST_CONTENT,
-              bundle_object(bundle, search->entry->key, search->role));
+    try_members(search, bundle, search->role);
     if (wants_debug_file(search))
-        try_image(search, bundle_path(bundle), TRUST_CONTENT,
-                  bundle_object(bundle, search->entry->key, ROLE_BINARY));
+        try_members(search, bundle, ROLE_BINARY);
 }
 
 static void try_caches(struct search *search, const char *role)
@@ -147,8 +192,15 @@ static void try_caches(struct search *search, const char *role)
     if (!entry->request.build_id.size && !entry->request.content_id)
         return;
     const struct elf_file *before = search->best;
-    try_path(search, "Sonde's cache", search->companion ? TRUST_CONTENT : TRUST_NOTHING,
-             cache_path(entry->key, role));
+    OWNED(strings) string_vector copies = {0};
+    if (is_done(search))
+        return;
+    cache_list_variants(entry->key, role, &copies);
+    note_add(&search->entry->places, "Sonde's cache");
+    vector_each(copy, &copies)
+        try_path(search, NULL,
+                 search->companion && !entry->request.build_id.size ? TRUST_CONTENT : TRUST_NOTHING,
+                 TAKE(*copy));
     if (search->best != before)
         cache_touch(entry->key);
     if (!entry->request.build_id.size)
@@ -238,7 +290,7 @@ struct elf_file *search_binary(struct store_entry *entry)
     const struct object_request *request = &entry->request;
     struct search search = {entry, .build_id = request->build_id, .role = ROLE_BINARY};
     try_image(&search, request->path, TRUST_CONTENT,
-              store_pinned(entry->store, entry->key).content);
+              store_pinned(entry->store, &entry->request).content);
     try_bundle(&search, entry->store->options.bundle);
     if (request->kind == OBJECT_VDSO)
         try_own_vdso(&search);
@@ -285,7 +337,7 @@ static void search_debug_file(struct search *search)
         try_debug_link(search, binary);
     if (search->build_id.size || search->has_crc)
         try_image(search, "the container's debug file", TRUST_NOTHING,
-                  container_debug_file(entry->store, store_pinned(entry->store, entry->key)));
+                  container_debug_file(entry->store, store_pinned(entry->store, &entry->request)));
     if (search->build_id.size && entry->request.kind == OBJECT_KERNEL)
         try_kernel_images(search);
     if (search->build_id.size && entry->request.kind == OBJECT_KERNEL_MODULE)

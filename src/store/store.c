@@ -2,6 +2,7 @@
 
 #include "base/notes.h"
 #include "base/text.h"
+#include "object/code_id.h"
 #include "store/cache.h"
 #include "store/internal.h"
 
@@ -51,6 +52,7 @@ void store_free(struct store *store)
         pinned_file_release(pin);
     vector_free(&store->pins);
     intern_cleanup(&store->pin_keys);
+    map_cleanup(&store->pins_by_status);
     vector_each(table, &store->tables) {
         kallsyms_free(table->symbols);
         free(table->origin);
@@ -76,8 +78,8 @@ static struct store_entry *entry_new(struct store *store, const struct object_re
 
 static uint32_t entry_id(struct store *store, const struct object_request *request)
 {
-    OWNED(free) char *key = store_key_of(request);
-    uint32_t id = intern_string(&store->keys, key);
+    OWNED(free) char *identity = store_identity_of(request);
+    uint32_t id = intern_string(&store->keys, identity);
     struct store_entry **entry = vector_at(&store->entries, id);
     if (!*entry)
         *entry = entry_new(store, request);
@@ -104,7 +106,9 @@ struct store_entry *store_find(struct store *store, const struct object_request 
     bool is_shared = options->shared && !options->bundle && !options->spare_bundle &&
                      request->kind == OBJECT_PROGRAM && request->build_id.size;
     struct store_entry *shared = is_shared ? store_find(options->shared, request) : NULL;
-    if (shared && shared->object)
+    /* Only this store knows the dates by which a rewritten file without a code id is checked. */
+    if (shared && shared->object &&
+        (request->build_id.code_id || !elf_file_is_rewritten(object_file(shared->object))))
         return shared;
 
     LOCK_SCOPE(&store->mutex);

@@ -16,7 +16,7 @@
 #include <sys/syscall.h>
 
 /* "sondeVL" and the version of everything in this file. Other versions are left alone. */
-#define LEDGER_MAGIC UINT64_C(0x044c5665646e6f73)
+#define LEDGER_MAGIC UINT64_C(0x054c5665646e6f73)
 #define CONTROL_FILE "control"
 /* Links to the programs that were started. A bare one was not given the library or the session. */
 #define STARTED_PREFIX "started-"

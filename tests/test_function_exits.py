@@ -55,7 +55,8 @@ def test_other_builds(ways_out, way, flag):
 
 @pytest.mark.parametrize("way", ["throw", "longjmp", "swapcontext", "pthread_exit"])
 def test_samples_end_with_the_call(ways_out, way):
-    record("-e", "faults", "-c", 1, "--region-function", "step", "--", ways_out(way), way)
+    record("-e", "faults", "-c", 1, "--call-graph", "none", "--region-function", "step", "--",
+           ways_out(way), way)
     samples = samples_by("symbol")
     assert (samples["touch_inside"], samples["touch_outside"]) == (200, 0)
 
@@ -73,3 +74,13 @@ def test_a_way_out_that_gets_no_breakpoint_is_named(ways_out):
     need_perf_events()
     result = sonde("stat", "--region-function", "step", "--", ways_out("all"), "throw")
     assert "no hardware breakpoint was left for setcontext" in result.stderr
+
+
+def test_a_longjmp_that_a_sanitizer_passes_on(monkeypatch):
+    need("clang++")
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
+    if run("clang++", "-O2", "-fsanitize=address", "-DJUMPS", PROGRAMS / "ways_out.cpp", "-o",
+           "sanitized", status=None).returncode:
+        pytest.skip("clang has no runtime for ASan")
+    region, = stat("--region-function", "step", "--", "./sanitized", "longjmp")["regions"]
+    assert (region["calls"], region["unfinished_calls"]) == (20, 0)

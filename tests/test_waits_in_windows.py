@@ -1,5 +1,7 @@
 """Waits: the parts of them that --time takes, and the code that they are shown in."""
+import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -74,3 +76,13 @@ def test_a_word_of_data_after_the_scheduler_is_no_caller():
     assert sonde("script", "-F", "ip,dso").stdout.split()[1::2] == [
         "([kernel.kallsyms])", "([kernel.kallsyms])", "(/absent/app)"]
     assert "100.00% 100.00%  app+0x10" in sonde("report", "--off-cpu").stdout
+
+
+@pytest.mark.parametrize("arguments, length", [((), 4000), (("--time", "2,3"), 1000)])
+def test_a_timeline_spreads_a_wait_over_its_time(arguments, length):
+    write_waits([(7, 1000, 5000)])
+    sonde("export", "--format", "firefox", "--off-cpu", "-o", "profile.json", *arguments)
+    thread, = json.loads(Path("profile.json").read_text())["threads"]
+    samples = thread["samples"]
+    times = samples.get("time") or [row[samples["schema"]["time"]] for row in samples["data"]]
+    assert len(set(times)) == len(times) and max(times) - min(times) == pytest.approx(length, abs=5)

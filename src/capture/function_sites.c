@@ -72,9 +72,10 @@ static void search_file(const char *wanted, const struct elf_file *file,
             vector_push(&found->entries, offset);
     }
     search_imports(file, found);
-    /* A static program has only what it uses, and an unwinder may be used without an import. */
-    bool is_static = found->is_libc && has_main;
-    found->wanted_jumps |= is_static ? own_jumps : own_jumps & 1U << JUMP_LANDING_PAD;
+    /* Only the shared C library has such functions without a use. A static program has what it
+     * calls, a sanitizer passes its calls on, and an unwinder serves the code beside it. */
+    if (!found->is_libc || has_main)
+        found->wanted_jumps |= has_main ? own_jumps : own_jumps & ~(1U << JUMP_THREAD_EXIT);
 }
 
 static const struct searched_file *searched(struct site_finder *finder,

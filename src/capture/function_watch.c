@@ -45,8 +45,8 @@ struct function_watch {
     struct site_finder finder;
     uint64_t pauses;
     atomic_bool was_called;
-    atomic_int refusal; /* errno */
-    _Atomic(const char *) unwatched_jump;
+    atomic_int refusal;          /* errno */
+    atomic_uint unwatched_jumps; /* a bit for each kind */
 };
 
 static void find_sites(struct function_watch *watch, struct tracee *tracee)
@@ -91,7 +91,7 @@ static void choose_breakpoints(struct function_watch *watch, struct watched_thre
     for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
         if (site->kind != JUMP_THREAD_EXIT && needs_watching(thread, site->kind) &&
             !add_breakpoint(wanted, site->address) && is_settled)
-            watch->unwatched_jump = far_jump_name(site->kind);
+            watch->unwatched_jumps |= 1U << site->kind;
     thread->missed_loader |= !add_breakpoint(wanted, sites->loader_hook) && is_settled;
     /* Last, since without it the call ends with its thread, and is shown as never ended. */
     for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
@@ -318,6 +318,19 @@ const struct trace_observer *function_watch_observer(const struct function_watch
     return &watch->observer;
 }
 
+static char *unwatched_jumps_problem(const struct function_watch *watch)
+{
+    OWNED(strings) string_vector names = {0};
+    for (enum far_jump kind = 0; kind < JUMP_KINDS; kind++)
+        if (watch->unwatched_jumps >> kind & 1)
+            vector_push(&names, xstrdup(far_jump_name(kind)));
+    OWNED(free) char *list = text_join(&names, " or ");
+    return xformat(
+        "no hardware breakpoint was left for %s, which the program or a library may use; "
+        "if that left a call of %s, what followed was measured too",
+        list, watch->name);
+}
+
 char *function_watch_problem(const struct function_watch *watch)
 {
     if (watch->refusal)
@@ -337,10 +350,5 @@ char *function_watch_problem(const struct function_watch *watch)
                        (size_t)watch->finder.max_found, watch->name, MAX_ENTRIES);
     if (!watch->was_called)
         return xformat("nothing was measured: %s was never called, unless inlined", watch->name);
-    if (watch->unwatched_jump)
-        return xformat(
-            "no hardware breakpoint was left for %s, which the program or a library uses; "
-            "if it left a call of %s, what followed was measured too",
-            watch->unwatched_jump, watch->name);
-    return NULL;
+    return watch->unwatched_jumps ? unwatched_jumps_problem(watch) : NULL;
 }

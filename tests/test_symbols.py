@@ -97,7 +97,7 @@ def test_cpp(compiler, flag):
     own = [row["symbol"] for row in rows if row["dso"].startswith("names_classes")]
     assert sorted(name for name in own if "::" in name) == [
         "(anonymous namespace)::unnamed", "shapes::Grid<long, 3>::Grid",
-        "shapes::Grid<long, 3>::operator()", "shapes::scale", "shapes::scale"]
+        "shapes::Grid<long, 3>::operator()", "shapes::scale(double)", "shapes::scale(int)"]
 
 
 @pytest.mark.parametrize("flags,method", [
@@ -151,8 +151,8 @@ def test_namesakes_are_told_apart():
                          for path in ("d1/u.cpp", "d2/u.cpp", "v.cpp")}}, "^w$|^_Z2ov")
     text = notes()
     assert "ov(int)" in text and "ov(double)" in text and "w (v.cpp)" in text
-    twins = set(re.findall(r"w \(u.cpp at 0x\w+\)", text))
-    assert len(twins) == 2
+    twins = set(re.findall(r"w \(\w+/u.cpp\)", text))
+    assert twins == {"w (d1/u.cpp)", "w (d2/u.cpp)"}
     for name in ("ov(int)", *twins):
         assert sum(samples_by("symbol", "perf.data", "--symbols", name).values()) == 1
 

@@ -2,6 +2,7 @@
 #include "base/choice.h"
 #include "base/notes.h"
 #include "cli/source_finder.h"
+#include "profile/spellings.h"
 #include "profile/table.h"
 
 enum { OPTION_JSON = 256, OPTION_STDIO, OPTION_ALL, OPTION_NO_SOURCE, OPTION_NO_INSTRUCTIONS };
@@ -75,25 +76,23 @@ static bool is_named(const char *name, const char *wanted)
 
 static bool has_name(const struct place *place, const char *wanted)
 {
-    OWNED(strings) string_vector aliases = {0};
-    place_aliases(place, &aliases);
-    vector_each(alias, &aliases)
-        if (is_named(*alias, wanted))
+    OWNED(strings) string_vector spellings = {0};
+    place_spellings(place, &spellings);
+    vector_each(spelling, &spellings)
+        if (is_named(*spelling, wanted))
             return true;
-    return is_named(place->name, wanted);
+    return false;
 }
 
 static bool has_inlined(const struct labels *labels, uint32_t function, const char *wanted)
 {
-    OWNED(vector) source_frames source = {0};
-    for (uint32_t id = 1; id < labels->frames.count; id++) {
-        if (labels->frames.items[id].function != function)
-            continue;
-        source.count = 0;
-        location_frames(labels->profile->frames.items[id], &source);
-        for (size_t i = 0; i + 1 < source.count; i++)
-            if (source.items[i].function && is_named(source.items[i].function, wanted))
+    vector_each(frame, &labels->frames) {
+        for (uint32_t i = 0; frame->function == function && i < frame->inlined_count; i++) {
+            const struct label *label =
+                &labels->all.items[labels->inlined.items[frame->first_inlined + i]];
+            if (is_named(label->name, wanted) || is_named(label->place.name, wanted))
                 return true;
+        }
     }
     return false;
 }
@@ -104,7 +103,7 @@ static struct error *no_such_function(const struct labels *labels, const u32_vec
     OWNED(strings) string_vector similar = {0};
     OWNED(vector) string_vector names = {0};
     vector_each(function, sampled) {
-        const char *name = labels->all.items[*function].place.name;
+        const char *name = labels->all.items[*function].name;
         if (similar.count < MOST_SUGGESTIONS && strcasestr(name, wanted))
             note_add(&similar, "'%s'", name);
         vector_push(&names, (char *)name);
@@ -145,8 +144,11 @@ static struct error *choose_functions(const struct labels *labels, uint32_t even
         return NULL;
     if (!wanted)
         return error_new(ERROR_ABSENT, "there is no function to annotate");
+    /* Inlined functions take long to load. Compiled ones keep their ids. */
+    OWNED(labels) struct labels with_inlined;
+    labels_load(&with_inlined, labels->profile, (struct label_options){.inlines = true});
     vector_each(function, &sampled)
-        if (has_inlined(labels, *function, wanted))
+        if (has_inlined(&with_inlined, *function, wanted))
             vector_push(chosen, *function);
     if (!chosen->count)
         return no_such_function(labels, &sampled, wanted);

@@ -128,7 +128,9 @@ static void write_format(FILE *out, const struct options *options, const struct 
     } else {
         OWNED(outline) struct outline outline = {0};
         outline_build(&outline, labels, event,
-                      (struct outline_options){.inlines = options->shows_inlined, .lines = true});
+                      (struct outline_options){.inlines = options->shows_inlined,
+                                               .lines = true,
+                                               .hides_objects = options->format != FIREFOX});
         outline_order_samples(&outline, 1);
         formats[options->format].write_outline(out, &outline, caption);
     }

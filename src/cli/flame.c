@@ -76,7 +76,10 @@ static struct error *flame(struct options *options)
 
     OWNED(outline) struct outline outline = {0};
     outline_build(&outline, &loaded.labels, event,
-                  (struct outline_options){options->shows_inlined, is_page, true});
+                  (struct outline_options){.inlines = options->shows_inlined,
+                                           .lines = is_page,
+                                           .hides_objects = !is_page,
+                                           .groups_by_comm = true});
     if (is_page)
         flame_page_write(
             output.stream, &outline, &caption,

@@ -209,6 +209,8 @@ void debug_info_frames(struct debug_info *info, uint64_t address, source_frames 
         struct dwarf_function function = dwarf_function_of(scopes->unit, &die);
         frame.function = function.name;
         frame.function_line = function.line;
+        if (function.file.form)
+            frame.function_file = dwarf_paths_get(&tables->lines.paths, function.file.number);
         vector_push(frames, frame);
         frame = call_site(tables, &die);
     }

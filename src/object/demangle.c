@@ -99,9 +99,7 @@ bool is_mangled(const char *symbol)
 char *demangle_signature(const char *symbol)
 {
     OWNED(free) char *rust = run_demangler(rust_demangle_callback, symbol, 0);
-    /* Each constructor and destructor comes in variants. */
-    if (rust || strchr(symbol, '@') || is_gnu_v3_mangled_ctor(symbol) ||
-        is_gnu_v3_mangled_dtor(symbol))
+    if (rust)
         return NULL;
     return run_demangler(cplus_demangle_v3_callback, symbol,
                          DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP);

@@ -25,6 +25,8 @@ static enum dwarf_field field_of(uint64_t attribute)
         return FIELD_DECLARATION;
     case DW_AT_inline:
         return FIELD_INLINE;
+    case DW_AT_decl_file:
+        return FIELD_DECL_FILE;
     case DW_AT_decl_line:
         return FIELD_DECL_LINE;
     case DW_AT_call_file:

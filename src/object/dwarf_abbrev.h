@@ -14,6 +14,7 @@ enum dwarf_field {
     FIELD_ORIGIN, /* abstract origin or specification */
     FIELD_DECLARATION,
     FIELD_INLINE,
+    FIELD_DECL_FILE,
     FIELD_DECL_LINE,
     FIELD_CALL_FILE,
     FIELD_CALL_LINE,

@@ -11,19 +11,23 @@ struct dwarf_function dwarf_function_of(struct dwarf_unit *unit, const struct dw
 {
     const char *linkage_name = NULL, *plain_name = NULL;
     uint32_t line = 0;
+    struct dwarf_value file = {0};
+    const struct dwarf_unit *asked = unit;
     struct dwarf_die origin;
     for (int i = 0; unit && i < ORIGIN_LIMIT; i++, die = &origin) {
         if (!linkage_name)
             linkage_name = dwarf_unit_string(unit, dwarf_die_value(die, FIELD_LINKAGE_NAME));
         if (!linkage_name && !plain_name)
             plain_name = dwarf_unit_string(unit, dwarf_die_value(die, FIELD_NAME));
+        if (!file.form && unit == asked)
+            file = dwarf_die_value(die, FIELD_DECL_FILE);
         if (!line)
             line = dwarf_die_number(die, FIELD_DECL_LINE);
         if (linkage_name && line)
             break;
         unit = dwarf_unit_follow(unit, dwarf_die_value(die, FIELD_ORIGIN), &origin);
     }
-    return (struct dwarf_function){linkage_name ?: plain_name, line};
+    return (struct dwarf_function){linkage_name ?: plain_name, line, file};
 }
 
 static uint64_t name_key(const char *name)

@@ -6,6 +6,7 @@
 struct dwarf_function {
     const char *name; /* the linkage name, else the plain one; NULL if not known */
     uint32_t line;
+    struct dwarf_value file; /* in the line table of the unit that was asked; no form if not */
 };
 
 /* For a subprogram or an inlined call. */

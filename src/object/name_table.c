@@ -12,6 +12,13 @@ void name_table_add(struct name_table *table, uint64_t start, uint64_t end, uint
                                 .first_site = (uint32_t)table->sites.count};
     range.function.name = copy_text(table, function->name);
     range.function.source_file = copy_text(table, function->source_file);
+    if (function->distinction) {
+        struct distinction copy = *function->distinction;
+        copy.name = copy_text(table, copy.name);
+        copy.signature = copy_text(table, copy.signature);
+        copy.origin = copy_text(table, copy.origin);
+        range.function.distinction = arena_copy(&table->text, &copy, sizeof(copy));
+    }
     vector_push(&table->ranges, range);
 }
 
@@ -24,6 +31,8 @@ void name_table_add_site(struct name_table *table, uint64_t start,
         struct source_frame frame = frames[i];
         frame.function = copy_text(table, frame.function);
         frame.file = copy_text(table, frame.file);
+        frame.function_file = copy_text(table, frame.function_file);
+        frame.symbol = copy_text(table, frame.symbol);
         vector_push(&table->frames, frame);
     }
 }
@@ -111,10 +120,27 @@ static json_t *site_to_json(const struct name_table *table, const struct site *s
     json_t *out = json_pack("[I]", (json_int_t)(site->start - base));
     for (uint32_t i = 0; i < site->frame_count; i++) {
         const struct source_frame *frame = &table->frames.items[site->first_frame + i];
-        json_array_append_new(out, json_pack("[ooI]", json_text(frame->function),
-                                             json_text(frame->file), (json_int_t)frame->line));
+        json_t *fields = json_pack("[ooI]", json_text(frame->function), json_text(frame->file),
+                                   (json_int_t)frame->line);
+        if (i + 1 < site->frame_count && (frame->symbol || frame->function_line)) {
+            json_array_append_new(fields, json_text(frame->symbol));
+            json_array_append_new(fields, json_text(frame->function_file));
+            json_array_append_new(fields, json_integer(frame->function_line));
+        }
+        json_array_append_new(out, fields);
     }
     return out;
+}
+
+static void put_distinction(json_t *range, const struct distinction *distinction)
+{
+    json_put_text(range, "distinct_name", distinction->name);
+    json_put_text(range, "signature", distinction->signature);
+    json_put_text(range, "origin", distinction->origin);
+    if (distinction->needs_signature)
+        json_put(range, "needs_signature", json_true());
+    if (distinction->needs_origin)
+        json_put(range, "needs_origin", json_true());
 }
 
 json_t *name_table_to_json(const struct name_table *table)
@@ -134,6 +160,8 @@ json_t *name_table_to_json(const struct name_table *table)
             json_put(out, "ambiguous", json_true());
         if (range->function.is_stand_in)
             json_put(out, "unnamed", json_true());
+        if (range->function.distinction)
+            put_distinction(out, range->function.distinction);
         if (range->site_count)
             json_put(out, "sites", json_array());
         for (uint32_t i = 0; i < range->site_count; i++)
@@ -159,6 +187,9 @@ static void site_from_json(struct name_table *table, const json_t *site, uint64_
                                  .function = json_string_value(json_array_get(frame, 0)),
                                  .file = json_string_value(json_array_get(frame, 1)),
                                  .line = (uint32_t)number_of(json_array_get(frame, 2)),
+                                 .symbol = json_string_value(json_array_get(frame, 3)),
+                                 .function_file = json_string_value(json_array_get(frame, 4)),
+                                 .function_line = (uint32_t)number_of(json_array_get(frame, 5)),
                              });
     }
     name_table_add_site(table, base + number_of(json_array_get(site, 0)), frames.items,
@@ -171,12 +202,20 @@ void name_table_from_json(struct name_table *table, const json_t *ranges)
     json_t *range, *site;
     json_array_foreach(ranges, i, range) {
         uint64_t start = number_of(json_object_get(range, "at"));
+        struct distinction distinction = {
+            .name = json_string_value(json_object_get(range, "distinct_name")),
+            .signature = json_string_value(json_object_get(range, "signature")),
+            .origin = json_string_value(json_object_get(range, "origin")),
+            .needs_signature = json_is_true(json_object_get(range, "needs_signature")),
+            .needs_origin = json_is_true(json_object_get(range, "needs_origin")),
+        };
         struct function function = {
             .start = number_of(json_object_get(range, "entry") ?: json_object_get(range, "at")),
             .name = json_string_value(json_object_get(range, "name")),
             .source_file = json_string_value(json_object_get(range, "file")),
             .is_ambiguous = json_is_true(json_object_get(range, "ambiguous")),
             .is_stand_in = json_is_true(json_object_get(range, "unnamed")),
+            .distinction = distinction_is_empty(&distinction) ? NULL : &distinction,
         };
         name_table_add(table, start, start + number_of(json_object_get(range, "size")),
                        number_of(json_object_get(range, "since")), &function);

@@ -1,7 +1,5 @@
 #include "object/object.h"
 
-#include "base/file.h"
-#include "base/intern.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "object/demangle.h"
@@ -23,8 +21,7 @@ struct object {
 
     struct arena text;
     struct map function_numbers; /* by the address of a symbol or of a name in DWARF */
-    struct map namesakes;        /* how many static functions, by a hash of name and file */
-    bool counted_namesakes;
+    struct namesakes *namesakes; /* NULL until needed */
     VECTOR(struct function) functions;
 };
 
@@ -48,7 +45,7 @@ void object_free(struct object *object)
     symbol_table_cleanup(&object->symbols);
     arena_cleanup(&object->text);
     map_cleanup(&object->function_numbers);
-    map_cleanup(&object->namesakes);
+    namesakes_free(object->namesakes);
     vector_free(&object->functions);
     free(object);
 }
@@ -189,31 +186,20 @@ bool object_function(struct object *object, uint64_t address, struct function *f
     return true;
 }
 
-static uint32_t *namesakes_of(struct object *object, const struct symbol *symbol)
+static void find_frames(void *info, uint64_t address, source_frames *frames)
 {
-    const char *file = symbol->source_file ? path_base(symbol->source_file) : "";
-    return map_slot(&object->namesakes, hash_bytes(symbol->name, strlen(symbol->name)) +
-                                            31 * hash_bytes(file, strlen(file)));
+    if (info)
+        debug_info_frames(info, address, frames);
 }
 
-char *object_unique_name(struct object *object, uint64_t address)
+struct distinction object_distinguish(struct object *object, uint64_t address)
 {
     LOCK_SCOPE(&object->mutex);
     load_symbols(object);
-    const struct symbol *symbol = symbol_table_find(&object->symbols, address).best;
-    if (!symbol || !symbol->source_file)
-        return symbol ? demangle_signature(symbol->name) : NULL;
-    if (!object->counted_namesakes)
-        vector_each(each, &object->symbols.symbols)
-            if (each->source_file)
-                ++*namesakes_of(object, each);
-    object->counted_namesakes = true;
-    OWNED(free)
-    char *name =
-        is_mangled(symbol->name) ? demangle_signature(symbol->name) : xstrdup(symbol->name);
-    return name && *namesakes_of(object, symbol) == 1
-               ? xformat("%s (%s)", name, path_base(symbol->source_file))
-               : NULL;
+    if (!object->namesakes)
+        object->namesakes = namesakes_new((struct namesake_source){
+            &object->symbols, .find_frames = find_frames, .context = object->debug_info});
+    return namesakes_distinguish(object->namesakes, address);
 }
 
 const struct symbol_table *object_symbols(struct object *object)
@@ -270,8 +256,12 @@ void object_frames(struct object *object, uint64_t address, source_frames *frame
     size_t first = frames->count;
     object_linkage_frames(object, address, frames);
     LOCK_SCOPE(&object->mutex);
-    for (size_t i = first; i < frames->count; i++)
-        frames->items[i].function = demangled_once(object, frames->items[i].function);
+    for (size_t i = first; i < frames->count; i++) {
+        struct source_frame *frame = &frames->items[i];
+        frame->symbol =
+            frame->function && text_starts(frame->function, "_Z") ? frame->function : NULL;
+        frame->function = demangled_once(object, frame->function);
+    }
 }
 
 bool object_line(struct object *object, uint64_t address, struct source_frame *frame)

@@ -3,7 +3,7 @@
 
 #include "object/cfi.h"
 #include "object/debug_info.h"
-#include "object/symbol_table.h"
+#include "object/namesakes.h"
 
 struct object;
 
@@ -13,6 +13,7 @@ struct function {
     const char *source_file; /* of a static function; NULL if not known */
     bool is_ambiguous;       /* the linker folded several into one; the name says which */
     bool is_stand_in;        /* the name is only "object+0xADDRESS" */
+    const struct distinction *distinction; /* only in a name table; may be NULL */
 };
 
 enum naming_level {
@@ -34,8 +35,8 @@ bool object_address(const struct object *object, uint64_t file_offset, uint64_t 
 
 /* Strings from these live as long as the object. */
 bool object_function(struct object *object, uint64_t address, struct function *function);
-/* With its parameters or source file; NULL if those do not single it out. To be freed. */
-char *object_unique_name(struct object *object, uint64_t address);
+/* As namesakes_distinguish. */
+struct distinction object_distinguish(struct object *object, uint64_t address);
 bool object_symbol_address(struct object *object, const char *name, uint64_t *address);
 const struct symbol_table *object_symbols(struct object *object);
 /* As debug_info_frames and debug_info_line, demangled. */

@@ -9,6 +9,9 @@ struct source_frame {
     const char *file;     /* a full path where DWARF gives one; NULL if not known */
     uint32_t line, discriminator;
     uint32_t function_line; /* where the function is declared */
+    /* These tell inlined functions of one name apart. Each is NULL if not known. */
+    const char *function_file; /* where the function is declared */
+    const char *symbol;        /* of a C++ function, where `function` is demangled */
 };
 
 typedef VECTOR(struct source_frame) source_frames;

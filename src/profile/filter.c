@@ -1,7 +1,7 @@
 #include "profile/filter.h"
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "profile/spellings.h"
 
 #include <math.h>
 
@@ -151,21 +151,6 @@ void filter_cleanup(struct filter *filter)
     forget_verdicts(filter);
 }
 
-char *place_told_apart(const struct place *place)
-{
-    uint64_t address;
-    struct object *object =
-        place->module && !place->is_ambiguous && !module_in_kernel(place->module)
-            ? location_object((struct location){place->module, place->start}, &address)
-            : NULL;
-    char *unique = object ? object_unique_name(object, address) : NULL;
-    if (unique)
-        return unique;
-    return place->source_file ? xformat("%s (%s at 0x%" PRIx64 ")", place->name,
-                                        path_base(place->source_file), place->start)
-                              : xformat("%s (at 0x%" PRIx64 ")", place->name, place->start);
-}
-
 static bool passes_names(const string_vector *names, const char *name)
 {
     vector_each(wanted, names)
@@ -196,11 +181,7 @@ static bool passes_symbols(struct filter *filter, struct location own)
     if (!*verdict) {
         struct place place = location_place(own);
         OWNED(strings) string_vector names = {0};
-        vector_push(&names, xstrdup(place.name));
-        vector_push(&names,
-                    xstrndup(place.name, place.is_ambiguous ? strcspn(place.name, " ") : SIZE_MAX));
-        vector_push(&names, place_told_apart(&place));
-        place_aliases(&place, &names);
+        place_spellings(&place, &names);
         *verdict = REJECTED;
         vector_each(name, &names)
             *verdict = passes_names(&filter->symbols, *name) ? ACCEPTED : *verdict;

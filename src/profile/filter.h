@@ -31,9 +31,6 @@ struct error *filter_prepare(struct filter *filter, const struct header *header,
 uint64_t filter_earliest_time(const struct filter *filter);
 void filter_cleanup(struct filter *filter);
 
-/* How a function is shown, and chosen, when another has its name. To be freed. */
-char *place_told_apart(const struct place *place);
-
 /* Whether the sample is a wait, of which only the parts in `windows` count. */
 static inline bool filter_clips(const struct filter *filter, const struct sample *sample)
 {

@@ -10,6 +10,10 @@ struct label {
     struct place place;
     struct module *module; /* NULL for the truncated root */
     bool is_inlined;
+    /* What every view calls it. No other compiled function of the module has this name. */
+    const char *name;
+    /* For a view that shows no objects: with its object, if another object has the name too. */
+    const char *name_alone;
 };
 
 struct frame_labels {
@@ -28,7 +32,7 @@ struct labels {
     VECTOR(struct label) all;           /* by id, from 1 */
     VECTOR(struct frame_labels) frames; /* by frame id */
     u32_vector inlined;
-    struct intern_table texts;        /* "function+0xOFFSET" */
+    struct intern_table texts;        /* "function+0xOFFSET", and names that were made here */
     struct intern_table source_lines; /* "file:line", or the place's name and offset */
 };
 
@@ -46,5 +50,5 @@ static inline const char *label_object(const struct label *label)
     return label->module ? label->module->name : "";
 }
 
-/* The `srcline` of a location. To be freed. */
+/* The `srcline` of a location, with the base name of its file. To be freed. */
 char *source_line_text(struct location location, const struct place *place);

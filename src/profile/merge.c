@@ -1,9 +1,15 @@
 #include "profile/merge.h"
 
+#include "base/file.h"
 #include "base/pack.h"
+#include "profile/matching.h"
 
 /* A merged frame's offset is its number, then its offset in its function. */
 enum { FUNCTION_OFFSET_BITS = 32 };
+
+struct file_use {
+    uint32_t path, recording;
+};
 
 struct merger {
     struct profile *merged;
@@ -16,6 +22,11 @@ struct merger {
     struct map stack_ids, bucket_numbers;
     byte_vector key;
     source_frames sources;
+    /* A source file has another path where it was built in another folder. */
+    uint32_t recordings;
+    struct intern_table paths, file_uses;
+    VECTOR(struct file_use) first_uses; /* by id in `file_uses` */
+    struct map earlier_paths;           /* of the same file, by id in `paths` */
 };
 
 struct merger *merger_new(struct profile *merged)
@@ -53,6 +64,10 @@ void merger_free(struct merger *merger)
     map_cleanup(&merger->bucket_numbers);
     vector_free(&merger->key);
     vector_free(&merger->sources);
+    intern_cleanup(&merger->paths);
+    intern_cleanup(&merger->file_uses);
+    vector_free(&merger->first_uses);
+    map_cleanup(&merger->earlier_paths);
     free(merger);
 }
 
@@ -94,6 +109,21 @@ static void find_sources(struct merger *merger, struct location location,
         vector_push(&merger->sources, {.file = line.file, .line = line.line});
 }
 
+/* Files of one base name are the same file if two recordings have one function's code in them. */
+static void match_file(struct merger *merger, const struct module *module,
+                       const struct place *place, const struct source_frame *source)
+{
+    OWNED(free)
+    char *key = xformat("%u %s\n%s\n%s", module->id, place_name(place), source->function ?: "",
+                        path_base(source->file));
+    uint32_t path = intern_string(&merger->paths, source->file);
+    struct file_use *first = vector_at(&merger->first_uses, intern_string(&merger->file_uses, key));
+    if (!first->path)
+        *first = (struct file_use){path, merger->recordings};
+    else if (first->recording < merger->recordings && first->path < path)
+        *map_slot(&merger->earlier_paths, path) = first->path;
+}
+
 static uint32_t merged_frame(struct merger *merger, struct location location,
                              struct label_options options)
 {
@@ -109,7 +139,14 @@ static uint32_t merged_frame(struct merger *merger, struct location location,
     pack_u64(key, pair_key(module->id, into));
     pack_string(key, place.name, 1);
     pack_string(key, place.source_file ?: "", 1);
+    struct distinction distinction = place_distinction(&place);
+    pack_string(key, distinction.name ?: "", 1);
+    pack_string(key, distinction.signature ?: "", 1);
     vector_each(source, &merger->sources) {
+        if (source->file)
+            match_file(merger, module, &place, source);
+        source->function_line = 0; /* it moves from build to build */
+        pack_string(key, source->symbol ?: "", 1);
         pack_string(key, source->function ?: "", 1);
         pack_string(key, source->file ?: "", 1);
         pack_u32(key, source->line);
@@ -117,8 +154,9 @@ static uint32_t merged_frame(struct merger *merger, struct location location,
     uint32_t id = TRUNCATED_FRAME + intern(&merger->frame_keys, key->items, key->count);
     if (id == merger->merged->frames.count) {
         uint64_t start = (uint64_t)id << FUNCTION_OFFSET_BITS;
-        struct function function = {start, place.name, place.source_file, place.is_ambiguous,
-                                    !place.is_named};
+        struct function function = {
+            start,           place.name,  place.source_file, place.is_ambiguous,
+            !place.is_named, &distinction};
         name_table_add(&module->names, start, start + into + 1, 0, &function);
         if (merger->sources.count)
             name_table_add_site(&module->names, start, merger->sources.items,
@@ -180,6 +218,7 @@ void merger_add(struct merger *merger, const struct profile *profile, struct lab
     OWNED(free) uint32_t *frames = xcalloc(profile->frames.count, sizeof(*frames));
     OWNED(free) uint32_t *stacks = xcalloc(profile->stacks.count, sizeof(*stacks));
     OWNED(free) uint32_t *contexts = xcalloc(profile->contexts.count, sizeof(*contexts));
+    merger->recordings++;
     vector_each(event, &profile->events)
         add_totals(merger, event);
     for (uint32_t id = 1; id < profile->frames.count; id++)
@@ -202,8 +241,46 @@ void merger_add(struct merger *merger, const struct profile *profile, struct lab
             (struct bucket){contexts[bucket->context], stacks[bucket->stack], bucket->weight});
 }
 
+static const char *first_path(const struct merger *merger, const char *path)
+{
+    uint32_t id = path ? intern_find(&merger->paths, path, strlen(path)) : 0;
+    while (map_get(&merger->earlier_paths, id))
+        id = map_get(&merger->earlier_paths, id);
+    return id ? intern_get(&merger->paths, id) : path;
+}
+
+static struct place place_of(struct module *module, const struct function *function)
+{
+    return (struct place){function->name,         function->source_file,  function->start,
+                          !function->is_stand_in, function->is_ambiguous, module,
+                          function->distinction};
+}
+
+/* Only now is it known which names have several functions in some build. */
+static void settle_names(struct module *module)
+{
+    OWNED(matcher) struct matcher matcher = {0};
+    vector_each(range, &module->names.ranges) {
+        struct place place = place_of(module, &range->function);
+        matcher_add(&matcher, "", &place);
+    }
+    vector_each(range, &module->names.ranges) {
+        struct place place = place_of(module, &range->function);
+        OWNED(free) char *name = matcher_name(&matcher, "", &place, CLONES_APART);
+        struct distinction settled = *range->function.distinction;
+        settled.name = arena_string(&module->names.text, name);
+        range->function.distinction = arena_copy(&module->names.text, &settled, sizeof(settled));
+    }
+}
+
 void merger_finish(struct merger *merger)
 {
-    vector_each(module, &merger->modules)
+    vector_each(module, &merger->modules) {
+        settle_names(*module);
+        vector_each(source, &(*module)->names.frames) {
+            source->file = first_path(merger, source->file);
+            source->function_file = first_path(merger, source->function_file);
+        }
         name_table_sort(&(*module)->names);
+    }
 }

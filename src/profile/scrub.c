@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/pack.h"
+#include "base/paths.h"
 #include "perfdata/writer.h"
 #include "profile/replay.h"
 #include "space/sampled_code.h"
@@ -255,24 +256,45 @@ static void copy_record(void *context, const struct record *record, const struct
     flush_if_full(scrubber);
 }
 
-static void keep_base_name(json_t *path)
+typedef void path_visitor(struct path_set *paths, json_t *path);
+
+static void note_path(struct path_set *paths, json_t *path)
 {
     if (json_is_string(path))
-        json_string_set(path, path_base(json_string_value(path)));
+        path_set_add(paths, json_string_value(path));
+}
+
+/* Folders are private, but for those that tell two files of one name apart. */
+static void keep_ending(struct path_set *paths, json_t *path)
+{
+    if (json_is_string(path))
+        json_string_set(path, path_set_ending(paths, path_set_add(paths, json_string_value(path))));
+}
+
+static void visit_sources(json_t *names, path_visitor *visit, struct path_set *paths)
+{
+    enum { FRAME_FILE = 1, FRAME_FUNCTION_FILE = 4 };
+    json_t *table, *range, *site, *frame;
+    const char *key;
+    size_t i, j, k;
+    json_object_foreach(names, key, table)
+        json_array_foreach(table, i, range)
+            json_array_foreach(json_object_get(range, "sites"), j, site)
+                json_array_foreach(site, k, frame) {
+                    visit(paths, json_array_get(frame, FRAME_FILE));
+                    visit(paths, json_array_get(frame, FRAME_FUNCTION_FILE));
+                }
 }
 
 static void scrub_range(json_t *range, bool is_jit)
 {
-    json_t *name = json_object_get(range, "name"), *site, *frame;
+    json_t *name = json_object_get(range, "name"), *file = json_object_get(range, "file");
     if (is_jit && json_is_string(name)) {
         OWNED(free) char *text = without_folders(json_string_value(name));
         json_string_set(name, text);
     }
-    keep_base_name(json_object_get(range, "file"));
-    size_t i, j;
-    json_array_foreach(json_object_get(range, "sites"), i, site)
-        json_array_foreach(site, j, frame)
-            keep_base_name(json_array_get(frame, 1));
+    if (json_is_string(file))
+        json_string_set(file, path_base(json_string_value(file)));
 }
 
 static json_t *public_names(struct scrubber *scrubber)
@@ -284,6 +306,9 @@ static json_t *public_names(struct scrubber *scrubber)
     json_object_foreach(names, key, table)
         json_array_foreach(table, i, range)
             scrub_range(range, text_starts(key, "jit-"));
+    OWNED(path_set) struct path_set paths = {0};
+    visit_sources(names, note_path, &paths);
+    visit_sources(names, keep_ending, &paths);
     return names;
 }
 

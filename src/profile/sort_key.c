@@ -112,8 +112,7 @@ static struct sort_value frame_value(enum sort_key key, const struct labels *lab
     case SORT_SYMBOL:
     case SORT_SYMBOL_FROM:
     case SORT_SYMBOL_TO:
-        return (struct sort_value){frame_function(labels, frame)->place.name,
-                                   .identity = own->function};
+        return (struct sort_value){frame_function(labels, frame)->name, .identity = own->function};
     case SORT_ADDRESS_FROM:
     case SORT_ADDRESS_TO:
         return (struct sort_value){intern_get(&labels->texts, own->address), .identity = frame};

@@ -11,9 +11,8 @@ uint64_t label_key(const struct label *label)
     /* A JIT's function has many addresses, and any of them may be the label's. */
     bool is_jit = label->module && label->module->kind == MODULE_JIT;
     uint64_t parts[] = {(uintptr_t)label->module, label->is_inlined,
-                        is_jit ? 0 : label->place.start,
-                        key_of_text(label->place.source_file ?: "", 0)};
-    return key_of_text(label->place.name, hash_bytes(parts, sizeof(parts)));
+                        is_jit ? 0 : label->place.start};
+    return key_of_text(label->name, hash_bytes(parts, sizeof(parts)));
 }
 
 uint64_t object_key(const struct label *label)

@@ -95,6 +95,8 @@ struct modules *modules_new(struct store *store, const struct header *header)
 void module_free(struct module *module)
 {
     map_cleanup(&module->stand_in_ids);
+    namesakes_free(module->namesakes);
+    symbol_table_cleanup(&module->carried_symbols);
     name_table_cleanup(&module->names);
     arena_cleanup(&module->text);
     intern_cleanup(&module->made_names);

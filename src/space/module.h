@@ -50,6 +50,8 @@ struct module {
     bool names_are_carried;
     const struct symbol_table *kernel_symbols;
     uint64_t kernel_symbols_base; /* their address for offset 0 */
+    struct namesakes *namesakes;  /* where the names are not an object's; NULL until needed */
+    struct symbol_table carried_symbols; /* the functions of `names`, for `namesakes` */
     const char *names_origin;
     const char *doubt;      /* why its names, if any, may be wrong or missing */
     const char *doubt_mend; /* NULL if `doubt` says it, or nothing would */

@@ -188,12 +188,56 @@ struct place location_place(struct location location)
     struct function function;
     if (find_function(module, location.offset, &function) && function.name)
         return (struct place){function.name,         function.source_file,  function.start,
-                              !function.is_stand_in, function.is_ambiguous, module};
+                              !function.is_stand_in, function.is_ambiguous, module,
+                              function.distinction};
     uint64_t address;
     if (module_in_kernel(module) || !locate_in_object(module, location.offset, &address))
         address = location.offset;
     return (struct place){.name = make_name(module, "%s+0x%" PRIx64, module->name, address),
                           .start = location.offset};
+}
+
+/* A table that does not tell its functions apart may still have two of one name. */
+static struct namesake_source carried_source(struct module *module)
+{
+    vector_each(range, &module->names.ranges)
+        if (range->function.name)
+            vector_push(&module->carried_symbols.symbols,
+                        {range->function.start, range->function.start + 1, range->function.name,
+                         range->function.source_file, .binding = BINDING_LOCAL});
+    symbol_table_sort(&module->carried_symbols);
+    return (struct namesake_source){&module->carried_symbols, .is_partial = true};
+}
+
+struct distinction place_distinction(const struct place *place)
+{
+    struct module *module = place->module;
+    if (!place->is_named || !module || module->kind == MODULE_JIT)
+        return (struct distinction){0};
+    LOCK_SCOPE(&module->mutex);
+    if (place->distinction)
+        return *place->distinction;
+    if (!module->kernel_symbols && !module->names_are_carried) {
+        uint64_t address;
+        struct object *object = locate_in_object(module, place->start, &address);
+        return object ? object_distinguish(object, address) : (struct distinction){0};
+    }
+    uint64_t base = module->kernel_symbols ? module->kernel_symbols_base : 0;
+    if (!module->namesakes)
+        module->namesakes = namesakes_new(
+            module->kernel_symbols ? (struct namesake_source){module->kernel_symbols, .base = base}
+                                   : carried_source(module));
+    return namesakes_distinguish(module->namesakes, place->start + base);
+}
+
+const char *place_name(const struct place *place)
+{
+    const char *name = place_distinction(place).name;
+    const char *rivals = name && place->is_ambiguous ? strstr(place->name, " [ambiguous") : NULL;
+    if (!rivals || strstr(name, " [ambiguous"))
+        return name ?: place->name;
+    LOCK_SCOPE(&place->module->mutex);
+    return make_name(place->module, "%s%s", name, rivals);
 }
 
 void place_aliases(const struct place *place, string_vector *names)
@@ -329,14 +373,17 @@ static void export_functions(struct module *module, const u64_vector *offsets, b
         if (!place.is_named && (module_in_kernel(module) || (!module->names_are_carried &&
                                                              !location_object(location, &address))))
             continue;
+        struct distinction distinction = place_distinction(&place);
         struct named_range *last = out->ranges.count ? vector_last(&out->ranges) : NULL;
         if (last && last->function.start == place.start &&
             text_equal(last->function.name, place.name))
             last->end = *offset + 1;
         else
-            name_table_add(out, *offset, *offset + 1, 0,
-                           &(struct function){place.start, place.name, place.source_file,
-                                              place.is_ambiguous, !place.is_named});
+            name_table_add(
+                out, *offset, *offset + 1, 0,
+                &(struct function){place.start, place.name, place.source_file, place.is_ambiguous,
+                                   !place.is_named,
+                                   distinction_is_empty(&distinction) ? NULL : &distinction});
         frames.count = 0;
         if (with_lines)
             location_frames(location, &frames);

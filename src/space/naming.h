@@ -19,10 +19,15 @@ struct place {
     const char *source_file; /* of a static function; NULL if not known */
     uint64_t start;          /* the function's offset, which with the module is its identity */
     bool is_named, is_ambiguous;
-    struct module *module; /* NULL if it is in no function */
+    struct module *module;                 /* NULL if it is in no function */
+    const struct distinction *distinction; /* as carried, or NULL; ask place_distinction */
 };
 
 struct place location_place(struct location location);
+/* How the place's function differs from others of its name in the module. */
+struct distinction place_distinction(const struct place *place);
+/* The function's name in every view: `name`, unless the module has several of that name. */
+const char *place_name(const struct place *place);
 /* Appends every name that the symbols have for the place's function, demangled. */
 void place_aliases(const struct place *place, string_vector *names);
 /* As debug_info_frames: innermost first, and nothing if there is no debug data. */

@@ -30,7 +30,7 @@ void annotate_print_text(FILE *out, struct source_text *sources, uint64_t whole,
 {
     const struct annotation *annotation = sources->annotation;
     struct cost cost = annotation->cost;
-    OWNED(free) char *name = text_printable(annotation->function->place.name);
+    OWNED(free) char *name = text_printable(annotation->function->name);
     OWNED(free) char *object = text_printable(label_object(annotation->function));
     fprintf(out, "%s in %s: %s samples of its own (%.2f%% of all)", name, object,
             text_of_count(cost.self.samples).text, percent_of(cost.self.period, whole));
@@ -92,7 +92,7 @@ json_t *annotate_to_json(struct source_text *sources)
         json_array_append_new(instructions, instruction_to_json(sources, instruction));
     vector_each(note, &annotation->notes)
         json_array_append_new(warnings, json_text(*note));
-    json_t *out = json_pack("{soso}", "symbol", json_text(annotation->function->place.name), "dso",
+    json_t *out = json_pack("{soso}", "symbol", json_text(annotation->function->name), "dso",
                             json_text(label_object(annotation->function)));
     put_cost(out, annotation->cost);
     json_put(out, "warnings", warnings);

@@ -95,8 +95,7 @@ static void zoom_to_selected(struct browser *browser, bool to_object)
     else if (label && to_object && label->module)
         zoom_in(browser, &at->zoom.object, object_key(label), at->object_name, label_object(label));
     else if (label && !to_object)
-        zoom_in(browser, &at->zoom.function, label_key(label), at->function_name,
-                label->place.name);
+        zoom_in(browser, &at->zoom.function, label_key(label), at->function_name, label->name);
 }
 
 static void unzoom(struct browser *browser)

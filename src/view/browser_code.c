@@ -80,7 +80,7 @@ static void draw_code(struct browser *browser)
 {
     const struct annotation *annotation = &browser->annotation;
     if (annotation->function) {
-        OWNED(free) char *name = text_printable(annotation->function->place.name);
+        OWNED(free) char *name = text_printable(annotation->function->name);
         OWNED(free)
         char *titles =
             xformat("   Self %s%s of %s", annotation->cost.calls.samples ? "  Calls " : "",

@@ -73,14 +73,14 @@ static enum style box_style(const struct browser *browser, const struct item *it
            : label->is_inlined               ? STYLE_INLINED_BOX
            : module_in_kernel(label->module)
                ? STYLE_KERNEL_BOX
-               : STYLE_BOX + hash_bytes(label->place.name, strlen(label->place.name)) % BOX_SHADES;
+               : STYLE_BOX + hash_bytes(label->name, strlen(label->name)) % BOX_SHADES;
 }
 
 static void draw_box(const struct browser *browser, const struct item *item, int row)
 {
     enum style style = box_style(browser, item);
     OWNED(free)
-    char *name = text_printable(item->text ?: browser_label(browser, item->label)->place.name);
+    char *name = text_printable(item->text ?: browser_label(browser, item->label)->name);
     terminal_fill(row, item->column, item->width, style, terminal_has_colors() ? " " : "_");
     terminal_put(row, item->column, 1, style, terminal_glyph("▏", "|"));
     int end = terminal_put(row, item->column + 1, item->width - 1, style, name);

@@ -80,7 +80,7 @@ static char *selection_text(const struct browser *browser)
     const struct label *label = browser_label(browser, item->label);
     return xformat("%.2f%% (%s samples)  %s%s  %s",
                    percent_of(item->total.period, browser->part.weight.period),
-                   text_of_count(item->total.samples).text, label->place.name,
+                   text_of_count(item->total.samples).text, label->name,
                    label->is_inlined ? " (inlined)" : "", label_object(label));
 }
 

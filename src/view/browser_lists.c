@@ -1,5 +1,4 @@
 /* The screens of functions, threads and objects, and of one function's callers and callees. */
-#include "base/file.h"
 #include "view/browser_state.h"
 
 #include <inttypes.h>
@@ -18,35 +17,15 @@ static int by_total(const void *first, const void *second)
     return COMPARE(b->total.period, a->total.period) ?: by_self(a, b);
 }
 
-static uint64_t name_key(const struct label *label)
-{
-    return object_key(label) ^ hash_bytes(label->place.name, strlen(label->place.name));
-}
-
-static void tell_namesakes_apart(struct browser *browser)
-{
-    OWNED(map) struct map uses = {0};
-    vector_each(item, &browser->items)
-        ++*map_slot(&uses, name_key(browser_label(browser, item->label)));
-    vector_each(item, &browser->items) {
-        const struct place *place = &browser_label(browser, item->label)->place;
-        if (map_get(&uses, name_key(browser_label(browser, item->label))) > 1)
-            item->detail = place->source_file
-                               ? browser_keep(browser, path_base(place->source_file))
-                               : arena_format(&browser->text, "at 0x%" PRIx64, place->start);
-    }
-}
-
 static void build_functions(struct browser *browser)
 {
     vector_each(row, &browser->part.functions.rows) {
         uint32_t id = browser->part.labels.frames.items[row->frame].function;
         const struct label *label = browser_label(browser, id);
-        if (browser_matches(browser, label->place.name))
+        if (browser_matches(browser, label->name))
             vector_push(&browser->items, {label_key(label), id, row->self, .total = row->total});
     }
     vector_sort(&browser->items, browser->sorts_by_total ? by_total : by_self);
-    tell_namesakes_apart(browser);
 }
 
 static int draw_shares(const struct browser *browser, const struct item *item, int row)

@@ -82,7 +82,7 @@ bool browser_matches(const struct browser *browser, const char *text)
 bool item_matches(const struct browser *browser, const struct item *item)
 {
     return *browser->at.search && (item->text || item->label) &&
-           browser_matches(browser, item->text ?: browser_label(browser, item->label)->place.name);
+           browser_matches(browser, item->text ?: browser_label(browser, item->label)->name);
 }
 
 const char *browser_keep(struct browser *browser, const char *text)

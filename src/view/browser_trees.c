@@ -87,7 +87,7 @@ static void build_bottom_up(struct browser *browser)
     vector_each(row, &rows) {
         uint32_t id = table->labels->frames.items[(*row)->frame].function;
         const struct label *label = browser_label(browser, id);
-        if (!browser_matches(browser, label->place.name))
+        if (!browser_matches(browser, label->name))
             continue;
         struct item item = {path_key(SCREEN_BOTTOM_UP, label), id, .total = (*row)->self};
         vector_each(node, &(*row)->nodes)

@@ -130,7 +130,7 @@ static void put_lines(struct encoder *encoder, uint32_t frame)
         if (depth < source->count)
             position = source->items[source->count - 1 - depth];
         put_number(&encoder->part, LINE_FUNCTION,
-                   function_id(encoder, labels->all.items[label].place.name, position));
+                   function_id(encoder, labels->all.items[label].name_alone, position));
         put_number(&encoder->part, LINE_NUMBER, position.line);
         put_nested(&encoder->message, LOCATION_LINE, &encoder->part);
     }

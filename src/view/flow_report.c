@@ -64,11 +64,10 @@ static void print_row(FILE *out, const struct labels *labels, const struct flow_
     char *range = xformat("%" PRIx64 "-%" PRIx64, address_of(labels, row->first),
                           address_of(labels, row->last));
     OWNED(free)
-    char *where =
-        function->place.is_named
-            ? xformat("%s, %s to %s (%s)", function->place.name, line_of(labels, row->first),
-                      line_of(labels, row->last), label_object(function))
-            : xstrdup(function->place.name);
+    char *where = function->place.is_named
+                      ? xformat("%s, %s to %s (%s)", function->name, line_of(labels, row->first),
+                                line_of(labels, row->last), label_object(function))
+                      : xstrdup(function->name);
     OWNED(free) char *printable = text_printable(where);
     fprintf(out, "%6.2f%% %10" PRIu64 " %8s  %-15s  %s\n", percent_of(row->count, all), row->count,
             measure, range, printable);
@@ -99,7 +98,7 @@ json_t *flow_to_json(const struct labels *labels, enum flow_view view)
     vector_each(row, &rows) {
         const struct label *function = frame_function(labels, row->first);
         json_array_append_new(
-            list, json_pack("{sosososososososo}", "symbol", json_text(function->place.name), "dso",
+            list, json_pack("{sosososososososo}", "symbol", json_text(function->name), "dso",
                             json_text(label_object(function)), "first",
                             json_address(address_of(labels, row->first)), "last",
                             json_address(address_of(labels, row->last)), "first_line",

@@ -41,7 +41,7 @@ static void fold_table(struct folder *folder, const struct table *table, bool we
             names[0] = name_id(folder,
                                row_value(table, &table->rows.items[node->row - 1], SORT_COMM).text);
         else if (!names[node->label])
-            names[node->label] = name_id(folder, table->labels->all.items[node->label].place.name);
+            names[node->label] = name_id(folder, table->labels->all.items[node->label].name_alone);
         lines[id] = child_line(folder, lines[node->parent], names[node->label]);
         uint64_t count = weighs_by_period ? node->total.period : node->total.samples;
         folder->lines.items[lines[id]].count += count;

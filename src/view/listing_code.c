@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "view/listing.h"
 
@@ -13,19 +13,24 @@ static const char *keep_printable(struct annotation *annotation, char *owned)
     return arena_string(&annotation->text, printable);
 }
 
+static const char *file_text(struct path_set *files, const struct source_frame *frame)
+{
+    return frame->file ? path_set_ending(files, path_set_add(files, frame->file)) : "?";
+}
+
 /* "sum.h:7 (add, inlined at main.c:20)"; "" without a line. To be freed. */
-static char *position_text(const struct annotation *annotation,
+static char *position_text(const struct annotation *annotation, struct path_set *files,
                            const struct annotated_instruction *instruction)
 {
     if (!instruction->frame_count)
         return xstrdup("");
     const struct source_frame *inner = &annotation->frames.items[instruction->first_frame],
                               *outer = inner + instruction->frame_count - 1;
-    const char *file = path_base(inner->file ?: "?");
-    return inner == outer ? xformat("%s:%u", file, inner->line)
-                          : xformat("%s:%u (%s, inlined at %s:%u)", file, inner->line,
-                                    inner->function ?: "[unknown]", path_base(outer->file ?: "?"),
-                                    outer->line);
+    const char *file = file_text(files, inner);
+    return inner == outer
+               ? xformat("%s:%u", file, inner->line)
+               : xformat("%s:%u (%s, inlined at %s:%u)", file, inner->line,
+                         inner->function ?: "[unknown]", file_text(files, outer), outer->line);
 }
 
 static void add_position(listing *lines, struct source_text *sources,
@@ -83,6 +88,10 @@ void listing_add_instructions(listing *lines, struct source_text *sources, bool 
 {
     struct annotation *annotation = sources->annotation;
     OWNED(free) char *previous = xstrdup("");
+    OWNED(path_set) struct path_set files = {0};
+    vector_each(frame, &annotation->frames)
+        if (frame->file)
+            path_set_add(&files, frame->file);
     size_t skipped = 0;
     for (size_t i = 0; i < annotation->instructions.count; i++) {
         const struct annotated_instruction *instruction = &annotation->instructions.items[i];
@@ -91,7 +100,7 @@ void listing_add_instructions(listing *lines, struct source_text *sources, bool 
             continue;
         }
         add_gap(lines, annotation, skipped);
-        char *position = position_text(annotation, instruction);
+        char *position = position_text(annotation, &files, instruction);
         if (!text_equal(position, previous) || (skipped && *position))
             add_position(lines, sources, instruction, position);
         replace_string(&previous, position);

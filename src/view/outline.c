@@ -1,6 +1,8 @@
 #include "view/outline.h"
 
 #include "base/text.h"
+#include "profile/matching.h"
+#include "profile/waiter.h"
 
 struct site_run {
     uint32_t first, count; /* in `frame_sites`, outermost first */
@@ -13,7 +15,8 @@ struct builder {
     struct outline_options options;
     uint32_t event, side;
     const struct intern_table *other_objects; /* of the profile that this one is compared with */
-    VECTOR(struct site_run) runs;             /* by frame id */
+    const struct matcher *matcher;
+    VECTOR(struct site_run) runs; /* by frame id */
     u32_vector frame_sites, functions_by_label, pending;
     struct map stacks, thread_numbers; /* the first by root and the profile's stack */
     struct map texts_by_address;
@@ -55,7 +58,7 @@ static uint32_t extend(struct outline *outline, uint32_t caller, uint32_t site)
 
 static uint32_t made_up_site(struct outline *outline, const char *name, enum function_kind kind)
 {
-    struct outline_function function = {text_id(outline, name), NO_TEXT, NO_TEXT, kind, false};
+    struct outline_function function = {text_id(outline, name), NO_TEXT, .kind = kind};
     return site_id(outline, (struct outline_site){function_id(outline, function), NO_TEXT, 0});
 }
 
@@ -68,56 +71,41 @@ static enum function_kind kind_of(const struct label *label)
                                                : KIND_USER;
 }
 
-/* Without what compilers add to the copies that they make, which varies by build. To be freed. */
-static char *name_in_any_build(const struct label *label)
+/* An object that one side lacks may have been renamed: its functions match by name alone. */
+static const char *compared_object(const struct label *label,
+                                   const struct intern_table *other_objects)
 {
-    static const char *const marks[] = {" [clone .", ".constprop.", ".isra.", ".part.",
-                                        ".cold",     ".lto_priv.",  ".llvm.", ".__uniq."};
-    if (!label->place.is_named)
-        return xstrdup("[unnamed]");
-    char *name = xstrdup(label->place.name);
-    bool is_compiled = label->module && label->module->kind != MODULE_JIT;
-    for (size_t i = 0; is_compiled && i < ARRAY_SIZE(marks); i++) {
-        char *mark = strstr(name, marks[i]);
-        if (mark && mark > name)
-            *mark = '\0';
-    }
-    return name;
+    const char *object = label_object(label);
+    return !label->place.is_named || intern_find(other_objects, object, strlen(object)) ? object
+                                                                                        : "";
 }
 
-static uint32_t compared_function(struct builder *builder, const struct label *label)
+static struct outline_function compared_function(struct builder *builder, const struct label *label)
 {
-    OWNED(free) char *name = name_in_any_build(label);
-    const char *object = label_object(label);
-    /* An object that one side lacks may have been renamed: its functions match by name alone. */
-    bool is_shared = intern_find(builder->other_objects, object, strlen(object));
-    if (!is_shared && label->place.is_named)
-        object = "";
-    return function_id(builder->outline, (struct outline_function){
-                                             text_id(builder->outline, name),
-                                             text_id(builder->outline, object),
-                                             NO_TEXT,
-                                             kind_of(label),
-                                             false,
-                                         });
+    const char *object = compared_object(label, builder->other_objects);
+    OWNED(free)
+    char *name = label->place.is_named
+                     ? matcher_name(builder->matcher, object, &label->place, CLONES_AS_ORIGINAL)
+                     : xstrdup("[unnamed]");
+    return (struct outline_function){
+        text_id(builder->outline, name), text_id(builder->outline, object), kind_of(label),
+        .waits_for_its_caller = waits_for_its_caller(label->module, &label->place)};
 }
 
 static uint32_t labelled_function(struct builder *builder, uint32_t id)
 {
     const struct label *label = &builder->labels->all.items[id];
     uint32_t *function = vector_at(&builder->functions_by_label, id);
-    if (!*function && builder->other_objects)
-        *function = compared_function(builder, label);
-    if (!*function)
-        *function =
-            function_id(builder->outline, (struct outline_function){
-                                              text_id(builder->outline, label->place.name),
-                                              lasting_text_id(builder, label_object(label)),
-                                              lasting_text_id(builder, label->place.source_file),
-                                              kind_of(label),
-                                              label->is_inlined,
-                                          });
-    return *function;
+    if (!*function && builder->matcher)
+        *function = function_id(builder->outline, compared_function(builder, label));
+    if (*function)
+        return *function;
+    const char *name = builder->options.hides_objects ? label->name_alone : label->name;
+    return *function = function_id(
+               builder->outline,
+               (struct outline_function){text_id(builder->outline, name),
+                                         lasting_text_id(builder, label_object(label)),
+                                         kind_of(label), .is_inlined = label->is_inlined});
 }
 
 static struct site_run frame_run(struct builder *builder, uint32_t frame)
@@ -191,8 +179,8 @@ static void add_bucket(struct builder *builder, const struct bucket *bucket)
     struct outline *outline = builder->outline;
     uint32_t root = 0, thread = thread_index(builder, context);
     if (builder->options.groups_by_comm && profile->comms.values.count > 1) {
-        struct outline_function group = {outline->threads.items[thread].name, NO_TEXT, NO_TEXT,
-                                         KIND_GROUP, false};
+        struct outline_function group = {outline->threads.items[thread].name, NO_TEXT,
+                                         .kind = KIND_GROUP};
         struct outline_site site = {function_id(outline, group), NO_TEXT, 0};
         root = extend(outline, 0, site_id(outline, site));
     }
@@ -263,12 +251,18 @@ void outline_build_comparison(struct outline *outline, const struct labels *cons
                               const uint32_t events[static 2])
 {
     outline->is_comparison = true;
+    struct intern_table other_objects[2] = {0};
+    OWNED(matcher) struct matcher matcher = {0};
     for (uint32_t side = 0; side < 2; side++) {
-        OWNED(intern) struct intern_table objects = {0};
         vector_each(label, &labels[!side]->all)
-            intern_string(&objects, label_object(label));
+            intern_string(&other_objects[side], label_object(label));
+        vector_each(label, &labels[side]->all)
+            matcher_add(&matcher, compared_object(label, &other_objects[side]), &label->place);
+    }
+    for (uint32_t side = 0; side < 2; side++) {
         add_profile((struct builder){outline, labels[side], .event = events[side], .side = side,
-                                     .other_objects = &objects});
+                                     .other_objects = &other_objects[side], .matcher = &matcher});
+        intern_cleanup(&other_objects[side]);
     }
     number_depth_first(outline);
 }

@@ -19,8 +19,10 @@ enum function_kind {
 enum { NO_TEXT = 1 }; /* the id of "" */
 
 struct outline_function {
-    uint32_t name, object, static_in; /* ids in `texts` */
-    uint16_t kind, is_inlined;
+    uint32_t name, object; /* ids in `texts` */
+    uint16_t kind;
+    bool is_inlined;
+    bool waits_for_its_caller; /* only in a comparison */
 };
 
 /* A line of a function; line 0 if it is not known. */
@@ -59,6 +61,7 @@ struct outline {
 
 struct outline_options {
     bool inlines, lines;
+    bool hides_objects;  /* so the names must tell them apart */
     bool groups_by_comm; /* where threads have several names, these become the roots */
 };
 

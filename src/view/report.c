@@ -1,6 +1,5 @@
 #include "view/report.h"
 
-#include "base/file.h"
 #include "view/tree_text.h"
 
 #include <math.h>
@@ -12,8 +11,6 @@ struct layout {
     const struct report_options *options;
     uint64_t whole;
     bool shows_totals;
-    struct intern_table names; /* of functions with their objects */
-    u32_vector name_uses;
     size_t widths[SORT_KEY_COUNT];
 };
 
@@ -37,31 +34,13 @@ void report_print_heading(FILE *out, const struct profile_event *event)
         fprintf(out, " (%s events)\n", text_of_count(event->weight.period).text);
 }
 
-static uint32_t *uses_of_name(struct layout *layout, const struct label *label)
-{
-    OWNED(free) char *key = xformat("%s %s", label_object(label), label->place.name);
-    return vector_at(&layout->name_uses, intern_string(&layout->names, key));
-}
-
-static void count_names(struct layout *layout)
-{
-    vector_each(label, &layout->table->labels->all)
-        if (label->place.name && !label->is_inlined)
-            ++*uses_of_name(layout, label);
-}
-
 static char *cell_text(struct layout *layout, const struct row *row, enum sort_key key)
 {
     struct sort_value value = row_value(layout->table, row, key);
     if (!value.text)
         return key == SORT_CPU && value.number < 0 ? xstrdup("-")
                                                    : xformat("%" PRId64, value.number);
-    const struct label *label =
-        key == SORT_SYMBOL ? frame_function(layout->table->labels, row->frame) : NULL;
-    if (!label || *uses_of_name(layout, label) == 1)
-        return text_printable(value.text);
-    OWNED(free) char *told_apart = place_told_apart(&label->place);
-    return text_printable(told_apart);
+    return text_printable(value.text);
 }
 
 static void fit_columns(struct layout *layout, const row_list *rows)
@@ -162,7 +141,6 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
     size_t left_out =
         choose_rows(table, layout.whole, options,
                     options->sorts_by_total ? BY_TOTAL_PERIOD : BY_SELF_PERIOD, &rows);
-    count_names(&layout);
     fit_columns(&layout, &rows);
     print_row(out, &layout, NULL);
     uint64_t not_shown = 0;
@@ -186,8 +164,6 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
         tree_print_overview(out, &tree, table->labels, layout.whole, options->tree_lines,
                             options->columns);
     }
-    intern_cleanup(&layout.names);
-    vector_free(&layout.name_uses);
 }
 
 static json_t *row_to_json(const struct table *table, const struct row *row, bool with_totals)
@@ -207,6 +183,8 @@ static json_t *row_to_json(const struct table *table, const struct row *row, boo
     const struct place *place = sort_keys_have(&table->keys, SORT_SYMBOL)
                                     ? &frame_function(table->labels, row->frame)->place
                                     : NULL;
+    if (place && !text_equal(place->name, frame_function(table->labels, row->frame)->name))
+        json_put(out, "plain_symbol", json_text(place->name));
     if (place && place->source_file)
         json_put(out, "static_in", json_text(place->source_file));
     if (place && place->is_ambiguous)

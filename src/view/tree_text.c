@@ -18,7 +18,7 @@ struct printer {
 
 char *label_text(const struct label *label)
 {
-    OWNED(free) char *name = text_printable(label->place.name);
+    OWNED(free) char *name = text_printable(label->name_alone);
     return xformat("%s%s", name, label->is_inlined ? " (inlined)" : "");
 }
 

@@ -1,0 +1,326 @@
+#include "object/namesakes.h"
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "object/demangle.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+struct namesakes {
+    struct namesake_source source;
+    /* Chains of the symbols that may have one name. Both hold an index + 1. */
+    uint32_t *heads, *next;
+    size_t head_count;
+    struct map numbers; /* in `results`, by address */
+    VECTOR(struct distinction) results;
+    struct arena text;
+};
+
+/* One function of a chain. Its texts are never NULL. */
+struct member {
+    const struct symbol *symbol;
+    const char *name, *clone; /* "work" and ".cold" */
+    const char *signature, *file;
+    uint32_t path; /* from debug data, where the file's name is not enough */
+};
+
+typedef VECTOR(struct member) members;
+
+size_t length_without_clone(const char *name)
+{
+    static const char *const marks[] = {".constprop.", ".isra.", ".part.",  ".cold",
+                                        ".lto_priv.",  ".llvm.", ".__uniq."};
+    for (const char *dot = name; *dot && (dot = strchr(dot + 1, '.'));)
+        for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
+            if (text_starts(dot, marks[i]) &&
+                (text_ends(marks[i], ".") || strchr(".", dot[strlen(marks[i])])))
+                return (size_t)(dot - name);
+    return strlen(name);
+}
+
+static bool is_rust_hash(const char *part)
+{
+    return text_starts(part, "17h") && strspn(part + 3, "0123456789abcdef") == 16;
+}
+
+static bool is_rust(const char *symbol)
+{
+    for (const char *at = symbol; text_starts(symbol, "_ZN") && (at = strstr(at + 1, "17h"));)
+        if (is_rust_hash(at))
+            return true;
+    return text_starts(symbol, "_R");
+}
+
+char *symbol_signature(const char *symbol)
+{
+    if (!text_starts(symbol, "_Z"))
+        return NULL;
+    OWNED(free) char *bare = xstrndup(symbol, strcspn(symbol, ".@"));
+    OWNED(free) char *signature = demangle_signature(bare);
+    if (!signature)
+        return NULL;
+    return xformat("%s%s%s", signature, text_ends(bare, "D0Ev") ? " [deleting]" : "",
+                   text_ends(symbol, "@plt") ? "@plt" : "");
+}
+
+/* The end of an identifier or a substitution in a mangled name, or else `at`. */
+static const char *skip_word(const char *at)
+{
+    if (isdigit((unsigned char)*at) && !is_rust_hash(at)) {
+        char *letters;
+        size_t length = strtoul(at, &letters, 10);
+        return letters + strnlen(letters, length);
+    }
+    if (*at == 'S' && islower((unsigned char)at[1]))
+        return at + 2;
+    return *at == 'S' || *at == 'T' ? strchrnul(at, '_') + (strchr(at, '_') != NULL) : at;
+}
+
+/*
+ * Equal for C++ symbols that demangle to one name. Demangling all of a large library would take
+ * longer than the report, so this hashes as much of the name as it can tell from the parameters.
+ */
+static uint64_t mangled_key(const char *symbol)
+{
+    const char *at = symbol + strlen("_Z");
+    bool is_local = *at == 'Z', is_nested = at[is_local] == 'N';
+    at += is_local + is_nested;
+    at += strspn(at, is_nested ? "rVKRO" : "L");
+    uint64_t key = 0;
+    for (unsigned depth = 0; depth || is_nested || !key || *at == 'I';) {
+        /* An L marks a static function, and is not shown. */
+        at += !depth && *at == 'L';
+        const char *end = skip_word(at + (text_starts(at, "St") ? 2 : 0));
+        if (end == at) {
+            if (*at == 'I' || (depth && *at == 'N'))
+                depth++;
+            else if (depth && *at == 'E')
+                depth--;
+            else if (!depth || !(islower((unsigned char)*at) || (*at && strchr("PROK", *at))))
+                break;
+            end++;
+        }
+        key = (hash_word(key) + hash_bytes(at, (size_t)(end - at))) | 1;
+        at = end;
+    }
+    return hash_word(key);
+}
+
+static uint32_t *head_of(const struct namesakes *namesakes, const char *symbol)
+{
+    size_t length = length_without_clone(symbol);
+    const char *version = memchr(symbol, '@', length);
+    uint64_t key = text_starts(symbol, "_Z")
+                       ? mangled_key(symbol)
+                       : hash_bytes(symbol, version ? (size_t)(version - symbol) : length);
+    return &namesakes->heads[key & (namesakes->head_count - 1)];
+}
+
+struct namesakes *namesakes_new(struct namesake_source source)
+{
+    size_t count = source.symbols->symbols.count;
+    struct namesakes namesakes = {source, .head_count = 2UL << (63 - __builtin_clzl(count | 1))};
+    namesakes.heads = xcalloc(namesakes.head_count, sizeof(*namesakes.heads));
+    namesakes.next = xcalloc(count + 1, sizeof(*namesakes.next));
+    for (size_t number = count; number > 0; number--) {
+        uint32_t *head = head_of(&namesakes, source.symbols->symbols.items[number - 1].name);
+        namesakes.next[number] = *head;
+        *head = (uint32_t)number;
+    }
+    return xmemdup(&namesakes, sizeof(namesakes));
+}
+
+void namesakes_free(struct namesakes *namesakes)
+{
+    if (!namesakes)
+        return;
+    free(namesakes->heads);
+    free(namesakes->next);
+    map_cleanup(&namesakes->numbers);
+    vector_free(&namesakes->results);
+    arena_cleanup(&namesakes->text);
+    free(namesakes);
+}
+
+static struct member member_of(const struct symbol *symbol, struct arena *text)
+{
+    const char *name = demangle(text, symbol->name);
+    size_t length = length_without_clone(name);
+    /* Rust's file symbols name units of code generation, which differ from build to build. */
+    bool has_file = symbol->source_file && !is_rust(symbol->name);
+    return (struct member){symbol, arena_copy(text, name, length), name + length,
+                           .file = has_file ? path_base(symbol->source_file) : ""};
+}
+
+/* These suffixes tell static functions apart for the linker, and do not mark copies. */
+static bool is_original(const struct member *member)
+{
+    const char *rest = member->clone;
+    if (text_starts(rest, ".lto_priv.") || text_starts(rest, ".__uniq."))
+        rest = strchrnul(strchr(rest + 1, '.') + 1, '.');
+    return !*rest;
+}
+
+/* A library may export old versions of a function, which are that function to its users. */
+static bool are_versions(const struct symbol *a, const struct symbol *b)
+{
+    size_t length = strcspn(a->name, "@");
+    return a != b && a->binding != BINDING_LOCAL && b->binding != BINDING_LOCAL &&
+           length == strcspn(b->name, "@") && strncmp(a->name, b->name, length) == 0;
+}
+
+static bool are_twins(const struct member *a, const struct member *b)
+{
+    return a->path == b->path && !are_versions(a->symbol, b->symbol) &&
+           (text_equal(a->clone, b->clone) || (is_original(a) && is_original(b)));
+}
+
+static int by_name(const void *first, const void *second)
+{
+    const struct member *a = first, *b = second;
+    return strcmp(a->name, b->name) ?: COMPARE(a->symbol, b->symbol);
+}
+
+static int by_signature_and_file(const void *first, const void *second)
+{
+    const struct member *a = first, *b = second;
+    return strcmp(a->signature, b->signature) ?: strcmp(a->file, b->file) ?: by_name(a, b);
+}
+
+/* The end of the run of members that have the first one's text at that offset. */
+static struct member *end_of_run(struct member *first, const struct member *end, size_t field)
+{
+    struct member *last = first;
+    while (last < end && text_equal(*(const char **)((char *)first + field),
+                                    *(const char **)((char *)last + field)))
+        last++;
+    return last;
+}
+
+#define EACH_RUN(run, run_end, first, end, field)                                           \
+    for (struct member *run = (first), *run_end;                                            \
+         run < (end) && (run_end = end_of_run(run, (end), offsetof(struct member, field))); \
+         run = run_end)
+
+/* The clone of a global function is a local symbol, but is no static function of its file. */
+static void adopt_clones(struct member *first, struct member *end)
+{
+    if (*first->file)
+        return;
+    EACH_RUN(run, run_end, first, end, file)
+    {
+        bool has_original = false;
+        for (struct member *member = run; member < run_end; member++)
+            has_original |= is_original(member);
+        for (struct member *member = run; member < run_end && !has_original; member++)
+            member->file = "";
+    }
+    qsort(first, (size_t)(end - first), sizeof(*first), by_signature_and_file);
+}
+
+static void find_paths(const struct namesake_source *source, struct member *first,
+                       struct member *end, struct path_set *paths)
+{
+    bool has_twins = false;
+    for (struct member *member = first; member < end && !has_twins; member++)
+        for (struct member *other = first; other < member; other++)
+            has_twins |= are_twins(member, other);
+    if (!has_twins || !source->find_frames || is_rust(first->symbol->name))
+        return;
+    OWNED(vector) source_frames frames = {0};
+    for (struct member *member = first; member < end; member++) {
+        frames.count = 0;
+        source->find_frames(source->context, member->symbol->start, &frames);
+        if (frames.count && vector_last(&frames)->file)
+            member->path = path_set_add(paths, vector_last(&frames)->file);
+    }
+}
+
+/* The members have one signature and one file's name. `common` says what they need so far. */
+static void name_members(struct namesakes *namesakes, struct member *first, struct member *end,
+                         struct distinction common)
+{
+    struct arena *text = &namesakes->text;
+    OWNED(path_set) struct path_set paths = {0};
+    find_paths(&namesakes->source, first, end, &paths);
+    for (struct member *member = first; member < end; member++) {
+        size_t rank = 0, twins = 0;
+        for (struct member *other = first; other < end; other++) {
+            twins += are_twins(member, other);
+            rank = other == member ? twins : rank;
+        }
+        bool has_path = member->path && paths.paths.values.count > 1;
+        const char *file = has_path ? path_set_ending(&paths, member->path) : member->file;
+        /* The instances of a generic Rust function come in no lasting order. */
+        bool is_ranked =
+            twins > 1 && !namesakes->source.is_partial && !is_rust(member->symbol->name);
+        struct distinction own = common;
+        own.signature = *member->signature ? arena_string(text, member->signature) : NULL;
+        own.origin = is_ranked ? arena_format(text, "%s#%zu/%zu", file, rank, twins)
+                     : *file   ? arena_string(text, file)
+                               : NULL;
+        own.needs_origin |= has_path || is_ranked;
+        const char *name = own.needs_signature ? own.signature ?: member->name : member->name;
+        if (twins > 1)
+            own.name =
+                arena_format(text, "%s%s (%s%sat 0x%" PRIx64 ")", name, member->clone, file,
+                             *file ? " " : "", member->symbol->start - namesakes->source.base);
+        else if (own.needs_origin && *file)
+            own.name = arena_format(text, "%s%s (%s)", name, member->clone, file);
+        else if (own.needs_signature)
+            own.name = arena_format(text, "%s%s", name, member->clone);
+        vector_push(&namesakes->results, own);
+        *map_slot(&namesakes->numbers, member->symbol->start) = (uint32_t)namesakes->results.count;
+    }
+}
+
+/* The members have one name. */
+static void name_family(struct namesakes *namesakes, struct member *first, struct member *end,
+                        struct arena *scratch)
+{
+    for (struct member *member = first; member < end; member++) {
+        OWNED(free) char *signature = symbol_signature(member->symbol->name);
+        member->signature = arena_string(scratch, signature ?: "");
+    }
+    qsort(first, (size_t)(end - first), sizeof(*first), by_signature_and_file);
+    EACH_RUN(overload, overload_end, first, end, signature)
+    {
+        adopt_clones(overload, overload_end);
+        struct distinction common = {
+            .needs_signature = overload > first || overload_end < end,
+            .needs_origin = !text_equal(overload->file, overload_end[-1].file),
+        };
+        EACH_RUN(run, run_end, overload, overload_end, file)
+        name_members(namesakes, run, run_end, common);
+    }
+}
+
+/* Names a whole chain at once, so that each symbol is demangled once. */
+static void name_chain(struct namesakes *namesakes, const char *symbol_name)
+{
+    const struct symbol_table *table = namesakes->source.symbols;
+    OWNED(arena) struct arena scratch = {0};
+    OWNED(vector) members all = {0};
+    for (uint32_t at = *head_of(namesakes, symbol_name); at; at = namesakes->next[at]) {
+        const struct symbol *symbol = &table->symbols.items[at - 1];
+        if (symbol_table_find(table, symbol->start).best == symbol)
+            vector_push(&all, member_of(symbol, &scratch));
+    }
+    vector_sort(&all, by_name);
+    if (all.count)
+        EACH_RUN(family, family_end, all.items, all.items + all.count, name)
+    name_family(namesakes, family, family_end, &scratch);
+}
+
+struct distinction namesakes_distinguish(struct namesakes *namesakes, uint64_t address)
+{
+    const struct symbol *symbol = symbol_table_find(namesakes->source.symbols, address).best;
+    if (!symbol || symbol->start != address)
+        return (struct distinction){0};
+    if (!map_get(&namesakes->numbers, address))
+        name_chain(namesakes, symbol->name);
+    uint32_t number = map_get(&namesakes->numbers, address);
+    return number ? namesakes->results.items[number - 1] : (struct distinction){0};
+}

@@ -2,7 +2,7 @@
 function(embed_flame_page)
   set(folder ${CMAKE_SOURCE_DIR}/src/view/page)
   # They become one module, so a file comes after those that it imports.
-  set(scripts dom model format selection tree colours flame timeline table details main)
+  set(scripts dom model format selection search tree colours flame timeline table details main)
 
   set(inputs ${folder}/page.html ${folder}/page.css)
   file(READ ${folder}/page.html page)

@@ -51,14 +51,14 @@ class Program:
                 self.add(recording, thread, stack, period)
         return recording.write(path)
 
-    def write_with_waits(self, path="perf.data", in_kernel=False):
-        """100 ms in parse, 100 ms in the kernel under it, then one wait of 800 ms in render."""
+    def write_with_waits(self, path="perf.data", in_kernel=False, wait=800 * MS):
+        """100 ms in parse, 100 ms in the kernel under it, then one wait in render."""
         recording = self.recording()
         recording.mmap(-1, KERNEL_TEXT, 0x1000000, "[kernel.kallsyms]_text", KERNEL_TEXT)
         blocked = recording.add_event("offcpu-time", SOFTWARE, BPF_OUTPUT)
         for number in range(200):
             self.add(recording, PID, ("main", "parse"), in_kernel=number >= 100)
-        self.add(recording, PID, ("main", "render"), 800 * MS, blocked, in_kernel=in_kernel)
+        self.add(recording, PID, ("main", "render"), wait, blocked, in_kernel=in_kernel)
         return recording.write(path)
 
 

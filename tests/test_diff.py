@@ -1,11 +1,13 @@
 """`sonde diff`: changes by function across builds, their noise, and the threshold."""
 import random
+import signal
 import xml.etree.ElementTree as ElementTree
+from pathlib import Path
 
 import pytest
 
 from known_profile import MARKUP, MS, PID, Program
-from support import build, record, sonde, sonde_json
+from support import build, need_perf_events, record, sonde, sonde_json
 
 
 def write(program, path, period=MS, **samples):
@@ -98,6 +100,61 @@ def test_real_builds():
         record("--", build("two_functions.c", *flags, output=name), output=f"{name}.data")
     first = sonde_json("diff", "a.data", "b.data", "--fail-above", 50, status=3)["rows"][0]
     assert first["symbol"] == "heavy" and first["change"] > 0 and not first["within_noise"]
+
+
+@pytest.mark.parametrize("flags", [[], ["-static"]])
+def test_a_longer_wait_is_blamed_on_the_programs_function(flags):
+    need_perf_events(kernel=True)
+    program = build("retrying.c", *flags)
+    for name, wait in ("a", 20), ("b", 520):
+        record("--off-cpu", "--", program, wait, output=f"{name}.data")
+    for time in "--wall", "--off-cpu":
+        found = rows("a.data", "b.data", time)
+        assert found["retry"]["after"]["period"] >= 520 * MS
+        assert not found["retry"]["within_noise"]
+        assert not any("schedule" in name and row["after"]["period"] > 100 * MS
+                       for name, row in found.items())
+
+
+@pytest.mark.parametrize("options", [["--wall"], ["--off-cpu"], ["--wall", "--children"]])
+def test_a_wait_is_measured_and_not_sampled(options):
+    app = Program()
+    for name, wait in ("a", 500), ("same", 502), ("longer", 550):
+        app.write_with_waits(f"{name}.data", in_kernel=True, wait=wait * MS)
+    same, longer = (rows("a.data", f"{name}.data", *options)["render"]
+                    for name in ("same", "longer"))
+    assert (same["change"], same["within_noise"]) == (2 * MS, True)
+    assert (longer["change"], longer["within_noise"]) == (50 * MS, False)
+
+
+def assert_refused(path, cause):
+    for pair in ("whole.data", path), (path, "whole.data"):
+        refusal = sonde("diff", *pair, "--fail-above", 1000, status=1)
+        assert f"{path}: " in refusal.stderr and cause in refusal.stderr and not refusal.stdout
+    assert cause in sonde("diff", "whole.data", path).stderr
+
+
+def test_a_run_that_failed_passes_no_threshold():
+    program = build("retrying.c")
+    record("--", program, 1, output="whole.data")
+    record("--", program, 1, "abort", output="aborted.data", status=128 + signal.SIGABRT)
+    record("--", "sh", "-c", f"{program} 1; exit 4", output="failed.data", status=4)
+    assert "too low" not in sonde("diff", "whole.data", "whole.data", "--fail-above", 1).stderr
+    assert_refused("aborted.data", "ABRT")
+    assert_refused("failed.data", "status 4")
+
+
+def test_part_of_a_run_passes_no_threshold():
+    app = Program()
+    whole = write(app, "whole.data", hash=1000).read_bytes()
+    Path("cut.data").write_bytes(whole[:len(whole) // 2])
+    lossy = app.recording()
+    for _ in range(500):
+        app.add(lossy, PID, ("main", "hash"))
+    lossy.side_record(2, lossy.pack("QQ", 1, 500), PID)
+    lossy.write("lossy.data")
+    assert_refused("cut.data", "cut short")
+    assert_refused("lossy.data", "50% of its samples were lost")
 
 
 def test_what_cannot_be_compared():

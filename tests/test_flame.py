@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from browser import Browser
-from known_profile import MARKUP, MS, PID, WORKER, Program
+from known_profile import MARKUP, MS, PID, STACKS, WORKER, Program
 from support import IS_SANITIZED, PROGRAMS, SONDE, build, need, record, run, sonde
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -96,15 +96,62 @@ def test_zoom_and_inversion(page):
 
 def test_search_counts_a_sample_once(page):
     plain = pixel(page, 0.2, 2)
-    page.press("/")
+    page.press("r", "/")
     page.type("parse|walk|hash")
     assert page.text("#matched") == "Matched 50.0% · 500 ms"
     assert set(functions(page)) == {"parse", "walk", "hash"}
     assert plain != pixel(page, 0.2, 2) != pixel(page, 0.6, 2)
     page.type("(")
-    assert page.text("#matched") == "Matched 0.0% · 0"
+    assert page.text("#matched") == "Bad pattern: Unterminated group"
     page.press("Escape")
     assert (page.text("#matched"), pixel(page, 0.2, 2)) == ("", plain)
+
+
+def searched(page, text):
+    page.press("/", "Escape", "/")
+    page.type(text)
+    return page.text("#matched")
+
+
+def test_search_takes_text_or_a_pattern_as_chosen(browser):
+    names = {"hash": "hot", "walk": "cot", "parse": "F::operator()", "render": "operator new"}
+    Program("libc.so.6", renamed=names.items()).write(
+        stacks=[(thread, tuple(names.get(name, name) for name in stack), count)
+                for thread, stack, count in STACKS], comms=("hotel", "worker"))
+    sonde("flame")
+    browser.open("flame.html")
+    assert searched(browser, "operator()") == "Matched 40.0% · 400 ms"
+    assert searched(browser, "hot") == "Matched 40.0% · 400 ms"
+    assert searched(browser, "worker") == searched(browser, "lib") == "No function matches"
+    assert searched(browser, "libc") == "Matched 100.0% · 1.00 s, with all of libc.so.6"
+    assert searched(browser, "[hc]ot") == "No function matches as text; try Regex"
+    browser.click("#regex")
+    assert browser.text("#matched") == "Matched 40.0% · 400 ms"
+    assert set(functions(browser)) == {"hot", "cot"}
+    assert searched(browser, "operator()") == "Matched 90.0% · 900 ms"
+    assert searched(browser, "^l.*") == "No function matches"
+
+
+def test_a_filter_is_stated(page):
+    assert page.evaluate("document.querySelector('#filter').hidden")
+    for output in "flame.html", "flame.svg":
+        sonde("flame", "--tid", WORKER, "-S", MARKUP, "-o", output)
+    page.open("flame.html")
+    words = f"Filtered by --tid {WORKER} --symbols {MARKUP}"
+    assert page.evaluate("document.querySelector('#filter').innerText").startswith(words)
+    assert words in "".join(ElementTree.parse("flame.svg").getroot().itertext())
+    assert page.evaluate("document.images.length") == 0
+
+
+def test_a_compared_wait_is_its_functions(browser):
+    app = Program()
+    for path, wait in ("a.data", 500), ("b.data", 1700):
+        app.write_with_waits(path, in_kernel=True, wait=wait * MS)
+    sonde("diff", "--wall", "a.data", "b.data", "-o", "diff.html")
+    browser.open("diff.html")
+    assert browser.rows("#functions tbody")[0][:5] == [
+        "+1.20 s", "500 ms", "1.70 s", "+1.20 s", "render"]
+    assert "noise" not in browser.text("#summary")
 
 
 def test_timeline_filters_everything(page):

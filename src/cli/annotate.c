@@ -2,6 +2,7 @@
 #include "base/choice.h"
 #include "base/notes.h"
 #include "cli/source_finder.h"
+#include "profile/core_kinds.h"
 #include "profile/spellings.h"
 #include "profile/table.h"
 
@@ -161,6 +162,7 @@ static struct error *annotate(struct options *options)
     OWNED(loaded_input) struct loaded_input loaded = {0};
     OWNED(vector) u32_vector functions = {0};
     uint32_t index;
+    options->input.joins_core_kinds = !names_core_kind(options->event);
     TRY(input_must_be_one(&options->input));
     TRY(input_load(&options->input,
                    (struct profile_options){.keeps_stacks = true, .keeps_flow = true},

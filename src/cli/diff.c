@@ -1,5 +1,7 @@
 #include "view/diff.h"
 #include "cli/shown.h"
+#include "profile/core_kinds.h"
+#include "profile/losses.h"
 #include "view/flame.h"
 
 enum { OPTION_JSON = 256, OPTION_CHILDREN, OPTION_FAIL_ABOVE, OPTION_PERCENT_LIMIT };
@@ -70,20 +72,40 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
+/* Part of a run is always faster than the whole, so it must not pass a threshold. */
+static struct error *check_complete(const struct options *options,
+                                    const struct recording *recording, struct caption *caption)
+{
+    OWNED(free) char *cause = recording_why_incomplete(recording);
+    if (cause && options->has_threshold)
+        return error_new(ERROR_UNSUPPORTED,
+                         "%s: %s, so --fail-above cannot judge it; record it again, or compare "
+                         "without --fail-above",
+                         recording->path, cause);
+    if (cause)
+        caption_add_note(caption, "%s: %s, so its totals may be too low", recording->path, cause);
+    return NULL;
+}
+
 static struct error *load_side(struct options *options, const char *path,
                                struct loaded_input *loaded, uint32_t *event,
                                struct caption *caption)
 {
     options->input.options.path = path;
     TRY(input_must_not_be(&options->input, options->output));
-    TRY(input_load(&options->input,
-                   (struct profile_options){.keeps_stacks = options->children || options->output},
+    options->input.joins_core_kinds = !names_core_kind(options->event);
+    TRY(input_open(&options->input, &loaded->recording));
+    bool needs_stacks = options->children || options->output;
+    vector_each(recorded, &loaded->recording->header->events)
+        needs_stacks |= event_thread_state(*recorded) != STATE_RUNNING;
+    TRY(input_load(&options->input, (struct profile_options){.keeps_stacks = needs_stacks},
                    (struct label_options){0}, loaded));
+    TRY(check_complete(options, loaded->recording, caption));
     TRY(error_in(path, loaded_input_event(loaded, options->event, event)));
     if (!loaded->profile.events.items[*event].weight.samples)
         return error_new(ERROR_ABSENT, "%s: there are no samples to compare", path);
     OWNED(strings) string_vector notes = {0};
-    loaded_input_notes(loaded, &notes);
+    loaded_input_notes(loaded, &(u32_vector){event, 1, 0}, false, &notes);
     vector_each(note, &notes)
         caption_add_note(caption, "%s: %s", path, *note);
     return NULL;
@@ -92,13 +114,8 @@ static struct error *load_side(struct options *options, const char *path,
 static struct error *check_comparable(const struct event *before, const struct event *after,
                                       struct caption *caption)
 {
-    size_t length = strcspn(before->name, ":");
-    bool is_same = before->attr.type == after->attr.type &&
-                   (before->attr.type == PERF_TYPE_TRACEPOINT
-                        ? text_equal(before->name, after->name)
-                        : length == strcspn(after->name, ":") &&
-                              strncmp(before->name, after->name, length) == 0);
-    if (!is_same && !(attr_is_clock(&before->attr) && attr_is_clock(&after->attr)))
+    if (!events_are_alike(before, after) &&
+        !(attr_is_clock(&before->attr) && attr_is_clock(&after->attr)))
         return error_new(ERROR_UNSUPPORTED,
                          "cannot compare %s with %s; record the same event, or choose with --event",
                          before->name, after->name);
@@ -125,8 +142,7 @@ static bool passes_threshold(const struct options *options, const struct diff *d
 {
     if (!options->has_threshold || diff_growth(diff) <= options->threshold)
         return false;
-    bool is_noise =
-        diff_is_noise(diff->outline, diff->total.sides[0].period, diff->total.sides[1].period);
+    bool is_noise = diff_row_is_noise(diff, &diff->total);
     say("the total grew by %.1f%%, which is above %g%%%s", diff_growth(diff), options->threshold,
         is_noise ? ", but within sampling noise: record more samples" : "");
     return true;
@@ -156,6 +172,7 @@ static struct error *compare(struct options *options, bool *is_above)
     else
         diff_print(stdout, &diff, paths, options->percent_limit);
     caption.title = xformat("From %s to %s", before_path, after_path);
+    caption_set_filter(&caption, &options->input);
     if (options->output)
         TRY(write_graph(options->output, &outline, &caption));
     *is_above = passes_threshold(options, &diff);

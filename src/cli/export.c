@@ -1,6 +1,7 @@
 #include "base/choice.h"
 #include "base/clock.h"
 #include "cli/shown.h"
+#include "profile/core_kinds.h"
 #include "view/folded.h"
 #include "view/optimizer_export.h"
 
@@ -43,7 +44,8 @@ static const struct argp_option option_list[] = {
      0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Leave them out", 0},
     {"weight", OPTION_WEIGHT, "WHAT", 0,
-     "What folded counts: samples (the default on the CPU) or period", 0},
+     "What folded counts: samples or period (default on the CPU: samples, shared out by period)",
+     0},
     {"binary", OPTION_BINARY, "FILE", 0,
      "For bolt, llvm-sample and autofdo: this program or library, not the one with most branches",
      0},
@@ -108,13 +110,14 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-/* Waits differ in length, so their number says little. */
-static bool weighs_by_period(const struct options *options, const struct event *event)
+static enum folded_count folded_count_of(const struct options *options, const struct event *event)
 {
     if (options->weight)
-        return text_equal(options->weight, "period");
-    return options->input.filter.time_kind >= TIME_OFF_CPU ||
-           event_thread_state(event) != STATE_RUNNING;
+        return text_equal(options->weight, "period") ? FOLDED_PERIOD : FOLDED_SAMPLES;
+    /* Waits differ in length, so their number says little. */
+    bool has_waits = options->input.filter.time_kind >= TIME_OFF_CPU ||
+                     event_thread_state(event) != STATE_RUNNING;
+    return has_waits ? FOLDED_PERIOD : FOLDED_SAMPLES_BY_PERIOD;
 }
 
 static void write_format(FILE *out, const struct options *options, const struct labels *labels,
@@ -122,7 +125,7 @@ static void write_format(FILE *out, const struct options *options, const struct 
 {
     if (options->format == FOLDED) {
         folded_print(out, labels, event,
-                     weighs_by_period(options, labels->profile->events.items[event].event));
+                     folded_count_of(options, labels->profile->events.items[event].event));
     } else if (options->format == PPROF) {
         pprof_write(out, labels, event, caption);
     } else {
@@ -131,6 +134,8 @@ static void write_format(FILE *out, const struct options *options, const struct 
                       (struct outline_options){.inlines = options->shows_inlined,
                                                .lines = true,
                                                .hides_objects = options->format != FIREFOX});
+        if (options->format == FIREFOX)
+            outline_apportion_samples(&outline);
         outline_order_samples(&outline, 1);
         formats[options->format].write_outline(out, &outline, caption);
     }
@@ -144,6 +149,7 @@ static struct error *export_stacks(struct options *options)
     OWNED(loaded_input) struct loaded_input loaded = {0};
     struct label_options named = {options->shows_inlined,
                                   options->format != FOLDED && !options->shows_inlined};
+    options->input.joins_core_kinds = !names_core_kind(options->event);
     options->input.keeps_files = kept.keeps_threads;
     TRY(input_must_not_be(&options->input, options->output));
     TRY(input_load(&options->input, kept, named, &loaded));
@@ -154,7 +160,12 @@ static struct error *export_stacks(struct options *options)
     if (!options->chose_format && !is_standard_output(options->output))
         say("writing folded stacks; --format chooses another format");
     OWNED(caption) struct caption caption = {.time_slice_ns = kept.time_slice_ns};
-    caption_describe(&caption, &loaded);
+    caption_describe(&caption, &options->input, &loaded, event);
+    /* Other tools have no place for it but these. */
+    if (caption.filter) {
+        replace_string(&caption.title, xformat("%s. %s", caption.title, caption.filter));
+        vector_push(&caption.notes, xstrdup(caption.filter));
+    }
     write_format(output.stream, options, &loaded.labels, event, &caption);
     return view_output_finish(&output);
 }

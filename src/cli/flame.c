@@ -1,6 +1,7 @@
 #include "view/flame.h"
 #include "base/clock.h"
 #include "cli/shown.h"
+#include "profile/core_kinds.h"
 
 #define DEFAULT_OUTPUT "flame.html"
 
@@ -59,6 +60,7 @@ static struct error *flame(struct options *options)
                                    .is_for_timeline = is_page};
     OWNED(loaded_input) struct loaded_input loaded = {0};
     struct label_options named = {options->shows_inlined, is_page && !options->shows_inlined};
+    options->input.joins_core_kinds = !names_core_kind(options->event);
     options->input.keeps_files = is_page;
     TRY(input_must_not_be(&options->input, options->output));
     TRY(input_load(&options->input, kept, named, &loaded));
@@ -70,7 +72,7 @@ static struct error *flame(struct options *options)
     OWNED(view_output) struct view_output output = VIEW_OUTPUT_INIT;
     TRY(view_output_open(&output, options->output));
     OWNED(caption) struct caption caption = {.time_slice_ns = kept.time_slice_ns};
-    caption_describe(&caption, &loaded);
+    caption_describe(&caption, &options->input, &loaded, event);
     if (!attr_has_stacks(&shown->event->attr))
         caption_add_note(&caption, "the recording has no stacks; record with -g to see callers");
 

@@ -1,5 +1,6 @@
 #include "cli/input.h"
 
+#include "profile/core_kinds.h"
 #include "profile/flow_merge.h"
 
 #include <sys/stat.h>
@@ -60,6 +61,18 @@ static error_t parse_input(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
+static const struct argp filter_parser;
+
+static void keep_filter_words(struct input *input, int key, const char *argument)
+{
+    const struct argp_option *option = filter_parser.options;
+    while (option->key != key)
+        option++;
+    if (key != OPTION_RAW_BRANCHES && key != OPTION_PERCENTAGE && key != OPTION_WALL)
+        vector_push(&input->filter_words,
+                    xformat("--%s%s%s", option->name, argument ? " " : "", argument ?: ""));
+}
+
 static error_t parse_filter(int key, char *argument, struct argp_state *state)
 {
     struct filter *filter = &((struct input *)state->input)->filter;
@@ -104,6 +117,7 @@ static error_t parse_filter(int key, char *argument, struct argp_state *state)
     default:
         return ARGP_ERR_UNKNOWN;
     }
+    keep_filter_words(state->input, key, argument);
     return 0;
 }
 
@@ -173,7 +187,13 @@ int input_finish(struct input *input, struct error *error)
 void input_cleanup(struct input *input)
 {
     filter_cleanup(&input->filter);
+    strings_cleanup(&input->filter_words);
     vector_free(&input->more_paths);
+}
+
+char *input_filter_text(const struct input *input)
+{
+    return input->filter_words.count ? text_join(&input->filter_words, " ") : NULL;
 }
 
 static bool is_same_file(const char *first, const char *second)
@@ -212,16 +232,15 @@ static void keep_new_notes(struct loaded_input *loaded, const struct profile *pr
                            const char *path, struct intern_table *noted)
 {
     OWNED(labels) struct labels labels;
-    OWNED(coverage) struct coverage coverage;
-    OWNED(strings) string_vector notes = {0};
+    OWNED(vector) u32_vector events = {0};
     labels_load(&labels, profile, (struct label_options){0});
-    coverage_measure(&coverage, &labels);
-    coverage_add_notes(&coverage, &notes);
-    vector_each(note, &notes) {
-        const char *subject = *note + strspn(*note, "0123456789.");
-        size_t known = noted->values.count;
-        if (intern(noted, subject, strcspn(subject, " ")) > known)
-            vector_push(&loaded->merged_notes, xformat("%s: %s", path, *note));
+    sampled_events(profile, &events);
+    vector_each(event, &events) {
+        OWNED(strings) string_vector notes = {0};
+        event_note_names(&labels, *event, false, &notes);
+        vector_each(note, &notes)
+            if (is_new_subject(noted, *note))
+                vector_push(&loaded->merged_notes, xformat("%s: %s", path, *note));
     }
 }
 
@@ -240,6 +259,8 @@ static struct error *load_merged(const struct input *input, const struct profile
             TRY(recording_open(&next, &other));
         struct recording *recording = other ?: loaded->recording;
         TRY(error_in(next.path, profile_load(&profile, recording, options)));
+        if (input->joins_core_kinds)
+            profile_join_core_kinds(&profile);
         keep_new_notes(loaded, &profile, next.path, &noted);
         merger_add(loaded->merger, &profile, labels, input->keeps_files ? next.path : NULL);
         vector_each(note, &recording->notes)
@@ -288,6 +309,8 @@ struct error *input_load(struct input *input, struct profile_options options,
     TRY(!input->more_paths.count ? profile_load(&loaded->profile, loaded->recording, &options)
         : options.is_for_flow    ? load_flows(input, &options, loaded)
                                  : load_merged(input, &options, labels, loaded));
+    if (input->joins_core_kinds)
+        profile_join_core_kinds(&loaded->profile);
     labels_load(&loaded->labels, &loaded->profile, labels);
     coverage_measure(&loaded->coverage, &loaded->labels);
     progress_clear();
@@ -300,23 +323,15 @@ struct error *input_load(struct input *input, struct profile_options options,
     return NULL;
 }
 
-void loaded_input_notes(const struct loaded_input *loaded, string_vector *notes)
+void loaded_input_notes(const struct loaded_input *loaded, const u32_vector *events,
+                        bool counts_hidden, string_vector *notes)
 {
-    uint64_t samples_by_end[STACK_END_KINDS] = {0};
-    vector_each(event, &loaded->profile.events)
-        for (int end = 0; end < STACK_END_KINDS; end++)
-            samples_by_end[end] += event->samples_by_end[end];
-    note_cut_stacks(notes, recording_stack_dump_size(loaded->recording), samples_by_end);
-    if (!loaded->merger)
-        coverage_add_notes(&loaded->coverage, notes);
+    events_add_notes(&loaded->labels, events,
+                     (struct note_options){recording_stack_dump_size(loaded->recording),
+                                           counts_hidden, .skips_names = loaded->merger},
+                     notes);
     vector_each(note, &loaded->merged_notes)
         vector_push(notes, xstrdup(*note));
-}
-
-static bool is_event_named(const struct event *event, const char *name)
-{
-    return text_equal(event->name, name) ||
-           (text_starts(event->name, name) && event->name[strlen(name)] == ':');
 }
 
 struct error *loaded_input_event(const struct loaded_input *loaded, const char *name,
@@ -327,7 +342,7 @@ struct error *loaded_input_event(const struct loaded_input *loaded, const char *
     vector_each(event, &loaded->profile.events) {
         if (event->weight.samples)
             vector_push(&sampled, xstrdup(event->event->name));
-        if ((!name || is_event_named(event->event, name)) &&
+        if ((!name || event_is_named(event->event, name)) &&
             (!chosen || (!chosen->weight.samples && event->weight.samples)))
             chosen = event;
     }

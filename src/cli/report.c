@@ -1,5 +1,6 @@
 #include "view/report.h"
 #include "cli/source_finder.h"
+#include "profile/core_kinds.h"
 #include "view/browser.h"
 #include "view/flow_report.h"
 #include "view/terminal.h"
@@ -182,6 +183,9 @@ static void settle_defaults(struct options *options)
     options->browses = !options->asked_for_text && !options->shows_all && !report->shows_samples &&
                        terminal_is_usable();
     options->input.keeps_files = sort_keys_have(&report->keys, SORT_FILE);
+    /* JSON lists the events as they were recorded, unless one is asked for. */
+    options->input.joins_core_kinds =
+        options->event ? !names_core_kind(options->event) : !options->as_json;
     /* A chosen function's total needs the samples of its callees. */
     struct filter *filter = &options->input.filter;
     bool chooses_rows =
@@ -257,6 +261,9 @@ static struct error *browse(const struct options *options, const struct loaded_i
     OWNED(free)
     char *title = loaded->merger ? xformat("%zu recordings", options->input.more_paths.count + 1)
                                  : xstrdup(options->input.options.path);
+    OWNED(free) char *filter = input_filter_text(&options->input);
+    if (filter)
+        replace_string(&title, xformat("%s %s", title, filter));
     TRY(terminal_open(STDIN_FILENO, STDOUT_FILENO));
     browser_run(&(struct browser_input){
         &loaded->labels, &all_notes, title, event, .sorts_by_total = options->asked_for_totals,
@@ -313,7 +320,7 @@ static struct error *report(struct options *options)
             vector_push(&events, i);
     }
     OWNED(strings) string_vector notes = {0};
-    loaded_input_notes(&loaded, &notes);
+    loaded_input_notes(&loaded, &events, !options->browses, &notes);
     if (options->browses && events.count)
         return browse(options, &loaded, events.items[0], &notes);
     if (options->as_json)

@@ -35,14 +35,24 @@ static void describe_recording(struct caption *caption, const struct recording *
         vector_push(&caption->notes, text_printable(*note));
 }
 
-void caption_describe(struct caption *caption, const struct loaded_input *loaded)
+void caption_set_filter(struct caption *caption, const struct input *input)
 {
+    OWNED(free) char *words = input_filter_text(input);
+    OWNED(free)
+    char *text = words ? xformat("Filtered by %s: shares are of what passes", words) : NULL;
+    caption->filter = text ? text_printable(text) : NULL;
+}
+
+void caption_describe(struct caption *caption, const struct input *input,
+                      const struct loaded_input *loaded, uint32_t event)
+{
+    caption_set_filter(caption, input);
     if (loaded->merger)
         caption->title = xstrdup("Merged recordings");
     else
         describe_recording(caption, loaded->recording);
     OWNED(strings) string_vector notes = {0};
-    loaded_input_notes(loaded, &notes);
+    loaded_input_notes(loaded, &(u32_vector){&event, 1, 0}, false, &notes);
     vector_each(note, &notes)
         caption_add_note(caption, "%s", *note);
 }
@@ -50,6 +60,7 @@ void caption_describe(struct caption *caption, const struct loaded_input *loaded
 void caption_cleanup(struct caption *caption)
 {
     free(caption->title);
+    free(caption->filter);
     strings_cleanup(&caption->notes);
 }
 

@@ -6,8 +6,10 @@
 #include "view/exports.h"
 
 /* Both also print the notes. */
-void caption_describe(struct caption *caption, const struct loaded_input *loaded);
+void caption_describe(struct caption *caption, const struct input *input,
+                      const struct loaded_input *loaded, uint32_t event);
 PRINTF_LIKE(2) void caption_add_note(struct caption *caption, const char *format, ...);
+void caption_set_filter(struct caption *caption, const struct input *input);
 void caption_cleanup(struct caption *caption);
 
 /* Starts as VIEW_OUTPUT_INIT. */

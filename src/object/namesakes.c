@@ -8,17 +8,21 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+struct link {
+    uint32_t key, next;
+};
+
 struct namesakes {
     struct namesake_source source;
-    /* Chains of the symbols that may have one name. Both hold an index + 1. */
-    uint32_t *heads, *next;
-    size_t head_count;
+    /* A hash table of the symbols by key_of. Numbers in it are an index + 1. */
+    uint32_t *heads, mask;
+    struct link *links;
     struct map numbers; /* in `results`, by address */
     VECTOR(struct distinction) results;
     struct arena text;
 };
 
-/* One function of a chain. Its texts are never NULL. */
+/* One of the functions that may have one name. Its texts are never NULL. */
 struct member {
     const struct symbol *symbol;
     const char *name, *clone; /* "work" and ".cold" */
@@ -85,14 +89,17 @@ static const char *skip_word(const char *at)
 static uint64_t mangled_key(const char *symbol)
 {
     const char *at = symbol + strlen("_Z");
+    if (text_starts(at, "Th") || text_starts(at, "Tv")) /* a thunk's offsets are not shown */
+        at += strspn(at, "Thvn_0123456789");
     bool is_local = *at == 'Z', is_nested = at[is_local] == 'N';
     at += is_local + is_nested;
     at += strspn(at, is_nested ? "rVKRO" : "L");
+    at += text_starts(at, "St") ? strlen("St") : 0;
     uint64_t key = 0;
     for (unsigned depth = 0; depth || is_nested || !key || *at == 'I';) {
         /* An L marks a static function, and is not shown. */
         at += !depth && *at == 'L';
-        const char *end = skip_word(at + (text_starts(at, "St") ? 2 : 0));
+        const char *end = skip_word(at);
         if (end == at) {
             if (*at == 'I' || (depth && *at == 'N'))
                 depth++;
@@ -108,26 +115,30 @@ static uint64_t mangled_key(const char *symbol)
     return hash_word(key);
 }
 
-static uint32_t *head_of(const struct namesakes *namesakes, const char *symbol)
+static uint32_t key_of(const char *symbol)
 {
-    size_t length = length_without_clone(symbol);
-    const char *version = memchr(symbol, '@', length);
-    uint64_t key = text_starts(symbol, "_Z")
-                       ? mangled_key(symbol)
-                       : hash_bytes(symbol, version ? (size_t)(version - symbol) : length);
-    return &namesakes->heads[key & (namesakes->head_count - 1)];
+    if (text_starts(symbol, "_Z"))
+        return (uint32_t)mangled_key(symbol);
+    size_t length = strcspn(symbol, ".@");
+    if (symbol[length] == '.')
+        length = MIN(length_without_clone(symbol), strcspn(symbol, "@"));
+    return (uint32_t)hash_bytes(symbol, length);
 }
 
 struct namesakes *namesakes_new(struct namesake_source source)
 {
+    enum { AHEAD = 16 };
+    const struct symbol *symbols = source.symbols->symbols.items;
     size_t count = source.symbols->symbols.count;
-    struct namesakes namesakes = {source, .head_count = 2UL << (63 - __builtin_clzl(count | 1))};
-    namesakes.heads = xcalloc(namesakes.head_count, sizeof(*namesakes.heads));
-    namesakes.next = xcalloc(count + 1, sizeof(*namesakes.next));
-    for (size_t number = count; number > 0; number--) {
-        uint32_t *head = head_of(&namesakes, source.symbols->symbols.items[number - 1].name);
-        namesakes.next[number] = *head;
-        *head = (uint32_t)number;
+    struct namesakes namesakes = {source, .mask = (1U << (63 - __builtin_clzl(count | 1))) - 1};
+    namesakes.heads = xcalloc(namesakes.mask + 1UL, sizeof(*namesakes.heads));
+    namesakes.links = xcalloc(count + 1, sizeof(*namesakes.links));
+    for (size_t i = 0; i < count; i++) {
+        /* The names lie in another order than the addresses. */
+        __builtin_prefetch(symbols[MIN(i + AHEAD, count - 1)].name);
+        uint32_t key = key_of(symbols[i].name), *head = &namesakes.heads[key & namesakes.mask];
+        namesakes.links[i + 1] = (struct link){key, *head};
+        *head = (uint32_t)i + 1;
     }
     return xmemdup(&namesakes, sizeof(namesakes));
 }
@@ -137,7 +148,7 @@ void namesakes_free(struct namesakes *namesakes)
     if (!namesakes)
         return;
     free(namesakes->heads);
-    free(namesakes->next);
+    free(namesakes->links);
     map_cleanup(&namesakes->numbers);
     vector_free(&namesakes->results);
     arena_cleanup(&namesakes->text);
@@ -254,8 +265,8 @@ static void name_members(struct namesakes *namesakes, struct member *first, stru
         bool has_path = member->path && paths.paths.values.count > 1;
         const char *file = has_path ? path_set_ending(&paths, member->path) : member->file;
         /* The instances of a generic Rust function come in no lasting order. */
-        bool is_ranked =
-            twins > 1 && !namesakes->source.is_partial && !is_rust(member->symbol->name);
+        bool is_ranked = twins > 1 && is_original(member) && !namesakes->source.is_partial &&
+                         !is_rust(member->symbol->name);
         struct distinction own = common;
         own.signature = *member->signature ? arena_string(text, member->signature) : NULL;
         own.origin = is_ranked ? arena_format(text, "%s#%zu/%zu", file, rank, twins)
@@ -297,15 +308,18 @@ static void name_family(struct namesakes *namesakes, struct member *first, struc
     }
 }
 
-/* Names a whole chain at once, so that each symbol is demangled once. */
-static void name_chain(struct namesakes *namesakes, const char *symbol_name)
+/* Names all symbols that have one key at once, so that each is demangled once. */
+static void name_all_like(struct namesakes *namesakes, const char *symbol_name)
 {
     const struct symbol_table *table = namesakes->source.symbols;
     OWNED(arena) struct arena scratch = {0};
     OWNED(vector) members all = {0};
-    for (uint32_t at = *head_of(namesakes, symbol_name); at; at = namesakes->next[at]) {
+    uint32_t key = key_of(symbol_name);
+    for (uint32_t at = namesakes->heads[key & namesakes->mask]; at;
+         at = namesakes->links[at].next) {
         const struct symbol *symbol = &table->symbols.items[at - 1];
-        if (symbol_table_find(table, symbol->start).best == symbol)
+        if (namesakes->links[at].key == key &&
+            symbol_table_find(table, symbol->start).best == symbol)
             vector_push(&all, member_of(symbol, &scratch));
     }
     vector_sort(&all, by_name);
@@ -320,7 +334,7 @@ struct distinction namesakes_distinguish(struct namesakes *namesakes, uint64_t a
     if (!symbol || symbol->start != address)
         return (struct distinction){0};
     if (!map_get(&namesakes->numbers, address))
-        name_chain(namesakes, symbol->name);
+        name_all_like(namesakes, symbol->name);
     uint32_t number = map_get(&namesakes->numbers, address);
     return number ? namesakes->results.items[number - 1] : (struct distinction){0};
 }

@@ -89,42 +89,116 @@ void call_tree_build(call_tree *tree, const struct table *table, const struct ro
     }
 }
 
-static uint32_t node_for_call(struct table *folded, struct map *children, uint32_t caller,
-                              uint32_t label)
+/* Longer cycles stay unfolded, which bounds the work for each call. */
+enum { MAX_CYCLE = 128 };
+
+struct folder {
+    struct table table;
+    struct map children;
+    u32_vector depths, repeats_from; /* by node */
+    u32_vector path, path_labels;    /* from the root to the node that was extended last */
+};
+
+/* Neighbouring calls mostly share their callers, so little of the path changes. */
+static void go_to(struct folder *folder, uint32_t id)
 {
-    uint32_t *id = map_slot(children, pair_key(caller, label));
-    for (uint32_t outer = caller; outer && !*id; outer = folded->nodes.items[outer].parent)
-        if (folded->nodes.items[outer].label == label)
-            *id = outer;
-    if (!*id) {
-        *id = (uint32_t)folded->nodes.count;
-        vector_push(&folded->nodes, {.parent = caller,
-                                     .next_sibling = folded->nodes.items[caller].first_child,
-                                     .label = label});
-        folded->nodes.items[caller].first_child = *id;
+    size_t known = folder->path.count, depth = folder->depths.items[id];
+    vector_at(&folder->path, depth);
+    vector_at(&folder->path_labels, depth);
+    folder->path.count = folder->path_labels.count = depth;
+    for (; depth && (depth > known || folder->path.items[depth - 1] != id); depth--) {
+        folder->path.items[depth - 1] = id;
+        folder->path_labels.items[depth - 1] = folder->table.nodes.items[id].label;
+        id = folder->table.nodes.items[id].parent;
     }
-    return *id;
 }
 
-void call_tree_build_without_recursion(call_tree *tree, const struct table *table, uint64_t least)
+/* The length of the cycle whose second round that call would end; 0 if there is none. */
+static size_t repeated_cycle(const u32_vector *path, uint32_t label)
 {
-    struct table folded = {0};
-    OWNED(map) struct map children = {0};
+    const uint32_t *end = path->items + path->count;
+    for (size_t length = 1; length <= MIN((path->count + 1) / 2, MAX_CYCLE); length++)
+        if (*(end - length) == label &&
+            memcmp(end + 1 - 2 * length, end + 1 - length, (length - 1) * sizeof(*end)) == 0)
+            return length;
+    return 0;
+}
+
+/* A dispatcher is called from many places, so the cycle's first other function marks it better. */
+static uint32_t cycle_start(const u32_vector *path, size_t first, size_t length)
+{
+    for (size_t at = first; at < first + length; at++) {
+        size_t uses = 0;
+        for (size_t i = first - MIN(first, MAX_CYCLE); i < first + length; i++)
+            uses += path->items[i] == path->items[at];
+        if (uses == 1)
+            return path->items[at];
+    }
+    return path->items[first];
+}
+
+static uint32_t node_for_call(struct folder *folder, uint32_t caller, uint32_t label)
+{
+    uint32_t *id = map_slot(&folder->children, pair_key(caller, label));
+    if (*id)
+        return *id;
+    go_to(folder, caller);
+    size_t depth = folder->path.count, cycle = repeated_cycle(&folder->path_labels, label);
+    if (cycle) {
+        *id = folder->path.items[depth - cycle];
+        uint32_t *start = &folder->repeats_from.items[*id];
+        *start = *start ?: cycle_start(&folder->path_labels, depth + 1 - 2 * cycle, cycle);
+        return *id;
+    }
+    struct table *table = &folder->table;
+    *id = (uint32_t)table->nodes.count;
+    vector_push(
+        &table->nodes,
+        {.parent = caller, .next_sibling = table->nodes.items[caller].first_child, .label = label});
+    vector_push(&folder->depths, (uint32_t)depth + 1);
+    vector_push(&folder->repeats_from, 0);
+    return table->nodes.items[caller].first_child = *id;
+}
+
+static void mark_repeats(call_tree *tree, const struct folder *folder)
+{
+    OWNED(free) uint32_t *ids = xcalloc(tree->count, sizeof(*ids));
+    ids[0] = 1;
+    for (size_t parent = 0; parent < tree->count; parent++) {
+        const struct call_node *node = &tree->items[parent];
+        for (uint32_t id = node->first_child; id < node->first_child + node->child_count; id++) {
+            ids[id] = map_get(&folder->children, pair_key(ids[parent], tree->items[id].label));
+            tree->items[id].repeats_from = folder->repeats_from.items[ids[id]];
+        }
+    }
+}
+
+void call_tree_build_folded(call_tree *tree, const struct table *table, uint64_t least)
+{
+    struct folder folder = {0};
+    struct table *folded = &folder.table;
     OWNED(free) uint32_t *ids = xcalloc(table->nodes.count, sizeof(*ids));
-    vector_at(&folded.nodes, 1);
-    folded.nodes.items[0].first_child = 1;
+    vector_at(&folded->nodes, 1);
+    vector_at(&folder.depths, 1);
+    vector_at(&folder.repeats_from, 1);
+    folded->nodes.items[0].first_child = 1;
     /* Each node first gets the samples that end in it: its total less its children's. */
     for (uint32_t id = 1; id < table->nodes.count; id++) {
         const struct table_node *node = &table->nodes.items[id];
-        ids[id] =
-            node->label ? node_for_call(&folded, &children, ids[node->parent], node->label) : 1;
-        weight_add(&folded.nodes.items[ids[id]].total, node->total);
-        weight_add(&folded.nodes.items[ids[node->parent]].total,
+        ids[id] = node->label ? node_for_call(&folder, ids[node->parent], node->label) : 1;
+        weight_add(&folded->nodes.items[ids[id]].total, node->total);
+        weight_add(&folded->nodes.items[ids[node->parent]].total,
                    (struct weight){-node->total.samples, -node->total.period});
     }
-    for (size_t id = folded.nodes.count - 1; id > 1; id--)
-        weight_add(&folded.nodes.items[folded.nodes.items[id].parent].total,
-                   folded.nodes.items[id].total);
-    call_tree_build(tree, &folded, NULL, TREE_CALLEES, least);
-    table_cleanup(&folded);
+    for (size_t id = folded->nodes.count - 1; id > 1; id--)
+        weight_add(&folded->nodes.items[folded->nodes.items[id].parent].total,
+                   folded->nodes.items[id].total);
+    call_tree_build(tree, folded, NULL, TREE_CALLEES, least);
+    mark_repeats(tree, &folder);
+    table_cleanup(folded);
+    map_cleanup(&folder.children);
+    vector_free(&folder.depths);
+    vector_free(&folder.repeats_from);
+    vector_free(&folder.path);
+    vector_free(&folder.path_labels);
 }

@@ -12,14 +12,15 @@ enum tree_direction {
 /* Node 0 stands for the row. A node's children are neighbours, largest first. */
 struct call_node {
     uint32_t label, first_child, child_count;
+    uint32_t repeats_from; /* in a folded tree, the label where a cycle that ends here starts */
     struct weight weight;
 };
 
 typedef VECTOR(struct call_node) call_tree;
 
-/* The callees of the whole table, where a call to a function that is already on the stack goes back
- * to it. */
-void call_tree_build_without_recursion(call_tree *tree, const struct table *table, uint64_t least);
+/* The callees of the whole table, where calls that at once repeat themselves, as in a > b > a > b,
+ * count as one round. */
+void call_tree_build_folded(call_tree *tree, const struct table *table, uint64_t least);
 /* With a NULL row, the callees of the whole table. Leaves out nodes with a period below `least`. */
 void call_tree_build(call_tree *tree, const struct table *table, const struct row *row,
                      enum tree_direction direction, uint64_t least);

@@ -77,15 +77,17 @@ enum object_rank { RANK_PROGRAM, RANK_LIBRARY, RANK_SYSTEM };
 
 static enum object_rank rank_of(const struct module *module)
 {
-    if (module->kind != MODULE_FILE || text_starts(module->name, "ld-"))
+    if (module->kind != MODULE_FILE)
         return RANK_SYSTEM;
     return strstr(module->name, ".so") ? RANK_LIBRARY : RANK_PROGRAM;
 }
 
+/* The loader has its own copies of `_start` and of parts of the C library, which go by those names.
+ */
 static bool may_have_namesake(const struct label *label)
 {
     return label->module && label->place.is_named && !label->is_inlined &&
-           label->module->kind != MODULE_JIT;
+           label->module->kind != MODULE_JIT && !text_starts(label->module->name, "ld-");
 }
 
 static void name_across_objects(struct labels *labels)

@@ -169,17 +169,20 @@ static uint32_t merged_frame(struct merger *merger, struct location location,
 /* "cycles:u" from one machine and "cycles:ppp" from another are one event. */
 static uint32_t merged_event(struct merger *merger, const struct event *original)
 {
-    size_t length = original->attr.type == PERF_TYPE_TRACEPOINT ? strlen(original->name)
-                                                                : strcspn(original->name, ":");
-    OWNED(free) char *name = xstrndup(original->name, length);
+    /* The slash of "cpu_core/cycles:u/" must stay closed. */
+    const char *name = original->name;
+    int length =
+        (int)(original->attr.type == PERF_TYPE_TRACEPOINT ? strlen(name) : strcspn(name, ":"));
+    OWNED(free)
+    char *bare = xformat("%.*s%s", length, name, name[length] && text_ends(name, "/") ? "/" : "");
     vector_each(known, &merger->header.events) {
-        if (text_equal((*known)->name, name)) {
+        if (text_equal((*known)->name, bare)) {
             (*known)->attr.sample_type |= original->attr.sample_type;
             return (*known)->index;
         }
     }
     struct event *event = header_add_event(&merger->header, &original->attr);
-    replace_string(&event->name, TAKE(name));
+    replace_string(&event->name, TAKE(bare));
     vector_push(&merger->merged->events, {.event = event});
     return event->index;
 }
@@ -203,12 +206,7 @@ static uint32_t merged_context(struct merger *merger, const struct profile *prof
 static void add_totals(struct merger *merger, const struct profile_event *event)
 {
     uint32_t index = merged_event(merger, event->event);
-    struct profile_event *sum = &merger->merged->events.items[index];
-    weight_add(&sum->weight, event->weight);
-    weight_add(&sum->hidden, event->hidden);
-    sum->is_of_branches |= event->is_of_branches;
-    for (int end = 0; end < STACK_END_KINDS; end++)
-        sum->samples_by_end[end] += event->samples_by_end[end];
+    profile_event_add(&merger->merged->events.items[index], event);
 }
 
 void merger_add(struct merger *merger, const struct profile *profile, struct label_options options,

@@ -223,7 +223,7 @@ static void add_weight(struct loader *loader, struct bucket bucket, enum stack_e
         add_waiting_weights(loader);
     struct profile_event *event = vector_at(&profile->events, bucket_event(profile, &bucket));
     weight_add(&event->weight, bucket.weight);
-    event->samples_by_end[end]++;
+    event->period_by_end[end] += bucket.weight.period;
     event->is_of_branches = loader->options->counts_branches;
 }
 
@@ -371,4 +371,5 @@ void profile_cleanup(struct profile *profile)
     intern_cleanup(&profile->files);
     flow_cleanup(&profile->flow);
     free(profile->summed_time);
+    arena_cleanup(&profile->joined_events);
 }

@@ -46,9 +46,20 @@ struct profile_event {
     const struct event *event;
     struct weight weight;
     struct weight hidden; /* by filters on rows; a report's shares are of both */
-    uint64_t samples_by_end[STACK_END_KINDS];
+    uint64_t period_by_end[STACK_END_KINDS];
     bool is_of_branches; /* its weights count branch entries */
+    uint32_t core_kinds; /* how many of a hybrid CPU's were added up; 0 for an event of its own */
 };
+
+static inline void profile_event_add(struct profile_event *sum, const struct profile_event *more)
+{
+    weight_add(&sum->weight, more->weight);
+    weight_add(&sum->hidden, more->hidden);
+    sum->is_of_branches |= more->is_of_branches;
+    sum->core_kinds = MAX(sum->core_kinds, more->core_kinds);
+    for (int end = 0; end < STACK_END_KINDS; end++)
+        sum->period_by_end[end] += more->period_by_end[end];
+}
 
 struct profile_options {
     bool keeps_stacks, keeps_threads, keeps_cpus;
@@ -79,7 +90,8 @@ struct profile {
     struct map unchosen_frames; /* by id: only on the stacks of what a filter chose */
     struct intern_table comms, regions, files;
     struct flow flow;
-    struct event *summed_time; /* the one event of wall or off-CPU time; NULL otherwise */
+    struct event *summed_time;  /* the one event of wall or off-CPU time; NULL otherwise */
+    struct arena joined_events; /* those that stand for several kinds of core */
     bool is_merged; /* of several recordings: locations are made up, and functions go by name */
     bool counts_waits_in_user_code; /* in tables, where they would all be `schedule` */
 };

@@ -152,7 +152,7 @@ static void read_stack(struct reading *reading, const struct interned *key, stru
                              (struct stack){bucket.stack, frame_id(reading, locations[i])});
     profile_add_bucket(profile, &reading->bucket_numbers, bucket);
     weight_add(&profile->events.items[origin->event].weight, weight);
-    profile->events.items[origin->event].samples_by_end[origin->end] += weight.samples;
+    profile->events.items[origin->event].period_by_end[origin->end] += weight.period;
 }
 
 void window_read(struct window *window, uint64_t time, const struct header *header,

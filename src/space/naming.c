@@ -300,10 +300,15 @@ static void run_load_job(void *context, size_t index, unsigned worker)
 {
     (void)worker;
     const struct load_job *job = (const struct load_job *)context + index;
-    if (job->module)
-        location_place((struct location){job->module, job->module->file_offset});
-    else
+    if (!job->module) {
         elf_section_content(job->file, job->section);
+        return;
+    }
+    location_place((struct location){job->module, job->module->file_offset});
+    /* The first question about namesakes indexes all symbols. */
+    if (job->module->kind == MODULE_FILE && !job->module->names_are_carried)
+        place_distinction(&(struct place){
+            .start = job->module->file_offset, .is_named = true, .module = job->module});
 }
 
 static int largest_first(const void *a, const void *b)

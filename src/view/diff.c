@@ -1,9 +1,13 @@
 #include "view/diff.h"
 
+#include "base/clock.h"
+
 #include <math.h>
 
 /* Two would mark one unchanged function in twenty. The page's model.js has the same rule. */
 enum { NOISE_DEVIATIONS = 3 };
+/* Waits are measured, so only the lateness of timers and wake-ups blurs them. */
+static const double wait_jitter_ns = NS_PER_MS, wait_jitter_share = 0.02;
 enum { NAME_COLUMNS = 100 };
 
 static double change_of(const struct diff_row *row)
@@ -18,30 +22,51 @@ static int by_change(const void *first, const void *second)
                                                                   ?: strcmp(a->object, b->object);
 }
 
-static void add_totals(struct diff *diff, uint32_t side)
+static void add_totals(struct diff *diff)
 {
     const struct outline *outline = diff->outline;
-    OWNED(free) struct weight *totals = outline_totals(outline, side);
+    OWNED(free) struct weight *before = outline_totals(outline, 0);
+    OWNED(free) struct weight *after = outline_totals(outline, 1);
+    OWNED(free) uint64_t *waits = outline_waits(outline);
     OWNED(free) uint32_t *ends = xcalloc(diff->rows.count + 1, sizeof(*ends));
     for (uint32_t id = 1; id < outline->stacks.count; id++) {
         uint32_t function = outline_leaf(outline, id)->function;
         if (id < ends[function])
             continue; /* recursion counts once */
         ends[function] = outline->stacks.items[id].end;
-        weight_add(&diff->rows.items[function - 1].sides[side], totals[id]);
+        struct diff_row *row = &diff->rows.items[function - 1];
+        weight_add(&row->sides[0], before[id]);
+        weight_add(&row->sides[1], after[id]);
+        row->waited += waits[id];
     }
+}
+
+/*
+ * The program's own function or, in a stack without one, the innermost outside the kernel, or else
+ * the innermost of all. The page's model.js has the same rule.
+ */
+static uint32_t waiter_of(const struct outline *outline, uint32_t wait)
+{
+    uint32_t innermost = outline->stacks.items[wait].caller, in_user_code = 0;
+    for (uint32_t stack = innermost; stack; stack = outline->stacks.items[stack].caller) {
+        const struct outline_function *function = outline_leaf_function(outline, stack);
+        if (!function->waits_for_its_caller)
+            return stack;
+        if (!in_user_code && function->kind != KIND_KERNEL && function->kind != KIND_GROUP)
+            in_user_code = stack;
+    }
+    return in_user_code ?: innermost;
 }
 
 static void add_own(struct diff *diff)
 {
     const struct outline *outline = diff->outline;
     vector_each(sample, &outline->samples) {
-        /* A wait counts for the function that waited. */
-        uint32_t stack = outline_is_off_cpu(outline, sample->stack)
-                             ? outline->stacks.items[sample->stack].caller
-                             : sample->stack;
+        bool is_wait = outline_is_off_cpu(outline, sample->stack);
+        uint32_t stack = is_wait ? waiter_of(outline, sample->stack) : sample->stack;
         struct diff_row *row = &diff->rows.items[outline_leaf(outline, stack)->function - 1];
         weight_add(&row->sides[outline->threads.items[sample->thread].side], sample->weight);
+        row->waited += is_wait ? sample->weight.period : 0;
     }
 }
 
@@ -49,17 +74,17 @@ void diff_build(struct diff *diff, const struct outline *comparison, bool childr
 {
     *diff =
         (struct diff){comparison, .total = {.sides = {comparison->sides[0], comparison->sides[1]}}};
+    for (int side = 0; side < 2; side++)
+        diff->total.waited += comparison->sides[side].period - comparison->running[side].period;
     for (uint32_t id = 1; id <= comparison->functions.values.count; id++) {
         const struct outline_function *function = outline_function(comparison, id);
         vector_push(&diff->rows, {.name = outline_text(comparison, function->name),
                                   .object = outline_text(comparison, function->object)});
     }
-    if (children) {
-        add_totals(diff, 0);
-        add_totals(diff, 1);
-    } else {
+    if (children)
+        add_totals(diff);
+    else
         add_own(diff);
-    }
     size_t kept = 0;
     vector_each(row, &diff->rows)
         if (row->sides[0].samples || row->sides[1].samples)
@@ -78,22 +103,32 @@ static double mean_period(struct weight weight)
     return (double)weight.period / (double)MAX(weight.samples, 1);
 }
 
-/* If nothing changed, both sides are Poisson counts of the same amount, at their own rates. */
-double diff_noise(const struct outline *comparison, uint64_t before, uint64_t after)
+/*
+ * The largest change that measuring alone would explain. If nothing changed, the time on the CPU is
+ * on both sides a Poisson count of the same amount, at their own rates.
+ */
+static double noise_of(const struct outline *comparison, struct change change)
 {
-    double amount = ((double)before + (double)after) / 2;
-    return NOISE_DEVIATIONS *
-           sqrt(amount * (mean_period(comparison->sides[0]) + mean_period(comparison->sides[1])));
+    double waited = (double)change.waited / 2,
+           ran = fmax(((double)change.before + (double)change.after) / 2 - waited, 0),
+           periods = mean_period(comparison->running[0]) + mean_period(comparison->running[1]);
+    return NOISE_DEVIATIONS * sqrt(ran * periods) +
+           (change.waited ? wait_jitter_ns + wait_jitter_share * waited : 0);
 }
 
-bool diff_is_noise(const struct outline *comparison, uint64_t before, uint64_t after)
+bool diff_is_noise(const struct outline *comparison, struct change change)
 {
-    return fabs((double)after - (double)before) <= diff_noise(comparison, before, after);
+    return fabs((double)change.after - (double)change.before) <= noise_of(comparison, change);
 }
 
-static bool row_is_noise(const struct diff *diff, const struct diff_row *row)
+static struct change row_change(const struct diff_row *row)
 {
-    return diff_is_noise(diff->outline, row->sides[0].period, row->sides[1].period);
+    return (struct change){row->sides[0].period, row->sides[1].period, row->waited};
+}
+
+bool diff_row_is_noise(const struct diff *diff, const struct diff_row *row)
+{
+    return diff_is_noise(diff->outline, row_change(row));
 }
 
 static double row_growth(const struct diff_row *row)
@@ -132,8 +167,9 @@ static void print_row(FILE *out, const struct diff *diff, const struct diff_row 
 {
     const struct outline *outline = diff->outline;
     OWNED(free) char *name = text_shortened(row->name, NAME_COLUMNS);
-    fprintf(out, "%c %*s %8s %*s %*s %6.1f%% %+6.1f  %s%s%s\n", row_is_noise(diff, row) ? '~' : ' ',
-            width, signed_amount(outline, change_of(row)).text, growth_text(row).text, width,
+    fprintf(out, "%c %*s %8s %*s %*s %6.1f%% %+6.1f  %s%s%s\n",
+            diff_row_is_noise(diff, row) ? '~' : ' ', width,
+            signed_amount(outline, change_of(row)).text, growth_text(row).text, width,
             outline_amount(outline, (double)row->sides[0].period).text, width,
             outline_amount(outline, (double)row->sides[1].period).text, row_share(diff, row, 1),
             row_share(diff, row, 1) - row_share(diff, row, 0), name, *row->object ? "  " : "",
@@ -154,7 +190,7 @@ void diff_print(FILE *out, const struct diff *diff, char *const paths[static 2],
     }
     fprintf(out, "Change: %s (%s)%s\n\n", signed_amount(outline, change_of(&diff->total)).text,
             growth_text(&diff->total).text,
-            row_is_noise(diff, &diff->total) ? ", within sampling noise" : "");
+            diff_row_is_noise(diff, &diff->total) ? ", within sampling noise" : "");
     fprintf(out, "  %*s %8s %*s %*s %7s %6s  Function\n", width, "Change", "", width, "Before",
             width, "After", "Share", "Points");
     size_t hidden = 0;
@@ -164,7 +200,7 @@ void diff_print(FILE *out, const struct diff *diff, char *const paths[static 2],
             hidden++;
             continue;
         }
-        has_noise |= row_is_noise(diff, row);
+        has_noise |= diff_row_is_noise(diff, row);
         print_row(out, diff, row, width);
     }
     fputs(has_noise || hidden ? "\n" : "", out);
@@ -186,10 +222,8 @@ static json_t *row_json(const struct diff *diff, const struct diff_row *row, jso
     json_put(object, "change_percent",
              row->sides[0].period ? json_real(row_growth(row)) : json_null());
     json_put(object, "share_change", json_real(row_share(diff, row, 1) - row_share(diff, row, 0)));
-    json_put(
-        object, "noise",
-        json_real(round(diff_noise(diff->outline, row->sides[0].period, row->sides[1].period))));
-    json_put(object, "within_noise", json_boolean(row_is_noise(diff, row)));
+    json_put(object, "noise", json_real(round(noise_of(diff->outline, row_change(row)))));
+    json_put(object, "within_noise", json_boolean(diff_row_is_noise(diff, row)));
     return object;
 }
 

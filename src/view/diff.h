@@ -9,6 +9,7 @@
 struct diff_row {
     const char *name, *object;
     struct weight sides[2];
+    uint64_t waited; /* how much of the two periods was off the CPU */
 };
 
 struct diff {
@@ -21,9 +22,13 @@ struct diff {
 void diff_build(struct diff *diff, const struct outline *comparison, bool children);
 void diff_cleanup(struct diff *diff);
 
-/* The largest change between these two periods that sampling alone would explain. */
-double diff_noise(const struct outline *comparison, uint64_t before, uint64_t after);
-bool diff_is_noise(const struct outline *comparison, uint64_t before, uint64_t after);
+/* Two periods, and how much of their sum was off the CPU. */
+struct change {
+    uint64_t before, after, waited;
+};
+
+bool diff_is_noise(const struct outline *comparison, struct change change);
+bool diff_row_is_noise(const struct diff *diff, const struct diff_row *row);
 /* By how many percent the total grew. */
 double diff_growth(const struct diff *diff);
 

@@ -57,13 +57,10 @@ struct pace {
 
 static struct pace pace_of(const struct outline *outline, const struct caption *caption)
 {
-    struct weight running = {0};
+    struct weight running = outline->running[0];
     double total = 0; /* a damaged file's periods could overflow an integer */
-    vector_each(sample, &outline->samples) {
+    vector_each(sample, &outline->samples)
         total += (double)sample->weight.period;
-        if (!outline_is_off_cpu(outline, sample->stack))
-            weight_add(&running, sample->weight);
-    }
     struct pace pace = {(double)caption->time_slice_ns, NS_PER_MS,
                         running.samples < outline->sides[0].samples};
     if (outline->is_time && running.period)

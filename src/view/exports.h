@@ -8,6 +8,7 @@
 /* What a view says about the recording as a whole. The texts are printable. */
 struct caption {
     char *title;
+    char *filter;                        /* says what was left out; NULL if nothing was */
     uint64_t start_wall_ns, duration_ns; /* 0: not known */
     uint64_t time_slice_ns;              /* as the profile was loaded */
     string_vector notes;

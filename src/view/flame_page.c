@@ -55,6 +55,7 @@ static void pack_tree(byte_vector *out, const struct outline *outline)
         pack_varint(out, function->object);
         pack_varint(out, function->kind);
         pack_varint(out, function->is_inlined);
+        pack_varint(out, function->waits_for_its_caller);
     }
     pack_varint(out, outline->sites.values.count);
     for (uint32_t id = 1; id <= outline->sites.values.count; id++) {
@@ -182,6 +183,7 @@ void flame_page_write(FILE *out, struct outline *outline, const struct caption *
                       struct source_reader sources)
 {
     json_t *heading = heading_json(outline, caption);
+    json_put_text(heading, "filter", caption->filter);
     json_put(heading, "sliceNs", json_count(join_slices(outline, caption->time_slice_ns)));
     json_put(heading, "sources", sources_json(outline, sources));
     OWNED(free) char *text = checked(json_dumps(heading, JSON_COMPACT));

@@ -18,6 +18,7 @@ struct picture {
     FILE *out;
     const struct outline *outline;
     struct weight *totals[2];
+    const uint64_t *waited;   /* by stack, of both sides */
     VECTOR(struct box) boxes; /* a caller comes before its callees */
 };
 
@@ -75,7 +76,8 @@ static struct colour colour_of(const struct picture *picture, const struct box *
     const struct outline *outline = picture->outline;
     uint64_t before = picture->totals[0][box->stack].period;
     uint64_t after = picture->totals[1][box->stack].period;
-    if (outline->is_comparison && !diff_is_noise(outline, before, after)) {
+    if (outline->is_comparison &&
+        !diff_is_noise(outline, (struct change){before, after, picture->waited[box->stack]})) {
         struct colour colour = after > before ? grew : shrank;
         colour.lightness += 22 * (double)MIN(before, after) / (double)MAX(before, after);
         return colour;
@@ -164,9 +166,11 @@ void flame_svg_write(FILE *out, const struct outline *outline, const struct capt
 {
     OWNED(free) struct weight *before = outline_totals(outline, 0);
     OWNED(free) struct weight *after = outline_totals(outline, 1);
-    struct picture picture = {out, outline, .totals = {before, after}};
+    OWNED(free) uint64_t *waited = outline_waits(outline);
+    struct picture picture = {out, outline, .totals = {before, after}, .waited = waited};
     lay_out(&picture);
-    size_t last_row = TOP + (size_t)vector_last(&picture.boxes)->depth * ROW;
+    size_t top = TOP + (caption->filter ? ROW : 0);
+    size_t last_row = top + (size_t)vector_last(&picture.boxes)->depth * ROW;
     size_t notes_top = last_row + ROW + LEGEND,
            height = notes_top + ROW * caption->notes.count + MARGIN;
     fprintf(
@@ -183,8 +187,10 @@ void flame_svg_write(FILE *out, const struct outline *outline, const struct capt
                 outline->is_comparison ? "; a frame is as wide as both recordings together" : "");
     write_text(out, MARGIN, MARGIN, WIDTH - 2 * MARGIN, caption->title);
     write_text(out, MARGIN, MARGIN + ROW, WIDTH - 2 * MARGIN, summary);
+    if (caption->filter)
+        write_text(out, MARGIN, MARGIN + 2 * ROW, WIDTH - 2 * MARGIN, caption->filter);
     vector_each(box, &picture.boxes)
-        write_box(&picture, box, TOP + (size_t)box->depth * ROW);
+        write_box(&picture, box, top + (size_t)box->depth * ROW);
     write_legend(out, outline, last_row + ROW + MARGIN);
     for (size_t i = 0; i < caption->notes.count; i++)
         write_text(out, MARGIN, notes_top + ROW * i, WIDTH - 2 * MARGIN, caption->notes.items[i]);

@@ -1,8 +1,11 @@
 #include "view/folded.h"
 
-/* The stacks by printed name, in which functions of one name are one. */
+#include "profile/apportion.h"
+
+/* The stacks by printed name, in which a function and its inlined copies are one. */
 struct line {
-    uint32_t parent, name;
+    uint32_t parent, name, first_child, next_sibling;
+    struct weight own;
     uint64_t count;
 };
 
@@ -25,12 +28,15 @@ static uint32_t child_line(struct folder *folder, uint32_t parent, uint32_t name
     uint32_t *id = map_slot(&folder->children, pair_key(parent, name));
     if (!*id) {
         *id = (uint32_t)folder->lines.count;
-        vector_push(&folder->lines, {.parent = parent, .name = name});
+        vector_push(&folder->lines, {.parent = parent,
+                                     .name = name,
+                                     .next_sibling = folder->lines.items[parent].first_child});
+        folder->lines.items[parent].first_child = *id;
     }
     return *id;
 }
 
-static void fold_table(struct folder *folder, const struct table *table, bool weighs_by_period)
+static void fold_table(struct folder *folder, const struct table *table)
 {
     OWNED(free) uint32_t *names = xcalloc(table->labels->all.count, sizeof(*names));
     OWNED(free) uint32_t *lines = xcalloc(table->nodes.count, sizeof(*lines));
@@ -43,18 +49,34 @@ static void fold_table(struct folder *folder, const struct table *table, bool we
         else if (!names[node->label])
             names[node->label] = name_id(folder, table->labels->all.items[node->label].name_alone);
         lines[id] = child_line(folder, lines[node->parent], names[node->label]);
-        uint64_t count = weighs_by_period ? node->total.period : node->total.samples;
-        folder->lines.items[lines[id]].count += count;
-        folder->lines.items[lines[node->parent]].count -= count;
+        weight_add(&folder->lines.items[lines[id]].own, node->total);
+        weight_add(&folder->lines.items[lines[node->parent]].own,
+                   (struct weight){-node->total.samples, -node->total.period});
     }
 }
 
-void folded_print(FILE *out, const struct labels *labels, uint32_t event, bool weighs_by_period)
+/* Depth first, so that rounding moves no caller's total by a whole sample. */
+static void count_lines(struct line *lines, struct weight whole, enum folded_count count)
+{
+    struct apportioner apportioner = {.whole = whole};
+    for (uint32_t id = lines[0].first_child; id;) {
+        lines[id].count = count == FOLDED_SAMPLES  ? lines[id].own.samples
+                          : count == FOLDED_PERIOD ? lines[id].own.period
+                                                   : apportion_next(&apportioner, lines[id].own);
+        uint32_t next = lines[id].first_child;
+        for (; id && !next; id = lines[id].parent)
+            next = lines[id].next_sibling;
+        id = next;
+    }
+}
+
+void folded_print(FILE *out, const struct labels *labels, uint32_t event, enum folded_count count)
 {
     OWNED(table) struct table table;
     table_build(&table, labels, event, &(struct sort_keys){{SORT_COMM}, 1});
     struct folder folder = {0};
-    fold_table(&folder, &table, weighs_by_period);
+    fold_table(&folder, &table);
+    count_lines(folder.lines.items, table.nodes.items[0].total, count);
     OWNED(vector) u32_vector path = {0};
     for (uint32_t id = 1; id < folder.lines.count; id++) {
         if (!folder.lines.items[id].count)

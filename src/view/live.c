@@ -4,7 +4,8 @@
 #include "base/notes.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "profile/coverage.h"
+#include "profile/core_kinds.h"
+#include "profile/event_notes.h"
 #include "view/browser.h"
 #include "view/report.h"
 #include "view/terminal.h"
@@ -45,18 +46,18 @@ static void take_profile(struct live_view *view)
     uint64_t now = clock_ns(CLOCK_MONOTONIC), worked = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     drop_profile(view);
     window_read(view->window, now, view->header, &view->profile, &view->notes);
+    profile_join_core_kinds(&view->profile);
     labels_load(&view->labels, &view->profile,
                 (struct label_options){.inlines = view->options.browses});
-    OWNED(coverage) struct coverage coverage = {0};
-    coverage_measure(&coverage, &view->labels);
-    vector_each(event, &view->profile.events)
-        note_cut_stacks(&view->notes, view->options.stack_dump_size, event->samples_by_end);
-    coverage_add_notes(&coverage, &view->notes);
+    OWNED(vector) u32_vector events = {0};
+    sampled_events(&view->profile, &events);
+    events_add_notes(&view->labels, &events,
+                     (struct note_options){.stack_dump_size = view->options.stack_dump_size},
+                     &view->notes);
     view->options.add_notes(&view->notes);
     /* A profile that takes long to make comes less often, to leave the machine to its work. */
     worked = clock_ns(CLOCK_THREAD_CPUTIME_ID) - worked;
-    uint64_t delay =
-        view->options.browses && !coverage.samples ? FIRST_LOOK : view->options.delay_ns;
+    uint64_t delay = view->options.browses && !events.count ? FIRST_LOOK : view->options.delay_ns;
     view->due_at = now + MAX(delay, MIN(worked * IDLE_FOR_EACH_BUSY, 5 * delay));
 }
 
@@ -94,7 +95,8 @@ static void print_tables(const struct live_view *view)
         if (attr_is_dummy(&event->event->attr))
             continue;
         OWNED(table) struct table table;
-        table_build(&table, &view->labels, event->event->index, &options.keys);
+        table_build(&table, &view->labels, (uint32_t)(event - view->profile.events.items),
+                    &options.keys);
         report_print_heading(stdout, event);
         print_largest_rows(table, event, &options);
         fputc('\n', stdout);

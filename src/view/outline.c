@@ -1,6 +1,7 @@
 #include "view/outline.h"
 
 #include "base/text.h"
+#include "profile/apportion.h"
 #include "profile/matching.h"
 #include "profile/waiter.h"
 
@@ -193,6 +194,8 @@ static void add_bucket(struct builder *builder, const struct bucket *bucket)
     uint32_t time_slice = context->time_slice == UINT32_MAX ? 0 : context->time_slice;
     vector_push(&outline->samples, {thread, time_slice, stack, bucket->weight});
     weight_add(&outline->sides[builder->side], bucket->weight);
+    if (context->state == STATE_RUNNING)
+        weight_add(&outline->running[builder->side], bucket->weight);
 }
 
 static void add_profile(struct builder builder)
@@ -299,6 +302,33 @@ void outline_order_samples(struct outline *outline, uint32_t factor)
             samples[kept++] = *sample;
     }
     outline->samples.count = kept;
+}
+
+static int by_thread_and_stack(const void *first, const void *second)
+{
+    const struct outline_sample *a = first, *b = second;
+    return COMPARE(a->thread, b->thread) ?: COMPARE(a->stack, b->stack) ?: by_thread_and_time(a, b);
+}
+
+void outline_apportion_samples(struct outline *outline)
+{
+    /* In this order, rounding moves no thread's or caller's total by a whole sample. */
+    vector_sort(&outline->samples, by_thread_and_stack);
+    struct apportioner apportioner = {.whole = outline->running[0]};
+    vector_each(sample, &outline->samples)
+        if (!outline_is_off_cpu(outline, sample->stack))
+            sample->weight.samples = apportion_next(&apportioner, sample->weight);
+}
+
+uint64_t *outline_waits(const struct outline *outline)
+{
+    uint64_t *waits = xcalloc(outline->stacks.count, sizeof(*waits));
+    vector_each(sample, &outline->samples)
+        if (outline_is_off_cpu(outline, sample->stack))
+            waits[sample->stack] += sample->weight.period;
+    for (size_t id = outline->stacks.count - 1; id > 0; id--)
+        waits[outline->stacks.items[id].caller] += waits[id];
+    return waits;
 }
 
 struct weight *outline_totals(const struct outline *outline, uint32_t side)

@@ -55,7 +55,8 @@ struct outline {
     uint32_t event_name;
     bool is_time; /* periods are nanoseconds */
     bool is_comparison;
-    struct weight sides[2]; /* all samples; of a comparison, those before and after */
+    struct weight sides[2];   /* all samples; of a comparison, those before and after */
+    struct weight running[2]; /* those that were on the CPU */
     struct map stack_ids;
 };
 
@@ -80,6 +81,11 @@ void outline_cleanup(struct outline *outline);
 
 /* Orders the samples by thread and time, after joining every `factor` time slices into one. */
 void outline_order_samples(struct outline *outline, uint32_t factor);
+/* Shares the number of samples out by period. Leaves them out of order. */
+void outline_apportion_samples(struct outline *outline);
+/* By stack, how long both sides' samples in it or in what it calls were off the CPU. To be freed.
+ */
+uint64_t *outline_waits(const struct outline *outline);
 /* By stack, the weight of one side's samples in it or in what it calls. To be freed. */
 struct weight *outline_totals(const struct outline *outline, uint32_t side);
 /* A period with its unit. */

@@ -25,6 +25,8 @@ void report_print_heading(FILE *out, const struct profile_event *event)
             : all == 1            ? "sample"
                                   : "samples",
             name);
+    if (event->core_kinds)
+        fprintf(out, " on %u kinds of core", event->core_kinds);
     if (event->is_of_branches)
         fputc('\n', out);
     else if (attr_is_clock(&event->event->attr))
@@ -157,10 +159,10 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
                 percent_of(not_shown, layout.whole), text_of_count(left_out).text);
     if (options->trees == TREES_OVERVIEW && has_stacks && options->tree_lines) {
         OWNED(vector) call_tree tree = {0};
-        call_tree_build_without_recursion(&tree, table, share_of(layout.whole, 0.5));
-        fputs(
-            "\n  Total  Hottest call paths, without recursion (--callees and --callers show all)\n",
-            out);
+        call_tree_build_folded(&tree, table, share_of(layout.whole, 0.5));
+        fputs("\n  Total  Hottest call paths, with repeats folded (--callees and --callers show "
+              "all)\n",
+              out);
         tree_print_overview(out, &tree, table->labels, layout.whole, options->tree_lines,
                             options->columns);
     }

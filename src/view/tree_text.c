@@ -2,7 +2,7 @@
 
 #include "base/pack.h"
 
-enum { SHARE_COLUMNS = 9, NARROWEST_NAME = 24, LEVEL_COLUMNS = 3 };
+enum { SHARE_COLUMNS = 9, NARROWEST_NAME = 24, LEVEL_COLUMNS = 3, MAX_RUN_LINES = 4 };
 /* A callee with this much of its caller's time goes on the caller's line. */
 static const double same_line_share = 0.9;
 
@@ -42,42 +42,110 @@ static const struct call_node *end_of_run(const struct printer *printer,
     return last;
 }
 
-/* "first > ... > next to last > last", with as many of the last names as fit. */
-static char *run_text(const struct printer *printer, const struct call_node *node,
-                      const struct call_node *last, size_t columns)
+/* One function of a run. */
+struct step {
+    char *text;
+    size_t columns;
+    bool is_notable, is_shown;
+};
+
+typedef VECTOR(struct step) steps;
+
+static void steps_cleanup(steps *run)
 {
-    OWNED(strings) string_vector names = {0};
+    vector_each(step, run)
+        free(step->text);
+    vector_free(run);
+}
+
+static struct step step_of(const struct labels *labels, const struct call_node *node)
+{
+    const struct label *label = &labels->all.items[node->label];
+    char *text = label_text(label);
+    if (node->repeats_from == node->label) {
+        replace_string(&text, xformat("%s [repeats]", text));
+    } else if (node->repeats_from) {
+        OWNED(free) char *start = text_printable(labels->all.items[node->repeats_from].name_alone);
+        replace_string(&text, xformat("%s [repeats from %s]", text, start));
+    }
+    /* Between two functions of a script lie many of its interpreter, which say less. */
+    bool is_script = label->module && label->module->kind == MODULE_JIT;
+    return (struct step){text, text_columns(text), .is_notable = is_script || node->repeats_from};
+}
+
+/* Appends the lines of "first > ... > next to last > last", if `lines` is not NULL. */
+static size_t lay_out(const steps *run, size_t columns, string_vector *lines)
+{
+    size_t count = 0, used = 0;
+    vector_each(step, run) {
+        if (!step->is_shown)
+            continue;
+        const char *link = step == run->items ? "" : step[-1].is_shown ? " > " : " > ... > ";
+        bool starts_line = !count || used + strlen(link) + step->columns > columns;
+        count += starts_line;
+        used = (starts_line ? 0 : used) + strlen(link) + step->columns;
+        if (lines && starts_line)
+            vector_push(lines, xformat("%s%s", link, step->text));
+        else if (lines)
+            replace_string(vector_last(lines),
+                           xformat("%s%s%s", *vector_last(lines), link, step->text));
+    }
+    return count;
+}
+
+static bool try_showing(steps *run, struct step *step, size_t columns, size_t max_lines)
+{
+    if (step->is_shown)
+        return true;
+    step->is_shown = true;
+    return step->is_shown = lay_out(run, columns, NULL) <= max_lines;
+}
+
+/* The ends, then notable steps on more lines if need be, then as many of the last as fit. */
+static void run_lines(const struct printer *printer, const struct call_node *node,
+                      const struct call_node *last, size_t columns, string_vector *lines)
+{
+    OWNED(steps) steps run = {0};
     for (;; node = &printer->nodes[node->first_child]) {
-        vector_push(&names, label_text(&printer->labels->all.items[node->label]));
+        vector_push(&run, step_of(printer->labels, node));
         if (node == last)
             break;
     }
-    size_t tail = names.count - 1, used = text_columns(names.items[0]) + strlen(" > ...") + 3 +
-                                          text_columns(names.items[tail]);
-    while (tail > 1 && (used += 3 + text_columns(names.items[tail - 1])) <=
-                           columns + (tail == 2 ? strlen(" > ...") : 0))
-        tail--;
-    const string_vector end = {names.items + tail, names.count - tail, 0};
-    OWNED(free) char *ending = text_join(&end, " > ");
-    OWNED(free)
-    char *text = tail ? xformat("%s > %s%s", names.items[0], tail > 1 ? "... > " : "", ending)
-                      : xstrdup(ending);
-    return text_shortened(text, columns);
+    run.items[0].is_shown = vector_last(&run)->is_shown = true;
+    bool has_notable = false;
+    for (size_t i = run.count; i-- > 0;) {
+        has_notable |= run.items[i].is_notable;
+        if (run.items[i].is_notable && !try_showing(&run, &run.items[i], columns, MAX_RUN_LINES))
+            break;
+    }
+    size_t max_lines = has_notable ? lay_out(&run, columns, NULL) : 1;
+    for (size_t i = run.count; i-- > 0 && try_showing(&run, &run.items[i], columns, max_lines);)
+        continue;
+    lay_out(&run, has_notable ? columns : SIZE_MAX, lines);
 }
 
 static void print_line(struct printer *printer, const struct call_node *node,
                        const struct call_node *last, const char *branch)
 {
-    printer->lines++;
-    if (!printer->out)
-        return;
     size_t indent = SHARE_COLUMNS + printer->margin.count + strlen(branch);
     size_t columns =
         printer->columns ? MAX(printer->columns, indent + NARROWEST_NAME) - indent : SIZE_MAX / 2;
-    OWNED(free) char *text = run_text(printer, node, last, columns);
-    fprintf(printer->out, "%6.1f%%  %.*s%s%s\n", percent_of(node->weight.period, printer->whole),
-            (int)printer->margin.count,
-            printer->margin.count ? (const char *)printer->margin.items : "", branch, text);
+    OWNED(strings) string_vector lines = {0};
+    run_lines(printer, node, last, columns, &lines);
+    printer->lines += lines.count;
+    for (size_t i = 0; printer->out && i < lines.count; i++) {
+        OWNED(free) char *text = text_shortened(lines.items[i], columns);
+        if (i)
+            fprintf(printer->out, "%*s", SHARE_COLUMNS, "");
+        else
+            fprintf(printer->out, "%6.1f%%  ", percent_of(node->weight.period, printer->whole));
+        fprintf(printer->out, "%.*s%s%s\n", (int)printer->margin.count,
+                printer->margin.count ? (const char *)printer->margin.items : "",
+                !i || !*branch   ? branch
+                : *branch == '|' ? "|  "
+                                 : "   ",
+                text);
+    }
 }
 
 /* An only child stays under its parent, so that deep stacks do not run off the screen. */

@@ -31,6 +31,19 @@ function neighbourList(counts, title, neighbourAt, onChoose) {
 }
 
 /**
+ * The base name, with as many folders as tell it from the profile's other source files.
+ * @param {import('./model.js').Profile} profile
+ * @param {string} path
+ */
+function shortPath({sites, heading}, path) {
+  const others = [...new Set(sites.file)].map((file) => `/${heading.texts[file]}`)
+    .filter((other) => other !== `/${path}`);
+  const parts = path.split('/');
+  const endings = parts.map((_, count) => parts.slice(-1 - count).join('/'));
+  return endings.find((ending) => !others.some((other) => other.endsWith(`/${ending}`))) || path;
+}
+
+/**
  * @param {import('./selection.js').Counts} counts
  * @param {string} path
  * @param {Map<number, import('./selection.js').Weight>} weights by line
@@ -45,9 +58,9 @@ function sourceListing(counts, path, weights) {
   }
   const rows = [...numbers].sort((a, b) => a - b).map((line, index) =>
     make('tr', index && !numbers.has(line - 1) ? 'gap' : '',
-      shareCell(counts, weights.get(line) || {all: 0, part: 0}),
+      shareCell(counts, weights.get(line) || {all: 0, part: 0, waited: 0}),
       make('td', 'number faint', String(line)), make('td', '', lines[line] || '')));
-  const title = make('h3', '', path.slice(path.lastIndexOf('/') + 1));
+  const title = make('h3', '', shortPath(counts.profile, path));
   title.title = path;
   return make('div', '', title,
     problem ? make('p', 'faint', `No source: ${problem}`) : '',

@@ -191,10 +191,11 @@ export class FlameGraph {
   }
 
   /** @param {Frame} frame */
-  colourOf({func, all, part}) {
+  colourOf(frame) {
+    const {func, all, part} = frame;
     if (this.matches) return this.matches[func] ? matchColour() : mutedColour();
     if (this.profile.heading.isComparison) {
-      return this.profile.isNoise(all - part, part) ? mutedColour() : changeColour(all - part, part);
+      return this.profile.isNoise(frame) ? mutedColour() : changeColour(all - part, part);
     }
     if (!this.colours[func]) this.colours[func] = functionColour(this.profile.functions[func]);
     return this.colours[func];

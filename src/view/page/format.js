@@ -63,7 +63,7 @@ export function weightText({profile, whole}, weight) {
     const offCpu = part ? `, ${amountText(profile, part)} of it off the CPU` : '';
     return `${percentText(all, whole.all)} · ${amountText(profile, all)}${offCpu}`;
   }
-  const noise = profile.isNoise(all - part, part) ? ', within noise' : '';
+  const noise = profile.isNoise(weight) ? ', within noise' : '';
   return `${amountText(profile, all - part)} → ${amountText(profile, part)} ` +
     `(${changeText(profile, weight)}${noise})`;
 }
@@ -89,7 +89,7 @@ export function nameNodes(func) {
 export function shareCell({profile, whole}, weight) {
   if (profile.heading.isComparison) {
     const before = weight.all - weight.part;
-    const isNoise = profile.isNoise(before, weight.part);
+    const isNoise = profile.isNoise(weight);
     const style = isNoise ? 'faint' : weight.part > before ? 'grew' : 'shrank';
     return make('td', `number ${style}`, weight.all ? changeText(profile, weight) : '');
   }

@@ -5,7 +5,8 @@ import {clamp, find, isDark, make, oncePerFrame} from './dom.js';
 import {FlameGraph} from './flame.js';
 import {amountText, countText, weightText} from './format.js';
 import {loadProfile} from './model.js';
-import {Counts, matchFunctions} from './selection.js';
+import {searchFunctions} from './search.js';
+import {Counts} from './selection.js';
 import {FunctionTable} from './table.js';
 import {Timeline} from './timeline.js';
 
@@ -16,6 +17,7 @@ class Page {
     this.search = /** @type {HTMLInputElement} */ (find('#search'));
     this.help = /** @type {HTMLDialogElement} */ (find('#help'));
     this.isInverted = false;
+    this.isPattern = false;
     /** @param {number} func */
     this.onChoose = (func) => this.choose(func);
     /** @type {Timeline} */
@@ -37,6 +39,7 @@ class Page {
     this.setTheme(prefersDark.matches);
     prefersDark.addEventListener('change', () => this.setTheme(prefersDark.matches));
     this.search.addEventListener('input', oncePerFrame(() => this.showMatches()));
+    find('#regex').addEventListener('click', () => this.switchPattern());
     find('#invert').addEventListener('click', () => this.invert());
     find('#reset').addEventListener('click', () => this.reset());
     find('#theme').addEventListener('click', () => this.setTheme(!isDark()));
@@ -68,6 +71,7 @@ class Page {
       'g': () => this.graph.canvas.focus(),
       'i': () => this.invert(),
       'l': () => this.timeline.canvas.focus(),
+      'r': () => this.switchPattern(),
       't': () => this.setTheme(!isDark()),
       'Escape': () => this.stepBack(),
     };
@@ -77,10 +81,12 @@ class Page {
   }
 
   showHeading() {
-    const {title, notes, isComparison} = this.profile.heading;
+    const {title, filter, notes, isComparison} = this.profile.heading;
     document.body.classList.toggle('comparison', isComparison);
     document.title = `${title} – Sonde`;
     find('#title').textContent = find('#title').title = title;
+    find('#filter').hidden = !filter;
+    find('#filter').textContent = filter || '';
     find('#notes').hidden = !notes.length;
     find('#notes summary').textContent = (notes[1] ? `${notes.length} notes. ` : '') + notes[0];
     find('#notes ul').append(...notes.slice(1).map((note) => make('li', '', note)));
@@ -97,11 +103,39 @@ class Page {
     if (this.table.chosen) showDetails(counts, this.table.chosen, this.onChoose);
   }
 
+  /** What the search finds, or null, and that in words. */
+  runSearch() {
+    const {counts, profile, isPattern} = this;
+    const text = this.search.value;
+    if (!text) return {matches: null, verdict: ''};
+    try {
+      const {matches, objects} = searchFunctions(profile, text, isPattern);
+      if (!matches.includes(1)) {
+        const hint = !isPattern && /[|*+?^$\\[]/.test(text) ? ' as text; try Regex' : '';
+        return {matches, verdict: `No function matches${hint}`};
+      }
+      const matched = counts.totalsBy(1, (stack) => matches[profile.stacks.func[stack]] - 1);
+      const named = objects.length > 2 ? `${objects.length} objects` : objects.join(' and ');
+      const also = named ? `, with all of ${named}` : '';
+      return {matches, verdict: `Matched ${weightText(counts, matched.at(0))}${also}`};
+    } catch (error) {
+      if (!(error instanceof SyntaxError)) throw error;
+      return {matches: null, verdict: `Bad pattern: ${error.message.replace(/.*: /, '')}`};
+    }
+  }
+
+  switchPattern() {
+    this.isPattern = !this.isPattern;
+    find('#regex').setAttribute('aria-pressed', String(this.isPattern));
+    this.search.placeholder = `Search functions by ${this.isPattern ? 'pattern' : 'text'}  /`;
+    this.showMatches();
+  }
+
   showMatches() {
-    const {counts, profile} = this;
-    const matches = this.search.value ? matchFunctions(profile, this.search.value) : null;
-    const matched = matches && counts.totalsBy(1, (stack) => matches[profile.stacks.func[stack]] - 1);
-    find('#matched').textContent = matched ? `Matched ${weightText(counts, matched.at(0))}` : '';
+    const {counts} = this;
+    const {matches, verdict} = this.runSearch();
+    find('#matched').textContent = verdict;
+    this.search.setAttribute('aria-invalid', String(Boolean(verdict) && !matches));
     this.table.show(counts, matches);
     this.graph.matches = matches;
     this.graph.redraw();

@@ -3,13 +3,15 @@
 /** As enum function_kind. */
 export const Kind = {user: 0, kernel: 1, jit: 2, unnamed: 3, group: 4, offCpu: 5};
 
-/** @typedef {{name: string, object: string, kind: number, isInlined: boolean}} Func */
+/** @typedef {{name: string, object: string, kind: number, isInlined: boolean,
+ *     waitsForItsCaller: boolean}} Func */
 /** @typedef {{name: string, pid: number, tid: number, side: number}} Thread */
 /** @typedef {{lines?: Record<number, string>, problem?: string, doubt?: string}} Source */
 
 /**
  * @typedef {object} Heading
  * @property {string} title
+ * @property {string} [filter] what was left out when the page was made
  * @property {string} event
  * @property {boolean} isTime whether periods are nanoseconds
  * @property {boolean} isComparison then a thread's side is 0 for before and 1 for after
@@ -51,13 +53,16 @@ class Unpacker {
  */
 function unpackFunctions(input, texts) {
   /** @type {Func[]} */
-  const functions = [{name: 'all', object: '', kind: Kind.group, isInlined: false}];
+  const functions = [
+    {name: 'all', object: '', kind: Kind.group, isInlined: false, waitsForItsCaller: true},
+  ];
   for (let left = input.number(); left > 0; left--) {
     functions.push({
       name: texts[input.number()],
       object: texts[input.number()],
       kind: input.number(),
       isInlined: input.number() === 1,
+      waitsForItsCaller: input.number() === 1,
     });
   }
   return functions;
@@ -135,12 +140,13 @@ export class Profile {
     this.periodsOfSamples = this.heading.isComparison ? this.meanPeriod(0) + this.meanPeriod(1) : 0;
   }
 
-  /** @param {number} side */
+  /** @param {number} side whose samples on the CPU count */
   meanPeriod(side) {
     let period = 0;
     let samples = 0;
     for (let row = 0; row < this.rows.count; row++) {
       if (this.heading.threads[this.rows.thread[row]].side !== side) continue;
+      if (this.rows.kind[row] === Kind.offCpu) continue;
       period += this.rows.period[row];
       samples += this.rows.samples[row];
     }
@@ -149,11 +155,29 @@ export class Profile {
 
   /**
    * As diff_is_noise in diff.c.
-   * @param {number} before
-   * @param {number} after
+   * @param {{all: number, part: number, waited: number}} weight
    */
-  isNoise(before, after) {
-    return Math.abs(after - before) <= 3 * Math.sqrt((before + after) / 2 * this.periodsOfSamples);
+  isNoise({all, part, waited}) {
+    const sampling = 3 * Math.sqrt(Math.max(all - waited, 0) / 2 * this.periodsOfSamples);
+    return Math.abs(2 * part - all) <= sampling + (waited ? 1e6 + 0.02 * waited / 2 : 0);
+  }
+
+  /**
+   * The function that has a stack's own weight. In a comparison, as waiter_of in diff.c.
+   * @param {number} stack
+   */
+  ownerOf(stack) {
+    const {caller, func} = this.stacks;
+    if (!this.heading.isComparison || this.functions[func[stack]].kind !== Kind.offCpu) {
+      return func[stack];
+    }
+    let inUserCode = 0;
+    for (let outer = caller[stack]; outer; outer = caller[outer]) {
+      const {kind, waitsForItsCaller} = this.functions[func[outer]];
+      if (!waitsForItsCaller) return func[outer];
+      if (!inUserCode && kind !== Kind.kernel && kind !== Kind.group) inUserCode = func[outer];
+    }
+    return inUserCode || func[caller[stack]];
   }
 }
 

@@ -3,7 +3,8 @@ import {Kind} from './model.js';
 
 /**
  * A sum of periods. `part` is how much of it was off the CPU or, in a comparison, came after.
- * @typedef {{all: number, part: number}} Weight
+ * `waited` is how much of it was off the CPU, in a comparison too.
+ * @typedef {{all: number, part: number, waited: number}} Weight
  */
 
 /**
@@ -18,6 +19,7 @@ export class Weights {
   constructor(count) {
     this.all = new Float64Array(count);
     this.part = new Float64Array(count);
+    this.waited = new Float64Array(count);
   }
 
   /**
@@ -25,7 +27,7 @@ export class Weights {
    * @returns {Weight}
    */
   at(index) {
-    return {all: this.all[index], part: this.part[index]};
+    return {all: this.all[index], part: this.part[index], waited: this.waited[index]};
   }
 
   /**
@@ -36,6 +38,7 @@ export class Weights {
   add(index, others, other) {
     this.all[index] += others.all[other];
     this.part[index] += others.part[other];
+    this.waited[index] += others.waited[other];
   }
 }
 
@@ -58,7 +61,7 @@ export class Counts {
     for (let stack = stacks.count - 1; stack > 0; stack--) {
       if (this.own.all[stack]) {
         this.total.add(stack, this.own, stack);
-        this.ownByFunction.add(stacks.func[stack], this.own, stack);
+        this.ownByFunction.add(profile.ownerOf(stack), this.own, stack);
       }
       if (this.total.all[stack]) this.total.add(stacks.caller[stack], this.total, stack);
     }
@@ -72,12 +75,13 @@ export class Counts {
     const {heading} = this.profile;
     const [first, end] = slices || [0, sliceCount];
     const isShown = Uint8Array.from(heading.threads, (_, id) => +(!threads.size || threads.has(id)));
-    const {all, part} = this.own;
+    const {all, part, waited} = this.own;
     let sum = 0;
     for (let row = 0; row < count; row++) {
       if (!isShown[thread[row]] || slice[row] < first || slice[row] >= end) continue;
       all[stack[row]] += period[row];
       sum += samples[row];
+      if (kind[row] === Kind.offCpu) waited[stack[row]] += period[row];
       if (heading.isComparison ? heading.threads[thread[row]].side : kind[row] === Kind.offCpu) {
         part[stack[row]] += period[row];
       }
@@ -106,24 +110,4 @@ export class Counts {
     }
     return totals;
   }
-}
-
-/**
- * By function, whether its name or object has the text, or matches it as a regular expression.
- * Case matters only if the text has a capital.
- * @param {import('./model.js').Profile} profile
- * @param {string} text
- */
-export function matchFunctions(profile, text) {
-  const flags = text === text.toLowerCase() ? 'i' : '';
-  const literal = text.replace(/[^\w\s]/g, '\\$&');
-  let pattern = new RegExp(literal, flags);
-  try {
-    // "[blocked]" is a name, not a set of letters.
-    if (!text.startsWith('[')) pattern = new RegExp(`${literal}|${text}`, flags);
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
-  }
-  return Uint8Array.from(profile.functions, ({name, object}, id) =>
-    Number(id > 0 && (pattern.test(name) || object === text)));
 }

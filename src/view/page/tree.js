@@ -16,6 +16,7 @@ export class Frame {
     this.depth = parent ? parent.depth + 1 : 0;
     this.all = parent ? 0 : counts.whole.all;
     this.part = parent ? 0 : counts.whole.part;
+    this.waited = parent ? 0 : counts.whole.waited;
     /** The weight to its left. */
     this.start = 0;
     /** @type {number[]} The stacks whose last frame it stands for. */
@@ -40,6 +41,7 @@ export class Frame {
       if (!child) byFunction.set(func, child = new Frame(this.counts, this.isInverted, this, func));
       child.all += weights.all[origin];
       child.part += weights.part[origin];
+      child.waited += weights.waited[origin];
       child.stacks.push(stack);
       if (this.isInverted) child.origins.push(origin);
     });

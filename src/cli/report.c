@@ -227,7 +227,7 @@ static void print_text(struct options *options, const struct loaded_input *loade
         table_build(&table, &loaded->labels, *index, &options->report.keys);
         fit_to_screen(options, event, events->count, note_lines);
         fputs(index > events->items ? "\n" : "", stdout);
-        report_print_heading(stdout, event);
+        report_print_heading(stdout, &loaded->profile, event);
         fputc('\n', stdout);
         report_print_text(stdout, &table, event, &options->report);
     }
@@ -248,7 +248,8 @@ static void print_as_json(const struct options *options, const struct loaded_inp
         json_array_append_new(
             list, report_to_json(&table, &loaded->profile.events.items[*index], &options->report));
     }
-    print_json(json_pack("{so}", "events", list));
+    print_json(json_pack("{soso}", "events", list, "cpu_time",
+                         cpu_coverage_to_json(&loaded->profile.cpu_coverage)));
     say_notes(notes);
 }
 

@@ -60,16 +60,16 @@ static void label_inlined(struct labeller *labeller)
     for (uint32_t id = 1; id < labels->all.count; id++)
         inlined_names_add_compiled(&labeller->inlined, &labels->all.items[id].place);
     inlined_names_settle(&labeller->inlined, &labels->texts);
-    OWNED(vector) u32_vector ids = {0};
+    OWNED(free) uint32_t *ids = xcalloc(labeller->inlined.all.count + 1, sizeof(*ids));
     vector_each(function, &labeller->inlined.all) {
         struct label label = {{.name = function->plain_name, .is_named = true},
                               function->module,
                               .is_inlined = true,
                               .name = function->name};
-        vector_push(&ids, label_id(labeller, &label));
+        ids[function - labeller->inlined.all.items] = label_id(labeller, &label);
     }
     vector_each(entry, &labels->inlined)
-        *entry = ids.items[*entry];
+        *entry = ids[*entry];
 }
 
 /* Of functions with one name, that of the lowest rank is the one that people mean by it. */
@@ -93,26 +93,28 @@ static bool may_have_namesake(const struct label *label)
 static void name_across_objects(struct labels *labels)
 {
     struct claim {
-        const struct module *module; /* of the lowest rank */
+        const char *object; /* of the lowest rank */
+        enum object_rank rank;
         bool is_tied;
     };
-    OWNED(vector) VECTOR(struct claim) claims = {0};
+    OWNED(free) struct claim *claims = xcalloc(labels->all.count + 1, sizeof(*claims));
     OWNED(intern) struct intern_table names = {0};
     vector_each(label, &labels->all) {
         if (!may_have_namesake(label))
             continue;
-        struct claim *claim = vector_at(&claims, intern_string(&names, label->name));
-        if (!claim->module || rank_of(label->module) < rank_of(claim->module))
-            *claim = (struct claim){label->module, false};
-        else if (rank_of(label->module) == rank_of(claim->module))
-            claim->is_tied |= !text_equal(label->module->name, claim->module->name);
+        struct claim *claim = &claims[intern_string(&names, label->name)];
+        enum object_rank rank = rank_of(label->module);
+        if (!claim->object || rank < claim->rank)
+            *claim = (struct claim){label->module->name, rank, false};
+        else if (rank == claim->rank)
+            claim->is_tied |= !text_equal(label->module->name, claim->object);
     }
     vector_each(label, &labels->all) {
         /* Programs never share a stack, and their threads' names tell them apart. */
         if (!may_have_namesake(label) || rank_of(label->module) == RANK_PROGRAM)
             continue;
-        struct claim claim = claims.items[intern_string(&names, label->name)];
-        if (!claim.is_tied && text_equal(claim.module->name, label->module->name))
+        struct claim claim = claims[intern_string(&names, label->name)];
+        if (!claim.is_tied && text_equal(claim.object, label->module->name))
             continue;
         OWNED(free) char *name = xformat("%s (%s)", label->name, label->module->name);
         label->name_alone = intern_get(&labels->texts, intern_string(&labels->texts, name));

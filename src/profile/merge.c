@@ -209,6 +209,15 @@ static void add_totals(struct merger *merger, const struct profile_event *event)
     profile_event_add(&merger->merged->events.items[index], event);
 }
 
+static void add_cpu_coverage(struct cpu_coverage *sum, const struct cpu_coverage *more)
+{
+    sum->used += more->used;
+    sum->sampled += more->sampled;
+    sum->setuid_programs += more->setuid_programs;
+    for (int cause = 0; cause < GAP_CAUSES; cause++)
+        sum->gaps[cause] += more->gaps[cause];
+}
+
 void merger_add(struct merger *merger, const struct profile *profile, struct label_options options,
                 const char *file)
 {
@@ -217,6 +226,7 @@ void merger_add(struct merger *merger, const struct profile *profile, struct lab
     OWNED(free) uint32_t *stacks = xcalloc(profile->stacks.count, sizeof(*stacks));
     OWNED(free) uint32_t *contexts = xcalloc(profile->contexts.count, sizeof(*contexts));
     merger->recordings++;
+    add_cpu_coverage(&merged->cpu_coverage, &profile->cpu_coverage);
     vector_each(event, &profile->events)
         add_totals(merger, event);
     for (uint32_t id = 1; id < profile->frames.count; id++)

@@ -90,8 +90,9 @@ struct profile {
     struct map unchosen_frames; /* by id: only on the stacks of what a filter chose */
     struct intern_table comms, regions, files;
     struct flow flow;
-    struct event *summed_time;  /* the one event of wall or off-CPU time; NULL otherwise */
-    struct arena joined_events; /* those that stand for several kinds of core */
+    struct cpu_coverage cpu_coverage; /* of whole runs, whatever is filtered */
+    struct event *summed_time;        /* the one event of wall or off-CPU time; NULL otherwise */
+    struct arena joined_events;       /* those that stand for several kinds of core */
     bool is_merged; /* of several recordings: locations are made up, and functions go by name */
     bool counts_waits_in_user_code; /* in tables, where they would all be `schedule` */
 };

@@ -22,7 +22,7 @@ static char *heading_text(const struct browser *browser)
     char *text = NULL;
     size_t size;
     FILE *out = checked(open_memstream(&text, &size));
-    report_print_heading(out, &event);
+    report_print_heading(out, &browser->part.profile, &event);
     fclose(out);
     text[strcspn(text, "\n")] = '\0';
     return text;

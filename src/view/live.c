@@ -97,7 +97,7 @@ static void print_tables(const struct live_view *view)
         OWNED(table) struct table table;
         table_build(&table, &view->labels, (uint32_t)(event - view->profile.events.items),
                     &options.keys);
-        report_print_heading(stdout, event);
+        report_print_heading(stdout, &view->profile, event);
         print_largest_rows(table, event, &options);
         fputc('\n', stdout);
     }

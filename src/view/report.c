@@ -14,7 +14,16 @@ struct layout {
     size_t widths[SORT_KEY_COUNT];
 };
 
-void report_print_heading(FILE *out, const struct profile_event *event)
+static void print_missed_time(FILE *out, const struct profile *profile, const struct event *event)
+{
+    uint64_t gap = cpu_coverage_gap(&profile->cpu_coverage), used = profile->cpu_coverage.used;
+    if (gap && event_thread_state(event) == STATE_RUNNING && !profile->summed_time)
+        fprintf(out, "; samples miss %.1f%% of the %s that the program used", percent_of(gap, used),
+                text_of_duration((double)used).text);
+}
+
+void report_print_heading(FILE *out, const struct profile *profile,
+                          const struct profile_event *event)
 {
     OWNED(free) char *name = text_printable(event->event->name);
     uint64_t all = event->weight.samples + event->hidden.samples;
@@ -27,13 +36,17 @@ void report_print_heading(FILE *out, const struct profile_event *event)
             name);
     if (event->core_kinds)
         fprintf(out, " on %u kinds of core", event->core_kinds);
-    if (event->is_of_branches)
+    if (event->is_of_branches) {
         fputc('\n', out);
-    else if (attr_is_clock(&event->event->attr))
-        fprintf(out, " (%s%s)\n", text_of_duration((double)event->weight.period).text,
+        return;
+    }
+    if (attr_is_clock(&event->event->attr))
+        fprintf(out, " (%s%s)", text_of_duration((double)event->weight.period).text,
                 text_ends(name, "-time") ? "" : " of CPU time");
     else
-        fprintf(out, " (%s events)\n", text_of_count(event->weight.period).text);
+        fprintf(out, " (%s events)", text_of_count(event->weight.period).text);
+    print_missed_time(out, profile, event->event);
+    fputc('\n', out);
 }
 
 static char *cell_text(struct layout *layout, const struct row *row, enum sort_key key)
@@ -149,8 +162,8 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
     vector_each(row, &table->rows)
         not_shown += row->self.period;
     vector_each(row, &rows) {
-        print_row(out, &layout, *row);
         not_shown -= (*row)->self.period;
+        print_row(out, &layout, *row);
         if (options->trees >= TREES_CALLEES)
             print_row_tree(out, &layout, *row);
     }

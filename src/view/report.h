@@ -23,7 +23,8 @@ struct report_options {
 };
 
 /* "12,345 samples of cpu-clock (3.09 s)". */
-void report_print_heading(FILE *out, const struct profile_event *event);
+void report_print_heading(FILE *out, const struct profile *profile,
+                          const struct profile_event *event);
 void report_print_text(FILE *out, const struct table *table, const struct profile_event *event,
                        const struct report_options *options);
 /* The event's element of `report --json`. */

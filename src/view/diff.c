@@ -42,15 +42,17 @@ static void add_totals(struct diff *diff)
 }
 
 /*
- * The program's own function or, in a stack without one, the innermost outside the kernel, or else
- * the innermost of all. The page's model.js has the same rule.
+ * Blocked time is that of the program's own function. Preempted time, and a stack without such a
+ * function, go to the innermost outside the kernel, or else to the innermost of all. The page's
+ * model.js has the same rule.
  */
 static uint32_t waiter_of(const struct outline *outline, uint32_t wait)
 {
     uint32_t innermost = outline->stacks.items[wait].caller, in_user_code = 0;
+    bool is_blocked = outline_leaf_function(outline, wait)->waits_for_its_caller;
     for (uint32_t stack = innermost; stack; stack = outline->stacks.items[stack].caller) {
         const struct outline_function *function = outline_leaf_function(outline, stack);
-        if (!function->waits_for_its_caller)
+        if (is_blocked && !function->waits_for_its_caller)
             return stack;
         if (!in_user_code && function->kind != KIND_KERNEL && function->kind != KIND_GROUP)
             in_user_code = stack;

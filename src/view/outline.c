@@ -57,9 +57,11 @@ static uint32_t extend(struct outline *outline, uint32_t caller, uint32_t site)
     return *id;
 }
 
-static uint32_t made_up_site(struct outline *outline, const char *name, enum function_kind kind)
+static uint32_t wait_site(struct outline *outline, enum thread_state state)
 {
-    struct outline_function function = {text_id(outline, name), NO_TEXT, .kind = kind};
+    bool is_blocked = state == STATE_BLOCKED;
+    struct outline_function function = {text_id(outline, is_blocked ? "[blocked]" : "[preempted]"),
+                                        NO_TEXT, KIND_OFF_CPU, .waits_for_its_caller = is_blocked};
     return site_id(outline, (struct outline_site){function_id(outline, function), NO_TEXT, 0});
 }
 
@@ -186,10 +188,8 @@ static void add_bucket(struct builder *builder, const struct bucket *bucket)
         root = extend(outline, 0, site_id(outline, site));
     }
     uint32_t stack = stack_under(builder, root, bucket->stack);
-    if (context->state != STATE_RUNNING) {
-        const char *state = context->state == STATE_BLOCKED ? "[blocked]" : "[preempted]";
-        stack = extend(outline, stack, made_up_site(outline, state, KIND_OFF_CPU));
-    }
+    if (context->state != STATE_RUNNING)
+        stack = extend(outline, stack, wait_site(outline, context->state));
     /* perf's own off-CPU samples are sums, which it dates at the end of all time. */
     uint32_t time_slice = context->time_slice == UINT32_MAX ? 0 : context->time_slice;
     vector_push(&outline->samples, {thread, time_slice, stack, bucket->weight});

@@ -22,7 +22,7 @@ struct outline_function {
     uint32_t name, object; /* ids in `texts` */
     uint16_t kind;
     bool is_inlined;
-    bool waits_for_its_caller; /* only in a comparison */
+    bool waits_for_its_caller; /* "[blocked]" and, in a comparison, as in profile/waiter.h */
 };
 
 /* A line of a function; line 0 if it is not known. */

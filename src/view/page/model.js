@@ -171,10 +171,11 @@ export class Profile {
     if (!this.heading.isComparison || this.functions[func[stack]].kind !== Kind.offCpu) {
       return func[stack];
     }
+    const isBlocked = this.functions[func[stack]].waitsForItsCaller;
     let inUserCode = 0;
     for (let outer = caller[stack]; outer; outer = caller[outer]) {
       const {kind, waitsForItsCaller} = this.functions[func[outer]];
-      if (!waitsForItsCaller) return func[outer];
+      if (!waitsForItsCaller && isBlocked) return func[outer];
       if (!inUserCode && kind !== Kind.kernel && kind !== Kind.group) inUserCode = func[outer];
     }
     return inUserCode || func[caller[stack]];

@@ -1,5 +1,6 @@
 #include "object/debug_info.h"
 
+#include "base/radix_sort.h"
 #include "object/dwarf_aranges.h"
 #include "object/dwarf_names.h"
 #include "object/dwarf_ranges.h"
@@ -26,7 +27,8 @@ struct debug_info {
     VECTOR(struct unit_tables) units;
     struct unit_index units_in_aranges, other_units;
     struct map defined_names;
-    bool has_other_units, has_defined_names;
+    sequence_starts sequence_starts; /* by address */
+    bool has_other_units, has_defined_names, has_sequence_starts;
 };
 
 struct debug_info *debug_info_new(struct elf_file *file, struct companion_finder finder)
@@ -56,6 +58,7 @@ void debug_info_free(struct debug_info *info)
     index_cleanup(&info->units_in_aranges);
     index_cleanup(&info->other_units);
     map_cleanup(&info->defined_names);
+    vector_free(&info->sequence_starts);
     dwarf_context_cleanup(&info->context);
     free(info);
 }
@@ -246,6 +249,26 @@ bool debug_info_defines(struct debug_info *info, const char *name)
             dwarf_names_collect(functions_unit_of(tables), &info->defined_names);
     }
     return dwarf_names_contain(&info->defined_names, name);
+}
+
+void debug_info_folded(struct debug_info *info, const struct folded_query *query,
+                       linkage_names *names)
+{
+    sequence_starts *starts = &info->sequence_starts;
+    if (!info->has_sequence_starts) {
+        info->has_sequence_starts = true;
+        list_units(info);
+        for (uint32_t i = 0; i < info->units.count; i++)
+            dwarf_find_sequence_starts(info->units.items[i].unit, i, starts);
+        vector_radix_sort(starts, address);
+    }
+    size_t first = vector_rank(starts, address, query->address - 1),
+           end = vector_rank(starts, address, query->address);
+    for (size_t i = first; i < end && end - first > 1; i++) {
+        struct unit_tables *tables = &info->units.items[starts->items[i].unit];
+        if (i == first || starts->items[i].unit != starts->items[i - 1].unit)
+            dwarf_find_folded(functions_unit_of(tables), lines_of(tables), query, names);
+    }
 }
 
 const uint8_t *debug_info_file_md5(const struct debug_info *info, const char *file)

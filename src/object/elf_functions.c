@@ -9,7 +9,13 @@ static bool names_code(const struct elf_file *file, const GElf_Sym *symbol, cons
         return false;
     if (type == STT_FUNC || type == STT_GNU_IFUNC)
         return !text_ends(name, "$plt") && !text_ends(name, "$pltgot"); /* mold's names for stubs */
-    /* Assembly often leaves the type out. "$x" and ".L" mark places, not functions. */
+    /*
+     * Assembly often leaves the type out. "$x" and ".L" mark places, not functions, as do NASM's
+     * local labels, such as "copy.loop" and "..@12.done".
+     */
+    if (GELF_ST_BIND(symbol->st_info) == STB_LOCAL && !symbol->st_size && strchr(name, '.') &&
+        file->type != ET_REL)
+        return false;
     return type == STT_NOTYPE &&
            (file->sections.items[symbol->st_shndx].header.sh_flags & SHF_EXECINSTR) &&
            name[0] != '$' && !text_starts(name, ".L") && !text_starts(name, ".annobin");
@@ -40,6 +46,8 @@ bool add_elf_symbols(struct symbol_table *table, const struct elf_file *file, ui
                                 .binding = binding_of(&entry),
                                 .is_ifunc = GELF_ST_TYPE(entry.st_info) == STT_GNU_IFUNC,
                                 .is_unsized = !entry.st_size};
+        symbol.is_label = symbol.is_unsized && symbol.binding == BINDING_LOCAL &&
+                          GELF_ST_TYPE(entry.st_info) == STT_NOTYPE;
         if (file->machine == EM_ARM)
             symbol.start &= ~UINT64_C(1); /* the Thumb bit */
         symbol.end =
@@ -95,15 +103,27 @@ const char *elf_file_soname(const struct elf_file *file)
     return NULL;
 }
 
-bool elf_file_may_be_folded(const struct elf_file *file)
+/* What follows the prefix in a line of .comment; NULL if no line has it. */
+static const char *comment_after(const struct elf_file *file, const char *prefix)
 {
-    if (elf_file_section(file, ".note.gnu.gold-version"))
-        return true;
     for (struct cursor comments = cursor_over(elf_file_content(file, ".comment"), false);
          cursor_left(&comments);) {
         const char *comment = cursor_string(&comments);
-        if (text_starts(comment, "Linker: ") || text_starts(comment, "mold "))
-            return true;
+        if (text_starts(comment, prefix))
+            return comment + strlen(prefix);
     }
-    return false;
+    return NULL;
+}
+
+bool elf_file_may_be_folded(const struct elf_file *file)
+{
+    return elf_file_section(file, ".note.gnu.gold-version") || comment_after(file, "Linker: ") ||
+           comment_after(file, "mold ");
+}
+
+bool elf_file_may_hide_folding(const struct elf_file *file)
+{
+    /* 1.10 keeps the symbols, and 2.37 does not. */
+    const char *version = comment_after(file, "mold ");
+    return version && strverscmp(version, "1.11") >= 0;
 }

@@ -16,3 +16,5 @@ bool add_go_functions(struct symbol_table *table, const struct elf_file *file);
 const char *elf_file_soname(const struct elf_file *file);
 /* Whether a linker that can fold identical functions made the file. */
 bool elf_file_may_be_folded(const struct elf_file *file);
+/* Whether that linker also drops the symbols of the functions that it folds away. */
+bool elf_file_may_hide_folding(const struct elf_file *file);

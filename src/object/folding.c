@@ -68,23 +68,36 @@ static bool is_alias(const struct symbol *best, const struct symbol *other, stru
            (other->name[0] == '_' && other->name[1] != 'Z');
 }
 
-const char *folded_name(struct symbol_group group, const char *name, struct debug_info *info,
-                        struct arena *text)
+static bool is_listed(const linkage_names *names, const char *name)
 {
-    const char *others = NULL;
-    size_t count = 0;
+    vector_each(listed, names)
+        if (text_equal(*listed, name) || are_variants(*listed, name))
+            return true;
+    return false;
+}
+
+const char *folded_name(struct symbol_group group, const linkage_names *without_symbol,
+                        const char *name, struct debug_info *info, struct arena *text)
+{
+    OWNED(vector) linkage_names others = {0};
+    vector_each(other, without_symbol)
+        if (!is_listed(&others, *other))
+            vector_push(&others, *other);
     const struct symbol *defining = defining_symbol(group, info);
     for (const struct symbol *other = group.first; other < group.first + group.count; other++) {
         bool is_repeat = false; /* exported functions are in two tables */
         for (const struct symbol *earlier = other;
              earlier > group.first && other - earlier < 64 && !is_repeat;)
             is_repeat = is_same_symbol(--earlier, other);
-        if (is_repeat || is_alias(defining, other, info) || ++count > NAMES_SHOWN)
-            continue;
-        const char *other_name = demangle(text, other->name);
-        others = others ? arena_format(text, "%s, %s", others, other_name) : other_name;
+        if (!is_repeat && !is_alias(defining, other, info))
+            vector_push(&others, other->name);
     }
-    if (count > NAMES_SHOWN)
-        others = arena_format(text, "%s and %zu more", others, count - NAMES_SHOWN);
-    return others ? arena_format(text, "%s [ambiguous: %s]", name, others) : NULL;
+    const char *list = NULL;
+    for (size_t i = 0; i < MIN(others.count, NAMES_SHOWN); i++) {
+        const char *other = demangle(text, others.items[i]);
+        list = list ? arena_format(text, "%s, %s", list, other) : other;
+    }
+    if (others.count > NAMES_SHOWN)
+        list = arena_format(text, "%s and %zu more", list, others.count - NAMES_SHOWN);
+    return list ? arena_format(text, "%s [ambiguous: %s]", name, list) : NULL;
 }

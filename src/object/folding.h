@@ -5,6 +5,9 @@
 #include "object/debug_info.h"
 #include "object/symbol_table.h"
 
-/* "NAME [ambiguous: OTHER]" if the group holds several functions, else NULL. `info` may be NULL. */
-const char *folded_name(struct symbol_group group, const char *name, struct debug_info *info,
-                        struct arena *text);
+/*
+ * "NAME [ambiguous: OTHER]" if the group holds several functions, or others without a symbol were
+ * folded into it; else NULL. `info` may be NULL.
+ */
+const char *folded_name(struct symbol_group group, const linkage_names *without_symbol,
+                        const char *name, struct debug_info *info, struct arena *text);

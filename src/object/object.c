@@ -5,6 +5,7 @@
 #include "object/demangle.h"
 #include "object/elf_functions.h"
 #include "object/folding.h"
+#include "object/inner_labels.h"
 
 struct object {
     pthread_mutex_t mutex;
@@ -17,7 +18,8 @@ struct object {
     struct debug_info *debug_info;
     struct cfi *debug_frame;
     struct symbol_table symbols;
-    bool has_all_symbols, may_be_folded;
+    bool has_all_symbols, may_be_folded, may_hide_folding;
+    struct map symbol_names; /* their hashes, only where folding may be hidden */
 
     struct arena text;
     struct map function_numbers; /* by the address of a symbol or of a name in DWARF */
@@ -45,6 +47,7 @@ void object_free(struct object *object)
     symbol_table_cleanup(&object->symbols);
     arena_cleanup(&object->text);
     map_cleanup(&object->function_numbers);
+    map_cleanup(&object->symbol_names);
     namesakes_free(object->namesakes);
     vector_free(&object->functions);
     free(object);
@@ -107,6 +110,9 @@ static void load_symbols(struct object *object)
     add_elf_symbols(table, object->file, SHT_DYNSYM);
     add_plt_stubs(table, object->file, &object->text);
     symbol_table_sort(table);
+    drop_inner_labels(table, object->file);
+    object->may_hide_folding =
+        elf_file_may_hide_folding(object->file) || elf_file_may_hide_folding(object->debug_file);
     object->may_be_folded =
         elf_file_may_be_folded(object->file) || elf_file_may_be_folded(object->debug_file);
 }
@@ -136,6 +142,19 @@ static bool label_reaches(struct object *object, const struct symbol *label, uin
     return !find_description(object, label->start, &description) && object->has_all_symbols;
 }
 
+static void find_folded_away(struct object *object, const struct symbol *kept, linkage_names *names)
+{
+    if (!object->may_hide_folding || !object->debug_info)
+        return;
+    if (!object->symbol_names.count)
+        vector_each(symbol, &object->symbols.symbols)
+            *map_slot(&object->symbol_names, hash_bytes(symbol->name, strcspn(symbol->name, "@"))) =
+                true;
+    debug_info_folded(
+        object->debug_info,
+        &(struct folded_query){kept->start, kept->end - kept->start, &object->symbol_names}, names);
+}
+
 static struct function function_of(struct object *object, struct symbol_group group)
 {
     uint32_t *number = map_slot(&object->function_numbers, (uintptr_t)group.best);
@@ -143,7 +162,9 @@ static struct function function_of(struct object *object, struct symbol_group gr
         struct function function = {.start = group.best->start,
                                     .name = demangle(&object->text, group.best->name),
                                     .source_file = group.best->source_file};
-        const char *folded = object->may_be_folded ? folded_name(group, function.name,
+        OWNED(vector) linkage_names folded_away = {0};
+        find_folded_away(object, group.best, &folded_away);
+        const char *folded = object->may_be_folded ? folded_name(group, &folded_away, function.name,
                                                                  object->debug_info, &object->text)
                                                    : NULL;
         function.name = folded ?: function.name;
@@ -301,6 +322,13 @@ enum naming_level object_naming_level(struct object *object)
     if (object->has_all_symbols)
         return object->debug_info ? NAMES_AND_LINES : NAMES_ALL;
     return object->symbols.symbols.count ? NAMES_EXPORTED : NAMES_NONE;
+}
+
+bool object_hides_folding(struct object *object)
+{
+    LOCK_SCOPE(&object->mutex);
+    load_symbols(object);
+    return object->may_hide_folding && object->has_all_symbols && !object->debug_info;
 }
 
 const char *object_problem(struct object *object)

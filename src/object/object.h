@@ -53,5 +53,7 @@ struct elf_file *object_debug_file(struct object *object);
 /* NULL if there is none. Only for an object that no other thread uses. */
 struct debug_info *object_debug_info(struct object *object);
 enum naming_level object_naming_level(struct object *object);
+/* Whether nothing would show that a named function is also others, which the linker folded. */
+bool object_hides_folding(struct object *object);
 /* What lookups so far could not read; NULL if nothing. */
 const char *object_problem(struct object *object);

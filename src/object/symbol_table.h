@@ -13,6 +13,7 @@ struct symbol {
     const char *source_file; /* of a static function; NULL if not known */
     uint8_t binding;
     bool is_ifunc;   /* its address is its resolver's */
+    bool is_label;   /* local, and without a type or a size */
     bool is_unsized; /* `end` is only a bound, until sorting makes it the next symbol's start */
 };
 

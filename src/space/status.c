@@ -90,6 +90,8 @@ static char *mend_for_doubt(const struct module *module, struct object *object)
 {
     if (module->doubt_mend)
         return xstrdup(module->doubt_mend);
+    if (object && object_hides_folding(object))
+        return xstrdup("build it with -g");
     return lacks_companion(object)
                ? xstrdup("put that build's file there, or give it with --symfs DIR")
                : NULL;
@@ -114,6 +116,9 @@ struct module_status module_status(struct module *module)
         note_add(&problems, "%s", module->doubt);
     if (object && object_problem(object))
         note_add(&problems, "%s", object_problem(object));
+    if (object && object_hides_folding(object))
+        note_add(&problems, "if it was linked with --icf, a function also has the time of those "
+                            "folded into it, of which mold leaves no symbol");
     if (object && module->entry->is_unverified)
         note_add(
             &problems,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from perfdata_builder import IDENTIFIER, KERNEL, PLAIN, USER, Recording
-from support import record, sonde, sonde_json
+from support import build, record, sonde, sonde_json
 
 MS = 10**6
 
@@ -86,3 +86,10 @@ def test_a_timeline_spreads_a_wait_over_its_time(arguments, length):
     samples = thread["samples"]
     times = samples.get("time") or [row[samples["schema"]["time"]] for row in samples["data"]]
     assert len(set(times)) == len(times) and max(times) - min(times) == pytest.approx(length, abs=5)
+
+
+def test_a_wait_is_chosen_by_the_programs_function_that_waited():
+    Path("naps.c").write_text("#include <unistd.h>\nvoid nap(void) { usleep(200000); }\n"
+                              "int main(void) { nap(); }\n")
+    record("--off-cpu", "--", build(Path("naps.c").resolve(), "-O0"))
+    assert sum(off_cpu("-S", "nap").values()) >= 150 * MS

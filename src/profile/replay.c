@@ -6,6 +6,7 @@
 #include "perfdata/read_periods.h"
 #include "profile/losses.h"
 #include "profile/time_span.h"
+#include "profile/waiter.h"
 #include "space/unwind.h"
 
 enum { MOST_WAITING_SAMPLES = 2048 };
@@ -20,6 +21,7 @@ struct player {
     bool has_frames; /* of the sample being delivered, which the filter may have needed */
     placed_branches branches;
     u64_vector lbr_chain;
+    VECTOR(struct map) waiter_verdicts; /* by module id, then offset */
     struct deferred_chains deferred;
     struct read_periods read_periods;
     u64_vector periods; /* of the read values of the samples that are not delivered yet, in order */
@@ -61,17 +63,37 @@ static void resolve_stack(struct player *player, const struct unwind_job *job,
                                   &player->frames);
 }
 
-/* A wait is taken in the scheduler, but belongs as much to the user code that waited. */
+static bool is_only_waiting(struct player *player, struct location location)
+{
+    enum { OWN_CODE = 1, ONLY_WAITS };
+    uint32_t *verdict =
+        map_slot(vector_at(&player->waiter_verdicts, location.module->id), location.offset);
+    if (!*verdict) {
+        struct place place = location_place(location);
+        *verdict = waits_for_its_caller(location.module, &place) ? ONLY_WAITS : OWN_CODE;
+    }
+    return *verdict == ONLY_WAITS;
+}
+
+/*
+ * A wait is taken in the scheduler, but belongs as much to the user code that waited. If the thread
+ * blocked, that reaches through the C library to the program's own function.
+ */
 static bool accepts_waiter(struct player *player, const struct unwind_job *job,
                            struct replayed_sample *replayed)
 {
-    if (!replayed->own.in_kernel || event_thread_state(replayed->event) == STATE_RUNNING)
+    enum thread_state state = event_thread_state(replayed->event);
+    if (state == STATE_RUNNING || !(player->filter->objects.count || player->filter->symbols.count))
         return false;
     resolve_stack(player, job, replayed);
-    vector_each(frame, &player->frames)
-        if (!frame->in_kernel)
-            return filter_accepts(player->filter, replayed->sample, replayed->comm,
-                                  frame->location);
+    vector_each(frame, &player->frames) {
+        if (frame->in_kernel)
+            continue;
+        if (filter_accepts(player->filter, replayed->sample, replayed->comm, frame->location))
+            return true;
+        if (state != STATE_BLOCKED || !is_only_waiting(player, frame->location))
+            break;
+    }
     return false;
 }
 
@@ -326,6 +348,9 @@ struct error *replay(struct recording *recording, const struct replay_options *o
     vector_free(&player.frames);
     vector_free(&player.branches);
     vector_free(&player.lbr_chain);
+    vector_each(verdicts, &player.waiter_verdicts)
+        map_cleanup(verdicts);
+    vector_free(&player.waiter_verdicts);
     vector_free(&player.periods);
     vector_free(&player.new_periods);
     read_periods_cleanup(&player.read_periods);

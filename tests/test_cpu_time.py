@@ -64,7 +64,7 @@ def test_time_in_a_hidden_kernel_is_told_everywhere():
     assert gaps()["hidden_kernel"] > 0.8
     told = re.search("the program used .* in the kernel, which this user may not sample", said)[0]
     report = sonde("report")
-    assert told in report.stderr
+    assert told in report.stderr and "samples miss" in report.stdout
     sonde("flame", "-o", "page.html")
     data = max(re.findall(r"H4sI[\w+/=]+", open("page.html").read()), key=len)
     assert told.encode() in gzip.decompress(base64.b64decode(data))

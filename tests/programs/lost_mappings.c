@@ -32,11 +32,14 @@ static void run_new(const char *path, int recorder)
 
 int main(int count, char **words)
 {
+    const char *pid = getenv("RECORDER");
+    if (!pid || count < 3)
+        return 2;
+    int recorder = (int)strtol(pid, NULL, 10);
     if (strcmp(words[1], "child") == 0) {
-        run_new(words[2], (int)strtol(getenv("RECORDER"), NULL, 10));
+        run_new(words[2], recorder);
         return 0;
     }
-    int recorder = (int)strtol(getenv("RECORDER"), NULL, 10);
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);

@@ -16,25 +16,20 @@ static double wall_ms(void)
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static double idle_ms(void)
-{
-    return wall_ms() - thread_ms();
-}
-
 KEPT double first_waits(long count, long microseconds)
 {
-    double before = idle_ms();
+    double before = wall_ms();
     while (count--)
         nanosleep(&(struct timespec){0, microseconds * 1000}, NULL);
-    return idle_ms() - before;
+    return wall_ms() - before;
 }
 
 KEPT double second_waits(long count, long microseconds)
 {
-    double before = idle_ms();
+    double before = wall_ms();
     while (count--)
         ppoll(NULL, 0, &(struct timespec){0, microseconds * 1000}, NULL);
-    return idle_ms() - before;
+    return wall_ms() - before;
 }
 
 int main(int count, char **words)

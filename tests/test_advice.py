@@ -13,6 +13,8 @@ from usage import check_parses, commands
 
 LITERALS = re.compile(r"""/\*.*?\*/|'(?:\\.|[^'\\])'|((?:"(?:\\.|[^"\\\n])*"\s*)+)""", re.S)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+")
+# Only files that a perf with these flags wrote can bring them up.
+OF_NEWER_PERF = {"--off-cpu-thresh"}
 
 
 def messages():
@@ -51,7 +53,7 @@ def test_every_flag_in_a_message_exists():
     known = {flag for line in helps.splitlines() if line.lstrip().startswith("-")
              for flag in FLAG.findall(line.strip().split("  ")[0])} | {"--help", "--version"}
     others = (r"`(?:perf|node|dmesg|journalctl) [^`]*|docker [^`]*|perf records them with \S+"
-              r"|--threads|server --port")
+              r"|linked with --icf|--threads|server --port")
     unknown = {(name, flag) for name, text in messages() if name != "completion.c"
                for flag in FLAG.findall(re.sub(others, "", text)) if flag not in known}
     assert not unknown
@@ -64,7 +66,7 @@ def test_every_flag_of_another_tool_exists(tool):
     assert asked
     for words in asked:
         ask = {"perf": [*words[:2], "-h"], "node": [tool, "--v8-options"]}.get(tool, [tool, "-h"])
-        flags = [word for word in words if word.startswith("-")]
+        flags = [word for word in words if word.startswith("-") and word not in OF_NEWER_PERF]
         result = run(*ask, status=None) if flags else None
         for flag in flags:
             assert re.search(rf"\s{flag}\b", result.stdout + result.stderr), words

@@ -169,16 +169,35 @@ def test_a_function_is_found_after_it_gained_a_namesake_or_a_parameter():
     assert samples_by("symbol", "a.data", "-i", "b.data") == dict.fromkeys(changes(), 12)
 
 
+def write_symbols(name, *symbols):
+    """The first symbol gets one sample, the second two, and so on."""
+    library = Library(name, {"f.c": "".join(
+        f'void f{number}(void) __asm__("{symbol}"); void f{number}(void) {{}}\n'
+        for number, symbol in enumerate(symbols))})
+    library.write_addresses({library.addresses[symbol][0]: count
+                             for count, symbol in enumerate(symbols, 1)}, f"{name}.data")
+
+
 def test_clones_count_as_their_own_overload():
-    def library(folder, *symbols):
-        built = Library(folder, {"f.c": "".join(
-            f'void f{number}(void) __asm__("{symbol}"); void f{number}(void) {{}}\n'
-            for number, symbol in enumerate(symbols))})
-        built.write_addresses({built.addresses[symbol][0]: count
-                               for count, symbol in enumerate(symbols, 1)}, f"{folder}.data")
-    library("a", "_Z4worki", "_Z4workd")
-    library("b", "_Z4workd.isra.0", "_Z4worki.constprop.0", "_Z4worki.cold")
+    write_symbols("a", "_Z4worki", "_Z4workd")
+    write_symbols("b", "_Z4workd.isra.0", "_Z4worki.constprop.0", "_Z4worki.cold")
     assert changes() == {"work(int)": (1, 5), "work(double)": (2, 1)}
+
+
+def test_static_functions_that_the_linker_numbered_stay_apart():
+    write_symbols("a", "helper.lto_priv.0", "helper.lto_priv.1", "alone.lto_priv.0")
+    write_symbols("b", "alone", "helper.lto_priv.0", "helper.lto_priv.1")
+    assert changes() == {"helper.lto_priv.0": (1, 2), "helper.lto_priv.1": (2, 3), "alone": (3, 1)}
+
+
+def test_instances_of_a_rust_function_match_by_their_hashes():
+    one, two, three, four = (f"_ZN3app4spin17h0123456789abcde{digit}E" for digit in "1234")
+    write_symbols("a", one, two)
+    write_symbols("b", two, one)
+    names = {count: name for name, count in samples_by("symbol", "b.data").items()}
+    assert changes() == {names[2]: (1, 2), names[1]: (2, 1)}
+    write_symbols("b", three, four)
+    assert changes() == {"app::spin": (3, 3)}
 
 
 def test_without_debug_data_namesakes_match_by_their_order():

@@ -49,12 +49,18 @@ static bool is_rust_hash(const char *part)
     return text_starts(part, "17h") && strspn(part + 3, "0123456789abcdef") == 16;
 }
 
-static bool is_rust(const char *symbol)
+/* The hash that ends a Rust symbol of the legacy form; NULL for other symbols. */
+static const char *rust_hash(const char *symbol)
 {
     for (const char *at = symbol; text_starts(symbol, "_ZN") && (at = strstr(at + 1, "17h"));)
         if (is_rust_hash(at))
-            return true;
-    return text_starts(symbol, "_R");
+            return at + strlen("17h");
+    return NULL;
+}
+
+static bool is_rust(const char *symbol)
+{
+    return text_starts(symbol, "_R") || rust_hash(symbol);
 }
 
 char *symbol_signature(const char *symbol)
@@ -72,14 +78,27 @@ char *symbol_signature(const char *symbol)
 /* The end of an identifier or a substitution in a mangled name, or else `at`. */
 static const char *skip_word(const char *at)
 {
-    if (isdigit((unsigned char)*at) && !is_rust_hash(at)) {
-        char *letters;
-        size_t length = strtoul(at, &letters, 10);
-        return letters + strnlen(letters, length);
-    }
+    const char *end = at;
+    size_t length = 0;
+    while (*end >= '0' && *end <= '9')
+        length = 10 * length + (size_t)(*end++ - '0');
+    if (end > at)
+        return length == 17 && is_rust_hash(at) ? at : end + strnlen(end, length);
+    if (*at != 'S' && *at != 'T')
+        return at;
     if (*at == 'S' && islower((unsigned char)at[1]))
         return at + 2;
-    return *at == 'S' || *at == 'T' ? strchrnul(at, '_') + (strchr(at, '_') != NULL) : at;
+    while (*end && *end++ != '_')
+        continue;
+    return end;
+}
+
+/* A few of its letters are enough, and much faster than all. */
+static uint64_t sketch_of(const char *word, size_t length)
+{
+    const uint8_t *letters = (const uint8_t *)word;
+    return length << 32 | (uint64_t)letters[length / 4] << 24 | letters[length / 2] << 16 |
+           letters[length * 3 / 4] << 8 | letters[length - 1];
 }
 
 /*
@@ -93,7 +112,8 @@ static uint64_t mangled_key(const char *symbol)
         at += strspn(at, "Thvn_0123456789");
     bool is_local = *at == 'Z', is_nested = at[is_local] == 'N';
     at += is_local + is_nested;
-    at += strspn(at, is_nested ? "rVKRO" : "L");
+    while (*at == 'K' || *at == 'V' || *at == 'R' || *at == 'O' || *at == 'L')
+        at++;
     at += text_starts(at, "St") ? strlen("St") : 0;
     uint64_t key = 0;
     for (unsigned depth = 0; depth || is_nested || !key || *at == 'I';) {
@@ -109,7 +129,7 @@ static uint64_t mangled_key(const char *symbol)
                 break;
             end++;
         }
-        key = (hash_word(key) + hash_bytes(at, (size_t)(end - at))) | 1;
+        key = hash_word(key + sketch_of(at, (size_t)(end - at))) | 1;
         at = end;
     }
     return hash_word(key);
@@ -127,7 +147,7 @@ static uint32_t key_of(const char *symbol)
 
 struct namesakes *namesakes_new(struct namesake_source source)
 {
-    enum { AHEAD = 16 };
+    enum { AHEAD = 16, CACHE_LINE = 64 };
     const struct symbol *symbols = source.symbols->symbols.items;
     size_t count = source.symbols->symbols.count;
     struct namesakes namesakes = {source, .mask = (1U << (63 - __builtin_clzl(count | 1))) - 1};
@@ -135,7 +155,9 @@ struct namesakes *namesakes_new(struct namesake_source source)
     namesakes.links = xcalloc(count + 1, sizeof(*namesakes.links));
     for (size_t i = 0; i < count; i++) {
         /* The names lie in another order than the addresses. */
-        __builtin_prefetch(symbols[MIN(i + AHEAD, count - 1)].name);
+        const char *ahead = symbols[MIN(i + AHEAD, count - 1)].name;
+        __builtin_prefetch(ahead);
+        __builtin_prefetch(ahead + CACHE_LINE);
         uint32_t key = key_of(symbols[i].name), *head = &namesakes.heads[key & namesakes.mask];
         namesakes.links[i + 1] = (struct link){key, *head};
         *head = (uint32_t)i + 1;
@@ -184,8 +206,8 @@ static bool are_versions(const struct symbol *a, const struct symbol *b)
 
 static bool are_twins(const struct member *a, const struct member *b)
 {
-    return a->path == b->path && !are_versions(a->symbol, b->symbol) &&
-           (text_equal(a->clone, b->clone) || (is_original(a) && is_original(b)));
+    return a->path == b->path && text_equal(a->clone, b->clone) &&
+           !are_versions(a->symbol, b->symbol);
 }
 
 static int by_name(const void *first, const void *second)
@@ -249,6 +271,40 @@ static void find_paths(const struct namesake_source *source, struct member *firs
     }
 }
 
+/* The counts include the member itself. */
+struct standing {
+    size_t rank, twins, originals;
+};
+
+static struct standing standing_of(const struct member *member, const struct member *first,
+                                   const struct member *end)
+{
+    struct standing standing = {0};
+    for (const struct member *other = first; other < end; other++) {
+        standing.twins += are_twins(member, other);
+        standing.originals += is_original(other);
+        standing.rank = other == member ? standing.twins : standing.rank;
+    }
+    return standing;
+}
+
+/* What finds a member in another build, among the others of its signature and file. */
+static const char *origin_of(struct namesakes *namesakes, const struct member *member,
+                             const char *file, struct standing standing)
+{
+    const char *symbol = member->symbol->name;
+    /* The instances of a generic Rust function come in no lasting order, but have hashes. */
+    if (is_rust(symbol))
+        return standing.twins > 1 && rust_hash(symbol)
+                   ? arena_format(&namesakes->text, "#%.16s", rust_hash(symbol))
+                   : NULL;
+    if (standing.twins > 1 && is_original(member) && !namesakes->source.is_partial)
+        return arena_format(&namesakes->text, "%s#%zu/%zu", file, standing.rank, standing.twins);
+    if (standing.originals > 1 && is_original(member) && *member->clone)
+        return arena_format(&namesakes->text, "#%s", member->clone);
+    return *file ? arena_string(&namesakes->text, file) : NULL;
+}
+
 /* The members have one signature and one file's name. `common` says what they need so far. */
 static void name_members(struct namesakes *namesakes, struct member *first, struct member *end,
                          struct distinction common)
@@ -257,31 +313,23 @@ static void name_members(struct namesakes *namesakes, struct member *first, stru
     OWNED(path_set) struct path_set paths = {0};
     find_paths(&namesakes->source, first, end, &paths);
     for (struct member *member = first; member < end; member++) {
-        size_t rank = 0, twins = 0;
-        for (struct member *other = first; other < end; other++) {
-            twins += are_twins(member, other);
-            rank = other == member ? twins : rank;
-        }
+        struct standing standing = standing_of(member, first, end);
         bool has_path = member->path && paths.paths.values.count > 1;
         const char *file = has_path ? path_set_ending(&paths, member->path) : member->file;
-        /* The instances of a generic Rust function come in no lasting order. */
-        bool is_ranked = twins > 1 && is_original(member) && !namesakes->source.is_partial &&
-                         !is_rust(member->symbol->name);
         struct distinction own = common;
         own.signature = *member->signature ? arena_string(text, member->signature) : NULL;
-        own.origin = is_ranked ? arena_format(text, "%s#%zu/%zu", file, rank, twins)
-                     : *file   ? arena_string(text, file)
-                               : NULL;
-        own.needs_origin |= has_path || is_ranked;
+        own.origin = origin_of(namesakes, member, file, standing);
+        bool is_numbered = own.origin && strchr(own.origin, '#') && !is_rust(member->symbol->name);
         const char *name = own.needs_signature ? own.signature ?: member->name : member->name;
-        if (twins > 1)
+        if (standing.twins > 1)
             own.name =
                 arena_format(text, "%s%s (%s%sat 0x%" PRIx64 ")", name, member->clone, file,
                              *file ? " " : "", member->symbol->start - namesakes->source.base);
-        else if (own.needs_origin && *file)
+        else if ((own.needs_origin || has_path) && *file)
             own.name = arena_format(text, "%s%s (%s)", name, member->clone, file);
-        else if (own.needs_signature)
+        else if (own.needs_signature || is_numbered)
             own.name = arena_format(text, "%s%s", name, member->clone);
+        own.needs_origin |= has_path || is_numbered;
         vector_push(&namesakes->results, own);
         *map_slot(&namesakes->numbers, member->symbol->start) = (uint32_t)namesakes->results.count;
     }

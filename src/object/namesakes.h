@@ -13,7 +13,7 @@ struct distinction {
     const char *name; /* such as "work(int)" or "helper (a.c)"; NULL if the plain name will do */
     /* These two find the function in another build, and are the same for its clones. */
     const char *signature; /* with parameters; NULL if the symbol has none */
-    const char *origin;    /* its source file, or its rank among namesakes; NULL if not known */
+    const char *origin;    /* its source file, or its rank or hash; NULL if not known */
     bool needs_signature, needs_origin;
 };
 
@@ -22,7 +22,7 @@ static inline bool distinction_is_empty(const struct distinction *distinction)
     return !distinction->name && !distinction->signature && !distinction->needs_origin;
 }
 
-/* Whether nothing but their order tells it from a namesake. Its name then has its address. */
+/* Whether only its rank or its hash tells it from a namesake. Its name then has its address. */
 static inline bool distinction_is_by_rank(const struct distinction *distinction)
 {
     return distinction->name && distinction->origin && strchr(distinction->origin, '#');

@@ -39,17 +39,22 @@ static void parts_cleanup(struct parts *parts)
 void matcher_add(struct matcher *matcher, const char *object, const struct place *place)
 {
     struct distinction distinction = place_distinction(place);
-    if (!distinction.needs_signature && !distinction.needs_origin)
+    if (!distinction.needs_signature && !distinction.needs_origin &&
+        !distinction_is_by_rank(&distinction))
         return;
     OWNED(parts) struct parts parts = parts_of(object, place);
     if (distinction.needs_signature)
         intern_string(&matcher->needs_signature, parts.name_key);
     if (distinction.needs_origin)
         intern_string(&matcher->needs_origin, parts.signature_key);
-    /* A rank means nothing to the user, who is shown the name that the last build has. */
-    if (distinction_is_by_rank(&distinction) && !*parts.clone)
-        *vector_at(&matcher->ranked_names, intern_string(&matcher->ranked, parts.origin_key)) =
-            distinction.name;
+    if (!distinction_is_by_rank(&distinction))
+        return;
+    struct ranked_function *ranked =
+        vector_at(&matcher->ranked_functions, intern_string(&matcher->ranked, parts.origin_key));
+    ranked->name = distinction.name;
+    ranked->module = ranked->module ?: place->module;
+    /* Another compiler gives other hashes, so one counts only if two builds have it. */
+    ranked->is_matched |= distinction.needs_origin || ranked->module != place->module;
 }
 
 static uint32_t find(const struct intern_table *table, const char *key)
@@ -62,9 +67,10 @@ char *matcher_name(const struct matcher *matcher, const char *object, const stru
 {
     OWNED(parts) struct parts parts = parts_of(object, place);
     const char *clone = clones == CLONES_APART ? parts.clone : "";
-    uint32_t ranked = *clone ? 0 : find(&matcher->ranked, parts.origin_key);
-    if (ranked)
-        return xformat("%s%s", matcher->ranked_names.items[ranked], parts.rivals);
+    uint32_t ranked = find(&matcher->ranked, parts.origin_key);
+    /* A rank or hash means nothing to the user, who is shown the name that the last build has. */
+    if (ranked && matcher->ranked_functions.items[ranked].is_matched)
+        return xformat("%s%s", matcher->ranked_functions.items[ranked].name, parts.rivals);
     const char *name = find(&matcher->needs_signature, parts.name_key)
                            ? parts.distinction.signature ?: parts.plain
                            : parts.plain;
@@ -78,5 +84,5 @@ void matcher_cleanup(struct matcher *matcher)
     intern_cleanup(&matcher->needs_signature);
     intern_cleanup(&matcher->needs_origin);
     intern_cleanup(&matcher->ranked);
-    vector_free(&matcher->ranked_names);
+    vector_free(&matcher->ranked_functions);
 }

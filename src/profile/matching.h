@@ -7,10 +7,16 @@
 
 #include "space/naming.h"
 
+struct ranked_function {
+    const char *name;            /* in the build that was added last */
+    const struct module *module; /* of the first */
+    bool is_matched;
+};
+
 /* Zero-initialised is empty. */
 struct matcher {
     struct intern_table needs_signature, needs_origin, ranked;
-    VECTOR(const char *) ranked_names;
+    VECTOR(struct ranked_function) ranked_functions;
 };
 
 /* Call for the functions of all builds, before any is named. The places must outlive the matcher.

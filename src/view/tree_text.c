@@ -58,6 +58,21 @@ static void steps_cleanup(steps *run)
     vector_free(run);
 }
 
+/* Between two functions of a script lie many of its interpreter, which say less. */
+static bool is_notable(const struct labels *labels, const struct call_node *node)
+{
+    const struct module *module = labels->all.items[node->label].module;
+    return node->repeats_from || (module && module->kind == MODULE_JIT);
+}
+
+static bool has_notable(const struct printer *printer, const struct call_node *node,
+                        const struct call_node *last)
+{
+    while (node != last && !is_notable(printer->labels, node))
+        node = &printer->nodes[node->first_child];
+    return is_notable(printer->labels, node);
+}
+
 static struct step step_of(const struct labels *labels, const struct call_node *node)
 {
     const struct label *label = &labels->all.items[node->label];
@@ -68,9 +83,7 @@ static struct step step_of(const struct labels *labels, const struct call_node *
         OWNED(free) char *start = text_printable(labels->all.items[node->repeats_from].name_alone);
         replace_string(&text, xformat("%s [repeats from %s]", text, start));
     }
-    /* Between two functions of a script lie many of its interpreter, which say less. */
-    bool is_script = label->module && label->module->kind == MODULE_JIT;
-    return (struct step){text, text_columns(text), .is_notable = is_script || node->repeats_from};
+    return (struct step){text, text_columns(text), .is_notable = is_notable(labels, node)};
 }
 
 /* Appends the lines of "first > ... > next to last > last", if `lines` is not NULL. */
@@ -105,6 +118,7 @@ static bool try_showing(steps *run, struct step *step, size_t columns, size_t ma
 static void run_lines(const struct printer *printer, const struct call_node *node,
                       const struct call_node *last, size_t columns, string_vector *lines)
 {
+    bool may_wrap = has_notable(printer, node, last);
     OWNED(steps) steps run = {0};
     for (;; node = &printer->nodes[node->first_child]) {
         vector_push(&run, step_of(printer->labels, node));
@@ -112,21 +126,22 @@ static void run_lines(const struct printer *printer, const struct call_node *nod
             break;
     }
     run.items[0].is_shown = vector_last(&run)->is_shown = true;
-    bool has_notable = false;
-    for (size_t i = run.count; i-- > 0;) {
-        has_notable |= run.items[i].is_notable;
+    for (size_t i = run.count; i-- > 0;)
         if (run.items[i].is_notable && !try_showing(&run, &run.items[i], columns, MAX_RUN_LINES))
             break;
-    }
-    size_t max_lines = has_notable ? lay_out(&run, columns, NULL) : 1;
+    size_t max_lines = may_wrap ? lay_out(&run, columns, NULL) : 1;
     for (size_t i = run.count; i-- > 0 && try_showing(&run, &run.items[i], columns, max_lines);)
         continue;
-    lay_out(&run, has_notable ? columns : SIZE_MAX, lines);
+    lay_out(&run, may_wrap ? columns : SIZE_MAX, lines);
 }
 
 static void print_line(struct printer *printer, const struct call_node *node,
                        const struct call_node *last, const char *branch)
 {
+    if (!printer->out && !has_notable(printer, node, last)) {
+        printer->lines++;
+        return;
+    }
     size_t indent = SHARE_COLUMNS + printer->margin.count + strlen(branch);
     size_t columns =
         printer->columns ? MAX(printer->columns, indent + NARROWEST_NAME) - indent : SIZE_MAX / 2;

@@ -8,7 +8,7 @@ import pytest
 
 from perfdata_builder import build_id_of
 from support import (FIXTURES, SONDE, as_ordinary_user, build, need, need_perf_events,
-                     paranoid_level, perf, record, run, samples_by, sonde, sonde_json)
+                     paranoid_level, perf, record, run, samples_by, sonde, sonde_json, stacks)
 
 
 def cached(key, role="elf"):
@@ -90,6 +90,15 @@ def test_version_1_cache_is_read():
     assert "1 files, 0 bad" in sonde("cache", "verify").stdout
     assert samples_by("symbol", FIXTURES / "recording-v1.data", "--children")["outer"] == 0
     assert samples_by("symbol", FIXTURES / "recording-v1.data") == {"sys_call": 3}
+
+
+def test_version_2_recording_opens():
+    """It has code ids, a cause of a cut stack that version 1 lacks, and how its program ended."""
+    recording = FIXTURES / "recording-v2.data"
+    sonde("cache", "add", FIXTURES / "recording-v2.elf")
+    assert set(stacks(recording)) == {("tiny", "[truncated]", "huge", "spin")}
+    assert "larger than any stack copy" in sonde("report", "-i", recording).stdout
+    assert sonde_json("info", "-i", recording)["end"]["how"] == "exit"
 
 
 def test_doctor_agrees_with_perf_and_changes_nothing():

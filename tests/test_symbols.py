@@ -1,5 +1,6 @@
 """Functions that are easy to misname, and the names of other languages."""
 import os
+import platform
 import re
 from pathlib import Path
 
@@ -179,3 +180,58 @@ def test_return_into_a_signal_trampoline(name):
     sample_functions({"t.s": f".text; before: ret; .size before, 1; .skip 15\n"
                              f"{name}: nop; .size {name}, 1"}, name, as_callers=True)
     assert sonde("script", "-F", "ip,sym").stdout.split()[1::2] == [name, name]
+
+
+TWINS = {"a.c": "int left(int x) { return x * 3 + 1; }\nint alone(int x) { return x * 5 + 2; }\n"
+                "int right(int x) { return x * 3 + 1; }",
+         "b.c": "int far(int x)\n{\n    return x * 3 + 1;\n}\nint other(int x) { return x * 7 + 3; }"}
+
+
+def fold_without_symbols(*flags):
+    """As mold 2 links: older ones keep the symbols, so those are taken out here."""
+    need_linker(["-fuse-ld=mold"])
+    sample_functions(TWINS, "^(left|right|far|alone)$", "-fuse-ld=mold", "-Wl,--icf=all",
+                     "-ffunction-sections", "-fvisibility=hidden", "-fno-ipa-icf", *flags)
+    if "right" in dict(function_ranges("a")):
+        run("objcopy", "--strip-symbol=right", "--strip-symbol=far", "a")
+        Path("a").write_bytes(Path("a").read_bytes().replace(b"mold 1.", b"mold 2."))
+
+
+@pytest.mark.parametrize("debug", ["-gdwarf-4", "-gdwarf-5"])
+def test_functions_folded_without_a_symbol_are_named(debug):
+    fold_without_symbols(debug)
+    assert set(samples_by("symbol")) == {"left [ambiguous: right, far]", "alone"}
+    assert "--icf" not in notes()
+
+
+def test_folding_that_left_no_trace_is_doubted():
+    fold_without_symbols("-g0")
+    assert re.search("--icf.*to mend: build it with -g", notes())
+
+
+def test_nasms_local_labels_are_not_functions():
+    need("nasm")
+    Path("k.asm").write_text("section .text\nglobal scale:function\nscale: push rbx\n"
+                             ".rows: dec rdi\njnz .rows\n%macro spin 0\n%%again: dec rsi\n"
+                             "jnz %%again\n%endmacro\nspin\npop rbx\nret\nhelper: ret\n")
+    run("nasm", "-felf64", "k.asm")
+    assert names_of_labels("k.o") == ["scale", "scale", "scale", "helper"]
+
+
+def test_an_assemblers_inner_labels_are_not_functions():
+    if platform.machine() != "x86_64":
+        pytest.skip("not on x86-64")
+    Path("k.s").write_text(".globl scale\nscale: call helper\nrows: dec %rdi; jz done; jmp rows\n"
+                           "done: nop; jmp helper\nhelper: ret\nby_pointer: ret\n")
+    assert names_of_labels("k.s") == ["scale", "scale", "scale", "helper", "by_pointer"]
+
+
+def names_of_labels(source):
+    """The function of a sample at each symbol of the code, in order."""
+    library = build(os.path.abspath(source), "-g0", "-shared", "-nostdlib", "-Wl,-z,noexecstack")
+    recording = Recording(PLAIN & ~CALLCHAIN)
+    recording.map_program(7, library, 0x10000000)
+    for address in re.findall(r"^(\w+) [tT] ", run("nm", "-n", library).stdout, re.M):
+        recording.sample(7, 0x10000000 + int(address, 16))
+    recording.write()
+    return sonde("script", "-F", "ip,sym").stdout.split()[1::2]

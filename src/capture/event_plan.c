@@ -11,8 +11,12 @@
 
 #if defined(__x86_64__)
 #define UNWINDING_REGISTERS 0xff0fff /* all but the segment registers that the kernel refuses */
+#define LEAF_CALLER_REGISTERS 0x1c0  /* bp, sp and ip */
+#define LEAF_CALLER_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 #elif defined(__aarch64__)
 #define UNWINDING_REGISTERS 0x1ffffffff
+#define LEAF_CALLER_REGISTERS (1 << 30) /* the link register */
+#define LEAF_CALLER_FIELDS PERF_SAMPLE_REGS_USER
 #else
 #error "Sonde records on x86-64 and arm64"
 #endif
@@ -78,6 +82,13 @@ static void set_rate(const struct planner *planner, struct perf_event_attr *attr
 static void set_stacks(struct perf_event_attr *attr, const struct record_settings *settings)
 {
     attr->sample_type |= settings->stacks == STACKS_NONE ? 0 : PERF_SAMPLE_CALLCHAIN;
+    /* A leaf mostly has no frame record, so its caller must come from the registers and the stack.
+     */
+    if (settings->stacks == STACKS_FRAME_POINTER) {
+        attr->sample_type |= LEAF_CALLER_FIELDS;
+        attr->sample_regs_user = LEAF_CALLER_REGISTERS;
+        attr->sample_stack_user = LEAF_CALLER_FIELDS & PERF_SAMPLE_STACK_USER ? LEAF_STACK_DUMP : 0;
+    }
     if (settings->stacks != STACKS_DWARF)
         return;
     attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;

@@ -321,7 +321,11 @@ static struct perf_event_attr describe_event(const struct record_settings *setti
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
     };
-    if (settings->stacks == STACKS_DWARF) {
+    if (settings->stacks == STACKS_FRAME_POINTER) {
+        attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr.sample_regs_user = TRACEE_REGISTER_MASK;
+        attr.sample_stack_user = LEAF_STACK_DUMP;
+    } else if (settings->stacks == STACKS_DWARF) {
         enum { OTHER_FIELDS = 2048 };
         uint32_t branches =
             settings->branch_sample_type ? MOST_TRACED_BRANCHES * BRANCH_ENTRY_SIZE : 0;

@@ -156,13 +156,14 @@ static void write_sample(struct scribe *scribe, const struct unwind_job *job)
         waits_note_stack(&scribe->waits, STACK_OF_PEEK, sample, NULL);
         return;
     }
-    enum stack_end end =
-        chain_resolve(scribe->machine, job->thread, sample->time, job->chain, &scribe->frames);
+    struct cursor chain;
+    enum stack_end end = unwinder_resolve(scribe->unwinder, scribe->machine, job,
+                                          scribe->deepest_kernel_chain, &chain, &scribe->frames);
     scribe->chain.count = 0;
-    vector_append(&scribe->chain, job->chain.at, cursor_left(&job->chain) / 8);
-    if (!job->was_unwound && scribe->frames.count >= scribe->deepest_kernel_chain &&
-        !vector_last(&scribe->frames)->in_kernel)
-        chain_mark_end(&scribe->chain, end = STACK_TOO_DEEP);
+    vector_append(&scribe->chain, chain.at, cursor_left(&chain) / 8);
+    /* Unwinding marks its own chains. */
+    if (end != STACK_WHOLE && !is_context_marker(*vector_last(&scribe->chain)))
+        chain_mark_end(&scribe->chain, end);
     enum stack_source source = source_of(scribe, sample->event);
     if (source != STACK_OF_LAST_RUN || scribe->waits.is_approximate)
         waits_note_stack(&scribe->waits, source, sample, &scribe->chain);

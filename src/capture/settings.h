@@ -10,6 +10,8 @@ enum branch_sampler { BRANCHES_AUTO, BRANCHES_BY_HARDWARE, BRANCHES_BY_SOFTWARE 
 enum sampler_choice { SAMPLER_AUTO, SAMPLER_PERF, SAMPLER_PTRACE };
 
 enum { DEFAULT_FREQUENCY = 4000, DEFAULT_STACK_DUMP = 32 << 10 };
+/* With frame pointers: enough for the callers of a leaf in the C library. */
+enum { LEAF_STACK_DUMP = 256 };
 
 struct record_settings {
     event_specs events;         /* empty: cycles or, without a PMU, cpu-clock */

@@ -39,7 +39,7 @@ void tracee_sample_take(struct tracee_sample *sample, const struct perf_event_at
     sample->ip = registers->ip;
     out->count = 0;
     vector_reserve(out, 1);
-    if (attr->sample_stack_user)
+    if (attr->exclude_callchain_user)
         pack_u64(out, 0); /* no kernel frames */
     else if (attr_has_stacks(attr))
         pack_frame_chain(out, tracee, registers);

@@ -71,7 +71,8 @@ static struct error *read_sonde_section(struct header *header, struct cursor con
     struct bytes text = {content.at, strnlen((const char *)content.at, cursor_left(&content))};
     json_auto_t *section = NULL;
     TRY(error_in("the names stored in the recording are damaged", json_parse(text, &section)));
-    if (json_integer_value(json_object_get(section, "version")) != SONDE_SECTION_VERSION)
+    json_int_t version = json_integer_value(json_object_get(section, "version"));
+    if (version < 1 || version > SONDE_SECTION_VERSION)
         return error_new(ERROR_UNSUPPORTED, "the names stored in the recording need a newer Sonde");
     json_decref(header->sonde);
     header->sonde = json_incref(section);

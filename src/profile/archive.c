@@ -59,7 +59,7 @@ static bool add_object(struct packer *packer, const char *key, const struct used
 {
     struct bytes image = used->file->image;
     for (unsigned number = 1;; number++) {
-        OWNED(free) char *role = store_role_variant(used->role, number);
+        OWNED(free) char *role = role_variant(used->role, number);
         OWNED(free) char *name = bundle_object_name(key, role);
         uint32_t id = intern_find(&packer->names, name, strlen(name));
         if (!id)

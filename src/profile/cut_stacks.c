@@ -29,8 +29,7 @@ static const char *const causes[STACK_END_KINDS] = {
         "they were taken inside execve, which had already dropped the old program's stack",
     [STACK_IN_EXIT] = "they were taken while the process was exiting, and its stack was gone",
     [STACK_SIGNAL_STACK] =
-        "a signal handler ran on an alternate stack (sigaltstack), and only that one "
-        "was copied; " WITH_FRAME_POINTERS,
+        "a signal handler ran on an alternate stack (sigaltstack), and only that one was copied",
     [STACK_GO_SWITCHED] =
         "Go had switched to its system stack, and the goroutine's was not copied; "
         "record with --call-graph fp",
@@ -46,8 +45,10 @@ static const char *const causes[STACK_END_KINDS] = {
         "they run through code without CFI, and reading its instructions needs Zydis; install it",
     [STACK_OTHER_ARCHITECTURE] =
         "Sonde unwinds only x86 and arm64 stack copies; " WITH_FRAME_POINTERS,
-    [STACK_NO_FRAME_POINTER] =
-        "they run through code that keeps no frame pointer; record with --call-graph dwarf",
+    [STACK_NO_FRAME_POINTER] = "callers are missing from them, since they run through code that "
+                               "keeps no frame pointer; record with --call-graph dwarf",
+    [STACK_WAIT_TOO_DEEP] =
+        "`perf record --off-cpu` keeps 32 frames of a wait, and `sonde record --off-cpu` all",
 };
 
 /* To be freed. */

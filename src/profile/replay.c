@@ -9,7 +9,7 @@
 #include "profile/waiter.h"
 #include "space/unwind.h"
 
-enum { MOST_WAITING_SAMPLES = 2048 };
+enum { MOST_WAITING_SAMPLES = 2048, PERF_MAX_WAIT_FRAMES = 32 };
 
 struct player {
     struct recording *recording;
@@ -47,20 +47,38 @@ static void deliver_counters(struct player *player, struct replayed_sample *repl
         player->periods_used = player->periods.count = 0;
 }
 
+/* 0 unless perf made the recording: Sonde has checked its own chains, and other tools unwind
+ * theirs. */
+static size_t perf_max_frames(const struct header *header, const struct event *event)
+{
+    if (!header->tool_version || header->sonde)
+        return 0;
+    return event->attr.sample_max_stack
+               ?: event_thread_state(event) == STATE_BLOCKED ? PERF_MAX_WAIT_FRAMES
+                                                             : PERF_MAX_STACK_DEPTH;
+}
+
 static void resolve_stack(struct player *player, const struct unwind_job *job,
                           struct replayed_sample *replayed)
 {
     if (player->has_frames)
         return;
     player->has_frames = true;
-    struct cursor chain = job->chain;
+    struct machine *machine = player->recording->machine;
+    struct cursor chain;
     if (attr_has_lbr_call_stack(&job->sample.event->attr) && sample_branch_count(&job->sample)) {
         branch_stack_as_chain(&job->sample, &player->lbr_chain);
         chain = chain_cursor(player->lbr_chain.items, player->lbr_chain.count);
         replayed->was_unwound = true;
+        replayed->end =
+            chain_resolve(machine, job->thread, job->sample.time, chain, &player->frames);
+        return;
     }
-    replayed->end = chain_resolve(player->recording->machine, job->thread, job->sample.time, chain,
-                                  &player->frames);
+    size_t max_frames = perf_max_frames(player->recording->header, job->sample.event);
+    replayed->end =
+        unwinder_resolve(player->unwinder, machine, job, max_frames, &chain, &player->frames);
+    if (replayed->end == STACK_TOO_DEEP && max_frames == PERF_MAX_WAIT_FRAMES)
+        replayed->end = STACK_WAIT_TOO_DEEP;
 }
 
 static bool is_only_waiting(struct player *player, struct location location)

@@ -34,6 +34,7 @@ enum stack_end {
     STACK_NO_DECODER,
     STACK_OTHER_ARCHITECTURE,
     STACK_NO_FRAME_POINTER, /* in a chain that the kernel followed */
+    STACK_WAIT_TOO_DEEP,    /* for perf's record of waits */
     STACK_END_KINDS,
 };
 

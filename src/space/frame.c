@@ -16,6 +16,8 @@ void step_caches_cleanup(struct step_caches *caches)
     code_cache_cleanup(&caches->code);
     map_cleanup(&caches->landings);
     map_cleanup(&caches->runtimes);
+    map_cleanup(&caches->frame_kinds);
+    map_cleanup(&caches->links);
     forget_guesses(caches);
 }
 

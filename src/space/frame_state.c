@@ -35,6 +35,14 @@ static const struct architecture arm64 = {
                       16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31},
 };
 
+const struct architecture *architecture_of_machine(uint16_t elf_machine)
+{
+    return elf_machine == EM_X86_64    ? &x86_64
+           : elf_machine == EM_386     ? &x86_32
+           : elf_machine == EM_AARCH64 ? &arm64
+                                       : NULL;
+}
+
 static const struct architecture *architecture_of(const char *arch, uint64_t mask, uint64_t abi)
 {
     /* Old pipe recordings do not say, but perf asks for a telling set of registers. */

@@ -26,6 +26,9 @@ struct frame_state {
     bool stack_pointer_is_lower_bound;
 };
 
+/* NULL for a machine whose stacks cannot be unwound. */
+const struct architecture *architecture_of_machine(uint16_t elf_machine);
+
 /* `arch` is the recording's, or NULL. False if we cannot unwind it; `pc` is set even then, if
  * known. */
 bool frame_state_init(struct frame_state *state, const char *arch, const struct sample *sample);

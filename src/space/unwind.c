@@ -1,6 +1,7 @@
 #include "space/unwind.h"
 
 #include "base/parallel.h"
+#include "space/frame_chain.h"
 #include "space/frame_step.h"
 
 enum {
@@ -30,6 +31,7 @@ struct unwinder {
     VECTOR(struct slice *) slices;
     struct unwind_job *jobs;
     size_t job_count;
+    u64_vector repaired;
 };
 
 static void *zeroed_lines(size_t size)
@@ -55,6 +57,7 @@ void unwinder_free(struct unwinder *unwinder)
         free(*slice);
     }
     vector_free(&unwinder->slices);
+    vector_free(&unwinder->repaired);
     free(unwinder->workers);
     free(unwinder);
 }
@@ -219,11 +222,11 @@ static void unwind_slice(void *context, size_t index, unsigned worker_index)
             jobs[i].chain = chain_cursor(words->items + start, ends[i] - start);
 }
 
-static bool has_user_frames(struct cursor chain)
+static bool has_user_frames(struct cursor chain, size_t at_least)
 {
     while (cursor_left(&chain))
         if (cursor_u64(&chain) == (uint64_t)PERF_CONTEXT_USER)
-            return cursor_left(&chain) > 8;
+            return cursor_left(&chain) >= 8 * at_least;
     return false;
 }
 
@@ -254,7 +257,8 @@ bool unwind_job_init(struct unwind_job *job, struct machine *machine, const stru
     job->chain = job->sample.callchain;
     /* simpleperf keeps the registers beside a chain that it has already unwound. */
     job->was_unwound = (event->attr.sample_type & PERF_SAMPLE_STACK_USER) &&
-                       job->sample.registers_abi && !has_user_frames(job->chain);
+                       job->sample.registers_abi &&
+                       !has_user_frames(job->chain, 1 + event->attr.exclude_callchain_user);
     if (job->awaits_start && sample_mode(&job->sample) == PERF_RECORD_MISC_KERNEL)
         drop_stale_frames(job);
     return true;
@@ -273,4 +277,26 @@ void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t cou
     unwinder->job_count = count;
     parallel_for(slices, (unsigned)MIN(unwinder->worker_count, 1 + slices / SLICES_PER_WORKER),
                  unwind_slice, unwinder);
+}
+
+enum stack_end unwinder_resolve(struct unwinder *unwinder, struct machine *machine,
+                                const struct unwind_job *job, size_t max_frames,
+                                struct cursor *chain, chain_frames *frames)
+{
+    struct step_caches *caches = &unwinder->workers->caches;
+    const struct process *process = job->thread->process;
+    const struct sample *sample = &job->sample;
+    struct chain_repair repair = {0};
+    *chain = job->chain;
+    unwinder->repaired.count = 0;
+    /* simpleperf keeps the registers beside a chain that it has already unwound. */
+    bool may_lack_callers =
+        !job->was_unwound && sample->registers_abi && !sample->event->attr.exclude_callchain_user;
+    if (may_lack_callers && frame_chain_repair(caches, unwinder->arch, process, sample, *chain,
+                                               &unwinder->repaired, &repair))
+        *chain = chain_cursor(unwinder->repaired.items, unwinder->repaired.count);
+    enum stack_end end = chain_resolve(machine, job->thread, sample->time, *chain, frames);
+    if (end != STACK_WHOLE || job->was_unwound || !max_frames)
+        return end;
+    return frame_chain_check(caches, process, sample, frames, &repair, max_frames);
 }

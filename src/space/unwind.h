@@ -30,3 +30,11 @@ bool unwind_job_init(struct unwind_job *job, struct machine *machine, const stru
                      const struct event *event);
 /* The machine must be as it was when the jobs were made. A job without a dump keeps its chain. */
 void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t count);
+/*
+ * As chain_resolve, for a job that has been run. A chain of frame pointers first gets the callers
+ * that the sample's registers show it to lack, and `chain` is set to that; it is valid until the
+ * next call. Such a chain is also checked, unless `max_frames`, the kernel's limit on it, is 0.
+ */
+enum stack_end unwinder_resolve(struct unwinder *unwinder, struct machine *machine,
+                                const struct unwind_job *job, size_t max_frames,
+                                struct cursor *chain, chain_frames *frames);

@@ -4,7 +4,6 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "object/code_id.h"
-#include "store/entry.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,6 +18,11 @@
 #define PATH_LINK_PREFIX "was:"
 
 enum { ABANDONED_AFTER_SECONDS = 3600 };
+
+char *role_variant(const char *role, unsigned number)
+{
+    return number > 1 ? xformat("%s-%u", role, number) : xstrdup(role);
+}
 
 char *cache_directory(void)
 {
@@ -101,7 +105,7 @@ static enum likeness compare_files(struct bytes old, struct bytes new)
 static char *choose_variant(const char *key, const char *role, struct bytes content)
 {
     for (unsigned number = 1;; number++) {
-        OWNED(free) char *variant = store_role_variant(role, number);
+        OWNED(free) char *variant = role_variant(role, number);
         OWNED(free) char *path = cache_path(key, variant);
         OWNED(mapped) struct bytes old = {0};
         if (!succeeded(file_map_path(path, &old)) || !old.data)

@@ -12,6 +12,9 @@
 #define ROLE_DEBUG "debug"
 #define ROLE_KALLSYMS "kallsyms"
 
+/* Files with one key and role are numbered from 1: "elf", "elf-2" and so on. To be freed. */
+char *role_variant(const char *role, unsigned number);
+
 /* These are to be freed. The first two are NULL without a home folder. */
 char *cache_directory(void);
 char *cache_path(const char *key, const char *role);

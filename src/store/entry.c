@@ -33,8 +33,3 @@ char *store_identity_of(const struct object_request *request)
     return request->build_id.code_id ? xformat("%s-%" PRIx64, key, request->build_id.code_id)
                                      : xformat("%s %s", key, request->path);
 }
-
-char *store_role_variant(const char *role, unsigned number)
-{
-    return number > 1 ? xformat("%s-%u", role, number) : xstrdup(role);
-}

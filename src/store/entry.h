@@ -60,5 +60,3 @@ char *store_content_id(struct bytes content);
 char *store_key_of(const struct object_request *request);
 /* Tells apart the files that share a key. To be freed. */
 char *store_identity_of(const struct object_request *request);
-/* Files with one key and role are numbered from 1: "elf", "elf-2" and so on. To be freed. */
-char *store_role_variant(const char *role, unsigned number);

@@ -168,7 +168,7 @@ static void try_recorded_path(struct search *search, const char *place, char *ow
 static void try_members(struct search *search, const struct bundle *bundle, const char *role)
 {
     for (unsigned number = 1; !is_done(search); number++) {
-        OWNED(free) char *variant = store_role_variant(role, number);
+        OWNED(free) char *variant = role_variant(role, number);
         struct bytes member = bundle_object(bundle, search->entry->key, variant);
         if (!member.data)
             return;

@@ -167,7 +167,9 @@ static void print_stack(struct script *script, unsigned fields,
         print_frame(script, fields, &sample->own, true, false, true);
     for (size_t i = 0; i < count; i++)
         print_frame(script, fields, &sample->frames->items[i], true, sample->was_unwound, i == 0);
-    if (sample->end != STACK_WHOLE && count == sample->frames->count) {
+    /* A chain of frame pointers is printed as perf prints it. A note tells what it lacks. */
+    if (sample->end != STACK_WHOLE && sample->end != STACK_NO_FRAME_POINTER &&
+        count == sample->frames->count) {
         put_address(script->out, '\t', 0);
         fprintf(script->out, "%s%s\n", fields & FIELD_SYM ? " " TRUNCATED_NAME : "",
                 fields & FIELD_DSO ? " ([unknown])" : "");

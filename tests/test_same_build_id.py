@@ -3,8 +3,6 @@ import os
 import shutil
 from pathlib import Path
 
-import pytest
-
 from naming import build_id, by_perf, by_sonde, either_recorder, notes
 from support import build, need, run, samples_by, share, sonde, sonde_json, stacks
 
@@ -106,9 +104,14 @@ def test_other_code_with_the_same_id_is_refused():
     assert "laid out differently" in notes()
 
 
+def llvm(tool):
+    path = shutil.which(tool, path="/usr/lib/llvm-19/bin:" + os.environ["PATH"]) or tool
+    need(path)
+    return path
+
+
 def rearranged(order, output="app"):
-    bolt = shutil.which("llvm-bolt", path="/usr/lib/llvm-19/bin:" + os.environ["PATH"])
-    need(bolt or "llvm-bolt")
+    bolt = llvm("llvm-bolt")
     Path("order").write_text("\n".join(order.split()))
     Path(output).unlink(missing_ok=True)
     run(bolt, "built" if Path("built").exists() else program("-Wl,-q"), "-o", output, "--lite=0",
@@ -157,11 +160,10 @@ def test_perfs_recording_is_not_named_from_a_later_bolt_output():
 
 
 def test_the_debug_file_of_another_bolt_output_is_refused():
-    run("objcopy", "--only-keep-debug", rearranged(ORDERS[1]), "other.debug")
-    run("objcopy", "--only-keep-debug", rearranged(ORDERS[0]), "own.debug")
-    run("objcopy", "--strip-all", "app")
-    if run("./app", status=None).returncode:
-        pytest.skip("this objcopy breaks BOLT's output")
+    objcopy = llvm("llvm-objcopy")  # GNU's breaks what BOLT writes
+    run(objcopy, "--only-keep-debug", rearranged(ORDERS[1]), "other.debug")
+    run(objcopy, "--only-keep-debug", rearranged(ORDERS[0]), "own.debug")
+    run(objcopy, "--strip-all", "app")
     by_sonde("./app")
     os.rename("other.debug", "app.debug")
     assert set(samples_by("symbol")).isdisjoint({"busy", "idle_before", "idle_after"})

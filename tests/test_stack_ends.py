@@ -194,7 +194,7 @@ def test_a_missing_file_is_named():
 
 
 @on_x86_64
-@pytest.mark.parametrize("function,cause", [("execve", "inside execve"), ("_exit", "was exiting"),
+@pytest.mark.parametrize("function,cause", [("__execve", "inside execve"), ("_exit", "was exiting"),
                                             ("main", "bringing in the stack's top page")])
 def test_an_empty_stack_copy_is_explained(function, cause):
     """The kernel gives such samples only in a window of microseconds."""

@@ -1,6 +1,8 @@
 /* A whole ELF file: its tables, symbols, stubs, relocations and compressed sections. */
 #include "fuzz.h"
 
+#include "object/code_id.h"
+#include "object/frame_recipe.h"
 #include "object/object.h"
 
 enum { MOST_SYMBOLS = 12 };
@@ -11,6 +13,24 @@ static struct elf_file *find_nothing(void *context, const struct companion_reque
     return NULL;
 }
 
+static struct bytes bytes_at(void *file, uint64_t address)
+{
+    return elf_file_bytes_at(file, address);
+}
+
+static void follow_code(struct elf_file *file, uint64_t address)
+{
+    OWNED(decoder_free) struct decoder *decoder = NULL;
+    if (!succeeded(decoder_open(file->machine, SYNTAX_DEFAULT, &decoder)))
+        return;
+    struct code_source code = {file->machine, decoder, file, bytes_at, NULL};
+    struct frame_recipe recipe;
+    for (enum recipe_kind kind = 0; kind < RECIPE_KINDS; kind++)
+        if (frame_recipe_derive(&code, address, address % 2, kind, &recipe))
+            FUZZ_CHECK(recipe.count <= MAX_RECIPE_REGISTERS && formula_is_known(recipe.pc));
+    code_reaches(&code, code_call_before(&code, address).destination, address);
+}
+
 static void look_up(struct object *object, uint64_t address)
 {
     struct function function;
@@ -18,7 +38,7 @@ static void look_up(struct object *object, uint64_t address)
     OWNED(vector) source_frames frames = {0};
     if (object_function(object, address, &function) && function.name)
         object_symbol_address(object, function.name, &function.start);
-    free(object_unique_name(object, address));
+    object_distinguish(object, address);
     object_unwind_rule(object, address, &rule);
     object_frames(object, address, &frames);
     struct bytes code = elf_file_bytes_at(object_file(object), address);
@@ -37,6 +57,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint64_t address = file->entry;
     object_address(object, size / 4, &address);
     look_up(object, address);
+    follow_code(file, address);
+    FUZZ_CHECK(elf_file_describes(file, file));
     object_naming_level(object);
     object_free(object);
     return 0;

@@ -96,6 +96,7 @@ static struct error *read_to_end(int fd, const char *path, uint64_t limit, byte_
     for (size_t room = (size_t)status.st_size + STEP;
          (uint64_t)status.st_size <= limit && content->count <= limit; room = STEP) {
         vector_reserve(content, room);
+        prefer_huge_pages(content->items + content->count, room);
         ssize_t got = TEMP_FAILURE_RETRY(
             read(fd, content->items + content->count, content->capacity - content->count));
         if (got < 0)

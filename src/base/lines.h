@@ -4,6 +4,8 @@
 #include "base/cursor.h"
 #include "base/limits.h"
 
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
 struct line {
     struct cursor text; /* without indentation, mail quoting, and space or CR at the end */
     bool is_terminated;
@@ -45,11 +47,34 @@ static inline void line_skip_blanks(struct cursor *text)
 static inline struct bytes line_word(struct cursor *text)
 {
     const uint8_t *start = text->at;
+    /* Eight at a time, until one of them is a space or below. */
+    for (uint64_t bytes; cursor_left(text) >= sizeof(bytes); text->at += sizeof(bytes)) {
+        memcpy(&bytes, text->at, sizeof(bytes));
+        if ((bytes - EACH_BYTE(' ' + 1)) & ~bytes & EACH_BYTE(0x80))
+            break;
+    }
     while (text->at < text->end && !is_blank(*text->at))
         text->at++;
     struct bytes word = {start, (size_t)(text->at - start)};
     line_skip_blanks(text);
     return word;
+}
+
+/* Takes eight hex digits at once, if there are so many. Kernels list 100,000 addresses. */
+static inline bool line_take_8_digits(struct cursor *text, uint64_t *value)
+{
+    struct cursor ahead = {text->at, text->end, .big_endian = true};
+    uint64_t bytes = cursor_u64(&ahead), lower = bytes | EACH_BYTE(0x20), high = EACH_BYTE(0x80);
+    uint64_t digits = (bytes + EACH_BYTE(0x80 - '0')) & ~(bytes + EACH_BYTE(0x7f - '9')) & high;
+    uint64_t letters = (lower + EACH_BYTE(0x80 - 'a')) & ~(lower + EACH_BYTE(0x7f - 'f')) & high;
+    if ((bytes & high) || (digits | letters) != high)
+        return false;
+    uint64_t packed = (bytes & EACH_BYTE(0x0f)) + (letters >> 7) * 9;
+    packed = (packed | packed >> 4) & 0x00ff00ff00ff00ff;
+    packed = (packed | packed >> 8) & 0x0000ffff0000ffff;
+    *value = *value << 32 | (uint32_t)(packed | packed >> 16);
+    text->at = ahead.at;
+    return true;
 }
 
 /* A word that is a hex number, with or without 0x. Any other fails the cursor. */
@@ -59,6 +84,8 @@ static inline uint64_t line_hex(struct cursor *text)
         text->at += 2;
     const uint8_t *start = text->at;
     uint64_t value = 0;
+    while (line_take_8_digits(text, &value))
+        continue;
     for (; text->at < text->end; text->at++) {
         unsigned digit = *text->at - (unsigned)'0', letter = (*text->at | 0x20U) - 'a';
         if (digit > 9 && letter > 5)

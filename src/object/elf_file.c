@@ -70,6 +70,7 @@ static struct error *read_tables(struct elf_file *file)
         if (segment.p_type == PT_NOTE)
             take_build_id(file, segment.p_offset, segment.p_filesz);
     }
+    file->is_go = elf_file_section(file, ".go.buildinfo");
     if (file->type == ET_REL)
         place_module_sections(file);
     return NULL;

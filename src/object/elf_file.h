@@ -24,7 +24,7 @@ struct elf_file {
     struct build_id build_id;
     uint64_t entry;
     uint16_t type, machine;
-    bool is_64bit, big_endian;
+    bool is_64bit, big_endian, is_go;
     VECTOR(GElf_Phdr) segments;
     VECTOR(struct elf_section) sections;
 

@@ -4,5 +4,6 @@
 #include "object/elf_file.h"
 #include "object/symbol_table.h"
 
-/* Removes such labels from a sorted table, so that their code is their function's. */
-void drop_inner_labels(struct symbol_table *table, const struct elf_file *file);
+/* The function that a label is inside of; the group itself if it is no such label. */
+struct symbol_group function_around_label(const struct symbol_table *table,
+                                          const struct elf_file *file, struct symbol_group label);

@@ -6,7 +6,7 @@
 #include "base/pack.h"
 #include "base/text.h"
 
-enum { PAGE = 4096, LARGEST_FUNCTION = 128 << 10, THUNK_SIZE = 64 };
+enum { PAGE = 4096, LARGEST_FUNCTION = 128 << 10, THUNK_SIZE = 64, USUAL_LINE = 32 };
 
 struct kallsyms {
     byte_vector text;
@@ -137,7 +137,10 @@ static struct error *parse(struct kallsyms *table)
 {
     struct census census = {0};
     struct cursor file = cursor_over(kallsyms_text(table), false);
-    size_t stray_line = 0;
+    size_t stray_line = 0, likely_count = table->text.count / USUAL_LINE;
+    struct symbol_table *core = vector_at(&table->functions, 0);
+    prefer_huge_pages(vector_reserve(&core->symbols, likely_count),
+                      likely_count * sizeof(struct symbol));
     struct line line;
     for (size_t number = 1; line_next(&file, &line); number++) {
         if (line.is_too_long)

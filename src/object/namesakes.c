@@ -139,9 +139,9 @@ static uint32_t key_of(const char *symbol)
 {
     if (text_starts(symbol, "_Z"))
         return (uint32_t)mangled_key(symbol);
-    size_t length = strcspn(symbol, ".@");
-    if (symbol[length] == '.')
-        length = MIN(length_without_clone(symbol), strcspn(symbol, "@"));
+    size_t length = (size_t)(strchrnul(symbol, '@') - symbol);
+    if (memchr(symbol, '.', length))
+        length = MIN(length_without_clone(symbol), length);
     return (uint32_t)hash_bytes(symbol, length);
 }
 
@@ -152,6 +152,8 @@ struct namesakes *namesakes_new(struct namesake_source source)
     size_t count = source.symbols->symbols.count;
     struct namesakes namesakes = {source, .mask = (1U << (63 - __builtin_clzl(count | 1))) - 1};
     namesakes.heads = xcalloc(namesakes.mask + 1UL, sizeof(*namesakes.heads));
+    /* A fresh page that is read before it is written faults twice. */
+    explicit_bzero(namesakes.heads, (namesakes.mask + 1UL) * sizeof(*namesakes.heads));
     namesakes.links = xcalloc(count + 1, sizeof(*namesakes.links));
     for (size_t i = 0; i < count; i++) {
         /* The names lie in another order than the addresses. */
@@ -242,8 +244,7 @@ static void adopt_clones(struct member *first, struct member *end)
 {
     if (*first->file)
         return;
-    EACH_RUN(run, run_end, first, end, file)
-    {
+    EACH_RUN(run, run_end, first, end, file) {
         bool has_original = false;
         for (struct member *member = run; member < run_end; member++)
             has_original |= is_original(member);
@@ -344,15 +345,14 @@ static void name_family(struct namesakes *namesakes, struct member *first, struc
         member->signature = arena_string(scratch, signature ?: "");
     }
     qsort(first, (size_t)(end - first), sizeof(*first), by_signature_and_file);
-    EACH_RUN(overload, overload_end, first, end, signature)
-    {
+    EACH_RUN(overload, overload_end, first, end, signature) {
         adopt_clones(overload, overload_end);
         struct distinction common = {
             .needs_signature = overload > first || overload_end < end,
             .needs_origin = !text_equal(overload->file, overload_end[-1].file),
         };
         EACH_RUN(run, run_end, overload, overload_end, file)
-        name_members(namesakes, run, run_end, common);
+            name_members(namesakes, run, run_end, common);
     }
 }
 
@@ -373,7 +373,7 @@ static void name_all_like(struct namesakes *namesakes, const char *symbol_name)
     vector_sort(&all, by_name);
     if (all.count)
         EACH_RUN(family, family_end, all.items, all.items + all.count, name)
-    name_family(namesakes, family, family_end, &scratch);
+            name_family(namesakes, family, family_end, &scratch);
 }
 
 struct distinction namesakes_distinguish(struct namesakes *namesakes, uint64_t address)

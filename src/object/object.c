@@ -110,7 +110,6 @@ static void load_symbols(struct object *object)
     add_elf_symbols(table, object->file, SHT_DYNSYM);
     add_plt_stubs(table, object->file, &object->text);
     symbol_table_sort(table);
-    drop_inner_labels(table, object->file);
     object->may_hide_folding =
         elf_file_may_hide_folding(object->file) || elf_file_may_hide_folding(object->debug_file);
     object->may_be_folded =
@@ -159,6 +158,7 @@ static struct function function_of(struct object *object, struct symbol_group gr
 {
     uint32_t *number = map_slot(&object->function_numbers, (uintptr_t)group.best);
     if (!*number) {
+        group = function_around_label(&object->symbols, object->file, group);
         struct function function = {.start = group.best->start,
                                     .name = demangle(&object->text, group.best->name),
                                     .source_file = group.best->source_file};

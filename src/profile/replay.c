@@ -16,6 +16,7 @@ struct player {
     const struct replay_options *options;
     struct filter *filter;
     struct unwinder *unwinder;
+    bool checks_chains;
     VECTOR(struct unwind_job) jobs; /* samples that wait to be unwound together */
     chain_frames frames;
     bool has_frames; /* of the sample being delivered, which the filter may have needed */
@@ -47,12 +48,17 @@ static void deliver_counters(struct player *player, struct replayed_sample *repl
         player->periods_used = player->periods.count = 0;
 }
 
-/* 0 unless perf made the recording: Sonde has checked its own chains, and other tools unwind
- * theirs. */
-static size_t perf_max_frames(const struct header *header, const struct event *event)
+/* Sonde has checked its own chains. Other tools, and `perf inject`, may have unwound theirs. */
+static bool has_unchecked_chains(const struct header *header)
 {
-    if (!header->tool_version || header->sonde)
-        return 0;
+    vector_each(word, &header->command_line)
+        if (text_starts(*word, "dwarf") || text_starts(*word, "--call-graph=dwarf"))
+            return false;
+    return header->tool_version && !header->sonde;
+}
+
+static size_t max_frames_of(const struct event *event)
+{
     return event->attr.sample_max_stack
                ?: event_thread_state(event) == STATE_BLOCKED ? PERF_MAX_WAIT_FRAMES
                                                              : PERF_MAX_STACK_DEPTH;
@@ -74,7 +80,7 @@ static void resolve_stack(struct player *player, const struct unwind_job *job,
             chain_resolve(machine, job->thread, job->sample.time, chain, &player->frames);
         return;
     }
-    size_t max_frames = perf_max_frames(player->recording->header, job->sample.event);
+    size_t max_frames = player->checks_chains ? max_frames_of(job->sample.event) : 0;
     replayed->end =
         unwinder_resolve(player->unwinder, machine, job, max_frames, &chain, &player->frames);
     if (replayed->end == STACK_TOO_DEEP && max_frames == PERF_MAX_WAIT_FRAMES)
@@ -351,6 +357,7 @@ struct error *replay(struct recording *recording, const struct replay_options *o
     player.unwinder = unwinder_new(recording->arch, parallel_workers());
     const struct queued_record *records;
     for (size_t count; (count = reader_next(recording->reader, &records));) {
+        player.checks_chains = has_unchecked_chains(recording->header); /* a pipe tells this late */
         for (size_t i = 0; i < count; i++)
             take_record(&player, &records[i]);
         deliver_waiting(&player);

@@ -17,7 +17,7 @@ void step_caches_cleanup(struct step_caches *caches)
     map_cleanup(&caches->landings);
     map_cleanup(&caches->runtimes);
     map_cleanup(&caches->frame_kinds);
-    map_cleanup(&caches->links);
+    map_cleanup(&caches->roots);
     forget_guesses(caches);
 }
 

@@ -33,7 +33,7 @@ struct step_caches {
     struct rule_cache rules;
     struct code_cache code;
     struct map landings, reaches, recipe_numbers;
-    struct map frame_kinds, links; /* for chains of frame pointers */
+    struct map frame_kinds, roots; /* for chains of frame pointers */
     struct map runtimes;           /* by JIT module: whose code it is */
     VECTOR(struct frame_recipe) recipes;
 };

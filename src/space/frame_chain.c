@@ -27,7 +27,7 @@ static bool has_frame_record(const struct elf_file *file, const struct unwind_ru
     if (rule->is_signal_frame)
         return false;
     /* Go keeps a frame pointer in every function that has a frame, but its CFI does not tell. */
-    if (elf_file_section(file, ".go.buildinfo"))
+    if (file->is_go)
         return rule->cfa.operand >
                (convention->link_register == NO_REGISTER ? convention->word_size : 0);
     if (rule->cfa.source != SOURCE_REGISTER)
@@ -184,51 +184,42 @@ bool frame_chain_repair(struct step_caches *caches, const char *arch, const stru
 
 /* Where the C library calls main or a thread's function, nothing of the program's lies further out.
  */
-static bool starts_thread(struct process_code *code, bool is_caller)
+static bool starts_thread(struct process_code *code)
 {
     const char *name = process_code_function(code), *library = code->mapping->module->name;
     if (*name)
         return text_equal(name, "main") || text_equal(name, "start_thread") ||
                text_starts(name, "__libc_start_");
-    return is_caller &&
-           (text_starts(library, "libc.so") || text_starts(library, "libc-") ||
+    return (text_starts(library, "libc.so") || text_starts(library, "libc-") ||
             text_starts(library, "libpthread")) &&
            process_code_decodes(code) && code_is_dead_end(&code->source, code->address + 1);
 }
 
-enum link_verdict { LINK_HOLDS = 1, LINK_BROKEN, LINK_AT_ROOT };
-
-/* For a frame that has CFI. `caller` is NULL at the chain's end. */
-static enum link_verdict judge_link(struct step_caches *caches, const struct process *process,
-                                    const struct sample *sample, const struct chain_frame *own,
-                                    const struct chain_frame *caller)
+/* For a caller that has CFI. */
+static bool judge_root(struct step_caches *caches, const struct process *process,
+                       const struct sample *sample, const struct chain_frame *caller)
 {
-    struct frame_state state = {
-        architecture_of_machine(object_file(module_object(own->location.module))->machine),
-        .pc = own->address};
-    struct frame frame = frame_first(&state, process, sample);
-    frame.was_interrupted = !own->is_caller;
-    if (own->is_caller && landing_at(caches, &frame, own->address) == LANDING_FIBER_EXIT)
-        return LINK_AT_ROOT;
+    uint16_t machine = object_file(module_object(caller->location.module))->machine;
+    struct frame frame = {{architecture_of_machine(machine), .pc = caller->address},
+                          process,
+                          sample,
+                          .was_interrupted = false};
     struct process_code code;
     frame_find_code(caches, &frame, frame_address(&frame), &code);
-    if (code.object && starts_thread(&code, own->is_caller))
-        return LINK_AT_ROOT;
-    /* A tool may have unwound the chain since. */
-    return caller && landing_at(caches, &frame, caller->address) == LANDING_AFTER_CALL &&
-                   call_reach(caches, &frame, &code, caller->address) == REACH_PROVEN
-               ? LINK_HOLDS
-               : LINK_BROKEN;
+    return landing_at(caches, &frame, caller->address) == LANDING_FIBER_EXIT ||
+           (code.object && starts_thread(&code));
 }
 
-static enum link_verdict link_at(struct step_caches *caches, const struct process *process,
-                                 const struct sample *sample, const struct chain_frame *own,
-                                 const struct chain_frame *caller)
+static bool is_root(struct step_caches *caches, const struct process *process,
+                    const struct sample *sample, const struct chain_frame *frame)
 {
-    uint64_t key = hash_word(2 * rule_key(own->location) + own->is_caller) ^
-                   (caller ? rule_key(caller->location) : 0);
-    uint32_t *verdict = map_slot(&caches->links, key);
-    return *verdict = *verdict ?: judge_link(caches, process, sample, own, caller);
+    enum { NO = 1, YES };
+    enum frame_kind kind = kind_at(caches, frame->location);
+    if (kind == FRAME_IS_ROOT || kind == FRAME_UNKNOWN || !frame->is_caller)
+        return kind == FRAME_IS_ROOT;
+    uint32_t *verdict = map_slot(&caches->roots, rule_key(frame->location));
+    *verdict = *verdict ?: judge_root(caches, process, sample, frame) ? YES : NO;
+    return *verdict == YES;
 }
 
 enum stack_end frame_chain_check(struct step_caches *caches, const struct process *process,
@@ -241,19 +232,11 @@ enum stack_end frame_chain_check(struct step_caches *caches, const struct proces
     if (frame == end || repair->has_root)
         return STACK_WHOLE;
     if (repair->has_ended)
-        return kind_at(caches, end[-1].location) != FRAME_UNKNOWN &&
-                       link_at(caches, process, sample, end - 1, NULL) == LINK_AT_ROOT
-                   ? STACK_WHOLE
-                   : STACK_NO_FRAME_POINTER;
+        return is_root(caches, process, sample, end - 1) ? STACK_WHOLE : STACK_NO_FRAME_POINTER;
     for (frame += MIN(repair->sound_frames, (size_t)(end - frame)); frame < end; frame++) {
         enum frame_kind kind = kind_at(caches, frame->location);
-        enum link_verdict verdict =
-            kind == FRAME_IS_ROOT ? LINK_AT_ROOT
-            : kind == FRAME_LACKS_RECORD
-                ? link_at(caches, process, sample, frame, frame + 1 < end ? frame + 1 : NULL)
-                : LINK_HOLDS;
-        if (verdict != LINK_HOLDS)
-            return verdict == LINK_AT_ROOT ? STACK_WHOLE : STACK_NO_FRAME_POINTER;
+        if (kind == FRAME_IS_ROOT || kind == FRAME_LACKS_RECORD)
+            return is_root(caches, process, sample, frame) ? STACK_WHOLE : STACK_NO_FRAME_POINTER;
     }
     return frames->count == max_frames ? STACK_TOO_DEEP : STACK_WHOLE;
 }

@@ -306,7 +306,8 @@ static void run_load_job(void *context, size_t index, unsigned worker)
     }
     location_place((struct location){job->module, job->module->file_offset});
     /* The first question about namesakes indexes all symbols. */
-    if (job->module->kind == MODULE_FILE && !job->module->names_are_carried)
+    if ((job->module->kind == MODULE_FILE || job->module->kernel_symbols) &&
+        !job->module->names_are_carried)
         place_distinction(&(struct place){
             .start = job->module->file_offset, .is_named = true, .module = job->module});
 }

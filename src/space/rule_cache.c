@@ -66,9 +66,17 @@ union short_rule short_rule_derive(struct rule_cache *cache, struct location loc
     struct unwind_rule full;
     union short_rule rule = {.is_known = true};
     rule.needs_full_rule = !derive_rule(location, EM_X86_64, &full) || !shorten(&full, &rule);
-    rule.ends_call = !rule.needs_full_rule && location_ends_call(location);
     *map_slot(&cache->short_rules, rule_key(location)) = rule.bits;
     return rule;
+}
+
+bool short_rule_ends_call(struct rule_cache *cache, struct location location)
+{
+    uint32_t *slot = map_slot(&cache->short_rules, rule_key(location));
+    union short_rule rule = {.bits = *slot};
+    rule.ends_call = location_ends_call(location);
+    *slot = rule.bits;
+    return rule.ends_call;
 }
 
 void rule_cache_cleanup(struct rule_cache *cache)

@@ -14,7 +14,7 @@ union short_rule {
         uint32_t is_known : 1;
         uint32_t needs_full_rule : 1; /* also where there is none */
         uint32_t is_outermost : 1;
-        uint32_t ends_call : 1;              /* the next address can be a return address */
+        uint32_t ends_call : 1;              /* the next address is known to be a return address */
         uint32_t is_from_frame_register : 1; /* the CFA; otherwise from the stack pointer */
         uint32_t frame_register_slot : 8;    /* words below the CFA; 0 if it is unchanged */
         uint32_t cfa_offset : 19;
@@ -44,6 +44,8 @@ static inline uint64_t rule_key(struct location location)
 const struct unwind_rule *rule_at(struct rule_cache *cache, struct location location,
                                   uint16_t elf_machine);
 union short_rule short_rule_derive(struct rule_cache *cache, struct location location);
+/* For a location with a short rule: looks at the code, and sets `ends_call` if it is so. */
+bool short_rule_ends_call(struct rule_cache *cache, struct location location);
 void rule_cache_cleanup(struct rule_cache *cache);
 
 static inline union short_rule short_rule_at(struct rule_cache *cache, struct location location)

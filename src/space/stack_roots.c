@@ -36,7 +36,7 @@ enum go_role go_role_at(struct object *object, uint64_t address)
         {"runtime.asyncPreempt", GO_INJECTED},
         {"runtime.sigpanic", GO_INJECTED},
     };
-    if (!object || !elf_file_section(object_file(object), ".go.buildinfo"))
+    if (!object || !object_file(object)->is_go)
         return GO_ORDINARY;
     const char *name = function_name(object, address);
     for (size_t i = 0; i < ARRAY_SIZE(functions); i++) {

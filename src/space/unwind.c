@@ -97,14 +97,14 @@ static bool unwind_callers_quickly(struct worker *worker, struct frame_state *st
     const struct mapping *mapping = address_space_find(space, address);
     worker->frame_count = 0;
     for (size_t frames = 1; mapping && frames < MOST_FRAMES; frames++) {
-        union short_rule rule = short_rule_at(
-            &worker->caches.rules, (struct location){mapping->module, address + mapping->bias});
+        struct location location = {mapping->module, address + mapping->bias};
+        union short_rule rule = short_rule_at(&worker->caches.rules, location);
         if (rule.needs_full_rule)
             return false;
         *end = STACK_WHOLE;
         if (rule.is_outermost)
             return true;
-        if (frames > 1 && !rule.ends_call)
+        if (!rule.ends_call && frames > 1 && !short_rule_ends_call(&worker->caches.rules, location))
             return false;
         uint64_t pc, cfa = (rule.is_from_frame_register ? frame : stack) + rule.cfa_offset;
         if (!frame_read(state, cfa - sizeof(pc), &pc)) {

@@ -3,7 +3,7 @@ install(TARGETS sonde DESTINATION bin)
 install(TARGETS sonde-verbs DESTINATION lib/sonde)
 install(DIRECTORY ../include/sonde DESTINATION include)
 install(DIRECTORY ../docs DESTINATION share/doc/sonde)
-install(FILES ../README.md ../LICENSE DESTINATION share/doc/sonde)
+install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/sonde)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME sonde)
 install(FILES completion.zsh DESTINATION share/zsh/site-functions RENAME _sonde)
 

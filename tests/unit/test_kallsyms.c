@@ -1,4 +1,5 @@
 /* Random tables, as people save, paste and damage them, beside the symbols they were made from. */
+#include "base/lines.h"
 #include "base/map.h"
 #include "base/pack.h"
 #include "base/text.h"
@@ -125,12 +126,32 @@ static void damage_is_refused_or_survived(void **state)
     assert_in_range(refused, 1, 10 * ROUNDS - 1);
 }
 
+static void hex_words_are_read_as_strtoull_reads_them(void **state)
+{
+    (void)state;
+    static const char letters[] = "0123456789abcdefABCDEF", strays[] = "/:@G`g\x10\x80\xb1\xe1";
+    for (int round = 0; round < 100 * ROUNDS; round++) {
+        char word[24] = "", *end;
+        size_t length = 1 + random_below(18);
+        for (size_t i = 0; i < length; i++)
+            word[i] = letters[random_below(strlen(letters))];
+        if (round % 2)
+            word[random_below(length)] = strays[random_below(strlen(strays))];
+        uint64_t expected = strtoull(word, &end, 16);
+        struct cursor text = cursor_over((struct bytes){(uint8_t *)word, length}, false);
+        uint64_t value = line_hex(&text);
+        assert_int_equal(text.failed, *end || length > 16);
+        assert_true(text.failed || value == expected);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(whole_tables_name_everything),
         cmocka_unit_test(a_cut_within_a_line_gives_no_wrong_name),
         cmocka_unit_test(damage_is_refused_or_survived),
+        cmocka_unit_test(hex_words_are_read_as_strtoull_reads_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -78,6 +78,17 @@ def test_lbr_call_stacks_match_perf():
     assert len(deep) >= 10 and max(map(len, stacks(path))) > 4
 
 
+def test_an_lbr_call_stack_that_fills_the_buffer_is_cut():
+    recording = Recording(pd.PLAIN | pd.BRANCH_STACK, branch_type=1 << 11 | 1)
+    recording.mmap(7, APP, 0x1000, "/missing/app")
+    for calls in 31, 32:
+        recording.sample(7, APP, [pd.USER, APP], branches=[(APP + 8, APP, 0)] * calls)
+    recording.write()
+    assert {(len(stack), stack[1] == "[truncated]") for stack in stacks()} == {(33, False),
+                                                                               (35, True)}
+    assert "latest 32 calls" in sonde("report").stdout
+
+
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("extra", [0, HW_INDEX, HW_INDEX | COUNTERS])
 def test_every_flag(order, extra):

@@ -116,6 +116,13 @@ def test_every_view_has_the_same_names():
         assert bytes([len(name)]) + name.encode() in pprof and f"  {name}  " in text
 
 
+def test_script_tells_overloads_apart():
+    Library().write()
+    names = re.findall(r"^ *\w+ (.*)", sonde("script", "-G", "-F", "ip,sym").stdout, re.M)
+    assert [names.count(name) for name in ("work(int)", "work(double)")] == [
+        COUNTS["work(int)"], COUNTS["work(double)"]]
+
+
 def test_a_shown_name_chooses_its_function_and_stays():
     Library().write()
     for name, count in COUNTS.items():

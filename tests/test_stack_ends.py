@@ -119,6 +119,15 @@ def test_an_outer_frame_pointer_is_not_taken_for_the_callers():
 
 
 @on_x86_64
+def test_a_function_just_after_the_entry_is_no_root():
+    by_sonde(program_of(""".globl _start, spin
+        _start: xor %ebp, %ebp; call spin; mov $60, %eax; xor %edi, %edi; syscall; hlt
+        spin: mov $200000000, %ecx; 1: dec %ecx; jnz 1b; ret
+        """, "-g0", "-nostdlib", "-static", "-Wl,-z,noexecstack", name="a.s"))
+    assert set(ending_in("spin")) == {("_start", "spin")}
+
+
+@on_x86_64
 def test_jit_code_without_frame_pointers():
     program = build("stack_ends.c", "-fno-omit-frame-pointer")
     by_sonde(program, "jit")

@@ -1,5 +1,7 @@
 #include "space/branch_stack.h"
 
+#include "space/chain.h"
+
 enum { LONGEST_BLOCK = 1 << 20, NEARBY = 4096, NOT_HANDLER = 1, HANDLER = 2 };
 
 const char *branch_fault_text(enum branch_fault fault)
@@ -209,6 +211,7 @@ void branch_checker_cleanup(struct branch_checker *checker)
 
 void branch_stack_as_chain(const struct sample *sample, u64_vector *chain)
 {
+    enum { MAX_LBR_CALLS = 32 };
     uint64_t user_ip = sample_mode(sample) == PERF_RECORD_MISC_USER ? sample->ip : 0;
     chain->count = 0;
     for (struct cursor words = sample->callchain; cursor_left(&words);) {
@@ -227,4 +230,6 @@ void branch_stack_as_chain(const struct sample *sample, u64_vector *chain)
     /* A chain holds return addresses, which are looked up one byte earlier. */
     for (size_t i = 0; i < count; i++)
         vector_push(chain, sample_branch(sample, i).from + 1);
+    if (count >= MAX_LBR_CALLS)
+        chain_mark_end(chain, STACK_LBR_FULL);
 }

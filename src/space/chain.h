@@ -35,6 +35,7 @@ enum stack_end {
     STACK_OTHER_ARCHITECTURE,
     STACK_NO_FRAME_POINTER, /* in a chain that the kernel followed */
     STACK_WAIT_TOO_DEEP,    /* for perf's record of waits */
+    STACK_LBR_FULL,
     STACK_END_KINDS,
 };
 

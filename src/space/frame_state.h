@@ -16,12 +16,12 @@ struct architecture {
 struct frame_state {
     const struct architecture *architecture;
     uint64_t pc, registers[UNWIND_REGISTERS];
-    uint32_t known; /* one bit for each register */
     struct bytes stack;
     uint64_t stack_address;
+    uint64_t missed_offset; /* of the last read outside the dump, from the dump's start */
+    uint32_t known;         /* one bit for each register */
     /* Why a step failed: a read outside the dump, or a register that is not known. */
     bool has_missed, lacks_register;
-    uint64_t missed_offset; /* from the dump's start */
     /* On arm64 a frame record may lie anywhere in its frame, so following one loses the size. */
     bool stack_pointer_is_lower_bound;
 };

@@ -75,11 +75,11 @@ static bool register_is_zero(const struct frame_state *state, unsigned number)
 }
 
 /* For code without CFI. */
-static bool is_root(const struct frame *frame, const struct process_code *code)
+static bool is_root(const struct frame *frame, struct process_code *code)
 {
     enum { RESULT_REGISTER = 0 }; /* a clone's result is 0 in the new thread */
     const struct frame_state *state = &frame->state;
-    if (is_near_entry(code) && register_is_zero(state, state->architecture->frame_register))
+    if (register_is_zero(state, state->architecture->frame_register) && is_entry_code(code))
         return true;
     enum go_role role = go_role_at(code->object, code->address);
     if (role == GO_ROOT || (role == GO_LEAVES_GOROUTINE && !frame->was_interrupted))

@@ -1,5 +1,7 @@
 #include "space/jit_frames.h"
 
+#include "base/text.h"
+
 /* Unused slots of a frame hold old return addresses. A known runtime lets us tell those apart. */
 enum runtime {
     RUNTIME_UNKNOWN = 1,
@@ -7,10 +9,18 @@ enum runtime {
     RUNTIME_HOTSPOT, /* every function saves the frame register, but may not point it there */
 };
 
+/* Opening a file may mean copying or fetching it, so most libraries are passed over by name. */
+static bool may_be_runtime(const struct module *module)
+{
+    const char *name = module->name;
+    return module->kind == MODULE_FILE &&
+           (!strstr(name, ".so") || text_starts(name, "libjvm") || text_starts(name, "libnode") ||
+            text_starts(name, "libv8"));
+}
+
 static bool exports(const struct mapping *mapping, const char *name)
 {
-    struct object *object =
-        mapping->module->kind == MODULE_FILE ? module_object(mapping->module) : NULL;
+    struct object *object = may_be_runtime(mapping->module) ? module_object(mapping->module) : NULL;
     struct bytes names =
         object ? elf_file_content(object_file(object), ".dynstr") : (struct bytes){0};
     return names.size && memmem(names.data, names.size, name, strlen(name));

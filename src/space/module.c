@@ -1,6 +1,7 @@
 #include "space/module.h"
 
 #include "base/file.h"
+#include "base/limits.h"
 
 #include <fnmatch.h>
 
@@ -224,7 +225,8 @@ static const char *key_of(struct modules *modules, const struct build_id *id, co
 /* The same addresses from other offsets: the file was patched between two runs. */
 static bool has_moved(const struct module *module, const struct mapping_record *mapping)
 {
-    return module->kind == MODULE_FILE && mapping->is_code && mapping->start >> 28 == 0 &&
+    bool has_fixed_address = mapping->start < 256 * MIB; /* loaders put other files higher */
+    return module->kind == MODULE_FILE && mapping->is_code && has_fixed_address &&
            module->start + module->length == mapping->start + mapping->length &&
            module->start - module->file_offset != mapping->start - mapping->file_offset;
 }

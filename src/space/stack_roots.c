@@ -48,10 +48,18 @@ enum go_role go_role_at(struct object *object, uint64_t address)
     return GO_ORDINARY;
 }
 
-bool is_near_entry(const struct process_code *code)
+bool is_entry_code(struct process_code *code)
 {
     enum { MAX_ENTRY_CODE = 80 };
-    return code->object && code->address - object_file(code->object)->entry < MAX_ENTRY_CODE;
+    uint64_t entry = code->object ? object_file(code->object)->entry : 0;
+    if (!entry || code->address - entry >= MAX_ENTRY_CODE)
+        return false;
+    /* The entry's code ends in a call or a jump, and a function may follow closely. */
+    struct code_source bare = code->source;
+    bare.decoder = process_code_decodes(code) ? code->source.decoder : NULL;
+    bare.function_at = NULL;
+    return (!bare.decoder && bare.machine != EM_AARCH64) ||
+           code_reaches(&bare, entry, code->address) == REACH_PROVEN;
 }
 
 bool is_in_entry_function(const struct process_code *code)

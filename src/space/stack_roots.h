@@ -14,7 +14,7 @@ enum go_role {
 enum go_role go_role_at(struct object *object, uint64_t address);
 
 /* The first instructions of a program or of the dynamic loader, which may have no CFI. */
-bool is_near_entry(const struct process_code *code);
+bool is_entry_code(struct process_code *code);
 bool is_in_entry_function(const struct process_code *code);
 /* The code around a clone system call, which both the parent and the new thread run. */
 bool is_in_clone(const struct process_code *code);

@@ -75,6 +75,12 @@ static struct rendering render(struct script *script, const struct rendering_cac
     struct place place = cache->fields & (FIELD_SYM | FIELD_SRCLINE)
                              ? location_place(location)
                              : (struct place){.is_named = true};
+    /* Readers take a word in parentheses for the object, so a static function's file is left out.
+     */
+    struct distinction distinction =
+        module_in_kernel(location.module) ? (struct distinction){0} : place_distinction(&place);
+    if (distinction.needs_signature && !distinction.needs_origin)
+        place.name = place_name(&place);
     OWNED(vector) source_frames sources = {0};
     if (cache->in_stack && script->options->shows_inlined &&
         (cache->fields & (FIELD_SYM | FIELD_SRCLINE)))

@@ -13,7 +13,8 @@ import pytest
 from naming import (TRUNCATED, assert_agrees_with_gdb, by_perf, by_sonde, either_recorder, frames,
                     notes, symbols)
 from perfdata_builder import KERNEL, PLAIN, REGS_USER, STACK_USER, Recording
-from support import PROGRAMS, build, need, need_perf_events, record, run, share, sonde, stacks
+from support import (BUILD, PROGRAMS, build, need, need_perf_events, record, run, share, sonde,
+                     stacks)
 
 on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="not on x86-64")
 WITHOUT_CFI = ("-g0", "-fno-asynchronous-unwind-tables", "-fno-optimize-sibling-calls")
@@ -93,6 +94,16 @@ def test_assembly_without_cfi_or_with_wrong_cfi_keeps_its_caller(flag):
     for leaf in "with_saved_stack_pointer", "with_wrong_cfi":
         assert {(stack[0], *stack[-3:]) for stack in ending_in(leaf)} == {
             ("_start", "main", "in_assembly", leaf)}
+
+
+@pytest.mark.parametrize("mode", [(), ("bare",)], ids=["with symbols", "stripped"])
+@pytest.mark.parametrize("path", ["/usr/bin/python3", "/usr/aarch64-linux-gnu/lib/libc.so.6"])
+def test_following_instructions_agrees_with_the_compilers_cfi(path, mode):
+    """The rest are on paths past a call that never returns. Later checks are there for them."""
+    if not Path(path).exists():
+        pytest.skip(f"{path} is not installed")
+    asked, sure, wrong = map(int, run(BUILD / "tests/recipe_check", path, 53, *mode).stdout.split())
+    assert sure > 0.75 * asked > 3000 and wrong < 0.002 * sure
 
 
 ENDLESS = """

@@ -112,6 +112,7 @@ void code_path_call(struct code_path *path)
 {
     forget(path, ~(path->convention->preserved | register_bit(path->convention->stack_register)));
     path->call_depths |= depth_bit(path);
+    path->calls++;
 }
 
 static void transfer(struct code_path *path, const struct effect *effect)

@@ -42,6 +42,8 @@ struct code_path {
         struct formula address, value;
     } slots[MAX_PATH_SLOTS];
     uint8_t slot_count;
+    uint32_t calls;
+    bool has_gone_far, has_called_far; /* as into the part where a compiler gathers cold code */
     uint64_t call_depths; /* a bit for each depth of the stack at which it has made a call */
 };
 

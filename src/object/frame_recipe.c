@@ -36,16 +36,21 @@ static bool call_ends_function(const struct code_source *code, uint64_t return_a
     return code_function_at(code, return_address) != code_function_at(code, return_address - 1);
 }
 
-static void branch(struct walk *walk, uint64_t destination)
+static void jump(struct code_path *path, uint64_t destination)
 {
-    /* Going forward first gets to the end of a long function soonest. */
-    uint64_t later = MIN(walk->path.address, destination),
-             first = MAX(walk->path.address, destination);
-    walk->path.address = later;
+    enum { FAR = 4096 };
+    path->has_gone_far |= destination - path->address + FAR > (uint64_t)2 * FAR;
+    path->address = destination;
+}
+
+/* Compilers move what never returns, such as a failed assertion, aside. So jumps wait for later. */
+static void put_off(struct walk *walk, uint64_t destination)
+{
     walk->gave_up |= walk->pending.count == MAX_PENDING_PATHS;
-    if (walk->pending.count < MAX_PENDING_PATHS && !map_get(&walk->seen, later))
-        vector_push(&walk->pending, walk->path);
-    walk->path.address = first;
+    if (walk->pending.count == MAX_PENDING_PATHS || map_get(&walk->seen, destination))
+        return;
+    vector_push(&walk->pending, walk->path);
+    jump(vector_last(&walk->pending), destination);
 }
 
 /* False if the path ends with the instruction. */
@@ -56,10 +61,11 @@ static bool run_instruction(struct walk *walk)
         (effect->flow == FLOW_JUMP && !effect->is_direct))
         return false;
     code_path_run(&walk->path, effect);
+    walk->path.has_called_far |= effect->flow == FLOW_CALL && walk->path.has_gone_far;
     if (effect->flow == FLOW_JUMP)
-        walk->path.address = effect->destination;
+        jump(&walk->path, effect->destination);
     else if (effect->flow == FLOW_CONDITIONAL_JUMP && effect->is_direct)
-        branch(walk, effect->destination);
+        put_off(walk, effect->destination);
     return effect->flow != FLOW_CALL || !call_ends_function(walk->code, walk->path.address);
 }
 
@@ -117,11 +123,13 @@ static bool is_tail_call(const struct walk *walk)
 
 /*
  * A path that goes on after a call that never returns runs through the next function, and gets to
- * that one's return with the stack as it was at the call.
+ * that one's return with the stack as it was at the call. In cold code, it runs into the cold part
+ * of another function instead, and from there to any return.
  */
 static bool may_have_left_function(const struct walk *walk, uint64_t start)
 {
-    return code_path_is_at_call_depth(&walk->path) && !code_function_at(walk->code, start);
+    return (code_path_is_at_call_depth(&walk->path) || walk->path.has_called_far) &&
+           !code_function_at(walk->code, start);
 }
 
 static bool derive_to_return(const struct code_source *code, uint64_t address, bool is_caller,
@@ -139,6 +147,11 @@ static bool derive_to_return(const struct code_source *code, uint64_t address, b
         bool returns = walk.effect.flow == FLOW_RETURN;
         if ((!returns && !is_tail_call(&walk)) || !recipe_at_exit(&walk.path, &found))
             continue;
+        const struct formula *top = &found.stack_pointer;
+        if (top->base == walk.path.convention->stack_register && !top->loads &&
+            top->offsets[0] < (walk.path.convention->link_register == NO_REGISTER))
+            continue; /* no caller's frame lies below this one */
+        found.passes_call = walk.path.calls > is_caller;
         found.is_sure = !may_have_left_function(&walk, address - is_caller);
         __typeof__(best) rank = !found.is_sure ? UNSURE : returns ? RETURN : TAIL_CALL;
         if (rank > best) {

@@ -11,6 +11,7 @@ struct frame_recipe {
     struct formula pc, stack_pointer;
     /* False if the path may be none that runs, such as one past a call that never returns. */
     bool is_sure;
+    bool passes_call; /* then even a sure path is wrong at about one address in 2,000 */
     /* Set where the recipe's path also tells how far the frame register is above the stack's top.
      */
     bool has_frame_size;

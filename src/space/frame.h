@@ -13,6 +13,7 @@ struct frame {
     bool is_at_trampoline, is_past_signal_stack;
     uint64_t callee_pc; /* 0 for the first frame */
     bool callee_was_interrupted;
+    bool is_unconfirmed;      /* it is a guess that only a further step would bear out */
     bool is_by_frame_pointer; /* the step from its callee */
 };
 

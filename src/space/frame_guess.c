@@ -44,8 +44,13 @@ static bool follow_recipe(struct guess *guess, enum recipe_kind kind)
     struct frame_state *state = &guess->caller->state;
     *state = guess->start;
     bool is_sure = recipe->is_sure || has_frame_size(state, recipe);
-    if (frame_apply_recipe(state, recipe))
-        return check_step(guess) >= (is_sure ? REACH_POSSIBLE : REACH_PROVEN);
+    if (frame_apply_recipe(state, recipe)) {
+        enum reach reach = check_step(guess);
+        bool holds = reach >= (is_sure ? REACH_POSSIBLE : REACH_PROVEN);
+        guess->caller->is_unconfirmed = holds && reach != REACH_PROVEN && recipe->passes_call &&
+                                        !process_code_is_jit(guess->code);
+        return holds;
+    }
     if (is_sure && !guess->failure.has_missed)
         guess->failure = *state;
     return false;

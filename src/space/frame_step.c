@@ -133,6 +133,7 @@ static bool arrive(struct step_caches *caches, struct frame *frame, struct frame
         return false;
     /* Only a call that Go injected returns to such a place. */
     caller->was_interrupted |= landing == LANDING_NOWHERE;
+    caller->is_unconfirmed &= !caller->was_interrupted && landing == LANDING_AFTER_CALL;
     caller->is_at_trampoline = landing == LANDING_TRAMPOLINE;
     *frame = *caller;
     return true;

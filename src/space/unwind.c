@@ -68,6 +68,13 @@ void unwinder_read_live(struct unwinder *unwinder, memory_reader *read)
         unwinder->workers[i].caches.code.read_live = read;
 }
 
+/* The last caller may be an old return address that a wrong guess has met. */
+static enum stack_end take_back_guess(u64_vector *chain, enum stack_end end)
+{
+    chain->count--;
+    return end == STACK_WRONG_CFI || end == STACK_UNMAPPED ? STACK_NO_CFI : end;
+}
+
 /* Appends the callers of the frame. */
 static enum stack_end unwind_callers(struct step_caches *caches, struct frame *frame,
                                      u64_vector *chain)
@@ -75,7 +82,7 @@ static enum stack_end unwind_callers(struct step_caches *caches, struct frame *f
     for (size_t frames = 1; frames < MOST_FRAMES; frames++) {
         enum stack_end end;
         if (!frame_step(caches, frame, &end))
-            return end;
+            return end != STACK_WHOLE && frame->is_unconfirmed ? take_back_guess(chain, end) : end;
         if (frame->was_interrupted)
             vector_push(chain, (uint64_t)PERF_CONTEXT_USER);
         vector_push(chain, frame->state.pc);

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -40,7 +41,8 @@ static void *create_many(void *unused)
 
 static int switch_in_churn(int commands, int answers, const char *command)
 {
-    created = is_switched = 0;
+    created = 0;
+    is_switched = false;
     pthread_rwlock_wrlock(&gate);
     pthread_t creators[CREATORS];
     for (int i = 0; i < CREATORS; i++)

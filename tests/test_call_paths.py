@@ -35,6 +35,18 @@ def test_repeats_are_folded_and_marked():
         ("100.0", "main > parse > walk [repeats] > hash")]
 
 
+def test_a_cycle_through_a_dispatcher_starts_at_the_dispatcher():
+    assert paths_of(Program(), "main walk parse walk render walk parse walk render hash") == [
+        ("100.0", "main > walk > parse > walk > render [repeats from walk > parse] > hash")]
+
+
+def test_two_long_names_are_not_joined_into_one():
+    first, last = "first_" + "a" * 70, "last_" + "b" * 70
+    app = Program(renamed=[("main", first), ("hash", last)])
+    (_, path), = paths_of(app, f"{first} walk {last}")
+    assert re.fullmatch(r"first_a+\.\.\.a+ > \.\.\. > last_b+\.\.\.b+", path)
+
+
 def test_every_call_that_is_shown_happened():
     app, chance = Program(), random.Random(15)
     for _ in range(40):
@@ -65,4 +77,4 @@ def test_a_scripts_functions_show_between_its_interpreters():
     recording.write()
     (share, path), = hottest("--symfs", "root")
     assert re.findall(r"py::(\w+)", path) == ["main", "even", "odd", "even", "leaf"]
-    assert f"{names[2]} [repeats from {names[1]}]" in path
+    assert f"{names[2]} [repeats from ... > {names[1]}]" in path

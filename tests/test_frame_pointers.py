@@ -43,12 +43,28 @@ def test_a_leaf_without_a_frame_keeps_its_caller(sampler):
     assert share(stacks(), lambda stack: stack[-2] == "copy") > 0.05
 
 
+either_recorder = pytest.mark.parametrize("recorder", [record, perf_record], ids=["sonde", "perf"])
+
+
+@either_recorder
+@pytest.mark.parametrize("cfi", ["", "-g0 -fno-asynchronous-unwind-tables"])
 @pytest.mark.parametrize("flag", ["-fno-omit-frame-pointer", "-fomit-frame-pointer"])
-@pytest.mark.parametrize("recorder", [record, perf_record], ids=["sonde", "perf"])
-def test_a_chain_is_true_or_marked(recorder, flag):
-    recorder("-e", "cpu-clock:u", "--call-graph", "fp", "--", program(flag))
+def test_a_chain_is_true_or_marked(recorder, flag, cfi):
+    recorder("-e", "cpu-clock:u", "--call-graph", "fp", "--", program(flag, *cfi.split()))
     counts = {stack: n for stack, n in stacks().items() if "leaf" in stack or "mem" in stack[-1]}
     assert counts and all(is_true(stack) or TRUNCATED in stack for stack in counts)
+
+
+@either_recorder
+def test_a_fiber_does_not_get_its_creators_callers(recorder):
+    recorder("-e", "cpu-clock:u", "--call-graph", "fp", "--", build("stack_ends.c", "-O0"), "fiber")
+    assert {stack[1:] for stack in stacks() if stack[-1] == "burn"} == {("fiber", "burn")}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="not on x86-64")
+def test_a_chain_through_jit_code_without_records_is_marked():
+    record("-e", "cpu-clock:u", "--call-graph", "fp", "--", build("stack_ends.c", "-O0"), "jit")
+    assert {stack[1] for stack in stacks() if stack[-1] == "burn"} == {TRUNCATED}
 
 
 def test_the_note_on_perfs_chains_leads_to_whole_stacks():

@@ -1,7 +1,10 @@
 """Files that share a build-id, but not their layout."""
 import os
 import shutil
+import time
 from pathlib import Path
+
+import pytest
 
 from naming import build_id, by_perf, by_sonde, either_recorder, notes
 from support import build, need, run, samples_by, share, sonde, sonde_json, stacks
@@ -151,10 +154,15 @@ def test_bolt_outputs_in_one_recording_and_its_archives(recorder):
     assert_only_busy("public.sonde")
 
 
-def test_perfs_recording_is_not_named_from_a_later_bolt_output():
-    by_perf(rearranged(ORDERS[0]))
+@pytest.mark.parametrize("swap", ["cp other app", "cp -p other app", "mv other app",
+                                  "ln -sf other app"])
+@pytest.mark.parametrize("options", ["-N", "-N --buildid-mmap"])
+def test_perfs_recording_is_not_named_from_another_bolt_output(options, swap):
+    rearranged(ORDERS[1], "other")
+    by_perf(rearranged(ORDERS[0]), options=options.split())
     assert_only_busy()
-    rearranged(ORDERS[1])
+    time.sleep(0.02)  # file times are coarse
+    run(*swap.split())
     assert set(samples_by("symbol")).isdisjoint({"busy", "idle_before", "idle_after"})
     assert "BOLT" in notes()
 

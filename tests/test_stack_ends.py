@@ -200,6 +200,20 @@ def test_the_cause_is_true_and_its_advice_helps(kind, cause):
     assert all("main" in stack and TRUNCATED not in stack for stack in ending_in("burn"))
 
 
+@on_x86_64
+def test_zeroes_on_another_stack_are_no_root():
+    by_sonde(program_of("""
+        char other[1 << 16];
+        __attribute__((noipa)) void burn(void) { for (volatile int i = 0; i < 60000000; i++); }
+        __attribute__((noipa)) void move(void) {
+            __asm__ volatile("mov %%rsp, %%rbx; mov %0, %%rsp; call burn; mov %%rbx, %%rsp"
+                             : : "r"(other + 60000) : "rbx", "rax", "memory");
+        }
+        int main(void) { move(); __asm__(""); }"""))
+    assert set(ending_in("burn")) == {(TRUNCATED, "move", "burn")}
+    assert "had switched stacks" in main_cause()
+
+
 def test_an_alternate_signal_stack_is_named():
     by_sonde(build("stack_ends.c"), "signal")
     assert {(stack[0], stack[-2]) for stack in ending_in("burn")} == {(TRUNCATED, "on_signal")}

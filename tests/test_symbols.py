@@ -131,12 +131,13 @@ def test_go(flag, monkeypatch):
         assert all(stack[0].lines[0].startswith("names_goroutines.go:") for stack in hot)
 
 
-def sample_functions(sources, pattern, *flags, as_callers=False):
+def sample_functions(sources, pattern, *flags, as_callers=False, compiler=None):
     """Builds {path: text}, and writes a sample at the start of each function that matches."""
     for path, text in sources.items():
         Path(path).parent.mkdir(exist_ok=True)
         Path(path).write_text(text + "\n")
-    program = build(*map(os.path.abspath, sources), "-O0", "-shared", "-fPIC", *flags)
+    program = build(*map(os.path.abspath, sources), "-O0", "-shared", "-fPIC", *flags,
+                    compiler=compiler)
     recording = Recording(PLAIN | CALLCHAIN)
     recording.map_program(7, program, 0x10000000)
     for name, body in function_ranges(program):
@@ -187,11 +188,11 @@ TWINS = {"a.c": "int left(int x) { return x * 3 + 1; }\nint alone(int x) { retur
          "b.c": "int far(int x)\n{\n    return x * 3 + 1;\n}\nint other(int x) { return x * 7 + 3; }"}
 
 
-def fold_without_symbols(*flags):
+def fold_without_symbols(*flags, compiler=None):
     """As mold 2 links: older ones keep the symbols, so those are taken out here."""
     need_linker(["-fuse-ld=mold"])
     sample_functions(TWINS, "^(left|right|far|alone)$", "-fuse-ld=mold", "-Wl,--icf=all",
-                     "-ffunction-sections", "-fvisibility=hidden", "-fno-ipa-icf", *flags)
+                     "-ffunction-sections", "-fvisibility=hidden", *flags, compiler=compiler)
     if "right" in dict(function_ranges("a")):
         run("objcopy", "--strip-symbol=right", "--strip-symbol=far", "a")
         Path("a").write_bytes(Path("a").read_bytes().replace(b"mold 1.", b"mold 2."))
@@ -202,6 +203,12 @@ def test_functions_folded_without_a_symbol_are_named(debug):
     fold_without_symbols(debug)
     assert set(samples_by("symbol")) == {"left [ambiguous: right, far]", "alone"}
     assert "--icf" not in notes()
+
+
+def test_folding_is_marked_from_line_tables_alone():
+    need("clang")
+    fold_without_symbols("-gline-tables-only", compiler="clang")
+    assert set(samples_by("symbol")) == {"left [ambiguous: 2 other functions]", "alone"}
 
 
 def test_folding_that_left_no_trace_is_doubted():

@@ -252,7 +252,7 @@ bool debug_info_defines(struct debug_info *info, const char *name)
 }
 
 void debug_info_folded(struct debug_info *info, const struct folded_query *query,
-                       linkage_names *names)
+                       struct folded_functions *folded)
 {
     sequence_starts *starts = &info->sequence_starts;
     if (!info->has_sequence_starts) {
@@ -267,7 +267,7 @@ void debug_info_folded(struct debug_info *info, const struct folded_query *query
     for (size_t i = first; i < end && end - first > 1; i++) {
         struct unit_tables *tables = &info->units.items[starts->items[i].unit];
         if (i == first || starts->items[i].unit != starts->items[i - 1].unit)
-            dwarf_find_folded(functions_unit_of(tables), lines_of(tables), query, names);
+            dwarf_find_folded(functions_unit_of(tables), lines_of(tables), query, folded);
     }
 }
 

@@ -34,7 +34,7 @@ struct dwarf_unit *debug_info_function(struct debug_info *info, uint64_t address
 bool debug_info_defines(struct debug_info *info, const char *name);
 /* Appends the functions without a symbol that were folded into the one that the query describes. */
 void debug_info_folded(struct debug_info *info, const struct folded_query *query,
-                       linkage_names *names);
+                       struct folded_functions *folded);
 /* The MD5 that a line table already read gives for a source_frame's file; NULL if none. */
 const uint8_t *debug_info_file_md5(const struct debug_info *info, const char *file);
 /* The first thing that lookups could not read, such as a missing .dwo file; NULL if nothing. */

@@ -28,7 +28,7 @@ void dwarf_find_sequence_starts(struct dwarf_unit *unit, uint32_t number, sequen
 
 struct candidate {
     struct dwarf_function function;
-    bool is_kept, is_taken;
+    bool is_kept, is_taken; /* one that cannot be at the address is taken from the start */
 };
 
 typedef VECTOR(struct candidate) candidates;
@@ -42,16 +42,12 @@ static void consider(struct dwarf_unit *unit, const struct dwarf_die *die,
     bool has_parts = dwarf_abbrev_has(die->abbrev, FIELD_RANGES);
     bool is_kept = !has_parts && start == query->address;
     bool is_gone = !start || start == DWARF_NO_ADDRESS;
-    if (!has_parts && !is_kept &&
-        !(is_gone && (dwarf_is_address(high) || high.number == query->size)))
-        return;
+    bool fits =
+        has_parts || is_kept || (is_gone && (dwarf_is_address(high) || high.number == query->size));
     struct dwarf_function function = dwarf_function_of(unit, die);
-    if (!function.name)
-        return;
-    bool has_symbol =
-        map_get(query->symbol_names, hash_bytes(function.name, strlen(function.name)));
-    if (is_kept || has_parts || !has_symbol)
-        vector_push(found, {function, is_kept || has_symbol, false});
+    bool has_symbol = function.name && map_get(query->symbol_names,
+                                               hash_bytes(function.name, strlen(function.name)));
+    vector_push(found, {function, is_kept, !fits || (has_symbol && !is_kept)});
 }
 
 static void find_candidates(struct dwarf_unit *unit, const struct folded_query *query,
@@ -73,28 +69,34 @@ static void find_candidates(struct dwarf_unit *unit, const struct folded_query *
     }
 }
 
-/* A function's first line is at its name, or a little below it. */
+/* A function's first line is at its name or a little below, with no other function between. */
 static struct candidate *owner_of(const struct dwarf_sequence *sequence, const candidates *found)
 {
-    struct candidate *best = NULL;
+    enum { MAX_HEADING_LINES = 6 };
+    uint32_t line = 0;
     vector_each(candidate, found)
-        if (!candidate->is_taken && candidate->function.line <= sequence->opening_line &&
-            (!best || candidate->function.line > best->function.line ||
-             (candidate->function.line == best->function.line && candidate->is_kept)))
-            best = candidate;
-    return best;
+        if (candidate->function.line <= sequence->opening_line)
+            line = MAX(line, candidate->function.line);
+    struct candidate *owner = NULL;
+    vector_each(candidate, found)
+        if (!candidate->is_taken && candidate->function.line == line &&
+            (!owner || candidate->is_kept))
+            owner = candidate;
+    return line && sequence->opening_line - line <= MAX_HEADING_LINES ? owner : NULL;
 }
 
 void dwarf_find_folded(struct dwarf_unit *functions, const struct dwarf_lines *lines,
-                       const struct folded_query *query, linkage_names *names)
+                       const struct folded_query *query, struct folded_functions *folded)
 {
     OWNED(vector) candidates found = {0};
     find_candidates(functions, query, &found);
     vector_each(sequence, &lines->sequences) {
-        struct candidate *owner =
-            sequence->start == query->address ? owner_of(sequence, &found) : NULL;
-        if (owner && !owner->is_kept)
-            vector_push(names, owner->function.name);
+        if (sequence->start != query->address)
+            continue;
+        folded->count++;
+        struct candidate *owner = owner_of(sequence, &found);
+        if (owner && !owner->is_kept && owner->function.name)
+            vector_push(&folded->names, owner->function.name);
         if (owner)
             owner->is_taken = true;
     }

@@ -24,6 +24,11 @@ struct folded_query {
         *symbol_names; /* by hash_bytes; a function with a symbol was not folded away */
 };
 
-/* Appends a name for each of a unit's sequences at the address, but for the kept function's. */
+struct folded_functions {
+    linkage_names names; /* of those without a symbol, as far as they can be told */
+    size_t count;        /* of all functions at the address, the kept one too */
+};
+
+/* Adds a unit's functions. */
 void dwarf_find_folded(struct dwarf_unit *functions, const struct dwarf_lines *lines,
-                       const struct folded_query *query, linkage_names *names);
+                       const struct folded_query *query, struct folded_functions *folded);

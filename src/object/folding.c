@@ -76,13 +76,14 @@ static bool is_listed(const linkage_names *names, const char *name)
     return false;
 }
 
-const char *folded_name(struct symbol_group group, const linkage_names *without_symbol,
+const char *folded_name(struct symbol_group group, const struct folded_functions *folded,
                         const char *name, struct debug_info *info, struct arena *text)
 {
     OWNED(vector) linkage_names others = {0};
-    vector_each(other, without_symbol)
+    vector_each(other, &folded->names)
         if (!is_listed(&others, *other))
             vector_push(&others, *other);
+    size_t repeats = folded->names.count - others.count;
     const struct symbol *defining = defining_symbol(group, info);
     for (const struct symbol *other = group.first; other < group.first + group.count; other++) {
         bool is_repeat = false; /* exported functions are in two tables */
@@ -97,7 +98,10 @@ const char *folded_name(struct symbol_group group, const linkage_names *without_
         const char *other = demangle(text, others.items[i]);
         list = list ? arena_format(text, "%s, %s", list, other) : other;
     }
-    if (others.count > NAMES_SHOWN)
-        list = arena_format(text, "%s and %zu more", list, others.count - NAMES_SHOWN);
+    size_t count = MAX(others.count + 1, folded->count - repeats) - 1,
+           unlisted = count - MIN(others.count, NAMES_SHOWN);
+    if (unlisted)
+        list = list ? arena_format(text, "%s and %zu more", list, unlisted)
+                    : arena_format(text, "%zu other function%s", unlisted, unlisted > 1 ? "s" : "");
     return list ? arena_format(text, "%s [ambiguous: %s]", name, list) : NULL;
 }

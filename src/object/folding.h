@@ -9,5 +9,5 @@
  * "NAME [ambiguous: OTHER]" if the group holds several functions, or others without a symbol were
  * folded into it; else NULL. `info` may be NULL.
  */
-const char *folded_name(struct symbol_group group, const linkage_names *without_symbol,
+const char *folded_name(struct symbol_group group, const struct folded_functions *folded,
                         const char *name, struct debug_info *info, struct arena *text);

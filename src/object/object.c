@@ -141,7 +141,8 @@ static bool label_reaches(struct object *object, const struct symbol *label, uin
     return !find_description(object, label->start, &description) && object->has_all_symbols;
 }
 
-static void find_folded_away(struct object *object, const struct symbol *kept, linkage_names *names)
+static void find_folded_away(struct object *object, const struct symbol *kept,
+                             struct folded_functions *folded)
 {
     if (!object->may_hide_folding || !object->debug_info)
         return;
@@ -151,7 +152,8 @@ static void find_folded_away(struct object *object, const struct symbol *kept, l
                 true;
     debug_info_folded(
         object->debug_info,
-        &(struct folded_query){kept->start, kept->end - kept->start, &object->symbol_names}, names);
+        &(struct folded_query){kept->start, kept->end - kept->start, &object->symbol_names},
+        folded);
 }
 
 static struct function function_of(struct object *object, struct symbol_group group)
@@ -162,7 +164,7 @@ static struct function function_of(struct object *object, struct symbol_group gr
         struct function function = {.start = group.best->start,
                                     .name = demangle(&object->text, group.best->name),
                                     .source_file = group.best->source_file};
-        OWNED(vector) linkage_names folded_away = {0};
+        OWNED(vector) struct folded_functions folded_away = {0};
         find_folded_away(object, group.best, &folded_away);
         const char *folded = object->may_be_folded ? folded_name(group, &folded_away, function.name,
                                                                  object->debug_info, &object->text)

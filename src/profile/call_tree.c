@@ -95,8 +95,9 @@ enum { MAX_CYCLE = 128 };
 struct folder {
     struct table table;
     struct map children;
-    u32_vector depths, repeats_from; /* by node */
-    u32_vector path, path_labels;    /* from the root to the node that was extended last */
+    u32_vector depths; /* by node */
+    VECTOR(struct cycle) cycles;
+    u32_vector path, path_labels; /* from the root to the node that was extended last */
 };
 
 /* Neighbouring calls mostly share their callers, so little of the path changes. */
@@ -124,17 +125,16 @@ static size_t repeated_cycle(const u32_vector *path, uint32_t label)
     return 0;
 }
 
-/* A dispatcher is called from many places, so the cycle's first other function marks it better. */
-static uint32_t cycle_start(const u32_vector *path, size_t first, size_t length)
+static struct cycle cycle_at(const u32_vector *path, size_t first, size_t length)
 {
     for (size_t at = first; at < first + length; at++) {
         size_t uses = 0;
         for (size_t i = first - MIN(first, MAX_CYCLE); i < first + length; i++)
             uses += path->items[i] == path->items[at];
         if (uses == 1)
-            return path->items[at];
+            return (struct cycle){path->items[at], path->items[first], (uint32_t)(at - first)};
     }
-    return path->items[first];
+    return (struct cycle){path->items[first], path->items[first], 0};
 }
 
 static uint32_t node_for_call(struct folder *folder, uint32_t caller, uint32_t label)
@@ -146,8 +146,9 @@ static uint32_t node_for_call(struct folder *folder, uint32_t caller, uint32_t l
     size_t depth = folder->path.count, cycle = repeated_cycle(&folder->path_labels, label);
     if (cycle) {
         *id = folder->path.items[depth - cycle];
-        uint32_t *start = &folder->repeats_from.items[*id];
-        *start = *start ?: cycle_start(&folder->path_labels, depth + 1 - 2 * cycle, cycle);
+        if (!folder->cycles.items[*id].first)
+            folder->cycles.items[*id] =
+                cycle_at(&folder->path_labels, depth + 1 - 2 * cycle, cycle);
         return *id;
     }
     struct table *table = &folder->table;
@@ -156,7 +157,7 @@ static uint32_t node_for_call(struct folder *folder, uint32_t caller, uint32_t l
         &table->nodes,
         {.parent = caller, .next_sibling = table->nodes.items[caller].first_child, .label = label});
     vector_push(&folder->depths, (uint32_t)depth + 1);
-    vector_push(&folder->repeats_from, 0);
+    vector_push(&folder->cycles, {0});
     return table->nodes.items[caller].first_child = *id;
 }
 
@@ -168,7 +169,7 @@ static void mark_repeats(call_tree *tree, const struct folder *folder)
         const struct call_node *node = &tree->items[parent];
         for (uint32_t id = node->first_child; id < node->first_child + node->child_count; id++) {
             ids[id] = map_get(&folder->children, pair_key(ids[parent], tree->items[id].label));
-            tree->items[id].repeats_from = folder->repeats_from.items[ids[id]];
+            tree->items[id].repeats = folder->cycles.items[ids[id]];
         }
     }
 }
@@ -180,7 +181,7 @@ void call_tree_build_folded(call_tree *tree, const struct table *table, uint64_t
     OWNED(free) uint32_t *ids = xcalloc(table->nodes.count, sizeof(*ids));
     vector_at(&folded->nodes, 1);
     vector_at(&folder.depths, 1);
-    vector_at(&folder.repeats_from, 1);
+    vector_at(&folder.cycles, 1);
     folded->nodes.items[0].first_child = 1;
     /* Each node first gets the samples that end in it: its total less its children's. */
     for (uint32_t id = 1; id < table->nodes.count; id++) {
@@ -198,7 +199,7 @@ void call_tree_build_folded(call_tree *tree, const struct table *table, uint64_t
     table_cleanup(folded);
     map_cleanup(&folder.children);
     vector_free(&folder.depths);
-    vector_free(&folder.repeats_from);
+    vector_free(&folder.cycles);
     vector_free(&folder.path);
     vector_free(&folder.path_labels);
 }

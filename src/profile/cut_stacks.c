@@ -14,8 +14,12 @@ static const char *const causes[STACK_END_KINDS] = {
     [STACK_NO_CFI] =
         "they run through code that has no CFI, and whose instructions do not show its "
         "caller; build it with -fasynchronous-unwind-tables, or in assembly add .cfi directives",
-    [STACK_JIT_CODE] = "they run through JIT code whose caller is not certain; for Java "
-                       "-XX:+PreserveFramePointer helps, and for Mono MONO_DEBUG=disable_omit_fp",
+    [STACK_JIT_CODE] = "they run through JIT code that keeps no frame pointer there, and whose "
+                       "instructions do not show its caller",
+    [STACK_JAVA_CODE] = "they run through Java code that keeps no frame pointer; run it with `java "
+                        "-XX:+PreserveFramePointer`",
+    [STACK_KERNELS_CODE] = "they run through code that the kernel put in the process and that "
+                           "Sonde has no copy of, such as a 32-bit program's vDSO",
     [STACK_JIT_UNREAD] = "they run through JIT code whose caller only the code itself would show; "
                          "`sonde record` reads it from a program that still runs",
     [STACK_FRAME_TOO_LARGE] =

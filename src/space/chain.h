@@ -36,6 +36,8 @@ enum stack_end {
     STACK_NO_FRAME_POINTER, /* in a chain that the kernel followed */
     STACK_WAIT_TOO_DEEP,    /* for perf's record of waits */
     STACK_LBR_FULL,
+    STACK_JAVA_CODE,
+    STACK_KERNELS_CODE, /* in the process, and in no file that could be found */
     STACK_END_KINDS,
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "space/frame_guess.h"
+#include "space/jit_frames.h"
 
 enum {
     MAX_STACK = 8 << 20,         /* the usual limit; anything further away is on another stack */
@@ -176,6 +177,16 @@ static enum verdict follow_rule(struct step_caches *caches, const struct frame *
                : RULE_HOLDS;
 }
 
+/* With frame pointers, only a function that is entering or leaving has no record. */
+static bool lacks_java_frame_pointers(struct step_caches *caches, const struct frame *frame,
+                                      const struct process_code *code)
+{
+    const struct frame_state *state = &frame->state;
+    uint64_t record = state->registers[state->architecture->frame_register];
+    return jit_is_hotspot(caches, frame, code) &&
+           (!frame->was_interrupted || record - state->stack_address > state->stack.size);
+}
+
 bool frame_step(struct step_caches *caches, struct frame *frame, enum stack_end *end)
 {
     const struct mapping *mapping = address_space_find(frame->process->space, frame_address(frame));
@@ -204,7 +215,7 @@ bool frame_step(struct step_caches *caches, struct frame *frame, enum stack_end 
     struct process_code code;
     frame_find_code(caches, frame, frame_address(frame), &code);
     if (!code.is_readable && !process_code_is_jit(&code)) {
-        *end = STACK_FILE_MISSING;
+        *end = mapping->module->kind == MODULE_SPECIAL ? STACK_KERNELS_CODE : STACK_FILE_MISSING;
         return false;
     }
     if (frame->was_interrupted && is_signal_trampoline(&code))
@@ -214,9 +225,14 @@ bool frame_step(struct step_caches *caches, struct frame *frame, enum stack_end 
     struct frame_state by_rule = caller.state;
     if (!(rule && by_rule.has_missed) && frame_guess_caller(caches, frame, &code, &caller))
         return arrive(caches, frame, &caller, end);
-    /* By convention, a return address of 0 ends a stack. */
-    if (verdict != RULE_GIVES_ZERO)
-        *end = why_step_failed(frame, &code, rule ? &by_rule : &caller.state, rule);
+    /* By convention a return address of 0 ends a stack, unless the instructions lead elsewhere. */
+    bool is_rule_wrong = verdict == RULE_GIVES_ZERO && caller.state.has_missed;
+    if (verdict != RULE_GIVES_ZERO || is_rule_wrong)
+        *end =
+            why_step_failed(frame, &code, rule && !is_rule_wrong ? &by_rule : &caller.state, rule);
+    if ((*end == STACK_JIT_CODE || *end == STACK_JIT_UNREAD) &&
+        lacks_java_frame_pointers(caches, frame, &code))
+        *end = STACK_JAVA_CODE;
     if (!rule && starts_program(caches, frame, &code))
         *end = STACK_WHOLE;
     return false;

@@ -46,6 +46,18 @@ static enum runtime runtime_of(struct step_caches *caches, const struct frame *f
     return *runtime = *runtime ?: find_runtime(frame->process->space);
 }
 
+bool jit_always_has_records(struct step_caches *caches, const struct frame *frame,
+                            const struct process_code *code)
+{
+    return runtime_of(caches, frame, code) == RUNTIME_V8;
+}
+
+bool jit_is_hotspot(struct step_caches *caches, const struct frame *frame,
+                    const struct process_code *code)
+{
+    return runtime_of(caches, frame, code) == RUNTIME_HOTSPOT;
+}
+
 /* After a call of its own, a function's link register points into the function itself. */
 static bool link_may_be_caller(const struct step_caches *caches, const struct frame *frame,
                                const struct process_code *code, uint64_t recorded_caller)

@@ -1,7 +1,7 @@
 #include "space/unwind.h"
 
 #include "base/parallel.h"
-#include "space/frame_chain.h"
+#include "space/chain_check.h"
 #include "space/frame_step.h"
 
 enum {
@@ -286,24 +286,37 @@ void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t cou
                  unwind_slice, unwinder);
 }
 
+/* The part of a chain that has its first so many addresses. */
+static struct cursor first_frames(struct cursor chain, size_t count)
+{
+    struct cursor rest = chain;
+    while (count && cursor_left(&rest))
+        count -= !is_context_marker(cursor_u64(&rest));
+    chain.end = rest.at;
+    return chain;
+}
+
 enum stack_end unwinder_resolve(struct unwinder *unwinder, struct machine *machine,
                                 const struct unwind_job *job, size_t max_frames,
                                 struct cursor *chain, chain_frames *frames)
 {
-    struct step_caches *caches = &unwinder->workers->caches;
-    const struct process *process = job->thread->process;
     const struct sample *sample = &job->sample;
-    struct chain_repair repair = {0};
+    struct checked_chain checked = {&unwinder->workers->caches, unwinder->arch,
+                                    job->thread->process, sample, .max_frames = max_frames};
     *chain = job->chain;
     unwinder->repaired.count = 0;
     /* simpleperf keeps the registers beside a chain that it has already unwound. */
     bool may_lack_callers =
         !job->was_unwound && sample->registers_abi && !sample->event->attr.exclude_callchain_user;
-    if (may_lack_callers && frame_chain_repair(caches, unwinder->arch, process, sample, *chain,
-                                               &unwinder->repaired, &repair))
+    if (may_lack_callers && chain_add_callers(checked.caches, checked.arch, checked.process, sample,
+                                              *chain, &unwinder->repaired, &checked.repair))
         *chain = chain_cursor(unwinder->repaired.items, unwinder->repaired.count);
     enum stack_end end = chain_resolve(machine, job->thread, sample->time, *chain, frames);
     if (end != STACK_WHOLE || job->was_unwound || !max_frames)
         return end;
-    return frame_chain_check(caches, process, sample, frames, &repair, max_frames);
+    size_t count = frames->count;
+    end = chain_check(&checked, frames);
+    if (frames->count < count)
+        *chain = first_frames(*chain, frames->count);
+    return end;
 }

@@ -58,8 +58,13 @@ const char *why_not_recorded_file(const struct store *store, const struct object
         return "was replaced since the recording, or the process had its own in a container";
     if ((request->inode_generation & GENERATION_LOST) == GENERATION_LOST)
         return OVERWRITTEN;
-    if (store->options.recorded_until &&
-        timespec_ns(local.status.st_mtim) > store->options.recorded_until)
+    /* `cp -p` and `mv` keep a file's date, but not the time at which its inode or its link changed.
+     */
+    struct stat link;
+    uint64_t changed_at = MAX(timespec_ns(local.status.st_mtim), timespec_ns(local.status.st_ctim));
+    if (lstat(path, &link) == 0)
+        changed_at = MAX(changed_at, timespec_ns(link.st_ctim));
+    if (store->options.recorded_until && changed_at > store->options.recorded_until)
         return "was changed since the recording";
     return NULL;
 }

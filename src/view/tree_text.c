@@ -62,7 +62,7 @@ static void steps_cleanup(steps *run)
 static bool is_notable(const struct labels *labels, const struct call_node *node)
 {
     const struct module *module = labels->all.items[node->label].module;
-    return node->repeats_from || (module && module->kind == MODULE_JIT);
+    return node->repeats.first || (module && module->kind == MODULE_JIT);
 }
 
 static bool has_notable(const struct printer *printer, const struct call_node *node,
@@ -77,11 +77,18 @@ static struct step step_of(const struct labels *labels, const struct call_node *
 {
     const struct label *label = &labels->all.items[node->label];
     char *text = label_text(label);
-    if (node->repeats_from == node->label) {
+    struct cycle cycle = node->repeats;
+    if (cycle.mark == node->label && !cycle.mark_at) {
         replace_string(&text, xformat("%s [repeats]", text));
-    } else if (node->repeats_from) {
-        OWNED(free) char *start = text_printable(labels->all.items[node->repeats_from].name_alone);
-        replace_string(&text, xformat("%s [repeats from %s]", text, start));
+    } else if (cycle.mark) {
+        const char *lead = cycle.mark_at > 1 ? "..."
+                           : cycle.mark_at   ? labels->all.items[cycle.first].name_alone
+                                             : "";
+        OWNED(free)
+        char *start =
+            xformat("%s%s%s", lead, *lead ? " > " : "", labels->all.items[cycle.mark].name_alone);
+        OWNED(free) char *printable = text_printable(start);
+        replace_string(&text, xformat("%s [repeats from %s]", text, printable));
     }
     return (struct step){text, text_columns(text), .is_notable = is_notable(labels, node)};
 }
@@ -114,6 +121,21 @@ static bool try_showing(steps *run, struct step *step, size_t columns, size_t ma
     return step->is_shown = lay_out(run, columns, NULL) <= max_lines;
 }
 
+static void shorten(struct step *step, size_t columns)
+{
+    replace_string(&step->text, text_shortened(step->text, columns));
+    step->columns = text_columns(step->text);
+}
+
+/* Each by itself, since a cut through both would join them into a name that does not exist. */
+static void fit_ends(steps *run, size_t columns)
+{
+    struct step *first = run->items, *last = vector_last(run);
+    size_t room = columns - strlen(run->count > 2 ? " > ... > " : " > ");
+    shorten(first, MAX(room / 2, room - MIN(room, last->columns)));
+    shorten(last, room - first->columns);
+}
+
 /* The ends, then notable steps on more lines if need be, then as many of the last as fit. */
 static void run_lines(const struct printer *printer, const struct call_node *node,
                       const struct call_node *last, size_t columns, string_vector *lines)
@@ -129,6 +151,8 @@ static void run_lines(const struct printer *printer, const struct call_node *nod
     for (size_t i = run.count; i-- > 0;)
         if (run.items[i].is_notable && !try_showing(&run, &run.items[i], columns, MAX_RUN_LINES))
             break;
+    if (!may_wrap && run.count > 1)
+        fit_ends(&run, columns);
     size_t max_lines = may_wrap ? lay_out(&run, columns, NULL) : 1;
     for (size_t i = run.count; i-- > 0 && try_showing(&run, &run.items[i], columns, max_lines);)
         continue;

@@ -6,7 +6,12 @@
 #include <elf.h>
 
 /* Above the length of unrolled kernels in maths and video libraries. */
-enum { MAX_STEPS = 30000, MAX_PENDING_PATHS = 2000, MAX_PROLOGUE_DISTANCE = 32 << 10 };
+enum {
+    MAX_STEPS = 30000,
+    MAX_FURTHER_STEPS = 2000,
+    MAX_PENDING_PATHS = 2000,
+    MAX_PROLOGUE_DISTANCE = 32 << 10
+};
 
 /* Visits each instruction that can be reached once, by whichever path gets there first. */
 struct walk {
@@ -61,7 +66,8 @@ static bool run_instruction(struct walk *walk)
         (effect->flow == FLOW_JUMP && !effect->is_direct))
         return false;
     code_path_run(&walk->path, effect);
-    walk->path.has_called_far |= effect->flow == FLOW_CALL && walk->path.has_gone_far;
+    walk->path.has_called_far |= effect->flow == FLOW_CALL && walk->path.has_gone_far &&
+                                 !code_function_at(walk->code, walk->path.address - 1);
     if (effect->flow == FLOW_JUMP)
         jump(&walk->path, effect->destination);
     else if (effect->flow == FLOW_CONDITIONAL_JUMP && effect->is_direct)
@@ -128,8 +134,8 @@ static bool is_tail_call(const struct walk *walk)
  */
 static bool may_have_left_function(const struct walk *walk, uint64_t start)
 {
-    return (code_path_is_at_call_depth(&walk->path) || walk->path.has_called_far) &&
-           !code_function_at(walk->code, start);
+    return walk->path.has_called_far ||
+           (code_path_is_at_call_depth(&walk->path) && !code_function_at(walk->code, start));
 }
 
 static bool derive_to_return(const struct code_source *code, uint64_t address, bool is_caller,
@@ -142,7 +148,9 @@ static bool derive_to_return(const struct code_source *code, uint64_t address, b
     if (is_caller)
         code_path_call(&walk.path);
     enum { NONE, UNSURE, TAIL_CALL, RETURN } best = NONE;
-    while (best != RETURN && walk_next(&walk)) {
+    /* A better exit is mostly near, while a path that has left the function may go on for ever. */
+    for (size_t left = MAX_FURTHER_STEPS; best != RETURN && left && walk_next(&walk);
+         left -= best != NONE) {
         struct frame_recipe found;
         bool returns = walk.effect.flow == FLOW_RETURN;
         if ((!returns && !is_tail_call(&walk)) || !recipe_at_exit(&walk.path, &found))

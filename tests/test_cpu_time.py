@@ -7,13 +7,15 @@ import random
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from attaching import Server, recording
+from attaching import Recorder, Server, recording, wait_until
 from support import (NOBODY, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
                      paranoid_level, perf, record, run, samples_by, sonde, sonde_json)
+from test_record_events import need_event, on_two_kinds_of_core
 
 IN_KERNEL = "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100"
 
@@ -59,6 +61,12 @@ def stranger():
             it.kill()
 
 
+def need_namespaces(*options):
+    need("unshare")
+    if run("unshare", *options, "true", status=None).returncode:
+        pytest.skip("such namespaces are forbidden here")
+
+
 def test_time_in_a_hidden_kernel_is_told_everywhere():
     said = as_user("--", *IN_KERNEL)
     assert gaps()["hidden_kernel"] > 0.8
@@ -68,7 +76,6 @@ def test_time_in_a_hidden_kernel_is_told_everywhere():
     sonde("flame", "-o", "page.html")
     data = max(re.findall(r"H4sI[\w+/=]+", open("page.html").read()), key=len)
     assert told.encode() in gzip.decompress(base64.b64decode(data))
-    assert "of the program's CPU time" in sonde_json("info")["incomplete"]
 
 
 def test_the_figure_is_that_of_the_kernel():
@@ -87,6 +94,72 @@ def test_an_attached_process_is_accounted_for():
         finally:
             program.kill()
     assert gaps()["hidden_kernel"] > 0.7
+
+
+def timed_in_kernel():
+    """A shell command that leaves its own CPU time in the file `times`."""
+    return f"{' '.join(IN_KERNEL)} status=none; times >times"
+
+
+def time_by_the_shell():
+    return sum(map(float, re.findall(r"0m([\d.]+)s", open("times").read()))) * 1e9
+
+
+def check_all_is_found_in_the_kernel():
+    assert sonde_json("info")["cpu_time"]["used_ns"] == pytest.approx(time_by_the_shell(), rel=0.3)
+    assert gaps()["hidden_kernel"] > 0.6
+
+
+@pytest.mark.parametrize("earlier_child", ["sleep 100 & read x", "head -1"])
+def test_the_children_of_an_attached_process_are_accounted_for(earlier_child):
+    if paranoid_level() != 2:
+        pytest.skip("needs kernel.perf_event_paranoid=2")
+    user, copy = as_ordinary_user()
+    script = f"{earlier_child}; ({timed_in_kernel()}); kill $! 2>&-; true"
+    with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, **user) as shell:
+        wait_until(Path(f"/proc/{shell.pid}/task/{shell.pid}/children").read_text)
+        with Recorder("-p", shell.pid, sonde=copy, **user) as recorder:
+            recorder.await_line("recording;")
+            shell.communicate(b"\n")
+            assert "in the kernel, which this user may not sample" in recorder.stderr.read()
+    check_all_is_found_in_the_kernel()
+
+
+def test_an_orphan_is_accounted_for():
+    as_user("--", "sh", "-c", f"(({timed_in_kernel()}) &) | cat")
+    check_all_is_found_in_the_kernel()
+
+
+def test_an_orphan_is_accounted_for_with_cycles():
+    if paranoid_level() != 2:
+        pytest.skip("needs kernel.perf_event_paranoid=2")
+    environment = on_two_kinds_of_core()
+    user, copy = as_ordinary_user()
+    said = run(copy, "record", "--", "sh", "-c", f"(({timed_in_kernel()}; sleep 0.2) &) | cat",
+               env=environment, **user).stderr
+    assert "cycles" in said
+    assert sonde_json("info")["cpu_time"]["used_ns"] == pytest.approx(time_by_the_shell(), rel=0.3)
+    assert gaps()["hidden_kernel"] > 0.3
+
+
+def test_time_around_context_switches_is_not_blamed_on_exits():
+    need_perf_events(kernel=True)
+    program = build("napping.c")
+    said = sonde("record", "-e", "cpu-clock", "--", program).stderr
+    counted = sonde("stat", "-e", "task-clock", "--", program).stderr
+    if "samples miss" not in said and "leave out" not in counted:
+        pytest.skip("context switches cost this machine too little")
+    for text, complaint in (said, "samples miss"), (counted, "leave out"):
+        assert (complaint in text) == ("context switch" in text)
+        assert not re.search("ending tasks|setuid| -a |could not find", text)
+
+
+def test_time_in_exits_is_not_blamed_on_context_switches():
+    need_perf_events(kernel=True)
+    fill = "import mmap, os; m = mmap.mmap(-1, 1 << 29, mmap.MAP_POPULATE | 1); os._exit(0)"
+    for command in "record", "stat":
+        said = sonde(command, "-e", "cpu-clock", "--", sys.executable, "-c", fill).stderr
+        assert "context switch" not in said and "could not find" not in said
 
 
 @pytest.mark.parametrize("options", [
@@ -128,20 +201,44 @@ def test_an_ordinary_user_learns_of_a_setuid_child():
     assert "in setuid programs" in said and gaps()["setuid"] > 0.9
 
 
-@pytest.mark.parametrize("kind,options", [("thread", ()), ("process", ()),
-                                          ("thread", ("--off-cpu",))])
+def sampled_ms():
+    rows = sonde_json("report", "--sort", "symbol")["events"][0]["rows"]
+    return {row["symbol"]: row["period"] / 1e6 for row in rows}
+
+
+@pytest.mark.parametrize("kind,options", [
+    ("thread", ()), ("process", ()), ("thread", ("--off-cpu",)), ("thread", ("-e", "page-faults"))])
 def test_short_tasks_are_sampled_fairly_and_strangers_not_at_all(kind, options):
     need_root("to sample whole CPUs")
     with stranger():
         truth = truth_of(sonde("record", "-e", "cpu-clock", *options, "--", build("short_tasks.c"),
                                kind, 3000))
-    rows = sonde_json("report", "--sort", "symbol")["events"][0]["rows"]
-    sampled = {row["symbol"]: row["period"] / 1e6 for row in rows}
+    sampled = sampled_ms()
     for function, ms in truth.items():
         assert sampled[function] == pytest.approx(ms, rel=0.25)
     assert set(samples_by("comm")) == {"short_tasks"}
     assert b"stranger" not in open("perf.data", "rb").read()
     assert "in_new_task" in perf("script", "-F", "ip,sym").stdout
+
+
+@pytest.mark.parametrize("events", ["cpu-clock,%s", "{cpu-clock,%s}"])
+def test_other_events_miss_no_hit_while_the_clock_is_on_whole_cpus(events):
+    need_root("to sample whole CPUs")
+    need_event("syscalls:sys_enter_exit")
+    truth = truth_of(sonde("record", "-e", events % "syscalls:sys_enter_exit", "--",
+                           build("short_tasks.c"), "thread", 2000))
+    assert sampled_ms()["in_new_task"] == pytest.approx(truth["in_new_task"], rel=0.25)
+    assert len(sonde("script", "-F", "event").stdout.split("sys_enter_exit")) - 1 == 2000
+
+
+def test_root_is_not_told_to_be_root():
+    need_perf_events()
+    need_namespaces("-Ur")
+    said = run("unshare", "-Ur", SONDE, "record", "-e", "cpu-clock", "--", build("short_tasks.c"),
+               "thread", 2000).stderr + sonde("report").stderr
+    if paranoid_level() > 0:
+        assert "less than a period" in said
+    assert "as root" not in said
 
 
 def test_sampling_goes_back_to_the_tasks_without_a_gap_or_an_overlap():
@@ -152,16 +249,14 @@ def test_sampling_goes_back_to_the_tasks_without_a_gap_or_an_overlap():
     assert time["sampled_ns"] == pytest.approx(time["used_ns"], rel=0.2)
 
 
-def test_a_stranger_outside_the_pid_namespace_is_not_kept():
+def test_strangers_outside_the_pid_namespace_are_not_kept_and_do_not_end_fair_sampling():
     need_root("to make a PID namespace")
-    need("unshare")
-    if run("unshare", "-pf", "--mount-proc", "true", status=None).returncode:
-        pytest.skip("PID namespaces are forbidden here")
+    need_namespaces("-pf", "--mount-proc")
     with stranger():
-        run("unshare", "-pf", "--mount-proc", SONDE, "record", "-e", "cpu-clock", "--",
-            build("short_tasks.c"), "thread", 1000)
-    counts = samples_by("comm,symbol")
-    assert {comm for comm, _ in counts} == {"short_tasks"} and counts["short_tasks", "in_new_task"]
+        truth = truth_of(run("unshare", "-pf", "--mount-proc", SONDE, "record", "-e", "cpu-clock",
+                             "--", build("short_tasks.c"), "thread", 1000, 3000))
+    assert set(samples_by("comm")) == {"short_tasks"}
+    assert sampled_ms()["in_new_task"] > 0.65 * truth["in_new_task"]
 
 
 def test_an_ordinary_user_learns_of_short_threads():
@@ -179,7 +274,7 @@ def test_damaged_figures_are_read_without_harm():
     record("--", "sh", "-c", "kill -ABRT $$", status=134)
     whole = Path("perf.data").read_bytes()
     start = whole.rindex(b'"end"')
-    size = len(re.match(rb'.*?"setuid_programs":0', whole[start:], re.S)[0])
+    size = len(re.match(rb'.*?"by_root":\w+', whole[start:], re.S)[0])
     values = [b"-1", b"9223372036854775807", b"1e300", b"null", b"[]", b'"exit"', b'"signal"', b"0"]
     chance = random.Random(1)
     for _ in range(30):

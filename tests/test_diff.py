@@ -1,5 +1,7 @@
 """`sonde diff`: changes by function across builds, their noise, and the threshold."""
+import json
 import random
+import re
 import signal
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
@@ -7,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from known_profile import MARKUP, MS, PID, Program
-from support import build, need_perf_events, record, sonde, sonde_json
+from support import (as_ordinary_user, build, need_perf_events, paranoid_level, record, run, sonde,
+                     sonde_json)
 
 
 def write(program, path, period=MS, **samples):
@@ -142,6 +145,58 @@ def test_a_run_that_failed_passes_no_threshold():
     assert "too low" not in sonde("diff", "whole.data", "whole.data", "--fail-above", 1).stderr
     assert_refused("aborted.data", "ABRT")
     assert_refused("failed.data", "status 4")
+
+
+def test_runs_must_have_ended_alike():
+    program = build("known_split.c")
+    record("--duration", 100, "--", program, 50, output="whole.data")
+    for name, duration in ("cut", "300ms"), ("same", "0.3"), ("longer", "400ms"):
+        record("--duration", duration, "--", program, 100000, output=f"{name}.data")
+    assert_refused("cut.data", "--duration")
+    assert "differently" in sonde("diff", "longer.data", "cut.data", "--fail-above", 1e6,
+                                  status=1).stderr
+    sonde("diff", "cut.data", "same.data", "--fail-above", 1e6)
+
+
+def write_with_gap(app, path, **gaps):
+    """100 ms of samples, half of them in `hash`, which miss so many ms for each cause."""
+    made = app.recording()
+    for name in ["hash", "parse"] * 50:
+        app.add(made, PID, ("main", name))
+    time = {"used_ns": (100 + sum(gaps.values())) * MS, "sampled_ns": 100 * MS,
+            "gaps_ns": {cause: ms * MS for cause, ms in gaps.items()}}
+    made.features[240] = json.dumps({"version": 2, "cpu_time": time}).encode()
+    return made.write(path)
+
+
+@pytest.mark.parametrize("before,after,options,status,words", [
+    ({"hidden_kernel": 900}, {"hidden_kernel": 950}, (), 0, ""),
+    ({"switches": 70}, {"switches": 75}, (), 0, ""),
+    ({}, {"hidden_kernel": 51}, (), 3, "grew by 51.0% .*record as root"),
+    ({"hidden_kernel": 51}, {}, (), 0, ""),
+    ({"setuid": 100}, {"setuid": 200}, (), 3, "grew by 50.0% .*in setuid programs"),
+    ({}, {"hidden_kernel": 51}, ("--symbols", "hash"), 0, ""),
+    ({"short_tasks": 200}, {"short_tasks": 220}, ("--symbols", "hash"), 0, ""),
+    ({}, {"short_tasks": 40}, ("--symbols", "hash"), 1, "cannot judge .*a higher -F"),
+    ({}, {"hidden_kernel": 51}, ("--time", "0%-50%"), 1, "cannot judge .*record as root")])
+def test_time_that_samples_miss_counts_only_where_it_differs(before, after, options, status, words):
+    app = Program()
+    pair = write_with_gap(app, "a.data", **before), write_with_gap(app, "b.data", **after)
+    said = sonde("diff", *pair, *options, "--fail-above", 20, status=status).stderr
+    assert re.search(words, said) and "record it again" not in said
+
+
+def test_growth_in_a_hidden_kernel_does_not_pass():
+    if paranoid_level() != 2:
+        pytest.skip("needs kernel.perf_event_paranoid=2")
+    program = build("known_split.c")
+    user, copy = as_ordinary_user()
+    for name, megabytes in ("a", 1), ("b", 300):
+        run(copy, "record", "-e", "cpu-clock", "-o", f"{name}.data", "--", "sh", "-c",
+            f"{program} 50; dd if=/dev/urandom of=/dev/null bs=1M count={megabytes}", **user)
+    assert "with the time that samples miss" in sonde("diff", "a.data", "b.data", "--fail-above",
+                                                      100, status=3).stderr
+    sonde("diff", "b.data", "b.data", "--fail-above", 0)
 
 
 def test_part_of_a_run_passes_no_threshold():

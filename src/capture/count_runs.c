@@ -71,6 +71,8 @@ void count_runs_add(count_runs *runs, const struct counts *run)
     spread_merge(&sum->user, &run->user);
     spread_merge(&sum->system, &run->system);
     spread_merge(&sum->followed, &run->followed);
+    spread_merge(&sum->switches, &run->switches);
+    spread_merge(&sum->faults, &run->faults);
 }
 
 static uint64_t merit(const struct counts *group)

@@ -102,6 +102,9 @@ static int end_program(struct run *run, const struct rusage *before, struct coun
     if (!targets_are_given(&run->settings->targets) && getrusage(RUSAGE_CHILDREN, &after) == 0) {
         spread_add(&counts->user, timeval_ns(after.ru_utime) - timeval_ns(before->ru_utime));
         spread_add(&counts->system, timeval_ns(after.ru_stime) - timeval_ns(before->ru_stime));
+        spread_add(&counts->switches, (double)(after.ru_nvcsw + after.ru_nivcsw - before->ru_nvcsw -
+                                               before->ru_nivcsw));
+        spread_add(&counts->faults, (double)(after.ru_minflt - before->ru_minflt));
         uint64_t followed = tally_task_time(run->tally);
         if (followed)
             spread_add(&counts->followed, (double)followed);

@@ -1,5 +1,7 @@
 #include "capture/counts.h"
 
+#include "capture/switch_cost.h"
+
 void spread_add(struct spread *spread, double value)
 {
     double old_mean = spread_mean(spread);
@@ -45,6 +47,18 @@ double counts_missed_time(const struct counts *counts)
     double used = spread_mean(&counts->user) + spread_mean(&counts->system);
     double missed = counts->followed.count ? used - spread_mean(&counts->followed) : 0;
     return missed >= min_missed_ns && missed >= min_missed_share * used ? missed : 0;
+}
+
+bool counts_miss_switches(const struct counts *counts)
+{
+    /* Starting and ending processes takes about this long for each page that they touch. */
+    const double usual_exit_ns_per_fault = 1000;
+    /* A thread has its events for part of each turn on a CPU, and a setuid program never. */
+    const double min_followed_share = 0.1;
+    double missed = counts_missed_time(counts), switches = spread_mean(&counts->switches);
+    return missed <= switches * MAX_SWITCH_NS &&
+           switches * USUAL_SWITCH_NS > spread_mean(&counts->faults) * usual_exit_ns_per_fault &&
+           spread_mean(&counts->followed) > min_followed_share * missed;
 }
 
 static int by_path(const void *first, const void *second)

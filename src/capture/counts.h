@@ -74,7 +74,8 @@ struct counts {
     struct spread measured; /* wall time with events on; empty if tasks switched their own */
     uint64_t end;           /* of an interval, since the start; 0 for whole runs */
     struct spread followed; /* the part of `user` and `system` in which tasks had the events */
-    int status;             /* with which all of these runs ended, as a shell gives it */
+    struct spread switches, faults; /* beside it, to tell where the rest went */
+    int status;                     /* with which all of these runs ended, as a shell gives it */
     VECTOR(struct ended_runs) left_out; /* runs that ended otherwise */
 };
 
@@ -82,6 +83,8 @@ struct counts {
 const char *count_problem(const struct counts *counts, const struct count_row *row, size_t index);
 /* A run's CPU time that the counters missed, in nanoseconds, if that is clearly some; or 0. */
 double counts_missed_time(const struct counts *counts);
+/* Whether that time lies around context switches, and not in exits or setuid programs. */
+bool counts_miss_switches(const struct counts *counts);
 /* By path, so that a region is followed by those inside it, whichever thread came first. */
 void counts_sort_regions(struct counts *counts);
 void counts_cleanup(struct counts *counts);

@@ -1,12 +1,14 @@
 #include "capture/cpu_gaps.h"
 
 #include "base/clock.h"
+#include "capture/switch_cost.h"
 
 #include <math.h>
 
 /* A smaller gap is within what starting a program and the kernel's rounding account for. */
 #define MIN_GAP (20 * NS_PER_MS)
 static const double min_gap_percent = 10;
+static const double usual_exit_ns = 100000, usual_freeing_ns_per_byte = 0.05;
 
 struct blame {
     struct cpu_coverage *coverage;
@@ -15,38 +17,52 @@ struct blame {
 
 static void blame_on(struct blame *blame, enum gap_cause cause, uint64_t at_most)
 {
-    blame->coverage->gaps[cause] = MIN(at_most, blame->left);
-    blame->left -= blame->coverage->gaps[cause];
+    uint64_t part = MIN(at_most, blame->left);
+    blame->coverage->gaps[cause] += part;
+    blame->left -= part;
+}
+
+/* Tasks are without their events at each switch and at their end, so what each usually costs
+ * decides between the two. */
+static uint64_t share_of_exits(const struct intake *intake, struct cpu_use used,
+                               uint64_t unfollowed)
+{
+    if (!intake->family.exits)
+        return 0;
+    double exits = (double)intake->family.exits * usual_exit_ns +
+                   (double)used.peak_memory * usual_freeing_ns_per_byte;
+    double switches = (double)used.switches * USUAL_SWITCH_NS;
+    uint64_t of_switches = (uint64_t)((double)unfollowed * switches / (switches + exits));
+    return unfollowed - MIN(of_switches, used.switches * MAX_SWITCH_NS);
 }
 
 /* Those causes come first whose size is known best. */
-static void explain(const struct intake *intake, struct cpu_time used, uint64_t period,
+static void explain(const struct intake *intake, struct cpu_use used, uint64_t period,
                     struct blame *blame)
 {
     const struct record_losses *losses = &intake->losses;
-    const struct event *clock = intake->clock;
-    uint64_t total = used.user + used.system;
-    /* The tasks' events also count the time for which they give no sample. */
-    uint64_t followed = intake->ptrace
-                            ? total
-                            : sampler_count(intake->sampler, clock) + intake->sampled_on_whole_cpus;
-    uint64_t unfollowed = total - MIN(followed, total);
-    bool hides_kernel = !intake->ptrace && clock->attr.exclude_kernel;
+    uint64_t unfollowed = intake->ptrace ? 0 : used.total - MIN(used.followed, used.total);
+    bool hides_kernel = !intake->ptrace && intake->clock->attr.exclude_kernel;
     blame_on(blame, GAP_SETUID, intake->setuid_programs ? unfollowed : 0);
     blame_on(blame, GAP_LOST_SAMPLES, (losses->in_rings + losses->in_queue) * period);
     blame_on(blame, GAP_HIDDEN_KERNEL, hides_kernel ? used.system : 0);
     blame_on(blame, GAP_BETWEEN_TICKS, intake->ptrace ? UINT64_MAX : 0);
     blame_on(blame, GAP_THROTTLING, losses->throttles ? UINT64_MAX : 0);
     if (!hides_kernel && !intake->setuid_programs && !intake->whole_cpus.was_on)
-        blame_on(blame, GAP_EXITS, intake->family.exits ? unfollowed : 0);
-    /* On each CPU, a task leaves up to a period unfinished. */
+        blame_on(blame, GAP_EXITS, share_of_exits(intake, used, unfollowed));
+    /* On each CPU, a task leaves up to a period unfinished. Where the hidden kernel may have taken
+     * more than is known, only the usual half of one is blamed on that. */
     uint64_t tasks =
         MAX(intake->family.exits, intake->family.threads.count) - intake->whole_cpus.exits_while_on;
-    blame_on(blame, GAP_SHORT_TASKS, tasks * intake->sampler->cpus.count * period);
+    bool may_hide_more = hides_kernel && used.unsplit > used.system;
+    blame_on(blame, GAP_SHORT_TASKS,
+             tasks * (may_hide_more ? period / 2 : intake->sampler->cpus.count * period));
     blame_on(blame, GAP_LATE_TIMER, losses->skipped_periods * period);
+    blame_on(blame, GAP_HIDDEN_KERNEL, hides_kernel ? used.unsplit : 0);
+    blame_on(blame, GAP_SWITCHES, used.switches * MAX_SWITCH_NS);
     /* The kernel's split into user and system time is itself only sampled. */
     bool is_noise = blame->left < blame->coverage->gaps[GAP_HIDDEN_KERNEL];
-    blame->coverage->gaps[is_noise ? GAP_HIDDEN_KERNEL : GAP_UNEXPLAINED] += blame->left;
+    blame_on(blame, is_noise ? GAP_HIDDEN_KERNEL : GAP_UNEXPLAINED, UINT64_MAX);
 }
 
 /* NULL if there is none that stands for time, or the user chose to leave some of it out. */
@@ -54,9 +70,8 @@ static const struct planned_event *time_event(const struct intake *intake)
 {
     vector_each(planned, &intake->sampler->plan.events) {
         const struct perf_event_attr *attr = &planned->attr;
-        bool is_cycles =
-            attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES;
-        if (planned->spec && (intake->clock ? planned->event == intake->clock : is_cycles))
+        if (planned->spec &&
+            (intake->clock ? planned->event == intake->clock : attr_is_cycles(attr)))
             return attr->exclude_user || (attr->exclude_kernel && !planned->spec->lost_kernel)
                        ? NULL
                        : planned;
@@ -64,9 +79,16 @@ static const struct planned_event *time_event(const struct intake *intake)
     return NULL;
 }
 
-struct cpu_coverage cpu_gaps_find(const struct intake *intake, struct cpu_time used)
+bool cpu_gaps_need_system_time(const struct intake *intake)
 {
-    struct cpu_coverage coverage = {.setuid_programs = intake->setuid_programs};
+    const struct planned_event *planned = time_event(intake);
+    return planned && !intake->clock && planned->attr.exclude_kernel;
+}
+
+struct cpu_coverage cpu_gaps_find(const struct intake *intake, struct cpu_use used)
+{
+    struct cpu_coverage coverage = {.setuid_programs = intake->setuid_programs,
+                                    .is_by_root = !geteuid()};
     const struct planned_event *planned = time_event(intake);
     const struct perf_event_attr *attr = intake->clock ? &intake->clock->attr : NULL;
     /* Following branches in software is most of what such a thread's CPU time goes to. */
@@ -75,8 +97,8 @@ struct cpu_coverage cpu_gaps_find(const struct intake *intake, struct cpu_time u
     /* Cycles do not tell time, but it is known if they leave out the kernel. */
     if (!attr && !planned->attr.exclude_kernel)
         return coverage;
-    coverage.used = used.user + used.system;
-    coverage.sampled = attr ? intake->sampled_time : used.user;
+    coverage.used = used.total;
+    coverage.sampled = attr ? intake->sampled_time : used.total - used.system;
     uint64_t period = !attr ? 0 : attr->freq ? NS_PER_S / attr->sample_freq : attr->sample_period;
     /* On whole CPUs, it is chance which thread a sample hits. */
     double error =

@@ -189,7 +189,8 @@ static struct error *plan_named(const struct planner *planner, struct event_spec
                                spec->name);
     if (spec->is_member)
         attr.disabled = attr.enable_on_exec = 0; /* it follows its leader */
-    vector_push(&plan->events, {attr, RING_SAMPLES, add_event(planner, &attr, spec->name), spec});
+    vector_push(&plan->events,
+                {attr, RING_SAMPLES, add_event(planner, &attr, spec->name), .spec = spec});
     plan->samples_kernel |= !attr.exclude_kernel;
 
     OWNED(free)
@@ -212,13 +213,57 @@ static struct error *plan_named(const struct planner *planner, struct event_spec
     return NULL;
 }
 
+static size_t end_of_group(const event_specs *specs, size_t leader)
+{
+    size_t end = leader + 1;
+    while (end < specs->count && specs->items[end].is_member)
+        end++;
+    return end;
+}
+
+/* Software events are never multiplexed, so a group does nothing for them. Without it, a clock can
+ * be switched alone. */
+static void dissolve_software_groups(event_specs *specs)
+{
+    for (size_t first = 0, end; first < specs->count; first = end) {
+        bool is_software = true;
+        end = end_of_group(specs, first);
+        for (size_t i = first; i < end; i++)
+            is_software &= specs->items[i].attr.type == PERF_TYPE_SOFTWARE ||
+                           specs->items[i].attr.type == PERF_TYPE_TRACEPOINT;
+        for (size_t i = first; i < end; i++)
+            specs->items[i].is_member &= !is_software;
+    }
+}
+
+/* Others, such as page faults, stay with the tasks, where switching cannot make them miss a hit. */
+static void plan_stand_ins(struct event_plan *plan)
+{
+    for (size_t first = 0, end; first < plan->specs.count; first = end) {
+        bool is_of_time = true;
+        end = end_of_group(&plan->specs, first);
+        for (size_t i = first; i < end; i++) {
+            const struct perf_event_attr *attr = &plan->events.items[i].attr;
+            is_of_time &= attr_is_clock(attr) || attr->type == PERF_TYPE_HARDWARE;
+        }
+        for (size_t i = first; i < end; i++)
+            plan->events.items[i].has_stand_in = is_of_time;
+    }
+}
+
 static void plan_side_records(const struct planner *planner)
 {
     struct perf_event_attr attr = dummy_attr(planner);
     attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = 1;
     attr.mmap_data = planner->settings->keeps_stack_dumps; /* perf reads .eh_frame through them */
     attr.ksymbol = planner->plan->samples_kernel;
-    vector_push(&planner->plan->events, {attr, RING_SIDE, planner->live->events.items[0], NULL});
+    /* On the side, it counts the tasks' CPU time and their context switches. */
+    attr.read_format |= PERF_FORMAT_TOTAL_TIME_RUNNING;
+    if (planner->plan->samples_kernel && planner->tid >= 0) {
+        attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+        attr.sample_period = attr.exclude_kernel = 0;
+    }
+    vector_push(&planner->plan->events, {attr, RING_SIDE, .event = planner->live->events.items[0]});
 }
 
 static void plan_waits(const struct planner *planner)
@@ -234,9 +279,9 @@ static void plan_waits(const struct planner *planner)
     OWNED(close) int fd = wants_stacks ? event_open(&stacks, planner->tid, planner->cpu, -1) : -1;
     struct event *blocked = add_event(planner, fd < 0 ? &switches : &stacks, BLOCKED_EVENT);
     add_event(planner, &peeks, PREEMPTED_EVENT);
-    vector_push(&plan->events, {switches, RING_SWITCHES, blocked, NULL});
+    vector_push(&plan->events, {switches, RING_SWITCHES, .event = blocked});
     if (fd >= 0)
-        vector_push(&plan->events, {stacks, RING_SAMPLES, blocked, NULL});
+        vector_push(&plan->events, {stacks, RING_SAMPLES, .event = blocked});
     else if (wants_stacks)
         note_add(&plan->notes,
                  "off-CPU times are exact, but their stacks are approximate or absent, since "
@@ -258,8 +303,10 @@ struct error *event_plan_make(struct event_plan *plan, const struct record_setti
         vector_push(&plan->specs, event_spec_copy(spec));
     if (!plan->specs.count)
         TRY(choose_default(&planner));
+    dissolve_software_groups(&plan->specs);
     vector_each(spec, &plan->specs)
         TRY(plan_named(&planner, spec));
+    plan_stand_ins(plan);
     if (settings->off_cpu)
         plan_waits(&planner);
     plan_side_records(&planner);

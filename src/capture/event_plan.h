@@ -10,6 +10,7 @@ struct planned_event {
     enum ring_kind ring;
     struct event *event;           /* in the live header; it gets the ids */
     const struct event_spec *spec; /* NULL for one that the user did not name */
+    bool has_stand_in;             /* whole CPUs may be sampled instead: see whole_cpus.h */
 };
 
 /* Zero-initialised is empty. */

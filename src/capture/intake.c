@@ -86,9 +86,7 @@ static void take_sample(struct intake *intake, const struct record *record, bool
         intake->unreported_drops++;
         return;
     }
-    uint64_t time = event == intake->clock ? sample.period : 0;
-    intake->sampled_time += time;
-    intake->sampled_on_whole_cpus += intake->whole_cpus.is_on ? time : 0;
+    intake->sampled_time += event == intake->clock ? sample.period : 0;
     size_t begin = intake->batch.count;
     sample_copy_trimmed(&intake->batch, record, &sample);
     sampler_fix_id(intake->sampler, intake->batch.items + begin, intake->batch.count - begin);

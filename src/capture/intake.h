@@ -36,7 +36,7 @@ struct intake {
     struct reread reread;
 
     const struct event *clock; /* the first that was asked for, or NULL */
-    uint64_t sampled_time, sampled_on_whole_cpus;
+    uint64_t sampled_time;
     uint64_t setuid_programs; /* that could not be followed */
 
     struct peeker peeker; /* it has no event unless stacks of waits are wanted */

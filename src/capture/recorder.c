@@ -5,6 +5,7 @@
 #include "capture/cpu_gaps.h"
 #include "capture/event_open.h"
 #include "capture/ptrace_sampler.h"
+#include "capture/target_ends.h"
 #include "store/host.h"
 
 #include <errno.h>
@@ -26,6 +27,7 @@ struct run {
     uint64_t stops_at, switches_at, checks_targets_at;
     enum ending ending;
     struct cpu_usage usage;
+    struct target_ends target_ends;
 };
 
 static struct error *take_over_signals(struct run *run)
@@ -163,7 +165,8 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
     uint64_t attached_at = targets_are_given(&settings->targets) && !intake->ptrace
                                ? attach_start(intake, settings)
                                : 0;
-    cpu_usage_start(&run->usage, &settings->targets);
+    run->usage.polls_children = cpu_gaps_need_system_time(intake);
+    cpu_usage_start(&run->usage, &settings->targets, intake->sampler, &intake->family);
     if (run->workload)
         TRY(workload_start(run->workload));
     /* Only now, so that a mistyped command does not push an earlier recording aside. */
@@ -187,13 +190,17 @@ static struct run_end how_it_ended(const struct run *run)
     const struct workload *program = run->workload;
     if (run->ending == STILL_RECORDING)
         return (struct run_end){0};
-    if (run->ending != ENDED_BY_PROGRAM_OR_USER)
-        return (struct run_end){.kind = run->ending == ENDED_BY_DURATION ? END_DURATION
-                                                                         : END_TARGETS_GONE};
+    /* The death of a server also ends the command that loads it, and that may be noticed first. */
+    const struct targets *targets = &run->settings->targets;
+    struct run_end of_targets = target_ends_read(&run->target_ends);
+    if (run_end_is_failure(of_targets) || run->ending == ENDED_WITH_TARGETS)
+        return of_targets;
+    if (run->ending == ENDED_BY_DURATION)
+        return (struct run_end){END_DURATION, .duration = targets->duration_ns};
     if (!program || program->was_interrupted)
         return (struct run_end){.kind = program ? END_INTERRUPTED : END_STOPPED};
-    return program->fatal_signal ? (struct run_end){END_SIGNAL, program->fatal_signal}
-                                 : (struct run_end){END_EXIT, program->status};
+    return program->fatal_signal ? (struct run_end){END_SIGNAL, .number = program->fatal_signal}
+                                 : (struct run_end){END_EXIT, .number = program->status};
 }
 
 static struct error *record(struct run *run, struct record_summary *summary)
@@ -212,10 +219,10 @@ static struct error *record(struct run *run, struct record_summary *summary)
         return error;
     uint64_t ended_at = clock_ns(CLOCK_MONOTONIC);
     int program = run->workload && !run->workload->has_ended ? run->workload->pid : 0;
-    struct cpu_time used = cpu_usage_read(&run->usage, &intake.family, program);
+    struct cpu_use used = cpu_usage_read(&run->usage, program);
+    summary->end = how_it_ended(run);
     intake_finish(&intake);
     summary->cpu_coverage = cpu_gaps_find(&intake, used);
-    summary->end = how_it_ended(run);
     summary->had_cramped_rings = sampler.rings.is_cramped;
     summary->losses = intake.losses;
     return scribe_finish(scribe, ended_at, summary);
@@ -257,7 +264,10 @@ struct error *record_program(const struct record_settings *settings, struct reco
     run.regions = regions;
     vector_each(pid, &settings->targets.pids)
         regions_note_attached(regions, (int)*pid);
+    raise_open_file_limit();
+    target_ends_watch(&run.target_ends, &settings->targets);
     struct error *error = record(&run, summary);
+    target_ends_cleanup(&run.target_ends);
     cpu_usage_cleanup(&run.usage);
     if (run.workload)
         *status = await_program(&run, error);

@@ -7,7 +7,7 @@
 enum { KERNEL_THREAD_FLAG = 0x200000 };
 /* Fields of a stat file, numbered as in proc(5). */
 enum { STATE = 3, PARENT, FLAGS = 9, MINOR_FAULTS, MAJOR_FAULTS = 12, START_TIME = 22, CPU = 39 };
-enum { USER_TIME = 14, SYSTEM_TIME, REAPED_USER_TIME, REAPED_SYSTEM_TIME };
+enum { USER_TIME = 14, SYSTEM_TIME, REAPED_USER_TIME, REAPED_SYSTEM_TIME, EXIT_CODE = 52 };
 
 static void list_numbers(const char *folder, u32_vector *numbers)
 {
@@ -69,7 +69,7 @@ bool task_stat_parse(const char *line, struct task_stat *stat)
         return false;
     memcpy(stat->name, name + 1, MIN(at - name - 1, THREAD_NAME_SIZE - 1));
     stat->state = at[2];
-    for (int field = STATE; field <= CPU && (at = strchr(at + 1, ' ')); field++) {
+    for (int field = STATE; field <= EXIT_CODE && (at = strchr(at + 1, ' ')); field++) {
         if (field == FLAGS)
             stat->is_of_kernel = strtoull(at, NULL, 10) & KERNEL_THREAD_FLAG;
         else if (field == MINOR_FAULTS || field == MAJOR_FAULTS)
@@ -88,6 +88,8 @@ bool task_stat_parse(const char *line, struct task_stat *stat)
             stat->parent = (uint32_t)strtoul(at, NULL, 10);
         else if (field == CPU)
             stat->cpu = (uint32_t)strtoul(at, NULL, 10);
+        else if (field == EXIT_CODE)
+            stat->wait_status = (int)strtol(at, NULL, 10);
     }
     return true;
 }

@@ -28,6 +28,7 @@ struct task_stat {
     char state; /* as ps shows it */
     bool is_of_kernel;
     uint32_t parent, cpu;
+    int wait_status; /* of a zombie */
     uint64_t faults;
     /* In clock ticks. */
     uint64_t start_time, user_time, system_time, reaped_user_time, reaped_system_time;

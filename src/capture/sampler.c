@@ -14,9 +14,11 @@
 static enum event_role role_of(const struct sampler *sampler, const struct planned_event *planned,
                                const struct target *target)
 {
+    if (sampler->is_open && target->tid < 0)
+        return ROLE_WHOLE_CPU;
     if (!planned->spec)
         return planned->ring == RING_SIDE ? ROLE_SIDE : ROLE_WAITS;
-    return sampler->is_open && target->tid < 0 ? ROLE_WHOLE_CPU : ROLE_SAMPLES;
+    return ROLE_SAMPLES;
 }
 
 /* Leaves *fd at -1 if the event has no place on this CPU, or the thread has gone. */
@@ -59,6 +61,8 @@ static struct error *open_samples(struct sampler *sampler, const struct target *
 {
     int leader = -1, member;
     vector_each(planned, &sampler->plan.events) {
+        if (role_of(sampler, planned, target) == ROLE_WHOLE_CPU && !planned->has_stand_in)
+            continue;
         bool is_member = planned->spec && planned->spec->is_member;
         if (planned->ring != RING_SIDE && !is_member)
             TRY(open_one(sampler, planned, target, cpu, -1, &leader));
@@ -156,13 +160,28 @@ static void switch_role(const struct sampler *sampler, enum event_role role, boo
             ioctl(event->fd, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+bool sampler_has_stand_in(const struct sampler *sampler, const struct event *event)
+{
+    return event->index < sampler->plan.events.count &&
+           sampler->plan.events.items[event->index].has_stand_in;
+}
+
+static bool should_be_on(const struct sampler *sampler, const struct open_event *event)
+{
+    if (event->role == ROLE_SAMPLES && sampler_has_stand_in(sampler, event->event))
+        return !sampler->uses_whole_cpus;
+    return event->role != ROLE_WHOLE_CPU || sampler->uses_whole_cpus;
+}
+
 /* Off before on, so that no time is sampled twice. */
 static void switch_on(const struct sampler *sampler)
 {
     switch_role(sampler, ROLE_SIDE, true);
     switch_role(sampler, ROLE_WAITS, true);
-    switch_role(sampler, sampler->uses_whole_cpus ? ROLE_SAMPLES : ROLE_WHOLE_CPU, false);
-    switch_role(sampler, sampler->uses_whole_cpus ? ROLE_WHOLE_CPU : ROLE_SAMPLES, true);
+    for (int is_on = 0; is_on < 2; is_on++)
+        vector_each(event, &sampler->events)
+            if (event->role >= ROLE_SAMPLES && should_be_on(sampler, event) == is_on)
+                ioctl(event->fd, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void sampler_start_side_records(const struct sampler *sampler)
@@ -195,11 +214,14 @@ void sampler_stop(const struct sampler *sampler)
 
 static void read_event(struct open_event *event)
 {
-    uint64_t value_id_lost[3] = {0};
-    if (read(event->fd, value_id_lost, sizeof(value_id_lost)) <= 0)
+    /* The count, the time if it is a side event, the id and the losses. */
+    uint64_t words[4] = {0};
+    bool has_time = event->role == ROLE_SIDE;
+    if (read(event->fd, words, sizeof(words)) <= 0)
         return;
-    event->last_count = value_id_lost[0];
-    event->last_lost = value_id_lost[2];
+    event->last_count = words[0];
+    event->last_time = has_time ? words[1] : 0;
+    event->last_lost = words[2 + has_time];
 }
 
 /* A build may run thousands of setuid programs, and descriptors are limited. */
@@ -227,13 +249,9 @@ bool sampler_follow_again(struct sampler *sampler, int pid)
 
 bool sampler_open_whole_cpus(struct sampler *sampler)
 {
-    int fd;
-    vector_each(planned, &sampler->plan.events)
-        vector_each(cpu, &sampler->cpus)
-            if (planned->spec &&
-                !succeeded(
-                    open_one(sampler, planned, &(struct target){-1, -1, -1, false}, *cpu, -1, &fd)))
-                return false;
+    vector_each(cpu, &sampler->cpus)
+        if (!succeeded(open_samples(sampler, &(struct target){-1, -1, -1, false}, *cpu)))
+            return false;
     return true;
 }
 
@@ -290,16 +308,25 @@ uint64_t sampler_lost(struct sampler *sampler, enum event_role role)
     return lost;
 }
 
-uint64_t sampler_count(struct sampler *sampler, const struct event *wanted)
+struct task_totals sampler_task_totals(struct sampler *sampler)
 {
-    uint64_t count = 0;
+    /* With -t, other threads have side events too, so only a sampled clock tells the time. */
+    bool has_lone_threads = sampler->sampled_threads.count;
+    const struct event *clock = NULL;
+    struct task_totals totals = {0};
     vector_each(event, &sampler->events) {
-        if (event->role != ROLE_SAMPLES || event->event != wanted)
-            continue;
-        read_event(event);
-        count += event->last_count;
+        if (has_lone_threads && event->role == ROLE_SAMPLES && attr_is_clock(&event->event->attr))
+            clock = clock ?: event->event;
+        if (event->role == ROLE_SIDE) {
+            read_event(event);
+            totals.switches += event->last_count;
+            totals.time += has_lone_threads ? 0 : event->last_time;
+        } else if (event->event == clock) {
+            read_event(event);
+            totals.time += event->last_count;
+        }
     }
-    return count;
+    return totals;
 }
 
 void sampler_cleanup(struct sampler *sampler)

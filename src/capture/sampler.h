@@ -15,7 +15,7 @@ struct open_event {
     enum event_role role;
     const struct event *event;
     bool is_late; /* opened while recording */
-    uint64_t last_count, last_lost;
+    uint64_t last_count, last_lost, last_time;
 };
 
 /* Zero-initialised is empty. */
@@ -48,6 +48,7 @@ void sampler_stop(const struct sampler *sampler);
 bool sampler_follow_again(struct sampler *sampler, int pid);
 bool sampler_open_whole_cpus(struct sampler *sampler);
 void sampler_use_whole_cpus(struct sampler *sampler, bool is_on);
+bool sampler_has_stand_in(const struct sampler *sampler, const struct event *event);
 /* As header_event_of, but it knows the late events too. */
 const struct event *sampler_event_of(const struct sampler *sampler, const struct record *record);
 /* Gives a record of a late event an id that the file lists. */
@@ -59,6 +60,12 @@ bool sampler_follows(const struct sampler *sampler, int32_t pid, int32_t tid);
  * Linux 6.0. */
 bool sampler_counts_losses(const struct sampler *sampler);
 uint64_t sampler_lost(struct sampler *sampler, enum event_role role);
-/* What an event has counted on the targets. */
-uint64_t sampler_count(struct sampler *sampler, const struct event *event);
+
+/* Of the targets and all that they have started, whoever reaped it. */
+struct task_totals {
+    uint64_t time;     /* on a CPU with their events, in the kernel too; 0 if not known */
+    uint64_t switches; /* 0 if the kernel is hidden */
+};
+
+struct task_totals sampler_task_totals(struct sampler *sampler);
 void sampler_cleanup(struct sampler *sampler);

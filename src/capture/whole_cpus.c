@@ -6,7 +6,7 @@
 
 /* An exit loses about half a period, so one for every 25 samples is 2% of the profile. */
 enum { DEBT_PER_EXIT = 25, MAX_DEBT = 8 * DEBT_PER_EXIT };
-enum { FILTER_AFTER_SAMPLES = 32, UNFILTERED_SAMPLES = 4000 };
+enum { FILTER_AFTER_SAMPLES = 32, UNFILTERED_SAMPLES = 4000, UNFILTERED_SAMPLES_PER_MS = 32 };
 #define QUIET_TIME (500 * NS_PER_MS)
 
 bool whole_cpus_could_serve(const struct targets *targets, const struct event_plan *plan)
@@ -14,17 +14,20 @@ bool whole_cpus_could_serve(const struct targets *targets, const struct event_pl
     if (targets->is_system_wide || targets->tids.count)
         return false;
     vector_each(event, &plan->events)
-        if (event->spec && (event->spec->is_member || (!attr_is_clock(&event->attr) &&
-                                                       event->attr.type != PERF_TYPE_HARDWARE)))
-            return false;
-    return plan->events.count > 0;
+        if (event->has_stand_in)
+            return true;
+    return false;
 }
 
 bool whole_cpus_accepts(struct whole_cpus *cpus, const struct family *family,
                         const struct sample *sample)
 {
-    bool may_be_foreign = cpus->is_on || sample->time < cpus->off_since;
-    if (may_be_foreign && !family_has(family, sample->tid, sample->time)) {
+    if (!sampler_has_stand_in(cpus->sampler, sample->event))
+        return true;
+    bool may_be_foreign = cpus->is_on || sample->time < cpus->turned_at;
+    /* The record of a thread's birth may have been lost, so its process vouches for it too. */
+    if (may_be_foreign && !family_has(family, sample->tid, sample->time) &&
+        !family_has(family, sample->pid, sample->time)) {
         cpus->foreign_samples++;
         if (pid_filter_needs_telling(&cpus->filter, sample->pid) &&
             !family_has_process(family, sample->pid))
@@ -41,12 +44,13 @@ static void turn(struct whole_cpus *cpus, bool is_on)
     sampler_use_whole_cpus(cpus->sampler, is_on);
     cpus->is_on = is_on;
     cpus->was_on = true;
-    cpus->off_since = clock_ns(CLOCK_MONOTONIC);
+    cpus->turned_at = clock_ns(CLOCK_MONOTONIC);
     cpus->debt = cpus->own_samples = cpus->foreign_samples = 0;
 }
 
-/* Without the filter, each foreign sample costs a copy of a stack and room in the ring. */
-static void limit_foreign_samples(struct whole_cpus *cpus)
+/* Without the filter, each foreign sample costs a copy of a stack and room in the ring. Those of a
+ * few CPUs are bearable, however little of them a busy machine leaves to the program. */
+static void limit_foreign_samples(struct whole_cpus *cpus, uint64_t now)
 {
     if (cpus->foreign_samples >= FILTER_AFTER_SAMPLES && !cpus->has_tried_filter) {
         cpus->has_tried_filter = true;
@@ -55,7 +59,9 @@ static void limit_foreign_samples(struct whole_cpus *cpus)
                 if (event->role == ROLE_WHOLE_CPU)
                     ioctl(event->fd, PERF_EVENT_IOC_SET_BPF, cpus->filter.program);
     }
-    if (cpus->foreign_samples > 4 * cpus->own_samples + UNFILTERED_SAMPLES) {
+    uint64_t bearable =
+        UNFILTERED_SAMPLES + (now - cpus->turned_at) / NS_PER_MS * UNFILTERED_SAMPLES_PER_MS;
+    if (cpus->foreign_samples > 4 * cpus->own_samples + bearable) {
         cpus->is_possible = false;
         turn(cpus, false);
     }
@@ -72,7 +78,7 @@ void whole_cpus_update(struct whole_cpus *cpus, const struct family *family, uin
     if (cpus->is_on && now - cpus->churned_at > QUIET_TIME) {
         turn(cpus, false);
     } else if (cpus->is_on) {
-        limit_foreign_samples(cpus);
+        limit_foreign_samples(cpus, now);
     } else if (cpus->is_possible && cpus->debt == MAX_DEBT) {
         cpus->is_possible = cpus->was_on || sampler_open_whole_cpus(cpus->sampler);
         if (cpus->is_possible)

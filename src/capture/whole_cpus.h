@@ -17,7 +17,7 @@ struct whole_cpus {
     bool is_possible;
 
     bool is_on, was_on;
-    uint64_t off_since;
+    uint64_t turned_at;
     uint64_t debt; /* grows with exits, and shrinks with samples */
     uint64_t known_exits, churned_at;
     uint64_t exits_while_on;

@@ -1,7 +1,7 @@
 #include "view/diff.h"
 #include "cli/shown.h"
+#include "cli/threshold.h"
 #include "profile/core_kinds.h"
-#include "profile/losses.h"
 #include "view/flame.h"
 
 enum { OPTION_JSON = 256, OPTION_CHILDREN, OPTION_FAIL_ABOVE, OPTION_PERCENT_LIMIT };
@@ -73,23 +73,22 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 }
 
 /* Part of a run is always faster than the whole, so it must not pass a threshold. */
-static struct error *check_complete(const struct options *options,
-                                    const struct recording *recording, struct caption *caption)
+static struct error *check_complete(const struct options *options, const struct recording *before,
+                                    const struct recording *after, struct caption *caption)
 {
-    OWNED(free) char *cause = recording_why_incomplete(recording);
-    if (cause && options->has_threshold)
+    const char *advice;
+    OWNED(free) char *obstacle = threshold_obstacle(before, after, &advice);
+    if (obstacle && options->has_threshold)
         return error_new(ERROR_UNSUPPORTED,
-                         "%s: %s, so --fail-above cannot judge it; record it again, or compare "
-                         "without --fail-above",
-                         recording->path, cause);
-    if (cause)
-        caption_add_note(caption, "%s: %s, so its totals may be too low", recording->path, cause);
+                         "%s, so --fail-above cannot judge; %s, or compare without --fail-above",
+                         obstacle, advice);
+    if (obstacle)
+        caption_add_note(caption, "%s, so a total may be too low", obstacle);
     return NULL;
 }
 
 static struct error *load_side(struct options *options, const char *path,
-                               struct loaded_input *loaded, uint32_t *event,
-                               struct caption *caption)
+                               struct loaded_input *loaded)
 {
     options->input.options.path = path;
     TRY(input_must_not_be(&options->input, options->output));
@@ -98,9 +97,14 @@ static struct error *load_side(struct options *options, const char *path,
     bool needs_stacks = options->children || options->output;
     vector_each(recorded, &loaded->recording->header->events)
         needs_stacks |= event_thread_state(*recorded) != STATE_RUNNING;
-    TRY(input_load(&options->input, (struct profile_options){.keeps_stacks = needs_stacks},
-                   (struct label_options){0}, loaded));
-    TRY(check_complete(options, loaded->recording, caption));
+    return input_load(&options->input, (struct profile_options){.keeps_stacks = needs_stacks},
+                      (struct label_options){0}, loaded);
+}
+
+static struct error *choose_event(const struct options *options, const char *path,
+                                  struct loaded_input *loaded, uint32_t *event,
+                                  struct caption *caption)
+{
     TRY(error_in(path, loaded_input_event(loaded, options->event, event)));
     if (!loaded->profile.events.items[*event].weight.samples)
         return error_new(ERROR_ABSENT, "%s: there are no samples to compare", path);
@@ -138,24 +142,17 @@ static struct error *write_graph(const char *path, struct outline *outline,
     return NULL;
 }
 
-static bool passes_threshold(const struct options *options, const struct diff *diff)
-{
-    if (!options->has_threshold || diff_growth(diff) <= options->threshold)
-        return false;
-    bool is_noise = diff_row_is_noise(diff, &diff->total);
-    say("the total grew by %.1f%%, which is above %g%%%s", diff_growth(diff), options->threshold,
-        is_noise ? ", but within sampling noise: record more samples" : "");
-    return true;
-}
-
 static struct error *compare(struct options *options, bool *is_above)
 {
     OWNED(loaded_input) struct loaded_input before = {0};
     OWNED(loaded_input) struct loaded_input after = {0};
     OWNED(caption) struct caption caption = {0};
     uint32_t events[2];
-    TRY(load_side(options, options->paths[0], &before, &events[0], &caption));
-    TRY(load_side(options, options->paths[1], &after, &events[1], &caption));
+    TRY(load_side(options, options->paths[0], &before));
+    TRY(load_side(options, options->paths[1], &after));
+    TRY(check_complete(options, before.recording, after.recording, &caption));
+    TRY(choose_event(options, options->paths[0], &before, &events[0], &caption));
+    TRY(choose_event(options, options->paths[1], &after, &events[1], &caption));
     TRY(check_comparable(before.profile.events.items[events[0]].event,
                          after.profile.events.items[events[1]].event, &caption));
 
@@ -175,8 +172,11 @@ static struct error *compare(struct options *options, bool *is_above)
     caption_set_filter(&caption, &options->input);
     if (options->output)
         TRY(write_graph(options->output, &outline, &caption));
-    *is_above = passes_threshold(options, &diff);
-    return NULL;
+    struct compared_runs runs = {{before.recording, after.recording},
+                                 after.profile.events.items[events[1]].event,
+                                 &options->input.filter,
+                                 &diff};
+    return options->has_threshold ? threshold_judge(&runs, options->threshold, is_above) : NULL;
 }
 
 static int run(int argc, char **argv)

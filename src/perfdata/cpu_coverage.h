@@ -8,6 +8,7 @@ enum gap_cause {
     GAP_HIDDEN_KERNEL,
     GAP_LOST_SAMPLES,
     GAP_EXITS,
+    GAP_SWITCHES,
     GAP_SHORT_TASKS,
     GAP_LATE_TIMER,
     GAP_THROTTLING,
@@ -23,6 +24,7 @@ struct cpu_coverage {
     /* They add up to the difference. All are 0 unless that is beyond the error of measuring. */
     uint64_t gaps[GAP_CAUSES];
     uint64_t setuid_programs; /* how many ran without being sampled */
+    bool is_by_root;          /* who needs other advice */
 };
 
 static inline uint64_t cpu_coverage_gap(const struct cpu_coverage *coverage)
@@ -33,8 +35,16 @@ static inline uint64_t cpu_coverage_gap(const struct cpu_coverage *coverage)
     return sum;
 }
 
+static inline uint64_t cpu_coverage_gap_in_kernel(const struct cpu_coverage *coverage)
+{
+    return coverage->gaps[GAP_HIDDEN_KERNEL] + coverage->gaps[GAP_EXITS] +
+           coverage->gaps[GAP_SWITCHES];
+}
+
 /* JSON's null if nothing is known. */
 json_t *cpu_coverage_to_json(const struct cpu_coverage *coverage);
 struct cpu_coverage cpu_coverage_from_json(const json_t *json);
+/* The main parts of the gap, each with what helps; empty without a gap. To be freed. */
+char *cpu_coverage_causes(const struct cpu_coverage *coverage);
 /* Adds the gap and its causes, if there is one. */
 void cpu_coverage_add_notes(const struct cpu_coverage *coverage, string_vector *notes);

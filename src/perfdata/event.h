@@ -22,6 +22,11 @@ NEVER_NULL char *attr_name(const struct perf_event_attr *attr);
 struct error *attr_parse(const char *name, struct perf_event_attr *attr);
 
 /* Whether periods are nanoseconds. Sampled bpf-output events hold time off the CPU. */
+static inline bool attr_is_cycles(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES;
+}
+
 static inline bool attr_is_clock(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&

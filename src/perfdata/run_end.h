@@ -10,14 +10,22 @@ enum run_end_kind {
     END_INTERRUPTED, /* the user stopped a program that Sonde had started */
     END_STOPPED,     /* the user stopped the recording of what runs on */
     END_DURATION,
-    END_TARGETS_GONE,
+    END_TARGETS_GONE, /* and the kernel did not say how; it did for those that follow */
+    END_TARGET_EXIT,
+    END_TARGET_SIGNAL,
     END_KINDS,
 };
 
 struct run_end {
     enum run_end_kind kind;
-    int number; /* the exit status or the signal */
+    int number;        /* the exit status or the signal */
+    uint64_t duration; /* that --duration gave, in nanoseconds; 0 if not known */
 };
+
+static inline bool run_end_is_by_signal(struct run_end end)
+{
+    return end.kind == END_SIGNAL || end.kind == END_TARGET_SIGNAL;
+}
 
 /* JSON's null if the end is not known. */
 json_t *run_end_to_json(struct run_end end);
@@ -26,3 +34,5 @@ struct run_end run_end_from_json(const json_t *json);
 char *run_end_text(struct run_end end);
 /* Whether the program may have left part of its work undone. */
 bool run_end_is_failure(struct run_end end);
+/* False if one of two runs was cut off where the other was not, or at another time. */
+bool run_ends_are_alike(struct run_end first, struct run_end second);

@@ -4,9 +4,6 @@
 
 /* Lost samples come in bursts, so they take more from some functions than from others. */
 static const double max_lost_percent = 10;
-static const double max_gap_percent = 20;
-/* What a user cannot sample is missing from all of their runs alike, so more of that may be. */
-static const double max_gap_percent_with_kernel = 50;
 static const double min_skipped_percent = 1;
 
 enum { MISC_DROPPED_BY_FILTER = 1 << 15 };
@@ -89,7 +86,7 @@ static void split_losses(const struct losses *losses, struct recording *recordin
 static void read_outcome(struct recording *recording)
 {
     recording->end = run_end_from_json(modules_carried(recording->modules, "end"));
-    if (recording->end.kind == END_SIGNAL) {
+    if (run_end_is_by_signal(recording->end)) {
         OWNED(free) char *end = run_end_text(recording->end);
         note_add(&recording->notes, "%s", end);
     }
@@ -132,21 +129,16 @@ void losses_finish(struct losses *losses, struct recording *recording)
                  off_cpu_stacks);
 }
 
-char *recording_why_incomplete(const struct recording *recording)
+char *recording_why_incomplete(const struct recording *recording, const char **advice)
 {
     const struct recording_totals *totals = &recording->totals;
     double lost = percent_of(totals->lost, totals->lost + totals->samples);
+    *advice = "record it again";
     if (!reader_is_whole(recording->reader))
         return xstrdup("the file is cut short or unfinished");
+    *advice = "record a run that succeeds";
     if (run_end_is_failure(recording->end))
         return run_end_text(recording->end);
-    if (lost > max_lost_percent)
-        return xformat("%.0f%% of its samples were lost", lost);
-    const struct cpu_coverage *coverage = &recording->cpu_coverage;
-    uint64_t gap = cpu_coverage_gap(coverage);
-    if (percent_of(gap, coverage->used) > max_gap_percent_with_kernel ||
-        percent_of(gap - coverage->gaps[GAP_HIDDEN_KERNEL], coverage->used) > max_gap_percent)
-        return xformat("its samples miss %.0f%% of the program's CPU time",
-                       percent_of(gap, coverage->used));
-    return NULL;
+    *advice = "record it with fewer samples or a larger -m";
+    return lost > max_lost_percent ? xformat("%.0f%% of its samples were lost", lost) : NULL;
 }

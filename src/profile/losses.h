@@ -19,5 +19,6 @@ void losses_finish(struct losses *losses, struct recording *recording);
 void note_lost_mappings(string_vector *notes, uint64_t records);
 void note_skipped_periods(string_vector *notes, uint64_t skipped, uint64_t samples);
 
-/* After replay: why the run is not fit to be compared with another; NULL if it is. To be freed. */
-char *recording_why_incomplete(const struct recording *recording);
+/* After replay: why the run is not fit to be compared with another; NULL if it is. To be freed.
+ * `advice` is then what would give a fit one. */
+char *recording_why_incomplete(const struct recording *recording, const char **advice);

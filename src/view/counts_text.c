@@ -179,6 +179,9 @@ const char *counts_missed_cause(const struct counts *counts)
     double missed = counts_missed_time(counts);
     if (!missed)
         return NULL;
+    if (counts_miss_switches(counts))
+        return "around each context switch, the kernel charges a thread for time in which its "
+               "counters are stopped";
     /* A process exits in the kernel, so that cannot explain more than the system time. */
     if (missed > 1.1 * spread_mean(&counts->system))
         return "the kernel takes the counters from a process that runs a setuid, setgid or "

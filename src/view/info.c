@@ -204,7 +204,8 @@ json_t *info_to_json(const struct recording *recording, const struct coverage *c
     json_put(info, "events", events);
     json_put(info, "command", command);
     json_put(info, "end", run_end_to_json(recording->end));
-    OWNED(free) char *why_incomplete = recording_why_incomplete(recording);
+    const char *advice;
+    OWNED(free) char *why_incomplete = recording_why_incomplete(recording, &advice);
     json_put(info, "incomplete", json_text(why_incomplete));
     json_put(info, "recorder", json_text(header->tool_version));
     json_put(info, "hostname", json_text(header->hostname));

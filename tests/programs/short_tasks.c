@@ -1,6 +1,6 @@
 /*
- * short_tasks thread|process COUNT: does the same short piece of work COUNT times in a new task
- * each time, and COUNT times in the first one. Prints the CPU time of both.
+ * short_tasks thread|process COUNT [PAUSE_US]: does a short piece of work COUNT times in a new
+ * task each time, and COUNT times in the first one. Prints the CPU time of both.
  */
 #include "spin.h"
 
@@ -8,13 +8,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define WORK(sum)                    \
-    double before = thread_ms();     \
-    for (int i = 0; i < 250000; i++) \
-        STAY();                      \
+/* It varies. Turns of one length can fall in step with the sampling timer, which then hits the same
+ * part of each. */
+static long length;
+
+#define WORK(sum)                              \
+    double before = thread_ms();               \
+    for (long left = length; left > 0; left--) \
+        STAY();                                \
     *(double *)(sum) += thread_ms() - before
 
 KEPT void *in_new_task(void *sum)
@@ -32,7 +37,13 @@ int main(int count, char **words)
 {
     double *sums = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     long turns = count > 2 ? strtol(words[2], NULL, 10) : 0;
+    long pause_us = count > 3 ? strtol(words[3], NULL, 10) : 0;
+    unsigned seed = 1;
+    prctl(PR_SET_TIMERSLACK, 1); /* or the sampling timer would end the pauses */
     for (long i = 0; i < turns; i++) {
+        length = 25000 + rand_r(&seed) % 450000;
+        if (pause_us)
+            usleep((useconds_t)(pause_us / 2 + rand_r(&seed) % pause_us));
         pthread_t thread;
         if (*words[1] == 't' && pthread_create(&thread, NULL, in_new_task, sums) == 0) {
             pthread_join(thread, NULL);

@@ -1,5 +1,6 @@
 """--region-function ends with the call, however the thread leaves it."""
 import json
+import os
 import platform
 
 import pytest
@@ -53,6 +54,11 @@ def test_other_builds(ways_out, way, flag):
     check_counts(ways_out(way, flag), way)
 
 
+@pytest.mark.parametrize("way", ["throw", "recursion", "caught inside"])
+def test_a_stripped_program_with_its_own_unwinder(ways_out, way):
+    check_counts(ways_out(way, "-static-libstdc++", "-static-libgcc", "-rdynamic", "-s"), way)
+
+
 @pytest.mark.parametrize("way", ["throw", "longjmp", "swapcontext", "pthread_exit"])
 def test_samples_end_with_the_call(ways_out, way):
     record("-e", "faults", "-c", 1, "--call-graph", "none", "--region-function", "step", "--",
@@ -61,13 +67,54 @@ def test_samples_end_with_the_call(ways_out, way):
     assert (samples["touch_inside"], samples["touch_outside"]) == (200, 0)
 
 
-def test_a_rust_panic():
+@pytest.mark.parametrize("is_stripped", [False, True])
+def test_a_rust_panic(is_stripped):
     need("rustc")
     with_tracefs()
-    run("rustc", "-O", PROGRAMS / "ways_out.rs", "-o", "panics")
+    flags = ["-C", "target-feature=+crt-static"] * is_stripped
+    run("rustc", "-O", *flags, PROGRAMS / "ways_out.rs", "-o", "panics")
+    if is_stripped:
+        run("strip", "--keep-symbol=step", "panics")
     event = "syscalls:sys_enter_getppid"
     document = stat("--region-function", "step", "-e", event, "--", "./panics")
     assert values(document)[event] == document["regions"][0]["calls"] == 20
+
+
+def watch(function, *command):
+    """Its region, and what Sonde says."""
+    need_perf_events()
+    said = sonde("stat", "--json", "-o", "counts.json", "--region-function", function, "-e",
+                 "faults", "--", *command).stderr
+    with open("counts.json") as counts:
+        region, = json.load(counts)["regions"]
+    return region, said
+
+
+@pytest.mark.parametrize("way, notice", [
+    ("same depth", "include time outside it: 10 of its calls"),
+    ("deeper", "include time outside it: 10 of its calls"),
+    ("last", "had not returned when 1 of its threads ended"),
+    ("loop", None)])
+def test_a_jump_that_was_not_seen_is_counted_and_told(way, notice):
+    region, said = watch("step", build("unseen_jumps.c"), way)
+    assert region["calls"] == 20
+    assert notice in said if notice else "outside" not in said
+
+
+def test_a_call_pauses_while_boost_runs_another_fiber():
+    if not os.path.exists("/usr/include/boost/context/fiber.hpp"):
+        pytest.skip("Boost.Context is not installed")
+    region, said = watch("step", build("boost_yield.cpp", "-lboost_context", "-Wl,-z,now"))
+    assert (region["calls"], region["unfinished_calls"]) == (20, 0) and "outside" not in said
+    assert 200 <= values(region)["faults"] <= 205
+
+
+def test_go_calls_are_counted_though_stacks_move(monkeypatch):
+    need("go")
+    monkeypatch.setenv("GOCACHE", os.path.abspath("go-cache"))
+    run("go", "build", PROGRAMS / "panics.go")
+    region, said = watch("main.step", "./panics")
+    assert region["calls"] == 20 and "may include time outside it" in said
 
 
 def test_a_way_out_that_gets_no_breakpoint_is_named(ways_out):

@@ -68,25 +68,54 @@ def test_without_privilege_times_are_exact_and_stacks_are_labelled():
     assert 0 < spent(total, "in_naps") < 1.5 * truth["in_naps"]
 
 
-@pytest.mark.parametrize("is_busy", [False, True])
-@pytest.mark.parametrize("mix", ["10 200 1 3000", "3 500 1 500", "8 300 2 300 1500",
-                                 "20 100 1 30000"])
-def test_without_privilege_shares_are_within_five_points(mix, is_busy):
-    program = build("wait_mix.c")
+def check_shares(program, arguments, rivals_per_cpu):
+    """The program prints the time off the CPU of each of its functions."""
     user, copy = ordinary_user()
     rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"])
-              for _ in range(len(os.sched_getaffinity(0)) * is_busy)]
+              for _ in range(min(len(os.sched_getaffinity(0)), 8) * rivals_per_cpu)]
     try:
-        result = run(copy, "record", "--off-cpu", "--", program, 2000, *mix.split(), **user)
+        result = run(copy, "record", "--off-cpu", "--", program, 3000, *arguments, **user)
     finally:
         for rival in rivals:
             rival.kill()
             rival.wait()
     truth, total = truth_of(result), waits()
-    first, second = spent(total, "first_waits"), spent(total, "second_waits")
-    assert first + second == pytest.approx(sum(truth.values()), rel=0.15)
-    assert first / (first + second) == pytest.approx(truth["first_waits"] / sum(truth.values()),
-                                                     abs=0.05)
+    found = {function: spent(total, function) for function in truth}
+    assert sum(found.values()) == pytest.approx(sum(truth.values()), rel=0.15)
+    for function, ms in truth.items():
+        assert found[function] / sum(found.values()) == pytest.approx(ms / sum(truth.values()),
+                                                                      abs=0.05)
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+@pytest.mark.parametrize("mix", ["10 200 1 3000", "3 500 1 500", "8 300 2 300 1500",
+                                 "20 100 1 30000", "40 20 1 3000"])
+def test_without_privilege_shares_are_within_five_points(mix, is_busy):
+    check_shares(build("wait_mix.c"), mix.split(), is_busy)
+
+
+@pytest.mark.parametrize("rivals_per_cpu", [0, 1])
+def test_without_privilege_naps_are_told_from_round_trips_as_long(rivals_per_cpu):
+    check_shares(build("round_trips.c"), ["naps"], rivals_per_cpu)
+
+
+def test_without_privilege_a_thread_that_yields_is_found_in_its_caller():
+    check_shares(build("round_trips.c"), ["yields"], 0)
+
+
+def test_the_first_wait_of_a_setuid_child_that_blocks_before_it_is_followed():
+    need_root("to give a program to another user")
+    need_perf_events(kernel=True)
+    if os.statvfs(".").f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    program = build("wait_mix.c")
+    os.chown(program, 65533, -1)
+    os.chmod(program, 0o4755)
+    # Sonde is stopped from before the exec until the child is in its first wait, of 0.9 s.
+    script = (f"kill -STOP $PPID; {program} 1 1 900000 1 1000 & "
+              "until grep -qs 'wait_mix) S' /proc/$!/stat; do :; done; kill -CONT $PPID; wait")
+    sonde("record", "--off-cpu", "--", "sh", "-c", script)
+    assert spent(waits(), "first_waits", BLOCKED) > 450
 
 
 def test_without_stacks_they_are_labelled_absent():

@@ -14,7 +14,7 @@ struct attachment {
     VECTOR(struct build_id) build_ids;
     VECTOR(struct record_origin) followed;
     size_t unreadable;
-    bool wants_data;
+    bool wants_data, wants_waits;
     uint64_t time; /* of the records being made */
 };
 
@@ -175,7 +175,12 @@ static void follow_setuid_program(struct attachment *attachment, int32_t pid)
     /* Readers have seen it exit, and an exec brings it back. */
     comm_encode(&intake->batch, &(struct comm_record){pid, pid, stat.name, .is_exec = true},
                 intake_attr(intake), &origin);
+    attachment->followed.count = 0;
     describe_again(attachment, pid);
+    /* After its mappings, which the stack needs, and before the switches that the kernel tells of.
+     */
+    for (size_t i = 0; attachment->wants_waits && i < attachment->followed.count; i++)
+        describe_wait(intake, attachment->followed.items[i]);
 }
 
 static void follow_setuid_programs(struct attachment *attachment)
@@ -194,7 +199,8 @@ static void follow_setuid_programs(struct attachment *attachment)
 void attach_catch_up(struct intake *intake, const struct record_settings *settings)
 {
     OWNED(attachment)
-    struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps};
+    struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps,
+                                    .wants_waits = settings->off_cpu};
     if (intake->family.ended_in_exec.count && !intake->ptrace)
         follow_setuid_programs(&attachment);
     if (!intake->lacks_mappings || clock_ns(CLOCK_MONOTONIC) < intake->rereads_after)

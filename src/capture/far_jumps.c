@@ -10,10 +10,13 @@ static const struct {
     /* A language's personality routine passes it the landing pad that the thread is about to get.
      */
     [JUMP_LANDING_PAD] = {"_Unwind_SetIP", {"__gcc_personality_v0"}},
+    [JUMP_LLVM_RESUME] = {"LLVM's unwinder", {NULL}},
     [JUMP_CHECKED_LONGJMP] = {"__longjmp_chk", {NULL}},
     [JUMP_LONGJMP] = {"longjmp", {"_longjmp", "siglongjmp"}},
     [JUMP_SWAPCONTEXT] = {"swapcontext", {NULL}},
     [JUMP_SETCONTEXT] = {"setcontext", {"swapcontext"}}, /* for uc_link */
+    [JUMP_FCONTEXT] = {"jump_fcontext", {NULL}},
+    [JUMP_ONTOP_FCONTEXT] = {"ontop_fcontext", {NULL}},
     [JUMP_THREAD_EXIT] = {"_Unwind_ForcedUnwind", {"pthread_exit", "pthread_cancel", "thrd_exit"}},
 };
 
@@ -44,7 +47,45 @@ const char *far_jump_name(enum far_jump kind)
 
 bool far_jump_is_of_libc(enum far_jump kind)
 {
-    return kind != JUMP_LANDING_PAD && kind != JUMP_THREAD_EXIT;
+    return kind >= JUMP_CHECKED_LONGJMP && kind <= JUMP_SETCONTEXT;
+}
+
+bool far_jump_switches_fibers(enum far_jump kind)
+{
+    return kind >= JUMP_SWAPCONTEXT && kind <= JUMP_ONTOP_FCONTEXT;
+}
+
+bool far_jump_suspends(enum far_jump kind)
+{
+    return far_jump_switches_fibers(kind) && kind != JUMP_SETCONTEXT;
+}
+
+#define FIND_CODE(from, to, code) \
+    ((const uint8_t *)memmem(from, (size_t)((to) - (from)), code, sizeof(code) - 1))
+
+/* The accessors of libgcc's context lie side by side, and its layout has not changed since GCC 4.
+ */
+#define STORE_IP "\x48\x89\xb7\x98\0\0\0"   /* mov %rsi,0x98(%rdi), in _Unwind_SetIP */
+#define LOAD_FLAGS "\x48\x8b\x87\xc0\0\0\0" /* mov 0xc0(%rdi),%rax, in _Unwind_GetIPInfo */
+#define LOAD_LSDA "\x48\x8b\x87\xa0\0\0\0"  /* mov 0xa0(%rdi),%rax */
+enum { ACCESSORS_REACH = 64 };
+/* LLVM's unwinder restores the registers in assembly, which starts by making room on the new stack.
+ */
+#define LLVM_RESUME "\x48\x8b\x47\x38\x48\x83\xe8\x10\x48\x89\x47\x38\x48\x8b\x5f\x20"
+enum { LLVM_CONTEXT_PC = 128 };
+
+void far_jumps_find_unwinder(struct bytes code, uint64_t offsets[static JUMP_KINDS])
+{
+    const uint8_t *start = code.data, *end = start + code.size;
+    for (const uint8_t *at = start; (at = FIND_CODE(at, end, STORE_IP)); at++)
+        if (FIND_CODE(at - MIN(at - start, ACCESSORS_REACH), at, LOAD_FLAGS) &&
+            FIND_CODE(at, at + MIN(end - at, ACCESSORS_REACH), LOAD_LSDA)) {
+            offsets[JUMP_LANDING_PAD] = (uint64_t)(at - start);
+            return;
+        }
+    const uint8_t *resume = FIND_CODE(start, end, LLVM_RESUME);
+    if (resume)
+        offsets[JUMP_LLVM_RESUME] = (uint64_t)(resume - start);
 }
 
 /* Where the C library keeps things, in bytes. The guard is in the thread's control block. */
@@ -80,6 +121,24 @@ static uint64_t jmp_buf_target(int tid, const struct thread_registers *registers
     return plain >> 47 || !guard ? stored : plain;
 }
 
+#define MOVE_SP "\x48\x8d\x64\x24" /* lea N(%rsp),%rsp */
+#define SAVE_SP "\x48\x89\xe0"     /* mov %rsp,%rax */
+
+/*
+ * A context of Boost's points to saved registers, with the return address above them. How many
+ * there are depends on the build, so this adds up the room that the function makes for them.
+ */
+static uint64_t fcontext_target(int tid, const struct thread_registers *registers)
+{
+    uint8_t code[128] = {0};
+    task_read_memory(tid, registers->ip, code, sizeof(code));
+    const uint8_t *end = FIND_CODE(code, code + sizeof(code), SAVE_SP);
+    uint64_t size = 0;
+    for (const uint8_t *at = code; end && (at = FIND_CODE(at, end, MOVE_SP)); at++)
+        size += (uint8_t)-at[sizeof(MOVE_SP) - 1];
+    return size ? word_at(tid, &x86_64, registers->arguments[0] + size) : 0;
+}
+
 uint64_t far_jump_target(enum far_jump kind, int tid, const struct thread_registers *registers)
 {
     const struct layout *layout = registers->is_32bit ? &x86_32 : &x86_64;
@@ -91,6 +150,10 @@ uint64_t far_jump_target(enum far_jump kind, int tid, const struct thread_regist
     uint64_t target = argument;
     if (kind == JUMP_SWAPCONTEXT || kind == JUMP_SETCONTEXT)
         target = word_at(tid, layout, argument + layout->ucontext_pc);
+    else if (kind == JUMP_FCONTEXT || kind == JUMP_ONTOP_FCONTEXT)
+        target = fcontext_target(tid, registers);
+    else if (kind == JUMP_LLVM_RESUME)
+        target = word_at(tid, layout, argument + LLVM_CONTEXT_PC);
     else if (kind != JUMP_LANDING_PAD) /* glibc ends a thread's unwinding with a longjmp */
         target = jmp_buf_target(tid, registers, layout, argument);
     return target >> 47 ? 0 : target;

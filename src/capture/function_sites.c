@@ -15,7 +15,7 @@ struct searched_file {
     u64_vector entries;
     uint64_t loader_hook, jumps[JUMP_KINDS];
     unsigned wanted_jumps; /* a bit for each kind */
-    bool has_indirect, is_libc;
+    bool has_indirect, is_libc, is_go, imports_unwinder;
 };
 
 /* Also takes the compiler's specialised copies, but not the pieces that it splits off. */
@@ -38,9 +38,29 @@ static void search_imports(const struct elf_file *file, struct searched_file *fo
     for (size_t i = 0; i < symbols.count; i++) {
         GElf_Sym symbol;
         const char *name = elf_symbols_get(&symbols, i, &symbol);
-        if (symbol.st_shndx == SHN_UNDEF)
-            found->wanted_jumps |= far_jumps_asked_for_by(name);
+        if (symbol.st_shndx != SHN_UNDEF)
+            continue;
+        found->wanted_jumps |= far_jumps_asked_for_by(name);
+        found->imports_unwinder |= text_starts(name, "_Unwind_");
     }
+}
+
+/* An unwinder that is linked in has only local symbols, which stripping removes. */
+static void search_for_unwinder(const struct elf_file *file, struct searched_file *found)
+{
+    struct elf_section *text = elf_file_section(file, ".text");
+    if (found->imports_unwinder || found->jumps[JUMP_LANDING_PAD] || file->machine != EM_X86_64 ||
+        !elf_file_section(file, ".gcc_except_table"))
+        return;
+    struct bytes code = elf_section_content(file, text);
+    uint64_t offsets[JUMP_KINDS] = {0};
+    if (code.size)
+        far_jumps_find_unwinder(code, offsets);
+    for (enum far_jump kind = 0; kind < JUMP_KINDS; kind++)
+        if (offsets[kind]) {
+            found->jumps[kind] = text->header.sh_offset + offsets[kind];
+            found->wanted_jumps |= 1U << kind;
+        }
 }
 
 static void search_file(const char *wanted, const struct elf_file *file,
@@ -71,7 +91,10 @@ static void search_file(const char *wanted, const struct elf_file *file,
         else if (is_wanted(wanted, name, &scratch) && !vector_has(&found->entries, offset))
             vector_push(&found->entries, offset);
     }
+    found->is_go = file->is_go && found->entries.count;
     search_imports(file, found);
+    if (!found->is_libc || has_main)
+        search_for_unwinder(file, found);
     /* Only the shared C library has such functions without a use. A static program has what it
      * calls, a sanitizer passes its calls on, and an unwinder serves the code beside it. */
     if (!found->is_libc || has_main)
@@ -124,6 +147,7 @@ struct function_sites site_finder_search(struct site_finder *finder, const struc
     vector_each(mapping, &mappings.list) {
         const struct searched_file *file = searched(finder, mapping);
         finder->is_indirect |= file->has_indirect;
+        finder->is_in_go |= file->is_go;
         wanted_jumps |= file->wanted_jumps;
         sites.loader_hook = sites.loader_hook ?: address_in(mapping, file->loader_hook);
         vector_each(entry, &file->entries)

@@ -23,6 +23,7 @@ struct site_finder {
     struct intern_table file_keys;
     VECTOR(struct searched_file) files;
     _Atomic size_t max_found; /* functions of the name in one process */
+    _Atomic bool is_in_go;    /* the function is in a Go program */
     _Atomic bool is_indirect; /* the name is that of an IFUNC */
 };
 

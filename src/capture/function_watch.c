@@ -9,7 +9,10 @@
 
 /* An outermost call of the function. All is 0 for none. */
 struct call {
-    uint64_t return_address, entry_sp;
+    uint64_t return_address, entry_sp; /* `entry_sp` points to the return address */
+    uint64_t goroutine, stack_top;     /* in Go, which moves a stack to grow it */
+    bool was_rewritten; /* the same return address was stored again, as by a new call or a fence */
+    bool has_recursed, ends_thread;
 };
 
 /* A call on a fiber that swapcontext has left. Any thread of the process may go on with it. */
@@ -45,8 +48,9 @@ struct function_watch {
     struct site_finder finder;
     uint64_t pauses;
     atomic_bool was_called;
-    atomic_int refusal;          /* errno */
-    atomic_uint unwatched_jumps; /* a bit for each kind */
+    atomic_int refusal;                   /* errno */
+    atomic_size_t left_unseen, left_open; /* numbers of calls */
+    atomic_uint unwatched_jumps;          /* a bit for each kind */
 };
 
 static void find_sites(struct function_watch *watch, struct tracee *tracee)
@@ -75,10 +79,32 @@ static bool add_breakpoint(uint64_t addresses[static BREAKPOINT_COUNT], uint64_t
 static bool needs_watching(const struct watched_thread *thread, enum far_jump kind)
 {
     return thread->call.return_address ||
-           (thread->process->has_fibers && (kind == JUMP_SWAPCONTEXT || kind == JUMP_SETCONTEXT));
+           (thread->process->has_fibers && far_jump_switches_fibers(kind));
 }
 
-/* Inside the function only the ways out are watched, so recursion costs nothing. */
+/* An unwinder may use the return address's place on its way. */
+static bool is_guarded(const struct watched_thread *thread)
+{
+    return thread->call.return_address && !thread->call.ends_thread && !thread->jump.target;
+}
+
+/*
+ * Spare breakpoints look for signs that a jump which is not watched has left the call: its return
+ * address is overwritten, or the function is entered again. Each goes once it has proved harmless,
+ * so recursion costs one stop.
+ */
+static void add_guards(const struct watched_thread *thread,
+                       uint64_t wanted[static BREAKPOINT_COUNT])
+{
+    const struct call *call = &thread->call;
+    if (!is_guarded(thread))
+        return;
+    if (!call->was_rewritten)
+        add_breakpoint(wanted, call->entry_sp | BREAK_ON_WRITE);
+    for (size_t i = 0; i < MAX_ENTRIES && (!call->has_recursed || call->goroutine); i++)
+        add_breakpoint(wanted, thread->process->sites.entries[i]);
+}
+
 static void choose_breakpoints(struct function_watch *watch, struct watched_thread *thread,
                                uint64_t wanted[static BREAKPOINT_COUNT])
 {
@@ -93,10 +119,11 @@ static void choose_breakpoints(struct function_watch *watch, struct watched_thre
             !add_breakpoint(wanted, site->address) && is_settled)
             watch->unwatched_jumps |= 1U << site->kind;
     thread->missed_loader |= !add_breakpoint(wanted, sites->loader_hook) && is_settled;
-    /* Last, since without it the call ends with its thread, and is shown as never ended. */
+    /* Late, since without it the call ends with its thread, and is shown as never ended. */
     for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
         if (site->kind == JUMP_THREAD_EXIT && needs_watching(thread, site->kind))
             add_breakpoint(wanted, site->address);
+    add_guards(thread, wanted);
 }
 
 static void arm(void *context, struct tracee *tracee)
@@ -154,12 +181,41 @@ static void forget_overwritten(struct watched_process *process, uint64_t sp)
     process->paused.count = kept;
 }
 
+/* Go keeps the current goroutine in r14. Its first two words are the bounds of its stack. */
+enum { GOROUTINE_REGISTER = 14 };
+
+static void note_goroutine(const struct tracee *tracee, const struct thread_registers *registers,
+                           struct call *call)
+{
+    uint64_t goroutine = registers_numbered(registers, GOROUTINE_REGISTER), bounds[2] = {0};
+    task_read_memory(tracee->tid, goroutine, bounds, sizeof(bounds));
+    if (registers->sp < bounds[0] || registers->sp >= bounds[1])
+        return;
+    call->goroutine = goroutine;
+    call->stack_top = bounds[1];
+}
+
+static void follow_moved_stack(const struct tracee *tracee, struct call *call)
+{
+    uint64_t top = call->stack_top;
+    task_read_memory(tracee->tid, call->goroutine + 8, &top, sizeof(top));
+    call->entry_sp += top - call->stack_top;
+    call->stack_top = top;
+}
+
+static bool is_other_goroutine(const struct call *call, const struct thread_registers *registers)
+{
+    return call->goroutine && call->goroutine != registers_numbered(registers, GOROUTINE_REGISTER);
+}
+
 static void enter(struct function_watch *watch, struct tracee *tracee,
                   const struct thread_registers *registers)
 {
     struct call call = {.entry_sp = registers->sp};
     if (!task_read_memory(tracee->tid, registers->sp, &call.return_address, word_size(registers)))
         return;
+    if (watch->finder.is_in_go)
+        note_goroutine(tracee, registers, &call);
     forget_overwritten(tracee->watched->process, call.entry_sp);
     begin(watch, tracee, call, 0);
 }
@@ -202,7 +258,7 @@ static void land(struct function_watch *watch, struct tracee *tracee,
     thread->jump.target = 0;
     if (thread->call.return_address && jump_stays_inside(thread, registers->sp))
         return;
-    if (thread->call.return_address && thread->jump.kind == JUMP_SWAPCONTEXT)
+    if (thread->call.return_address && far_jump_suspends(thread->jump.kind))
         pause_call(watch, tracee, thread->jump.from_sp + word_size(registers));
     else if (thread->call.return_address)
         end(watch, tracee, 0);
@@ -217,7 +273,30 @@ static void follow_jump(struct tracee *tracee, const struct thread_registers *re
     if (kind != JUMP_THREAD_EXIT)
         thread->jump = (__typeof__(thread->jump)){target, registers->sp, kind};
     else if (target) /* The call will never return, and there may be landing pads on the way. */
-        thread->call.return_address = target;
+        thread->call = (struct call){target, thread->call.entry_sp, .ends_thread = true};
+}
+
+static bool has_written_return_address(const struct tracee *tracee)
+{
+    const struct watched_thread *thread = tracee->watched;
+    for (size_t i = 0; i < BREAKPOINT_COUNT; i++)
+        if (thread->armed[i] == (thread->call.entry_sp | BREAK_ON_WRITE))
+            return tracee_hit_breakpoints(tracee) >> i & 1;
+    return false;
+}
+
+/* A jump to the function's start, as in a tail call, leaves the return address alone. */
+static bool was_left_unseen(const struct tracee *tracee, const struct thread_registers *registers,
+                            bool is_at_entry)
+{
+    struct call *call = &tracee->watched->call;
+    uint64_t stored = 0;
+    task_read_memory(tracee->tid, call->entry_sp, &stored, word_size(registers));
+    call->was_rewritten |= has_written_return_address(tracee);
+    call->has_recursed |= is_at_entry;
+    return stored != call->return_address ||
+           (is_at_entry && (registers->sp > call->entry_sp || is_other_goroutine(call, registers) ||
+                            (registers->sp == call->entry_sp && call->was_rewritten)));
 }
 
 static void on_trap(void *context, struct tracee *tracee)
@@ -228,16 +307,25 @@ static void on_trap(void *context, struct tracee *tracee)
     struct thread_registers registers;
     if (!tracee_get_registers(tracee, &registers))
         return;
+    if (thread->call.goroutine)
+        follow_moved_stack(tracee, &thread->call);
+    bool is_at_entry = false;
+    for (size_t i = 0; i < MAX_ENTRIES; i++)
+        is_at_entry |= registers.ip == sites->entries[i];
     /* One address can be several of these, as when the function is a fiber's first. */
     if (registers.ip == thread->jump.target)
         land(watch, tracee, &registers);
-    if (registers.ip == thread->call.return_address && registers.sp > thread->call.entry_sp)
+    if (registers.ip == thread->call.return_address && registers.sp > thread->call.entry_sp &&
+        !is_other_goroutine(&thread->call, &registers))
         end(watch, tracee, 0);
+    if (is_guarded(thread) && was_left_unseen(tracee, &registers, is_at_entry)) {
+        watch->left_unseen++;
+        end(watch, tracee, 0);
+    }
     if (registers.ip == sites->loader_hook)
         find_sites(watch, tracee);
-    for (size_t i = 0; i < MAX_ENTRIES; i++)
-        if (registers.ip == sites->entries[i] && !thread->call.return_address)
-            enter(watch, tracee, &registers);
+    if (is_at_entry && !thread->call.return_address)
+        enter(watch, tracee, &registers);
     for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
         if (registers.ip == site->address && needs_watching(thread, site->kind))
             follow_jump(tracee, &registers, site->kind);
@@ -279,7 +367,8 @@ static void on_exec(void *context, struct tracee *tracee)
 
 static void on_end(void *context, struct tracee *tracee, bool has_exited)
 {
-    (void)context, (void)has_exited;
+    struct function_watch *watch = context;
+    watch->left_open += has_exited && is_guarded(tracee->watched);
     if (--tracee->watched->process->threads == 0) {
         vector_free(&tracee->watched->process->paused);
         free(tracee->watched->process);
@@ -331,6 +420,28 @@ static char *unwatched_jumps_problem(const struct function_watch *watch)
         list, watch->name);
 }
 
+static char *unseen_jumps_problem(const struct function_watch *watch)
+{
+    size_t unseen = watch->left_unseen, open = watch->left_open;
+    if (watch->finder.is_in_go)
+        return xformat("the figures of %s may include time outside it: they follow threads, and Go "
+                       "runs other goroutines on the thread of one that waits or is preempted",
+                       watch->name);
+    if (unseen)
+        return xformat(
+            "the figures of %s include time outside it: %zu of its calls ended in a jump "
+            "that Sonde could not follow, and noticed only later",
+            watch->name, unseen);
+    if (watch->unwatched_jumps)
+        return unwatched_jumps_problem(watch);
+    if (open)
+        return xformat(
+            "%s had not returned when %zu of its threads ended; unless they ended inside "
+            "it, its figures include time outside it",
+            watch->name, open);
+    return NULL;
+}
+
 char *function_watch_problem(const struct function_watch *watch)
 {
     if (watch->refusal)
@@ -350,5 +461,5 @@ char *function_watch_problem(const struct function_watch *watch)
                        (size_t)watch->finder.max_found, watch->name, MAX_ENTRIES);
     if (!watch->was_called)
         return xformat("nothing was measured: %s was never called, unless inlined", watch->name);
-    return watch->unwatched_jumps ? unwatched_jumps_problem(watch) : NULL;
+    return unseen_jumps_problem(watch);
 }

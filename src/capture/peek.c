@@ -5,13 +5,11 @@
 #include "capture/task_memory.h"
 #include "capture/waits.h"
 
-#include <asm/perf_regs.h>
-
 /* In both, the stack pointer comes first. */
 #ifdef __x86_64__
-#define PEEKED_REGISTERS (1U << PERF_REG_X86_SP | 1U << PERF_REG_X86_IP)
+#define PEEKED_REGISTERS (STACK_POINTER_BIT | 1U << PERF_REG_X86_IP)
 #else
-#define PEEKED_REGISTERS (UINT64_C(1) << PERF_REG_ARM64_SP | UINT64_C(1) << PERF_REG_ARM64_PC)
+#define PEEKED_REGISTERS (STACK_POINTER_BIT | UINT64_C(1) << PERF_REG_ARM64_PC)
 #endif
 
 enum { ROOM_FOR_FIELDS = 128 };
@@ -58,7 +56,10 @@ void peek_at_wait(const struct event *event, int32_t pid, int32_t tid, uint64_t 
     if (!read_registers(pid, tid, &stack_pointer, &pc)) {
         if (!*lowest)
             return;
-        stack_pointer = *lowest;
+        /* It may be at a deeper site than any that is known yet. */
+        stack_pointer = *lowest - event->attr.sample_stack_user / 64 * 8;
+        if (!task_read_memory(tid, stack_pointer, &pc, sizeof(pc)))
+            stack_pointer = *lowest;
         pc = 0;
     } else if (stack_pointer - *lowest > event->attr.sample_stack_user / 2) {
         *lowest = stack_pointer; /* it is lower, or on another stack */

@@ -11,9 +11,9 @@ struct perf_event_attr peek_attr(uint32_t stack_dump_size);
 /* Appends a sample of `event`, unless the thread runs or may not be looked at. */
 void peek_thread(const struct event *event, int32_t pid, int32_t tid, byte_vector *out);
 /*
- * The same for a thread whose last switch said that it blocked. If it has been woken since, its
- * registers are hidden: the sample then has an address of 0, and the stack from `*lowest` up. That
- * is the lowest stack pointer of its earlier waits, or 0, and is kept up to date.
+ * The same for a thread whose last switch took it off the CPU. If it is ready to run, its
+ * registers are hidden: the sample then has an address of 0, and the stack from a little below
+ * `*lowest`. That is the lowest stack pointer of its earlier waits, or 0, and is kept up to date.
  */
 void peek_at_wait(const struct event *event, int32_t pid, int32_t tid, uint64_t *lowest,
                   byte_vector *out);

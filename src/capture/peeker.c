@@ -4,10 +4,12 @@
 #include "capture/waits.h"
 
 #include <math.h>
+#include <sys/prctl.h>
 
 #define BUSY_INTERVAL NS_PER_MS
 #define QUIET_INTERVAL (5 * NS_PER_MS)
 #define QUIET_AFTER (200 * NS_PER_MS)
+#define CPU_CHOICE_INTERVAL (10 * NS_PER_MS)
 /* Peeking takes at most about one part in this many of a CPU. */
 enum { REST_FACTOR = 10 };
 
@@ -24,10 +26,43 @@ void peeker_note_switch(struct peeker *peeker, const struct record *record,
     thread->pid = origin.pid;
     thread->tid = origin.tid;
     thread->switched_at = origin.time;
-    thread->is_blocked = switch_state(record) == STATE_BLOCKED;
-    if (thread->is_blocked && !thread->is_listed)
+    enum thread_state state = switch_state(record);
+    /* The stack of a preempted thread says nothing until some of its waits are known. */
+    thread->is_waiting =
+        state == STATE_BLOCKED || (state == STATE_PREEMPTED && thread->lowest_stack_pointer);
+    if (thread->is_waiting && !thread->is_listed)
         vector_push(&peeker->listed, *number - 1);
-    thread->is_listed |= thread->is_blocked;
+    thread->is_listed |= thread->is_waiting;
+    if (state == STATE_BLOCKED && origin.cpu < CPU_SETSIZE)
+        ++*vector_at(&peeker->blocks_by_cpu, origin.cpu);
+}
+
+/*
+ * On the CPU of the thread that it looks at, a peek delays that thread. Worse, on a busy machine
+ * the two queue for that CPU together, so the longest waits are never seen. So this keeps off the
+ * CPUs where more threads block than on the average one.
+ */
+static void choose_cpus(struct peeker *peeker, uint64_t now)
+{
+    uint64_t total = 0, count = (uint64_t)CPU_COUNT(&peeker->allowed_cpus);
+    vector_each(blocks, &peeker->blocks_by_cpu)
+        total += *blocks;
+    cpu_set_t chosen = peeker->allowed_cpus;
+    for (size_t cpu = 0; cpu < peeker->blocks_by_cpu.count; cpu++)
+        if (peeker->blocks_by_cpu.items[cpu] * count > total)
+            CPU_CLR(cpu, &chosen);
+    vector_free(&peeker->blocks_by_cpu);
+    peeker->chose_at = now;
+    if (total && CPU_COUNT(&chosen) && !CPU_EQUAL(&chosen, &peeker->chosen_cpus) &&
+        sched_setaffinity(0, sizeof(chosen), &chosen) == 0)
+        peeker->chosen_cpus = chosen;
+}
+
+static void prepare_thread(struct peeker *peeker)
+{
+    /* With slack, our timer would fire along with the program's, just as its sleeps end. */
+    prctl(PR_SET_TIMERSLACK, 1);
+    sched_getaffinity(0, sizeof(peeker->allowed_cpus), &peeker->allowed_cpus);
 }
 
 /* With exponential gaps, where one peek fell says nothing of where the next will. */
@@ -39,11 +74,13 @@ static uint64_t random_gap(uint64_t mean, uint64_t seed)
 
 void peeker_run(struct peeker *peeker, byte_vector *out)
 {
+    if (!peeker->due_at)
+        prepare_thread(peeker);
     uint64_t cpu_before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     vector_each(index, &peeker->listed) {
         struct peeked_thread *thread = &peeker->threads.items[*index];
         thread->is_listed = false;
-        if (out && thread->is_blocked)
+        if (out && thread->is_waiting)
             peek_at_wait(peeker->event, thread->pid, thread->tid, &thread->lowest_stack_pointer,
                          out);
     }
@@ -51,12 +88,17 @@ void peeker_run(struct peeker *peeker, byte_vector *out)
     if (peeker->listed.count)
         peeker->active_at = now;
     peeker->listed.count = 0;
+    if (now - peeker->chose_at >= CPU_CHOICE_INTERVAL)
+        choose_cpus(peeker, now);
     uint64_t mean = now - peeker->active_at < QUIET_AFTER ? BUSY_INTERVAL : QUIET_INTERVAL;
     peeker->due_at = now + MIN(random_gap(MAX(mean, REST_FACTOR * cost), now), MAX_PEEK_INTERVAL);
 }
 
 void peeker_cleanup(struct peeker *peeker)
 {
+    if (CPU_COUNT(&peeker->chosen_cpus))
+        sched_setaffinity(0, sizeof(peeker->allowed_cpus), &peeker->allowed_cpus);
+    vector_free(&peeker->blocks_by_cpu);
     map_cleanup(&peeker->numbers);
     vector_free(&peeker->threads);
     vector_free(&peeker->listed);

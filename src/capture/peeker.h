@@ -1,13 +1,15 @@
-/* Decides when to peek at which blocked threads, for users who may not sample context switches. */
+/* Decides when to peek at which waiting threads, for users who may not sample context switches. */
 #pragma once
 
 #include "base/map.h"
 #include "perfdata/record.h"
 
+#include <sched.h>
+
 struct peeked_thread {
     int32_t pid, tid;
     uint64_t switched_at;
-    bool is_blocked, is_listed;
+    bool is_waiting, is_listed;
     uint64_t lowest_stack_pointer; /* of its waits so far; 0 if none was seen */
 };
 
@@ -16,13 +18,17 @@ struct peeker {
     const struct event *event;
     struct map numbers; /* by tid */
     VECTOR(struct peeked_thread) threads;
-    u32_vector listed; /* the indexes of those that have blocked since the last round */
+    u32_vector listed; /* the indexes of those that have left the CPU since the last round */
     uint64_t due_at, active_at;
+    cpu_set_t allowed_cpus, chosen_cpus;
+    u32_vector blocks_by_cpu; /* since `chose_at` */
+    uint64_t chose_at;
 };
 
 /* Takes switch records in any order. */
 void peeker_note_switch(struct peeker *peeker, const struct record *record,
                         struct record_origin origin);
-/* Call at `due_at`, with the rings just emptied. Appends the peeks, unless `out` is NULL. */
+/* Call at `due_at`, with the rings just emptied. Appends the peeks, unless `out` is NULL. It
+ * moves the calling thread among its CPUs, until the cleanup. */
 void peeker_run(struct peeker *peeker, byte_vector *out);
 void peeker_cleanup(struct peeker *peeker);

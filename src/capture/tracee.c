@@ -42,7 +42,7 @@ bool tracee_has_trap_pending(const struct tracee *tracee)
 
 #ifdef __x86_64__
 
-enum { COMPAT_CODE_SEGMENT = 0x23, DEBUG_CONTROL = 7 };
+enum { COMPAT_CODE_SEGMENT = 0x23, DEBUG_STATUS = 6, DEBUG_CONTROL = 7, DEBUG_WRITE_BIT = 16 };
 
 bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers)
 {
@@ -83,23 +83,35 @@ void registers_pack(byte_vector *out, const struct thread_registers *registers)
     pack_bytes(out, values, sizeof(values));
 }
 
+static size_t debug_register_offset(size_t number)
+{
+    return offsetof(struct user, u_debugreg) + 8 * number;
+}
+
 static bool set_debug_register(const struct tracee *tracee, size_t number, uint64_t value)
 {
-    size_t offset = offsetof(struct user, u_debugreg) + 8 * number;
-    return tracee_request(tracee, PTRACE_POKEUSER, offset, value) == 0;
+    return tracee_request(tracee, PTRACE_POKEUSER, debug_register_offset(number), value) == 0;
 }
 
 bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT])
 {
     uint64_t enabled = 0;
     for (size_t i = 0; i < BREAKPOINT_COUNT; i++) {
-        if (addresses[i] && !set_debug_register(tracee, i, addresses[i]))
+        if (addresses[i] && !set_debug_register(tracee, i, addresses[i] & ~BREAK_ON_WRITE))
             return false;
         enabled |= addresses[i] ? UINT64_C(1) << 2 * i : 0;
+        enabled |= addresses[i] & BREAK_ON_WRITE ? UINT64_C(1) << (DEBUG_WRITE_BIT + 4 * i) : 0;
     }
     tracee->has_breakpoints = enabled;
     tracee->has_had_breakpoints = true;
     return set_debug_register(tracee, DEBUG_CONTROL, enabled);
+}
+
+unsigned tracee_hit_breakpoints(const struct tracee *tracee)
+{
+    uint64_t status = 0;
+    tracee_request(tracee, PTRACE_PEEKUSER, debug_register_offset(DEBUG_STATUS), (uint64_t)&status);
+    return status & ((1U << BREAKPOINT_COUNT) - 1);
 }
 
 uint64_t registers_numbered(const struct thread_registers *registers, unsigned number)
@@ -125,6 +137,7 @@ UNREACHED(void tracee_set_registers(const struct tracee *tracee,
                                     const struct thread_registers *registers))
 UNREACHED(void registers_pack(byte_vector *out, const struct thread_registers *registers))
 UNREACHED(uint64_t registers_numbered(const struct thread_registers *registers, unsigned number))
+UNREACHED(unsigned tracee_hit_breakpoints(const struct tracee *tracee))
 UNREACHED(bool tracee_set_breakpoints(struct tracee *tracee,
                                       const uint64_t addresses[BREAKPOINT_COUNT]))
 

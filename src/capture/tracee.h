@@ -61,7 +61,11 @@ void registers_pack(byte_vector *out, const struct thread_registers *registers);
 uint64_t registers_numbered(const struct thread_registers *registers, unsigned number);
 
 enum { BREAKPOINT_COUNT = 4 };
+/* Added to an address, it makes the thread stop after it writes that byte. */
+#define BREAK_ON_WRITE (UINT64_C(1) << 63)
 /* Hardware breakpoints, which leave the code alone. An address of 0 is none. */
 bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT]);
+/* A bit for each of those that caused this stop. */
+unsigned tracee_hit_breakpoints(const struct tracee *tracee);
 /* Whether it has hit one, and that stop is still to come. */
 bool tracee_has_trap_pending(const struct tracee *tracee);

@@ -9,7 +9,7 @@ static uint64_t word_at(struct bytes stack, uint64_t offset)
 }
 
 /* Callers lie above their callees. What is no return address, such as a marker, is in no slot. */
-static void find_return_slots(struct wait_site *site, uint64_t base, struct bytes stack)
+void wait_site_find_slots(struct wait_site *site, uint64_t base, struct bytes stack)
 {
     size_t from = 0;
     site->return_slots.count = 0;
@@ -21,17 +21,27 @@ static void find_return_slots(struct wait_site *site, uint64_t base, struct byte
             at += 8;
         if (at >= stack.size)
             continue;
-        vector_push(&site->return_slots, {base + at, *address});
+        vector_push(&site->return_slots,
+                    {base + at, *address, (size_t)(address - site->chain.items)});
         from = at + 8;
     }
 }
 
+size_t wait_site_depth_in(const struct wait_site *site, uint64_t base, struct bytes stack)
+{
+    size_t depth = 0;
+    for (size_t i = site->return_slots.count; i-- > 0; depth++) {
+        const struct stack_slot *slot = &site->return_slots.items[i];
+        if (slot->address < base || word_at(stack, slot->address - base) != slot->value)
+            break;
+    }
+    return depth;
+}
+
 static bool is_in_place(const struct wait_site *site, uint64_t base, struct bytes stack)
 {
-    vector_each(slot, &site->return_slots)
-        if (slot->address < base || word_at(stack, slot->address - base) != slot->value)
-            return false;
-    return site->return_slots.count > 0;
+    size_t count = site->return_slots.count;
+    return count && wait_site_depth_in(site, base, stack) == count;
 }
 
 static bool is_site_of(const struct wait_site *site, uint64_t ip, const u64_vector *chain)
@@ -53,7 +63,7 @@ uint32_t wait_sites_add(wait_sites *sites, uint64_t ip, const u64_vector *chain,
         vector_append(&sites->items[index].chain, chain->items, chain->count);
     }
     if (!is_in_place(&sites->items[index], base, stack))
-        find_return_slots(&sites->items[index], base, stack);
+        wait_site_find_slots(&sites->items[index], base, stack);
     return (uint32_t)index + 1;
 }
 

@@ -2,9 +2,9 @@
 
 #include "base/pack.h"
 
-#include <math.h>
-
-enum { CLASSES_PER_DOUBLING = 8, SHORTEST_CLASS = 50000 /* ns */ };
+/* How long, and in how much memory, stacks are kept for their site to be found. */
+#define MAX_UNMATCHED_AGE NS_PER_S
+enum { MAX_UNMATCHED_BYTES = 16 << 20, MAX_UNMATCHED_WAITS = 64 /* of a thread */ };
 /* Shorter waits are added up first, so that a flood of switches is no flood of samples. */
 #define MIN_WRITTEN_WAIT (NS_PER_MS / 10)
 
@@ -44,48 +44,82 @@ static void write_sample(struct waits *waits, const struct wait *wait, const str
     waits->write(waits->context, &record, event);
 }
 
-static struct wait_stack stack_of_site(const struct wait *wait, uint32_t number)
+static struct wait_stack stack_at(const struct wait_site *site)
 {
-    const struct wait_site *site = number ? &wait->sites.items[number - 1] : NULL;
     return (struct wait_stack){PERF_RECORD_MISC_USER, site ? site->ip : 0,
                                site ? &site->chain : NULL};
 }
 
-/* That of the nearest class that has one, up to twice or half the length. */
-static uint32_t site_near(const struct wait *wait, size_t index)
+static struct wait_stack stack_of_site(const struct wait *wait, uint32_t number)
 {
-    for (size_t step = 0; step <= CLASSES_PER_DOUBLING; step++) {
-        if (step <= index && wait->classes.items[index - step].site)
-            return wait->classes.items[index - step].site;
-        if (index + step < wait->classes.count && wait->classes.items[index + step].site)
-            return wait->classes.items[index + step].site;
-    }
-    return 0;
+    return stack_at(number ? &wait->sites.items[number - 1] : NULL);
 }
 
-static void write_class(struct waits *waits, struct wait *wait, size_t index, uint64_t time)
+static void write_site(struct waits *waits, struct wait *wait, uint32_t number, uint64_t time)
 {
-    uint64_t *unplaced = &wait->classes.items[index].unplaced;
-    if (*unplaced)
-        write_sample(waits, wait, waits->blocked, stack_of_site(wait, site_near(wait, index)), time,
-                     *unplaced);
+    uint64_t *unwritten = &wait->sites.items[number - 1].unwritten;
+    if (*unwritten)
+        write_sample(waits, wait, waits->blocked, stack_of_site(wait, number), time, *unwritten);
+    *unwritten = 0;
+}
+
+/* Without a site, the time is kept until a wait of about that length is caught. */
+static void add_time(struct waits *waits, struct wait *wait, uint32_t site, uint64_t length,
+                     uint64_t time, uint64_t period)
+{
+    uint64_t *unplaced = vector_at(&wait->unplaced, wait_length_class(length));
+    *unplaced += period;
+    if (!site)
+        return;
+    uint64_t *unwritten = &wait->sites.items[site - 1].unwritten;
+    *unwritten += *unplaced;
     *unplaced = 0;
+    if (*unwritten >= MIN_WRITTEN_WAIT)
+        write_site(waits, wait, site, time);
 }
 
-/*
- * Peeks miss many short waits, and the shorter the more. But the length of every wait is known, and
- * waits of about one length have the same chance. So one that was missed gets the stack of the
- * latest of its length that was caught.
- */
+static void drop_stack(struct waits *waits, struct unmatched_wait *unmatched)
+{
+    waits->unmatched_bytes -= unmatched->stack.count;
+    vector_free(&unmatched->stack);
+}
+
+static uint32_t match(const struct wait *wait, const struct unmatched_wait *unmatched)
+{
+    return wait_sites_match(&wait->sites, unmatched->base,
+                            (struct bytes){unmatched->stack.items, unmatched->stack.count});
+}
+
+/* Writes those that a site now fits, and guesses for those that ended before `given_up`. */
+static void settle_unmatched(struct waits *waits, struct wait *wait, uint64_t time,
+                             uint64_t given_up)
+{
+    size_t kept = 0;
+    vector_each(unmatched, &wait->unmatched) {
+        uint32_t site = match(wait, unmatched);
+        if (!site && unmatched->ended_at >= given_up) {
+            wait->unmatched.items[kept++] = *unmatched;
+            continue;
+        }
+        site = site ?: wait_lengths_site_near(&wait->lengths, wait_length_class(unmatched->length));
+        add_time(waits, wait, site, unmatched->length, time, unmatched->period);
+        drop_stack(waits, unmatched);
+    }
+    wait->unmatched.count = kept;
+}
+
 static void write_short_wait(struct waits *waits, struct wait *wait, uint64_t time, uint64_t period)
 {
-    double length = 1 + (double)(time - wait->stopped_at) / SHORTEST_CLASS;
-    size_t index = (size_t)(log2(length) * CLASSES_PER_DOUBLING);
-    struct wait_class *class = vector_at(&wait->classes, index);
-    class->site = wait->site ?: class->site;
-    class->unplaced += period;
-    if (class->unplaced >= MIN_WRITTEN_WAIT && site_near(wait, index))
-        write_class(waits, wait, index, time);
+    uint64_t length = time - wait->stopped_at;
+    if (wait->site) {
+        wait_lengths_learn(&wait->lengths, wait->site, length, wait->peeked_at - wait->stopped_at);
+    } else if (wait->seen.stack.count) {
+        vector_push(&wait->unmatched, {wait->seen.stack, wait->seen.base, time, length, period});
+        wait->seen.stack = (byte_vector){0};
+        return;
+    }
+    add_time(waits, wait, wait->site ?: wait_lengths_guess(&wait->lengths, length), length, time,
+             period);
 }
 
 static void write_wait(struct waits *waits, struct wait *wait, uint64_t time)
@@ -95,8 +129,13 @@ static void write_wait(struct waits *waits, struct wait *wait, uint64_t time)
     uint64_t period = time - wait->written_until;
     bool is_blocked = wait->state == STATE_BLOCKED, has_stack = wait->source != STACK_NOT_KNOWN;
     wait->written_until = time;
-    if (waits->is_approximate && is_blocked && (wait->site || !has_stack) &&
-        time - wait->stopped_at < 2 * MAX_PEEK_INTERVAL)
+    uint64_t length = time - wait->stopped_at;
+    const struct wait_site *found =
+        waits->is_approximate && !is_blocked ? preemptions_site(&wait->preemptions, length) : NULL;
+    if (found)
+        write_sample(waits, wait, waits->preempted, stack_at(found), time, period);
+    else if (waits->is_approximate && is_blocked && (wait->site || !has_stack) &&
+             length < (wait->seen.stack.count ? MAX_UNMATCHED_AGE : 2 * MAX_PEEK_INTERVAL))
         write_short_wait(waits, wait, time, period);
     else
         write_sample(waits, wait, is_blocked ? waits->blocked : waits->preempted,
@@ -108,14 +147,28 @@ static void write_wait(struct waits *waits, struct wait *wait, uint64_t time)
 static void write_all_of(struct waits *waits, struct wait *wait, uint64_t time)
 {
     write_wait(waits, wait, time);
-    for (size_t i = 0; i < wait->classes.count; i++)
-        write_class(waits, wait, i, time);
+    settle_unmatched(waits, wait, time, UINT64_MAX);
+    for (size_t class = 0; class < wait->unplaced.count; class ++) {
+        uint32_t site = wait_lengths_site_near(&wait->lengths, class);
+        if (wait->unplaced.items[class])
+            write_sample(waits, wait, waits->blocked, stack_of_site(wait, site), time,
+                         wait->unplaced.items[class]);
+    }
+    vector_free(&wait->unplaced);
+    for (uint32_t site = 1; site <= wait->sites.count; site++)
+        write_site(waits, wait, site, time);
 }
 
-static void wait_cleanup(struct wait *wait)
+static void wait_cleanup(struct waits *waits, struct wait *wait)
 {
+    drop_stack(waits, &wait->seen);
+    vector_each(unmatched, &wait->unmatched)
+        drop_stack(waits, unmatched);
+    vector_free(&wait->unmatched);
     vector_free(&wait->chain);
-    vector_free(&wait->classes);
+    vector_free(&wait->unplaced);
+    preemptions_cleanup(&wait->preemptions);
+    wait_lengths_cleanup(&wait->lengths);
     wait_sites_cleanup(&wait->sites);
 }
 
@@ -126,11 +179,19 @@ static void apply_switch(struct waits *waits, enum thread_state state, struct re
         return;
     if (state == STATE_RUNNING)
         write_wait(waits, wait, origin.time);
+    if (wait->state == STATE_BLOCKED)
+        wait->lengths.previous = origin.time - wait->stopped_at;
+    drop_stack(waits, &wait->seen);
+    if (wait->unmatched.count && wait->unmatched.items->ended_at + MAX_UNMATCHED_AGE < origin.time)
+        settle_unmatched(waits, wait, origin.time, origin.time - MAX_UNMATCHED_AGE / 2);
     /* Where a thread last ran says much about where it was preempted, but not where it blocked. */
     bool keeps_stack = wait->source == STACK_OF_LAST_RUN
                            ? state != STATE_BLOCKED
                            : wait->source == STACK_OF_SWITCH && state != STATE_RUNNING;
     wait->source = keeps_stack ? wait->source : STACK_NOT_KNOWN;
+    if (state == STATE_BLOCKED)
+        preemptions_forget_sample(&wait->preemptions);
+    wait->preemptions.peeked = 0;
     wait->state = state;
     wait->site = 0;
     wait->cpu = origin.cpu;
@@ -142,7 +203,7 @@ static void restart(struct waits *waits, int32_t pid, int32_t tid, uint64_t time
     struct wait *wait = wait_of(waits, pid, tid);
     wait->state = STATE_RUNNING;
     write_all_of(waits, wait, time);
-    wait_cleanup(wait);
+    wait_cleanup(waits, wait);
     *wait = (struct wait){pid, tid, .has_exited = has_exited};
 }
 
@@ -159,24 +220,52 @@ void waits_apply(struct waits *waits, const struct record *record, struct record
         restart(waits, comm.pid, comm.tid, origin.time, false);
 }
 
+static void note_bare_stack(struct waits *waits, struct wait *wait, uint64_t base,
+                            struct bytes stack)
+{
+    wait->site = wait->site ?: wait_sites_match(&wait->sites, base, stack);
+    if (wait->site || wait->seen.stack.count || waits->unmatched_bytes >= MAX_UNMATCHED_BYTES ||
+        wait->unmatched.count >= MAX_UNMATCHED_WAITS)
+        return;
+    wait->seen.base = base;
+    pack_bytes(&wait->seen.stack, stack.data, stack.size);
+    waits->unmatched_bytes += stack.size;
+}
+
+static uint64_t stack_pointer_of(const struct sample *sample)
+{
+    uint64_t before = sample->event->attr.sample_regs_user & (STACK_POINTER_BIT - 1);
+    struct cursor registers = sample->registers;
+    cursor_skip(&registers, 8 * (size_t)__builtin_popcountll(before));
+    return cursor_u64(&registers);
+}
+
 void waits_note_stack(struct waits *waits, enum stack_source source, const struct sample *sample,
                       const u64_vector *chain)
 {
     struct wait *wait = wait_of(waits, sample->pid, sample->tid);
+    uint64_t base = stack_pointer_of(sample);
     /* A peek's period is when it began. It counts if the thread has not moved since. */
+    if (source == STACK_OF_PEEK && wait->state == STATE_PREEMPTED &&
+        wait->stopped_at <= sample->period)
+        preemptions_note_peek(&wait->preemptions, &wait->sites, base, sample->stack);
     if (source == STACK_OF_PEEK &&
         (wait->state != STATE_BLOCKED || wait->stopped_at > sample->period ||
          wait->source == STACK_OF_SWITCH))
         return;
-    struct cursor registers = sample->registers;
-    uint64_t base = cursor_u64(&registers); /* a peek's first is the stack pointer */
+    wait->peeked_at = sample->period;
     if (!chain) {
-        wait->site = wait->site ?: wait_sites_match(&wait->sites, base, sample->stack);
+        note_bare_stack(waits, wait, base, sample->stack);
         return;
     }
+    size_t known_sites = wait->sites.count;
     wait->site = source == STACK_OF_PEEK && waits->is_approximate
                      ? wait_sites_add(&wait->sites, sample->ip, chain, base, sample->stack)
                      : 0;
+    if (wait->sites.count > known_sites)
+        settle_unmatched(waits, wait, sample->time, 0);
+    if (source == STACK_OF_LAST_RUN && wait->sites.count)
+        preemptions_note_sample(&wait->preemptions, sample->ip, chain, base, sample->stack);
     if (source != STACK_OF_PEEK)
         wait->state = STATE_RUNNING; /* even if that record was lost */
     waits->has_peeked |= source == STACK_OF_PEEK;
@@ -196,7 +285,7 @@ void waits_write_until(struct waits *waits, uint64_t time)
 void waits_cleanup(struct waits *waits)
 {
     vector_each(wait, &waits->threads)
-        wait_cleanup(wait);
+        wait_cleanup(waits, wait);
     vector_free(&waits->threads);
     vector_free(&waits->scratch);
     map_cleanup(&waits->numbers);

@@ -3,8 +3,17 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "capture/wait_sites.h"
+#include "capture/preemptions.h"
 #include "perfdata/sample.h"
+
+#include <asm/perf_regs.h>
+
+/* In attr.sample_regs_user. */
+#ifdef __x86_64__
+#define STACK_POINTER_BIT (UINT64_C(1) << PERF_REG_X86_SP)
+#else
+#define STACK_POINTER_BIT (UINT64_C(1) << PERF_REG_ARM64_SP)
+#endif
 
 /* Where no sample is taken at a switch, blocked threads are looked at this often or more. */
 #define MAX_PEEK_INTERVAL (10 * NS_PER_MS)
@@ -21,10 +30,10 @@ struct wait_sample {
     uint64_t time, cpu, period;
 };
 
-/* A thread's waits of about the same length. */
-struct wait_class {
-    uint32_t site;     /* of the latest that a peek caught: an index + 1, or 0 */
-    uint64_t unplaced; /* the time of those that are not yet written */
+/* A wait that was caught without registers, at a site that no peek has found yet. */
+struct unmatched_wait {
+    byte_vector stack; /* from the address `base` up */
+    uint64_t base, ended_at, length, period;
 };
 
 struct wait {
@@ -35,7 +44,12 @@ struct wait {
     uint64_t stopped_at, written_until;
     wait_sites sites;
     uint32_t site; /* where a peek found this wait: an index + 1, or 0 */
-    VECTOR(struct wait_class) classes;
+    uint64_t peeked_at;
+    struct unmatched_wait seen; /* the stack of this wait, if it fits no site */
+    VECTOR(struct unmatched_wait) unmatched;
+    struct wait_lengths lengths;
+    u64_vector unplaced; /* the time of waits that have no site yet, by class of length */
+    struct preemptions preemptions;
 
     enum stack_source { STACK_NOT_KNOWN, STACK_OF_SWITCH, STACK_OF_PEEK, STACK_OF_LAST_RUN } source;
     uint16_t mode;
@@ -53,6 +67,7 @@ struct waits {
     bool has_peeked;
     struct map numbers; /* by tid */
     VECTOR(struct wait) threads;
+    size_t unmatched_bytes;
     byte_vector scratch;
 };
 

@@ -3,33 +3,26 @@
  * between two runs of sleeps, with WORK microseconds of work after each turn. Prints the time off
  * the CPU.
  */
-#include "spin.h"
+#include "off_cpu.h"
 
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static double wall_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
 KEPT double first_waits(long count, long microseconds)
 {
-    double before = wall_ms();
+    double before = off_cpu_ms_at_start();
     while (count--)
         nanosleep(&(struct timespec){0, microseconds * 1000}, NULL);
-    return wall_ms() - before;
+    return off_cpu_ms_at_end() - before;
 }
 
 KEPT double second_waits(long count, long microseconds)
 {
-    double before = wall_ms();
+    double before = off_cpu_ms_at_start();
     while (count--)
         ppoll(NULL, 0, &(struct timespec){0, microseconds * 1000}, NULL);
-    return wall_ms() - before;
+    return off_cpu_ms_at_end() - before;
 }
 
 int main(int count, char **words)

@@ -161,8 +161,10 @@ def test_runs_must_have_ended_alike():
 def write_with_gap(app, path, **gaps):
     """100 ms of samples, half of them in `hash`, which miss so many ms for each cause."""
     made = app.recording()
+    start = made.time
     for name in ["hash", "parse"] * 50:
         app.add(made, PID, ("main", name))
+    made.features[21] = made.pack("QQ", start, made.time)
     time = {"used_ns": (100 + sum(gaps.values())) * MS, "sampled_ns": 100 * MS,
             "gaps_ns": {cause: ms * MS for cause, ms in gaps.items()}}
     made.features[240] = json.dumps({"version": 2, "cpu_time": time}).encode()

@@ -1,21 +1,21 @@
 #include "capture/preemptions.h"
 
+#include "base/cleanup.h"
+
 /* In place of a site's number. */
 #define AT_LAST_SAMPLE UINT32_MAX
+enum { KEPT_SAMPLES = 16 };
 
 void preemptions_note_sample(struct preemptions *preemptions, uint64_t ip, const u64_vector *chain,
                              uint64_t base, struct bytes stack)
 {
-    struct wait_site *site = vector_at(&preemptions->last_sample, 0);
+    preemptions->newest = (preemptions->newest + 1) % KEPT_SAMPLES;
+    preemptions->has_last_sample = true;
+    struct wait_site *site = vector_at(&preemptions->sampled, preemptions->newest);
     site->ip = ip;
     site->chain.count = 0;
     vector_append(&site->chain, chain->items, chain->count);
     wait_site_find_slots(site, base, stack);
-}
-
-void preemptions_forget_sample(struct preemptions *preemptions)
-{
-    wait_sites_cleanup(&preemptions->last_sample);
 }
 
 /* The part of a site's stack that its `depth` outermost return addresses prove. */
@@ -40,16 +40,18 @@ void preemptions_note_peek(struct preemptions *preemptions, const wait_sites *bl
     const struct wait_site *best = NULL;
     size_t best_depth = 0;
     preemptions->peeked = AT_LAST_SAMPLE;
-    vector_each(site, &preemptions->last_sample) {
-        best_depth = wait_site_depth_in(site, base, stack);
-        if (best_depth == site->return_slots.count)
+    if (preemptions->has_last_sample) {
+        const struct wait_site *last = &preemptions->sampled.items[preemptions->newest];
+        if (wait_site_depth_in(last, base, stack) == last->return_slots.count)
             return;
     }
-    vector_each(site, blocked) {
-        size_t depth = wait_site_depth_in(site, base, stack);
-        best = depth > best_depth ? site : best;
-        best_depth = MAX(best_depth, depth);
-    }
+    const wait_sites *known[] = {blocked, &preemptions->sampled};
+    for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+        vector_each(site, known[i]) {
+            size_t depth = wait_site_depth_in(site, base, stack);
+            best = depth > best_depth ? site : best;
+            best_depth = MAX(best_depth, depth);
+        }
     if (best)
         preemptions->peeked =
             add_outer_part(&preemptions->sites, best, best_depth) ?: AT_LAST_SAMPLE;
@@ -57,7 +59,7 @@ void preemptions_note_peek(struct preemptions *preemptions, const wait_sites *bl
 
 const struct wait_site *preemptions_site(struct preemptions *preemptions, uint64_t length)
 {
-    struct wait_lengths *lengths = &preemptions->lengths[preemptions->last_sample.count];
+    struct wait_lengths *lengths = &preemptions->lengths[preemptions->has_last_sample];
     if (preemptions->peeked)
         wait_lengths_learn(lengths, preemptions->peeked, length, 0);
     uint32_t site = preemptions->peeked ?: wait_lengths_guess(lengths, length);
@@ -66,7 +68,7 @@ const struct wait_site *preemptions_site(struct preemptions *preemptions, uint64
 
 void preemptions_cleanup(struct preemptions *preemptions)
 {
-    wait_sites_cleanup(&preemptions->last_sample);
+    wait_sites_cleanup(&preemptions->sampled);
     wait_sites_cleanup(&preemptions->sites);
     for (size_t i = 0; i < ARRAY_SIZE(preemptions->lengths); i++)
         wait_lengths_cleanup(&preemptions->lengths[i]);

@@ -189,8 +189,7 @@ static void apply_switch(struct waits *waits, enum thread_state state, struct re
                            ? state != STATE_BLOCKED
                            : wait->source == STACK_OF_SWITCH && state != STATE_RUNNING;
     wait->source = keeps_stack ? wait->source : STACK_NOT_KNOWN;
-    if (state == STATE_BLOCKED)
-        preemptions_forget_sample(&wait->preemptions);
+    wait->preemptions.has_last_sample &= state != STATE_BLOCKED;
     wait->preemptions.peeked = 0;
     wait->state = state;
     wait->site = 0;
@@ -236,7 +235,7 @@ static uint64_t stack_pointer_of(const struct sample *sample)
 {
     uint64_t before = sample->event->attr.sample_regs_user & (STACK_POINTER_BIT - 1);
     struct cursor registers = sample->registers;
-    cursor_skip(&registers, 8 * (size_t)__builtin_popcountll(before));
+    cursor_take(&registers, 8 * (size_t)__builtin_popcountll(before));
     return cursor_u64(&registers);
 }
 

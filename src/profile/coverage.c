@@ -65,6 +65,8 @@ static int most_unnamed_first(const void *first, const void *second)
 /* NULL if there is nothing to say. */
 static char *module_note(const struct module_coverage *own, uint64_t all_samples)
 {
+    if (!own->samples)
+        return NULL;
     double unnamed = percent_of(own->unnamed_samples, all_samples),
            own_unnamed = percent_of(own->unnamed_own_samples, all_samples);
     /* A kernel without names is always worth a line: it is a fault of the set-up. */

@@ -56,6 +56,10 @@ struct thread *machine_thread(struct machine *machine, int32_t pid, int32_t tid)
     struct thread *thread = machine->threads.items[*number - 1];
     if (thread->pid != pid && pid != -1)
         reset_thread(machine, thread, pid, tid); /* the tid was reused, and that record lost */
+    /* At the very end of its exit, a thread has given up its id, but its process has not. */
+    uint32_t leader = tid == -1 && pid > 0 ? map_get(&machine->thread_numbers, (uint32_t)pid) : 0;
+    if (leader)
+        thread->comm = machine->threads.items[leader - 1]->comm;
     return thread;
 }
 

@@ -1,5 +1,6 @@
 """record --off-cpu, against waits that the program times itself."""
 import collections
+import json
 import os
 import re
 import subprocess
@@ -68,7 +69,7 @@ def test_without_privilege_times_are_exact_and_stacks_are_labelled():
     assert 0 < spent(total, "in_naps") < 1.5 * truth["in_naps"]
 
 
-def check_shares(program, arguments, rivals_per_cpu):
+def check_shares(program, arguments, rivals_per_cpu, points=5):
     """The program prints the time off the CPU of each of its functions."""
     user, copy = ordinary_user()
     rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"])
@@ -84,7 +85,7 @@ def check_shares(program, arguments, rivals_per_cpu):
     assert sum(found.values()) == pytest.approx(sum(truth.values()), rel=0.15)
     for function, ms in truth.items():
         assert found[function] / sum(found.values()) == pytest.approx(ms / sum(truth.values()),
-                                                                      abs=0.05)
+                                                                      abs=points / 100)
 
 
 @pytest.mark.parametrize("is_busy", [False, True])
@@ -95,8 +96,9 @@ def test_without_privilege_shares_are_within_five_points(mix, is_busy):
 
 
 @pytest.mark.parametrize("rivals_per_cpu", [0, 1])
-def test_without_privilege_naps_are_told_from_round_trips_as_long(rivals_per_cpu):
-    check_shares(build("round_trips.c"), ["naps"], rivals_per_cpu)
+def test_without_privilege_brief_naps_are_told_from_round_trips_as_long(rivals_per_cpu):
+    """The manual's hard case: a peek is nearly as long as these waits, and can delay them."""
+    check_shares(build("round_trips.c"), ["naps"], rivals_per_cpu, points=10)
 
 
 def test_without_privilege_a_thread_that_yields_is_found_in_its_caller():
@@ -162,3 +164,11 @@ def test_only_the_measured_part_of_a_wait_counts():
             most = (time.monotonic() - before) * 1e3
             server.do("work 100")
     assert 90 <= spent(waits(), tid=second) <= most + 10
+
+
+def test_an_event_without_samples_gets_no_note():
+    need_perf_events(kernel=True)
+    sonde("record", "--off-cpu", "-e", "cpu-clock,major-faults", "--", build("known_split.c"), 50)
+    result = sonde("report", "--json")
+    empty = [event["name"] for event in json.loads(result.stdout)["events"] if not event["samples"]]
+    assert empty and not any(f"{name}: " in result.stderr for name in empty)

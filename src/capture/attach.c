@@ -177,8 +177,7 @@ static void follow_setuid_program(struct attachment *attachment, int32_t pid)
                 intake_attr(intake), &origin);
     attachment->followed.count = 0;
     describe_again(attachment, pid);
-    /* After its mappings, which the stack needs, and before the switches that the kernel tells of.
-     */
+    /* After its mappings, which the stack needs, and before the kernel's switch records. */
     for (size_t i = 0; attachment->wants_waits && i < attachment->followed.count; i++)
         describe_wait(intake, attachment->followed.items[i]);
 }

@@ -63,14 +63,12 @@ bool far_jump_suspends(enum far_jump kind)
 #define FIND_CODE(from, to, code) \
     ((const uint8_t *)memmem(from, (size_t)((to) - (from)), code, sizeof(code) - 1))
 
-/* The accessors of libgcc's context lie side by side, and its layout has not changed since GCC 4.
- */
+/* The accessors of libgcc's context lie side by side. Its layout is that of GCC 4. */
 #define STORE_IP "\x48\x89\xb7\x98\0\0\0"   /* mov %rsi,0x98(%rdi), in _Unwind_SetIP */
 #define LOAD_FLAGS "\x48\x8b\x87\xc0\0\0\0" /* mov 0xc0(%rdi),%rax, in _Unwind_GetIPInfo */
 #define LOAD_LSDA "\x48\x8b\x87\xa0\0\0\0"  /* mov 0xa0(%rdi),%rax */
 enum { ACCESSORS_REACH = 64 };
-/* LLVM's unwinder restores the registers in assembly, which starts by making room on the new stack.
- */
+/* LLVM's unwinder restores the registers in assembly, and first makes room on the new stack. */
 #define LLVM_RESUME "\x48\x8b\x47\x38\x48\x83\xe8\x10\x48\x89\x47\x38\x48\x8b\x5f\x20"
 enum { LLVM_CONTEXT_PC = 128 };
 

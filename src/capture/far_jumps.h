@@ -28,8 +28,7 @@ bool far_jump_is_of_libc(enum far_jump kind);
 /* Whether it goes to another fiber, and whether the one that it leaves can go on later. */
 bool far_jump_switches_fibers(enum far_jump kind);
 bool far_jump_suspends(enum far_jump kind);
-/* Recognises an x86-64 unwinder by its code. Sets the offset in `code` of the jump that it makes.
- */
+/* Recognises an x86-64 unwinder by its code, and sets the offset of its jump in `code`. */
 void far_jumps_find_unwinder(struct bytes code, uint64_t offsets[static JUMP_KINDS]);
 
 /* For a thread at the first instruction of such a function: where it goes on. 0 if unreadable. */

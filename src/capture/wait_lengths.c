@@ -25,8 +25,8 @@ void wait_lengths_learn(struct wait_lengths *lengths, uint32_t site, uint64_t le
         return;
     u32_vector *sites = &lengths->sites_after[context_of(lengths)];
     uint64_t least = MAX(age, length - MIN(length, MAX_PEEK_DELAY));
-    for (size_t class = MIN(wait_length_class(least), own); class <= own; class ++)
-        *vector_at(sites, class) = site;
+    for (size_t i = MIN(wait_length_class(least), own); i <= own; i++)
+        *vector_at(sites, i) = site;
 }
 
 static uint32_t nearest(const u32_vector *sites, size_t class)

@@ -148,11 +148,11 @@ static void write_all_of(struct waits *waits, struct wait *wait, uint64_t time)
 {
     write_wait(waits, wait, time);
     settle_unmatched(waits, wait, time, UINT64_MAX);
-    for (size_t class = 0; class < wait->unplaced.count; class ++) {
-        uint32_t site = wait_lengths_site_near(&wait->lengths, class);
-        if (wait->unplaced.items[class])
+    for (size_t i = 0; i < wait->unplaced.count; i++) {
+        uint32_t site = wait_lengths_site_near(&wait->lengths, i);
+        if (wait->unplaced.items[i])
             write_sample(waits, wait, waits->blocked, stack_of_site(wait, site), time,
-                         wait->unplaced.items[class]);
+                         wait->unplaced.items[i]);
     }
     vector_free(&wait->unplaced);
     for (uint32_t site = 1; site <= wait->sites.count; site++)

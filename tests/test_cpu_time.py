@@ -68,7 +68,8 @@ def need_namespaces(*options):
 
 
 def test_time_in_a_hidden_kernel_is_told_everywhere():
-    said = as_user("--", *IN_KERNEL)
+    # Without a little time in user space there may be no sample, and so no heading.
+    said = as_user("--", "sh", "-c", f"{build('known_split.c')} 5; exec {' '.join(IN_KERNEL)}")
     assert gaps()["hidden_kernel"] > 0.8
     told = re.search("the program used .* in the kernel, which this user may not sample", said)[0]
     report = sonde("report")

@@ -65,10 +65,11 @@ void peek_at_wait(const struct event *event, int32_t pid, int32_t tid, uint64_t 
         *lowest = stack_pointer; /* it is lower, or on another stack */
     }
     OWNED(free) void *stack = xmalloc(event->attr.sample_stack_user);
+    uint64_t until_copy = MIN(clock_ns(CLOCK_MONOTONIC) - began, UINT32_MAX);
     size_t size =
         task_read_memory(tid, stack_pointer, stack, event->attr.sample_stack_user) / 8 * 8;
-    struct wait_sample fields = {event->ids.items[0],       pc, pid,  tid,
-                                 clock_ns(CLOCK_MONOTONIC), 0,  began};
+    struct wait_sample fields = {event->ids.items[0],       pc,         pid,  tid,
+                                 clock_ns(CLOCK_MONOTONIC), until_copy, began};
     uint64_t chain_and_registers[] = {0, PERF_SAMPLE_REGS_ABI_64, stack_pointer, pc};
     size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
     pack_bytes(out, &fields, sizeof(fields));

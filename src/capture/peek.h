@@ -8,7 +8,11 @@
 
 /* The layout of the samples that peeks make. Their period is the time at which the peek began. */
 struct perf_event_attr peek_attr(uint32_t stack_dump_size);
-/* Appends a sample of `event`, unless the thread runs or may not be looked at. */
+/*
+ * Appends a sample of `event`, unless the thread runs or may not be looked at. Its period is the
+ * time when the peek began, and its CPU the nanoseconds from then until the copy of the stack
+ * began.
+ */
 void peek_thread(const struct event *event, int32_t pid, int32_t tid, byte_vector *out);
 /*
  * The same for a thread whose last switch took it off the CPU. If it is ready to run, its

@@ -239,24 +239,33 @@ static uint64_t stack_pointer_of(const struct sample *sample)
     return cursor_u64(&registers);
 }
 
+/* A part of a peek counts if the thread has not moved since that part began. The copy of the stack
+ * is quick, so it catches waits that are too short for the whole. */
+static bool peek_gives_chain(struct waits *waits, struct wait *wait, const struct sample *sample,
+                             const u64_vector *chain)
+{
+    uint64_t began = sample->period, copied_from = began + sample->cpu;
+    uint64_t base = stack_pointer_of(sample);
+    if (wait->stopped_at > copied_from)
+        return false;
+    if (wait->state == STATE_PREEMPTED)
+        preemptions_note_peek(&wait->preemptions, &wait->sites, base, sample->stack);
+    if (wait->state != STATE_BLOCKED || wait->source == STACK_OF_SWITCH)
+        return false;
+    wait->peeked_at = MAX(began, wait->stopped_at);
+    if (chain && wait->stopped_at <= began)
+        return true;
+    note_bare_stack(waits, wait, base, sample->stack);
+    return false;
+}
+
 void waits_note_stack(struct waits *waits, enum stack_source source, const struct sample *sample,
                       const u64_vector *chain)
 {
     struct wait *wait = wait_of(waits, sample->pid, sample->tid);
     uint64_t base = stack_pointer_of(sample);
-    /* A peek's period is when it began. It counts if the thread has not moved since. */
-    if (source == STACK_OF_PEEK && wait->state == STATE_PREEMPTED &&
-        wait->stopped_at <= sample->period)
-        preemptions_note_peek(&wait->preemptions, &wait->sites, base, sample->stack);
-    if (source == STACK_OF_PEEK &&
-        (wait->state != STATE_BLOCKED || wait->stopped_at > sample->period ||
-         wait->source == STACK_OF_SWITCH))
+    if (source == STACK_OF_PEEK && !peek_gives_chain(waits, wait, sample, chain))
         return;
-    wait->peeked_at = sample->period;
-    if (!chain) {
-        note_bare_stack(waits, wait, base, sample->stack);
-        return;
-    }
     size_t known_sites = wait->sites.count;
     wait->site = source == STACK_OF_PEEK && waits->is_approximate
                      ? wait_sites_add(&wait->sites, sample->ip, chain, base, sample->stack)

@@ -86,6 +86,8 @@ static void take_sample(struct intake *intake, const struct record *record, bool
         intake->unreported_drops++;
         return;
     }
+    if (intake->peeks_at_every_wait)
+        peeker_note_sample(&intake->peeker, &sample);
     intake->sampled_time += event == intake->clock ? sample.period : 0;
     size_t begin = intake->batch.count;
     sample_copy_trimmed(&intake->batch, record, &sample);

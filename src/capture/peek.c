@@ -5,12 +5,17 @@
 #include "capture/task_memory.h"
 #include "capture/waits.h"
 
-/* In both, the stack pointer comes first. */
+/* In the order of struct peeked_registers. x86's vfork keeps its return address in the first. */
 #ifdef __x86_64__
-#define PEEKED_REGISTERS (STACK_POINTER_BIT | 1U << PERF_REG_X86_IP)
+#define PEEKED_REGISTERS (1U << PERF_REG_X86_DI | STACK_POINTER_BIT | 1U << PERF_REG_X86_IP)
 #else
-#define PEEKED_REGISTERS (STACK_POINTER_BIT | UINT64_C(1) << PERF_REG_ARM64_PC)
+#define PEEKED_REGISTERS \
+    (1U << PERF_REG_ARM64_X0 | STACK_POINTER_BIT | UINT64_C(1) << PERF_REG_ARM64_PC)
 #endif
+
+struct peeked_registers {
+    uint64_t first_argument, stack_pointer, pc;
+};
 
 enum { ROOM_FOR_FIELDS = 128 };
 
@@ -28,12 +33,13 @@ struct perf_event_attr peek_attr(uint32_t stack_dump_size)
     };
 }
 
-/* The line is "running", or ends with the stack pointer and the program counter. */
-static bool read_registers(int32_t pid, int32_t tid, uint64_t *stack_pointer, uint64_t *pc)
+/* The line is "running", or has a system call with its arguments, then the stack pointer and the
+ * program counter. */
+static bool read_registers(int32_t pid, int32_t tid, struct peeked_registers *registers)
 {
     OWNED(free) char *path = xformat("/proc/%d/task/%d/syscall", pid, tid);
     OWNED(free) char *line = file_first_line(path);
-    uint64_t *wanted[] = {pc, stack_pointer};
+    uint64_t *wanted[] = {&registers->pc, &registers->stack_pointer};
     for (size_t i = 0; i < ARRAY_SIZE(wanted); i++) {
         char *space = line ? strrchr(line, ' ') : NULL;
         if (!space)
@@ -41,7 +47,8 @@ static bool read_registers(int32_t pid, int32_t tid, uint64_t *stack_pointer, ui
         *wanted[i] = strtoull(space, NULL, 16);
         *space = '\0';
     }
-    return *pc != 0;
+    registers->first_argument = strtoull(strchrnul(line, ' '), NULL, 16);
+    return registers->pc != 0;
 }
 
 void peek_thread(const struct event *event, int32_t pid, int32_t tid, byte_vector *out)
@@ -52,28 +59,30 @@ void peek_thread(const struct event *event, int32_t pid, int32_t tid, byte_vecto
 void peek_at_wait(const struct event *event, int32_t pid, int32_t tid, uint64_t *lowest,
                   byte_vector *out)
 {
-    uint64_t began = clock_ns(CLOCK_MONOTONIC), stack_pointer, pc;
-    if (!read_registers(pid, tid, &stack_pointer, &pc)) {
+    uint64_t began = clock_ns(CLOCK_MONOTONIC);
+    struct peeked_registers registers;
+    if (!read_registers(pid, tid, &registers)) {
         if (!*lowest)
             return;
         /* It may be at a deeper site than any that is known yet. */
-        stack_pointer = *lowest - event->attr.sample_stack_user / 64 * 8;
-        if (!task_read_memory(tid, stack_pointer, &pc, sizeof(pc)))
-            stack_pointer = *lowest;
-        pc = 0;
-    } else if (stack_pointer - *lowest > event->attr.sample_stack_user / 2) {
-        *lowest = stack_pointer; /* it is lower, or on another stack */
+        uint64_t deeper = *lowest - event->attr.sample_stack_user / 64 * 8, word;
+        bool is_mapped = task_read_memory(tid, deeper, &word, sizeof(word));
+        registers = (struct peeked_registers){.stack_pointer = is_mapped ? deeper : *lowest};
+    } else if (registers.stack_pointer - *lowest > event->attr.sample_stack_user / 2) {
+        *lowest = registers.stack_pointer; /* it is lower, or on another stack */
     }
     OWNED(free) void *stack = xmalloc(event->attr.sample_stack_user);
     uint64_t until_copy = MIN(clock_ns(CLOCK_MONOTONIC) - began, UINT32_MAX);
     size_t size =
-        task_read_memory(tid, stack_pointer, stack, event->attr.sample_stack_user) / 8 * 8;
-    struct wait_sample fields = {event->ids.items[0],       pc,         pid,  tid,
-                                 clock_ns(CLOCK_MONOTONIC), until_copy, began};
-    uint64_t chain_and_registers[] = {0, PERF_SAMPLE_REGS_ABI_64, stack_pointer, pc};
+        task_read_memory(tid, registers.stack_pointer, stack, event->attr.sample_stack_user) / 8 *
+        8;
+    struct wait_sample fields = {event->ids.items[0],       registers.pc, pid,  tid,
+                                 clock_ns(CLOCK_MONOTONIC), until_copy,   began};
     size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
     pack_bytes(out, &fields, sizeof(fields));
-    pack_bytes(out, chain_and_registers, sizeof(chain_and_registers));
+    pack_u64(out, 0); /* the length of the chain */
+    pack_u64(out, PERF_SAMPLE_REGS_ABI_64);
+    pack_bytes(out, &registers, sizeof(registers));
     pack_u64(out, size);
     pack_bytes(out, stack, size);
     if (size)

@@ -13,27 +13,34 @@
 /* Peeking takes at most about one part in this many of a CPU. */
 enum { REST_FACTOR = 10 };
 
+static struct peeked_thread *thread_of(struct peeker *peeker, int32_t tid)
+{
+    uint32_t *number = map_slot(&peeker->numbers, (uint32_t)tid);
+    *number = *number ?: (uint32_t)peeker->threads.count + 1;
+    return vector_at(&peeker->threads, *number - 1);
+}
+
+void peeker_note_sample(struct peeker *peeker, const struct sample *sample)
+{
+    thread_of(peeker, sample->tid)->sampled_stack_pointer = stack_copy_of(sample).base;
+}
+
 void peeker_note_switch(struct peeker *peeker, const struct record *record,
                         struct record_origin origin)
 {
     if (origin.pid <= 0)
         return;
-    uint32_t *number = map_slot(&peeker->numbers, (uint32_t)origin.tid);
-    *number = *number ?: (uint32_t)peeker->threads.count + 1;
-    struct peeked_thread *thread = vector_at(&peeker->threads, *number - 1);
+    struct peeked_thread *thread = thread_of(peeker, origin.tid);
     if (origin.time < thread->switched_at)
         return;
     thread->pid = origin.pid;
     thread->tid = origin.tid;
     thread->switched_at = origin.time;
-    enum thread_state state = switch_state(record);
-    /* The stack of a preempted thread says nothing until some of its waits are known. */
-    thread->is_waiting =
-        state == STATE_BLOCKED || (state == STATE_PREEMPTED && thread->lowest_stack_pointer);
-    if (thread->is_waiting && !thread->is_listed)
-        vector_push(&peeker->listed, *number - 1);
-    thread->is_listed |= thread->is_waiting;
-    if (state == STATE_BLOCKED && origin.cpu < CPU_SETSIZE)
+    thread->state = switch_state(record);
+    if (thread->state != STATE_RUNNING && !thread->is_listed)
+        vector_push(&peeker->listed, (uint32_t)(thread - peeker->threads.items));
+    thread->is_listed |= thread->state != STATE_RUNNING;
+    if (thread->state == STATE_BLOCKED && origin.cpu < CPU_SETSIZE)
         ++*vector_at(&peeker->blocks_by_cpu, origin.cpu);
 }
 
@@ -72,6 +79,15 @@ static uint64_t random_gap(uint64_t mean, uint64_t seed)
     return (uint64_t)(-log(uniform) * (double)mean);
 }
 
+/* A thread may run on other stacks than the one that it blocks on, as in Go. */
+static void peek_at(const struct peeker *peeker, struct peeked_thread *thread, byte_vector *out)
+{
+    uint64_t sampled = thread->sampled_stack_pointer, *lowest = &thread->lowest_stack_pointer;
+    bool is_just_below = sampled - *lowest <= peeker->event->attr.sample_stack_user / 2;
+    bool uses_sample = thread->state == STATE_PREEMPTED && sampled && !is_just_below;
+    peek_at_wait(peeker->event, thread->pid, thread->tid, uses_sample ? &sampled : lowest, out);
+}
+
 void peeker_run(struct peeker *peeker, byte_vector *out)
 {
     if (!peeker->due_at)
@@ -80,9 +96,8 @@ void peeker_run(struct peeker *peeker, byte_vector *out)
     vector_each(index, &peeker->listed) {
         struct peeked_thread *thread = &peeker->threads.items[*index];
         thread->is_listed = false;
-        if (out && thread->is_waiting)
-            peek_at_wait(peeker->event, thread->pid, thread->tid, &thread->lowest_stack_pointer,
-                         out);
+        if (out && thread->state != STATE_RUNNING)
+            peek_at(peeker, thread, out);
     }
     uint64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before, now = clock_ns(CLOCK_MONOTONIC);
     if (peeker->listed.count)

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "base/map.h"
-#include "perfdata/record.h"
+#include "perfdata/sample.h"
 
 #include <sched.h>
 
 struct peeked_thread {
     int32_t pid, tid;
     uint64_t switched_at;
-    bool is_waiting, is_listed;
+    enum thread_state state;
+    bool is_listed;
+    uint64_t sampled_stack_pointer;
     uint64_t lowest_stack_pointer; /* of its waits so far; 0 if none was seen */
 };
 
@@ -25,6 +27,7 @@ struct peeker {
     uint64_t chose_at;
 };
 
+void peeker_note_sample(struct peeker *peeker, const struct sample *sample);
 /* Takes switch records in any order. */
 void peeker_note_switch(struct peeker *peeker, const struct record *record,
                         struct record_origin origin);

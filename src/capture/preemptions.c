@@ -1,21 +1,66 @@
 #include "capture/preemptions.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 
 /* In place of a site's number. */
 #define AT_LAST_SAMPLE UINT32_MAX
-enum { KEPT_SAMPLES = 16 };
+enum { KEPT_SAMPLES = 64 };
 
-void preemptions_note_sample(struct preemptions *preemptions, uint64_t ip, const u64_vector *chain,
-                             uint64_t base, struct bytes stack)
+static bool has_same_callers(const struct wait_site *site, const u64_vector *chain)
 {
-    preemptions->newest = (preemptions->newest + 1) % KEPT_SAMPLES;
-    preemptions->has_last_sample = true;
+    size_t leaf_end = chain->count && chain->items[0] >> 63 ? 2 : 1;
+    return site->chain.count == chain->count && chain->count > leaf_end &&
+           !memcmp(site->chain.items + leaf_end, chain->items + leaf_end,
+                   8 * (chain->count - leaf_end));
+}
+
+/* A place that a peek has found the thread in is spared once. */
+static size_t place_for(struct preemptions *preemptions, const u64_vector *chain)
+{
+    wait_sites *sampled = &preemptions->sampled;
+    for (size_t i = 0; i < sampled->count; i++)
+        if (has_same_callers(&sampled->items[i], chain))
+            return i;
+    if (sampled->count < KEPT_SAMPLES)
+        return sampled->count;
+    for (;;) {
+        size_t index = preemptions->next_replaced++ % KEPT_SAMPLES;
+        if (!sampled->items[index].was_found)
+            return index;
+        sampled->items[index].was_found = false;
+    }
+}
+
+/* After two periods without a sample, the thread has been in the hidden kernel. */
+static uint64_t freshness_of(const struct event *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    if (attr->freq)
+        return 2 * NS_PER_S / MAX(attr->sample_freq, 1);
+    return attr_is_clock(attr) ? 2 * attr->sample_period : UINT64_MAX;
+}
+
+void preemptions_note_sample(struct preemptions *preemptions, const struct sample *sample,
+                             const u64_vector *chain)
+{
+    preemptions->sampled_at = sample->time;
+    preemptions->fresh_for = freshness_of(sample->event);
+    preemptions->newest = place_for(preemptions, chain);
     struct wait_site *site = vector_at(&preemptions->sampled, preemptions->newest);
-    site->ip = ip;
+    site->ip = sample->ip;
     site->chain.count = 0;
     vector_append(&site->chain, chain->items, chain->count);
-    wait_site_find_slots(site, base, stack);
+    wait_site_find_slots(site, stack_copy_of(sample));
+}
+
+void preemptions_note_switch(struct preemptions *preemptions, enum thread_state state,
+                             struct range ran)
+{
+    uint64_t unsampled = ran.last - MIN(MAX(ran.first, preemptions->sampled_at), ran.last);
+    preemptions->fresh_for -=
+        state == STATE_BLOCKED ? preemptions->fresh_for : MIN(unsampled, preemptions->fresh_for);
+    preemptions->peeked = 0;
 }
 
 /* The part of a site's stack that its `depth` outermost return addresses prove. */
@@ -31,35 +76,44 @@ static uint32_t add_outer_part(wait_sites *sites, const struct wait_site *site, 
     uint64_t ip = frames[first] - 1; /* in the call, since a leaf's address is taken as it is */
     vector_push(&chain, ip);
     vector_append(&chain, frames + first + 1, site->chain.count - first - 1);
-    return wait_sites_add(sites, ip, &chain, 0, (struct bytes){0});
+    return wait_sites_add(sites, ip, &chain, (struct stack_copy){0});
+}
+
+/* A return address that was not copied is no evidence. */
+static bool has_left(const struct wait_site *site, struct stack_copy stack)
+{
+    size_t depth = wait_site_depth_in(site, stack), count = site->return_slots.count;
+    return depth < count &&
+           site->return_slots.items[count - 1 - depth].address - stack.base < stack.bytes.size;
 }
 
 void preemptions_note_peek(struct preemptions *preemptions, const wait_sites *blocked,
-                           uint64_t base, struct bytes stack)
+                           const struct sample *peek)
 {
-    const struct wait_site *best = NULL;
+    struct stack_copy stack = stack_copy_of(peek);
+    struct wait_site *best = NULL;
     size_t best_depth = 0;
-    preemptions->peeked = AT_LAST_SAMPLE;
-    if (preemptions->has_last_sample) {
-        const struct wait_site *last = &preemptions->sampled.items[preemptions->newest];
-        if (wait_site_depth_in(last, base, stack) == last->return_slots.count)
-            return;
-    }
+    preemptions->peeked = preemptions->fresh_for ? AT_LAST_SAMPLE : 0;
+    if (preemptions->fresh_for &&
+        !has_left(&preemptions->sampled.items[preemptions->newest], stack))
+        return;
     const wait_sites *known[] = {blocked, &preemptions->sampled};
     for (size_t i = 0; i < ARRAY_SIZE(known); i++)
         vector_each(site, known[i]) {
-            size_t depth = wait_site_depth_in(site, base, stack);
+            size_t depth = wait_site_depth_in(site, stack);
             best = depth > best_depth ? site : best;
             best_depth = MAX(best_depth, depth);
         }
-    if (best)
-        preemptions->peeked =
-            add_outer_part(&preemptions->sites, best, best_depth) ?: AT_LAST_SAMPLE;
+    if (!best)
+        return;
+    best->was_found = true;
+    preemptions->peeked =
+        add_outer_part(&preemptions->sites, best, best_depth) ?: preemptions->peeked;
 }
 
 const struct wait_site *preemptions_site(struct preemptions *preemptions, uint64_t length)
 {
-    struct wait_lengths *lengths = &preemptions->lengths[preemptions->has_last_sample];
+    struct wait_lengths *lengths = &preemptions->lengths[preemptions->fresh_for > 0];
     if (preemptions->peeked)
         wait_lengths_learn(lengths, preemptions->peeked, length, 0);
     uint32_t site = preemptions->peeked ?: wait_lengths_guess(lengths, length);

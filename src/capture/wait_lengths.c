@@ -1,10 +1,13 @@
 #include "capture/wait_lengths.h"
 
 #include <math.h>
+#include <stdbool.h>
 
 enum { CLASSES_PER_DOUBLING = 8, CLASSES_PER_CONTEXT = 3 };
 /* In nanoseconds. A round of peeks delays a thread by too little to disguise a longer wait. */
-enum { SHORTEST_CLASS = 50000, MAX_PEEK_DELAY = 80000, MAX_SHORT_WAIT = 400000 };
+enum { SHORTEST_CLASS = 50000, USUAL_PEEK_DELAY = 80000, MAX_SHORT_WAIT = 400000 };
+/* How far the caught waits of a class may be ahead of the missed ones, or behind. */
+enum { MAX_LEAD = 8, CLEAR_LEAD = 4 };
 
 size_t wait_length_class(uint64_t length)
 {
@@ -17,6 +20,12 @@ static size_t context_of(const struct wait_lengths *lengths)
                ARRAY_SIZE(lengths->sites_after) - 1);
 }
 
+static int count_catch(struct wait_lengths *lengths, size_t class, bool was_caught)
+{
+    int *lead = vector_at(&lengths->leads, class);
+    return *lead = was_caught ? MIN(*lead + 1, MAX_LEAD) : MAX(*lead - 1, -MAX_LEAD);
+}
+
 void wait_lengths_learn(struct wait_lengths *lengths, uint32_t site, uint64_t length, uint64_t age)
 {
     size_t own = wait_length_class(length);
@@ -24,7 +33,10 @@ void wait_lengths_learn(struct wait_lengths *lengths, uint32_t site, uint64_t le
     if (length >= MAX_SHORT_WAIT)
         return;
     u32_vector *sites = &lengths->sites_after[context_of(lengths)];
-    uint64_t least = MAX(age, length - MIN(length, MAX_PEEK_DELAY));
+    /* Chance catches few waits this short. If most of a class are caught, peeks made them so long.
+     */
+    bool is_made_by_peeks = count_catch(lengths, own, true) >= CLEAR_LEAD;
+    uint64_t least = is_made_by_peeks ? 0 : MAX(age, length - MIN(length, USUAL_PEEK_DELAY));
     for (size_t i = MIN(wait_length_class(least), own); i <= own; i++)
         *vector_at(sites, i) = site;
 }
@@ -45,9 +57,10 @@ uint32_t wait_lengths_site_near(const struct wait_lengths *lengths, size_t class
     return nearest(&lengths->sites, class);
 }
 
-uint32_t wait_lengths_guess(const struct wait_lengths *lengths, uint64_t length)
+uint32_t wait_lengths_guess(struct wait_lengths *lengths, uint64_t length)
 {
     size_t class = wait_length_class(length);
+    count_catch(lengths, class, false);
     uint32_t site =
         length < MAX_SHORT_WAIT ? nearest(&lengths->sites_after[context_of(lengths)], class) : 0;
     return site ?: nearest(&lengths->sites, class);
@@ -56,6 +69,7 @@ uint32_t wait_lengths_guess(const struct wait_lengths *lengths, uint64_t length)
 void wait_lengths_cleanup(struct wait_lengths *lengths)
 {
     vector_free(&lengths->sites);
+    vector_free(&lengths->leads);
     for (size_t i = 0; i < ARRAY_SIZE(lengths->sites_after); i++)
         vector_free(&lengths->sites_after[i]);
 }

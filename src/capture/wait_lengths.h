@@ -18,6 +18,7 @@
 struct wait_lengths {
     u32_vector sites;           /* by class of length */
     u32_vector sites_after[10]; /* the same for short waits, by the length of the wait before */
+    VECTOR(int) leads;          /* by class: how many more were caught than missed, of late */
     uint64_t previous;          /* the length of the thread's latest wait; set by the owner */
 };
 
@@ -25,6 +26,6 @@ size_t wait_length_class(uint64_t length);
 /* The peek began `age` into the wait. */
 void wait_lengths_learn(struct wait_lengths *lengths, uint32_t site, uint64_t length, uint64_t age);
 /* Both give 0 if no wait between half and twice that length was caught. */
-uint32_t wait_lengths_guess(const struct wait_lengths *lengths, uint64_t length);
+uint32_t wait_lengths_guess(struct wait_lengths *lengths, uint64_t length);
 uint32_t wait_lengths_site_near(const struct wait_lengths *lengths, size_t class);
 void wait_lengths_cleanup(struct wait_lengths *lengths);

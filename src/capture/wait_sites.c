@@ -8,8 +8,16 @@ static uint64_t word_at(struct bytes stack, uint64_t offset)
     return cursor_u64(&cursor);
 }
 
+struct stack_copy stack_copy_of(const struct sample *sample)
+{
+    uint64_t before = sample->event->attr.sample_regs_user & (STACK_POINTER_BIT - 1);
+    struct cursor registers = sample->registers;
+    cursor_take(&registers, 8 * (size_t)__builtin_popcountll(before));
+    return (struct stack_copy){cursor_u64(&registers), sample->stack};
+}
+
 /* Callers lie above their callees. What is no return address, such as a marker, is in no slot. */
-void wait_site_find_slots(struct wait_site *site, uint64_t base, struct bytes stack)
+void wait_site_find_slots(struct wait_site *site, struct stack_copy stack)
 {
     size_t from = 0;
     site->return_slots.count = 0;
@@ -17,31 +25,32 @@ void wait_site_find_slots(struct wait_site *site, uint64_t base, struct bytes st
         if (*address == site->ip || *address >> 63)
             continue;
         size_t at = from;
-        while (at < stack.size && word_at(stack, at) != *address)
+        while (at < stack.bytes.size && word_at(stack.bytes, at) != *address)
             at += 8;
-        if (at >= stack.size)
+        if (at >= stack.bytes.size)
             continue;
         vector_push(&site->return_slots,
-                    {base + at, *address, (size_t)(address - site->chain.items)});
+                    {stack.base + at, *address, (size_t)(address - site->chain.items)});
         from = at + 8;
     }
 }
 
-size_t wait_site_depth_in(const struct wait_site *site, uint64_t base, struct bytes stack)
+size_t wait_site_depth_in(const struct wait_site *site, struct stack_copy stack)
 {
     size_t depth = 0;
     for (size_t i = site->return_slots.count; i-- > 0; depth++) {
         const struct stack_slot *slot = &site->return_slots.items[i];
-        if (slot->address < base || word_at(stack, slot->address - base) != slot->value)
+        if (slot->address < stack.base ||
+            word_at(stack.bytes, slot->address - stack.base) != slot->value)
             break;
     }
     return depth;
 }
 
-static bool is_in_place(const struct wait_site *site, uint64_t base, struct bytes stack)
+static bool is_in_place(const struct wait_site *site, struct stack_copy stack)
 {
     size_t count = site->return_slots.count;
-    return count && wait_site_depth_in(site, base, stack) == count;
+    return count && wait_site_depth_in(site, stack) == count;
 }
 
 static bool is_site_of(const struct wait_site *site, uint64_t ip, const u64_vector *chain)
@@ -50,8 +59,8 @@ static bool is_site_of(const struct wait_site *site, uint64_t ip, const u64_vect
            (!chain->count || memcmp(site->chain.items, chain->items, 8 * chain->count) == 0);
 }
 
-uint32_t wait_sites_add(wait_sites *sites, uint64_t ip, const u64_vector *chain, uint64_t base,
-                        struct bytes stack)
+uint32_t wait_sites_add(wait_sites *sites, uint64_t ip, const u64_vector *chain,
+                        struct stack_copy stack)
 {
     size_t index = 0;
     while (index < sites->count && !is_site_of(&sites->items[index], ip, chain))
@@ -62,16 +71,16 @@ uint32_t wait_sites_add(wait_sites *sites, uint64_t ip, const u64_vector *chain,
         vector_push(sites, {.ip = ip});
         vector_append(&sites->items[index].chain, chain->items, chain->count);
     }
-    if (!is_in_place(&sites->items[index], base, stack))
-        wait_site_find_slots(&sites->items[index], base, stack);
+    if (!is_in_place(&sites->items[index], stack))
+        wait_site_find_slots(&sites->items[index], stack);
     return (uint32_t)index + 1;
 }
 
-uint32_t wait_sites_match(const wait_sites *sites, uint64_t base, struct bytes stack)
+uint32_t wait_sites_match(const wait_sites *sites, struct stack_copy stack)
 {
     uint32_t found = 0;
     for (uint32_t i = 0; i < sites->count; i++) {
-        if (!is_in_place(&sites->items[i], base, stack))
+        if (!is_in_place(&sites->items[i], stack))
             continue;
         if (found)
             return 0;

@@ -7,6 +7,23 @@
 
 #include "base/cursor.h"
 #include "base/vector.h"
+#include "perfdata/sample.h"
+
+#include <asm/perf_regs.h>
+
+/* In attr.sample_regs_user. */
+#ifdef __x86_64__
+#define STACK_POINTER_BIT (UINT64_C(1) << PERF_REG_X86_SP)
+#else
+#define STACK_POINTER_BIT (UINT64_C(1) << PERF_REG_ARM64_SP)
+#endif
+
+struct stack_copy {
+    uint64_t base; /* the address of its first byte */
+    struct bytes bytes;
+};
+
+struct stack_copy stack_copy_of(const struct sample *sample);
 
 struct stack_slot {
     uint64_t address, value;
@@ -18,18 +35,18 @@ struct wait_site {
     u64_vector chain;
     VECTOR(struct stack_slot) return_slots;
     uint64_t unwritten; /* time spent here that is in no sample yet */
+    bool was_found;     /* by a peek, in a preemption */
 };
 
 typedef VECTOR(struct wait_site) wait_sites;
 
-/* `stack` starts at the address `base`. Returns the site's index plus 1, or 0 if there is no room.
- */
-uint32_t wait_sites_add(wait_sites *sites, uint64_t ip, const u64_vector *chain, uint64_t base,
-                        struct bytes stack);
+/* Returns the site's index plus 1, or 0 if there is no room. */
+uint32_t wait_sites_add(wait_sites *sites, uint64_t ip, const u64_vector *chain,
+                        struct stack_copy stack);
 /* The index plus 1 of the only site whose return addresses are all in place; otherwise 0. */
-uint32_t wait_sites_match(const wait_sites *sites, uint64_t base, struct bytes stack);
+uint32_t wait_sites_match(const wait_sites *sites, struct stack_copy stack);
 /* Finds the return addresses of the site's chain in a stack that was taken there. */
-void wait_site_find_slots(struct wait_site *site, uint64_t base, struct bytes stack);
+void wait_site_find_slots(struct wait_site *site, struct stack_copy stack);
 /* How many of its return addresses are in place, from the outermost to the first that is not. */
-size_t wait_site_depth_in(const struct wait_site *site, uint64_t base, struct bytes stack);
+size_t wait_site_depth_in(const struct wait_site *site, struct stack_copy stack);
 void wait_sites_cleanup(wait_sites *sites);

@@ -7,6 +7,7 @@
 enum { MAX_UNMATCHED_BYTES = 16 << 20, MAX_UNMATCHED_WAITS = 64 /* of a thread */ };
 /* Shorter waits are added up first, so that a flood of switches is no flood of samples. */
 #define MIN_WRITTEN_WAIT (NS_PER_MS / 10)
+#define MAX_GATHERED_WAIT (2 * MAX_PEEK_INTERVAL)
 
 struct wait_stack {
     uint16_t mode;
@@ -86,8 +87,8 @@ static void drop_stack(struct waits *waits, struct unmatched_wait *unmatched)
 
 static uint32_t match(const struct wait *wait, const struct unmatched_wait *unmatched)
 {
-    return wait_sites_match(&wait->sites, unmatched->base,
-                            (struct bytes){unmatched->stack.items, unmatched->stack.count});
+    struct bytes bytes = {unmatched->stack.items, unmatched->stack.count};
+    return wait_sites_match(&wait->sites, (struct stack_copy){unmatched->base, bytes});
 }
 
 /* Writes those that a site now fits, and guesses for those that ended before `given_up`. */
@@ -108,18 +109,23 @@ static void settle_unmatched(struct waits *waits, struct wait *wait, uint64_t ti
     wait->unmatched.count = kept;
 }
 
-static void write_short_wait(struct waits *waits, struct wait *wait, uint64_t time, uint64_t period)
+static void write_peeked_wait(struct waits *waits, struct wait *wait, uint64_t time,
+                              uint64_t period)
 {
     uint64_t length = time - wait->stopped_at;
     if (wait->site) {
         wait_lengths_learn(&wait->lengths, wait->site, length, wait->peeked_at - wait->stopped_at);
-    } else if (wait->seen.stack.count) {
+    } else if (wait->seen.stack.count && length < MAX_UNMATCHED_AGE) {
         vector_push(&wait->unmatched, {wait->seen.stack, wait->seen.base, time, length, period});
         wait->seen.stack = (byte_vector){0};
         return;
     }
-    add_time(waits, wait, wait->site ?: wait_lengths_guess(&wait->lengths, length), length, time,
-             period);
+    uint32_t site = wait->site ?: wait_lengths_guess(&wait->lengths, length);
+    /* A long wait is written as it was, so that it has its place in time. */
+    if (length < MAX_GATHERED_WAIT)
+        add_time(waits, wait, site, length, time, period);
+    else
+        write_sample(waits, wait, waits->blocked, stack_of_site(wait, site), time, period);
 }
 
 static void write_wait(struct waits *waits, struct wait *wait, uint64_t time)
@@ -134,13 +140,12 @@ static void write_wait(struct waits *waits, struct wait *wait, uint64_t time)
         waits->is_approximate && !is_blocked ? preemptions_site(&wait->preemptions, length) : NULL;
     if (found)
         write_sample(waits, wait, waits->preempted, stack_at(found), time, period);
-    else if (waits->is_approximate && is_blocked && (wait->site || !has_stack) &&
-             length < (wait->seen.stack.count ? MAX_UNMATCHED_AGE : 2 * MAX_PEEK_INTERVAL))
-        write_short_wait(waits, wait, time, period);
+    else if (waits->is_approximate && is_blocked && (wait->site || !has_stack))
+        write_peeked_wait(waits, wait, time, period);
     else
         write_sample(waits, wait, is_blocked ? waits->blocked : waits->preempted,
                      has_stack ? (struct wait_stack){wait->mode, wait->ip, &wait->chain}
-                               : stack_of_site(wait, wait->site),
+                               : stack_at(NULL),
                      time, period);
 }
 
@@ -159,8 +164,15 @@ static void write_all_of(struct waits *waits, struct wait *wait, uint64_t time)
         write_site(waits, wait, site, time);
 }
 
+static void forget_last_child(struct wait *wait)
+{
+    wait_sites_cleanup(&wait->last_child.sites);
+    wait_lengths_cleanup(&wait->last_child.lengths);
+}
+
 static void wait_cleanup(struct waits *waits, struct wait *wait)
 {
+    forget_last_child(wait);
     drop_stack(waits, &wait->seen);
     vector_each(unmatched, &wait->unmatched)
         drop_stack(waits, unmatched);
@@ -184,59 +196,94 @@ static void apply_switch(struct waits *waits, enum thread_state state, struct re
     drop_stack(waits, &wait->seen);
     if (wait->unmatched.count && wait->unmatched.items->ended_at + MAX_UNMATCHED_AGE < origin.time)
         settle_unmatched(waits, wait, origin.time, origin.time - MAX_UNMATCHED_AGE / 2);
-    /* Where a thread last ran says much about where it was preempted, but not where it blocked. */
+    uint64_t ran_from = wait->state == STATE_RUNNING ? wait->stopped_at : origin.time;
+    preemptions_note_switch(&wait->preemptions, state, (struct range){ran_from, origin.time});
     bool keeps_stack = wait->source == STACK_OF_LAST_RUN
-                           ? state != STATE_BLOCKED
+                           ? wait->preemptions.fresh_for > 0
                            : wait->source == STACK_OF_SWITCH && state != STATE_RUNNING;
     wait->source = keeps_stack ? wait->source : STACK_NOT_KNOWN;
-    wait->preemptions.has_last_sample &= state != STATE_BLOCKED;
-    wait->preemptions.peeked = 0;
     wait->state = state;
     wait->site = 0;
     wait->cpu = origin.cpu;
     wait->stopped_at = wait->written_until = origin.time;
 }
 
-static void restart(struct waits *waits, int32_t pid, int32_t tid, uint64_t time, bool has_exited)
+static struct wait *restart(struct waits *waits, int32_t pid, int32_t tid, uint64_t time)
 {
     struct wait *wait = wait_of(waits, pid, tid);
     wait->state = STATE_RUNNING;
     write_all_of(waits, wait, time);
     wait_cleanup(waits, wait);
-    *wait = (struct wait){pid, tid, .has_exited = has_exited};
+    *wait = (struct wait){pid, tid, .started_at = time};
+    return wait;
+}
+
+/* Gives each class of length that has a site the same in another thread. */
+static void copy_known_lengths(wait_sites *sites, struct wait_lengths *lengths,
+                               const wait_sites *from_sites, const struct wait_lengths *from)
+{
+    for (size_t i = 0; i < from->sites.count; i++) {
+        if (!from->sites.items[i])
+            continue;
+        const struct wait_site *site = &from_sites->items[from->sites.items[i] - 1];
+        *vector_at(&lengths->sites, i) =
+            wait_sites_add(sites, site->ip, &site->chain, (struct stack_copy){0});
+    }
+}
+
+/* NULL if it has since ended, or started another program. */
+static struct wait *creator_of(const struct waits *waits, const struct wait *wait)
+{
+    uint32_t number = wait->creator ? map_get(&waits->numbers, (uint32_t)wait->creator) : 0;
+    struct wait *creator = number ? &waits->threads.items[number - 1] : NULL;
+    return creator && creator->started_at <= wait->started_at ? creator : NULL;
+}
+
+/* A brief task has few of its waits caught, so it starts with what was known of the one before. */
+static void apply_fork(struct waits *waits, const struct task_record *task, uint64_t time)
+{
+    struct wait *wait = restart(waits, task->pid, task->tid, time);
+    wait->creator = task->parent_tid;
+    const struct wait *creator = creator_of(waits, wait);
+    if (creator)
+        copy_known_lengths(&wait->sites, &wait->lengths, &creator->last_child.sites,
+                           &creator->last_child.lengths);
+}
+
+static void apply_exit(struct waits *waits, const struct task_record *task, uint64_t time)
+{
+    struct wait *wait = wait_of(waits, task->pid, task->tid), *creator = creator_of(waits, wait);
+    if (creator && wait->lengths.sites.count) {
+        forget_last_child(creator);
+        copy_known_lengths(&creator->last_child.sites, &creator->last_child.lengths, &wait->sites,
+                           &wait->lengths);
+    }
+    restart(waits, task->pid, task->tid, time)->has_exited = true;
 }
 
 void waits_apply(struct waits *waits, const struct record *record, struct record_origin origin)
 {
     struct task_record task;
     struct comm_record comm;
-    bool is_exit = record->type == PERF_RECORD_EXIT;
     if (record_is_switch(record) && origin.tid > 0) /* not the idle task, nor one that is gone */
         apply_switch(waits, switch_state(record), origin);
-    else if ((is_exit || record->type == PERF_RECORD_FORK) && task_decode(record, &task))
-        restart(waits, task.pid, task.tid, origin.time, is_exit);
+    else if (record->type == PERF_RECORD_FORK && task_decode(record, &task))
+        apply_fork(waits, &task, origin.time);
+    else if (record->type == PERF_RECORD_EXIT && task_decode(record, &task))
+        apply_exit(waits, &task, origin.time);
     else if (record->type == PERF_RECORD_COMM && comm_decode(record, &comm) && comm.is_exec)
-        restart(waits, comm.pid, comm.tid, origin.time, false);
+        restart(waits, comm.pid, comm.tid, origin.time);
 }
 
-static void note_bare_stack(struct waits *waits, struct wait *wait, uint64_t base,
-                            struct bytes stack)
+static void note_bare_stack(struct waits *waits, struct wait *wait, struct stack_copy stack)
 {
-    wait->site = wait->site ?: wait_sites_match(&wait->sites, base, stack);
+    wait->site = wait->site ?: wait_sites_match(&wait->sites, stack);
     if (wait->site || wait->seen.stack.count || waits->unmatched_bytes >= MAX_UNMATCHED_BYTES ||
         wait->unmatched.count >= MAX_UNMATCHED_WAITS)
         return;
-    wait->seen.base = base;
-    pack_bytes(&wait->seen.stack, stack.data, stack.size);
-    waits->unmatched_bytes += stack.size;
-}
-
-static uint64_t stack_pointer_of(const struct sample *sample)
-{
-    uint64_t before = sample->event->attr.sample_regs_user & (STACK_POINTER_BIT - 1);
-    struct cursor registers = sample->registers;
-    cursor_take(&registers, 8 * (size_t)__builtin_popcountll(before));
-    return cursor_u64(&registers);
+    wait->seen.base = stack.base;
+    pack_bytes(&wait->seen.stack, stack.bytes.data, stack.bytes.size);
+    waits->unmatched_bytes += stack.bytes.size;
 }
 
 /* A part of a peek counts if the thread has not moved since that part began. The copy of the stack
@@ -245,17 +292,16 @@ static bool peek_gives_chain(struct waits *waits, struct wait *wait, const struc
                              const u64_vector *chain)
 {
     uint64_t began = sample->period, copied_from = began + sample->cpu;
-    uint64_t base = stack_pointer_of(sample);
     if (wait->stopped_at > copied_from)
         return false;
     if (wait->state == STATE_PREEMPTED)
-        preemptions_note_peek(&wait->preemptions, &wait->sites, base, sample->stack);
+        preemptions_note_peek(&wait->preemptions, &wait->sites, sample);
     if (wait->state != STATE_BLOCKED || wait->source == STACK_OF_SWITCH)
         return false;
     wait->peeked_at = MAX(began, wait->stopped_at);
     if (chain && wait->stopped_at <= began)
         return true;
-    note_bare_stack(waits, wait, base, sample->stack);
+    note_bare_stack(waits, wait, stack_copy_of(sample));
     return false;
 }
 
@@ -263,17 +309,16 @@ void waits_note_stack(struct waits *waits, enum stack_source source, const struc
                       const u64_vector *chain)
 {
     struct wait *wait = wait_of(waits, sample->pid, sample->tid);
-    uint64_t base = stack_pointer_of(sample);
     if (source == STACK_OF_PEEK && !peek_gives_chain(waits, wait, sample, chain))
         return;
     size_t known_sites = wait->sites.count;
     wait->site = source == STACK_OF_PEEK && waits->is_approximate
-                     ? wait_sites_add(&wait->sites, sample->ip, chain, base, sample->stack)
+                     ? wait_sites_add(&wait->sites, sample->ip, chain, stack_copy_of(sample))
                      : 0;
     if (wait->sites.count > known_sites)
         settle_unmatched(waits, wait, sample->time, 0);
-    if (source == STACK_OF_LAST_RUN && wait->sites.count)
-        preemptions_note_sample(&wait->preemptions, sample->ip, chain, base, sample->stack);
+    if (source == STACK_OF_LAST_RUN)
+        preemptions_note_sample(&wait->preemptions, sample, chain);
     if (source != STACK_OF_PEEK)
         wait->state = STATE_RUNNING; /* even if that record was lost */
     waits->has_peeked |= source == STACK_OF_PEEK;

@@ -6,15 +6,6 @@
 #include "capture/preemptions.h"
 #include "perfdata/sample.h"
 
-#include <asm/perf_regs.h>
-
-/* In attr.sample_regs_user. */
-#ifdef __x86_64__
-#define STACK_POINTER_BIT (UINT64_C(1) << PERF_REG_X86_SP)
-#else
-#define STACK_POINTER_BIT (UINT64_C(1) << PERF_REG_ARM64_SP)
-#endif
-
 /* Where no sample is taken at a switch, blocked threads are looked at this often or more. */
 #define MAX_PEEK_INTERVAL (10 * NS_PER_MS)
 
@@ -50,6 +41,13 @@ struct wait {
     struct wait_lengths lengths;
     u64_vector unplaced; /* the time of waits that have no site yet, by class of length */
     struct preemptions preemptions;
+
+    int32_t creator; /* a tid; 0 after an exec */
+    uint64_t started_at;
+    struct {
+        wait_sites sites;
+        struct wait_lengths lengths;
+    } last_child; /* of the tasks that it created, the last to end */
 
     enum stack_source { STACK_NOT_KNOWN, STACK_OF_SWITCH, STACK_OF_PEEK, STACK_OF_LAST_RUN } source;
     uint16_t mode;

@@ -101,8 +101,10 @@ static enum outcome recover(struct frame_state *state, const struct register_rul
         *value = address;
         return REPLACE;
     case SOURCE_REGISTER:
-        if (!frame_knows(state, (uint64_t)rule->operand))
+        if (!frame_knows(state, (uint64_t)rule->operand)) {
+            state->lacks_register = true;
             return FORGET;
+        }
         *value = state->registers[rule->operand];
         return REPLACE;
     case SOURCE_IS_EXPRESSION:

@@ -51,13 +51,13 @@ double counts_missed_time(const struct counts *counts)
 
 bool counts_miss_switches(const struct counts *counts)
 {
-    /* Starting and ending processes takes about this long for each page that they touch. */
-    const double usual_exit_ns_per_fault = 1000;
+    /* Starting and ending processes takes up to this long for each page that they touch. */
+    const double max_exit_ns_per_fault = 5000;
     /* A thread has its events for part of each turn on a CPU, and a setuid program never. */
     const double min_followed_share = 0.1;
     double missed = counts_missed_time(counts), switches = spread_mean(&counts->switches);
     return missed <= switches * MAX_SWITCH_NS &&
-           switches * USUAL_SWITCH_NS > spread_mean(&counts->faults) * usual_exit_ns_per_fault &&
+           switches * USUAL_SWITCH_NS > spread_mean(&counts->faults) * max_exit_ns_per_fault &&
            spread_mean(&counts->followed) > min_followed_share * missed;
 }
 

@@ -94,6 +94,8 @@ struct cpu_coverage cpu_gaps_find(const struct intake *intake, struct cpu_use us
     /* Following branches in software is most of what such a thread's CPU time goes to. */
     if (intake->ptrace ? !attr || attr->branch_sample_type : !planned)
         return coverage;
+    if (intake->setuid_programs && used.lacks_reaped)
+        return coverage;
     /* Cycles do not tell time, but it is known if they leave out the kernel. */
     if (!attr && !planned->attr.exclude_kernel)
         return coverage;

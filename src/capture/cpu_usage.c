@@ -204,6 +204,8 @@ struct cpu_use cpu_usage_read(struct cpu_usage *usage, int program)
                           .switches = totals.switches - usage->totals_at_start.switches,
                           .peak_memory = (uint64_t)reaped.ru_maxrss << 10};
     use.total = MAX(accounted.user + accounted.system, without_stolen(usage, use.followed));
+    vector_each(task, &usage->attached)
+        use.lacks_reaped |= !task->tid && !has_reaped_only_new_children(task);
     use.unsplit = use.total - accounted.user - accounted.system;
     return use;
 }

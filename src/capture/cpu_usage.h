@@ -45,6 +45,7 @@ struct cpu_use {
     uint64_t followed; /* the part in which the tasks had their events */
     uint64_t switches; /* 0 if the kernel is hidden */
     uint64_t peak_memory;
+    bool lacks_reaped; /* an attached process's children count only while they had their events */
 };
 
 /* Call once sampling has begun. `sampler` and `family` are borrowed. */

@@ -27,8 +27,13 @@ static bool is_wanted(const char *wanted, const char *symbol, struct arena *scra
     OWNED(free) char *stem = xstrndup(last_word, strcspn(last_word, "<"));
     if (!strstr(symbol, stem) || strstr(symbol, ".cold") || strstr(symbol, ".part."))
         return false;
-    const char *suffix = strstr(symbol, ".constprop.") ?: strstr(symbol, ".isra.");
-    OWNED(free) char *plain = xstrndup(symbol, suffix ? (size_t)(suffix - symbol) : strlen(symbol));
+    static const char *const suffixes[] = {".constprop.", ".isra.", ".lto_priv.", ".llvm."};
+    OWNED(free) char *plain = xstrdup(symbol);
+    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+        char *suffix = strstr(plain, suffixes[i]);
+        if (suffix)
+            *suffix = '\0';
+    }
     return text_equal(demangle(scratch, plain), wanted);
 }
 

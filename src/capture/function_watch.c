@@ -91,9 +91,10 @@ static bool is_guarded(const struct watched_thread *thread)
 /*
  * Spare breakpoints look for signs that a jump which is not watched has left the call: its return
  * address is overwritten, or the function is entered again. Each goes once it has proved harmless,
- * so recursion costs one stop.
+ * so recursion costs one stop. Some CPUs run the code around a breakpoint many times slower, so the
+ * function's own entry gets one only where there is reason for doubt.
  */
-static void add_guards(const struct watched_thread *thread,
+static void add_guards(const struct function_watch *watch, const struct watched_thread *thread,
                        uint64_t wanted[static BREAKPOINT_COUNT])
 {
     const struct call *call = &thread->call;
@@ -101,7 +102,8 @@ static void add_guards(const struct watched_thread *thread,
         return;
     if (!call->was_rewritten)
         add_breakpoint(wanted, call->entry_sp | BREAK_ON_WRITE);
-    for (size_t i = 0; i < MAX_ENTRIES && (!call->has_recursed || call->goroutine); i++)
+    bool is_in_doubt = (call->was_rewritten || watch->left_unseen) && !call->has_recursed;
+    for (size_t i = 0; i < MAX_ENTRIES && (is_in_doubt || call->goroutine); i++)
         add_breakpoint(wanted, thread->process->sites.entries[i]);
 }
 
@@ -123,7 +125,7 @@ static void choose_breakpoints(struct function_watch *watch, struct watched_thre
     for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
         if (site->kind == JUMP_THREAD_EXIT && needs_watching(thread, site->kind))
             add_breakpoint(wanted, site->address);
-    add_guards(thread, wanted);
+    add_guards(watch, thread, wanted);
 }
 
 static void arm(void *context, struct tracee *tracee)
@@ -430,7 +432,7 @@ static char *unseen_jumps_problem(const struct function_watch *watch)
     if (unseen)
         return xformat(
             "the figures of %s include time outside it: %zu of its calls ended in a jump "
-            "that Sonde could not follow, and noticed only later",
+            "that Sonde could not follow, and noticed only later; calls in between are not counted",
             watch->name, unseen);
     if (watch->unwatched_jumps)
         return unwatched_jumps_problem(watch);

@@ -173,6 +173,8 @@ struct error *record_files_finish(struct record_files *files, bool is_last)
 {
     if (files->segments.count)
         TRY(start_file(files));
+    if (files->has_only_part || !is_last)
+        json_put(files->header->sonde, "partial", json_true());
     /* As much as the disk took gets its name too. */
     struct error *failure = complete_file(files);
     files->finished_size = writer_file_size(files->writer);

@@ -153,8 +153,9 @@ static struct error *compare(struct options *options, bool *is_above)
     TRY(check_complete(options, before.recording, after.recording, &caption));
     TRY(choose_event(options, options->paths[0], &before, &events[0], &caption));
     TRY(choose_event(options, options->paths[1], &after, &events[1], &caption));
-    TRY(check_comparable(before.profile.events.items[events[0]].event,
-                         after.profile.events.items[events[1]].event, &caption));
+    const struct event *before_event = before.profile.events.items[events[0]].event,
+                       *after_event = after.profile.events.items[events[1]].event;
+    TRY(check_comparable(before_event, after_event, &caption));
 
     OWNED(outline) struct outline outline = {0};
     outline_build_comparison(&outline, (const struct labels *[]){&before.labels, &after.labels},
@@ -173,7 +174,7 @@ static struct error *compare(struct options *options, bool *is_above)
     if (options->output)
         TRY(write_graph(options->output, &outline, &caption));
     struct compared_runs runs = {{before.recording, after.recording},
-                                 after.profile.events.items[events[1]].event,
+                                 {before_event, after_event},
                                  &options->input.filter,
                                  &diff};
     return options->has_threshold ? threshold_judge(&runs, options->threshold, is_above) : NULL;

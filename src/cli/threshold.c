@@ -41,7 +41,7 @@ static double growth_percent(double before, double after)
 static bool is_of_cpu_time(const struct compared_runs *runs)
 {
     return runs->diff->outline->is_time ? runs->filter->time_kind != TIME_OFF_CPU
-                                        : attr_is_cycles(&runs->event->attr);
+                                        : attr_is_cycles(&runs->events[1]->attr);
 }
 
 /* Whether the totals hold all the samples that the kernel's figures were held against. */
@@ -121,10 +121,31 @@ static struct error *check_part(const struct compared_runs *runs, double percent
                      percent, causes);
 }
 
+/* Samples that see little of a run, or more of one run than of the other, say less than the kernel.
+ */
+static bool is_kernels_figure_better(const struct compared_runs *runs)
+{
+    const struct cpu_coverage *a = &runs->sides[0]->cpu_coverage,
+                              *b = &runs->sides[1]->cpu_coverage;
+    return is_of_cpu_time(runs) && is_of_whole_runs(runs) &&
+           (cpu_coverage_gap(a) || cpu_coverage_gap(b)) &&
+           (runs->events[0]->attr.exclude_kernel != runs->events[1]->attr.exclude_kernel ||
+            diff_row_is_noise(runs->diff, &runs->diff->total));
+}
+
 struct error *threshold_judge(const struct compared_runs *runs, double percent, bool *is_above)
 {
     const struct diff *diff = runs->diff;
     *is_above = diff_growth(diff) > percent;
+    if (*is_above && is_kernels_figure_better(runs) &&
+        growth_percent(true_time_of(runs, 0), true_time_of(runs, 1)) <= percent) {
+        say("the samples grew by %.1f%%, but they miss time; by the kernel's figure the total went "
+            "from %s to %s, which is not above %g%%",
+            diff_growth(diff), text_of_duration(true_time_of(runs, 0)).text,
+            text_of_duration(true_time_of(runs, 1)).text, percent);
+        *is_above = false;
+        return NULL;
+    }
     if (*is_above)
         say("the total grew by %.1f%%, which is above %g%%%s", diff_growth(diff), percent,
             diff_row_is_noise(diff, &diff->total)

@@ -10,7 +10,7 @@ char *threshold_obstacle(const struct recording *before, const struct recording 
 
 struct compared_runs {
     const struct recording *sides[2];
-    const struct event *event;
+    const struct event *events[2];
     const struct filter *filter;
     const struct diff *diff;
 };

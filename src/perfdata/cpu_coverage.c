@@ -22,7 +22,8 @@ static const struct {
     [GAP_SWITCHES] = {"switches", .text = "around context switches, where the kernel charges a "
                                           "thread for time in which it cannot be sampled"},
     [GAP_SHORT_TASKS] = {"short_tasks", "in threads and processes that ran for less than a period",
-                         "a higher -F helps, or recording as root", "a higher -F helps"},
+                         "recording as root helps, or a higher -F for their time in user space",
+                         "a higher -F helps"},
     [GAP_LATE_TIMER] = {"late_timer", "in periods that a late timer skipped",
                         .advice = "a lower -F helps"},
     [GAP_THROTTLING] = {"throttling", "while the kernel throttled sampling",

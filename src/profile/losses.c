@@ -136,6 +136,12 @@ char *recording_why_incomplete(const struct recording *recording, const char **a
     *advice = "record it again";
     if (!reader_is_whole(recording->reader))
         return xstrdup("the file is cut short or unfinished");
+    *advice = "record a whole run, or use --duration";
+    if (json_is_true(modules_carried(recording->modules, "partial")))
+        return xstrdup("it holds only part of a run, as --overwrite and --switch-output leave it");
+    *advice = "record it as root";
+    if (recording->cpu_coverage.setuid_programs && !recording->cpu_coverage.used)
+        return xstrdup("setuid programs ran unsampled, for a time that is not known");
     *advice = "record a run that succeeds";
     if (run_end_is_failure(recording->end))
         return run_end_text(recording->end);

@@ -93,8 +93,8 @@ static void describe(struct scrubber *scrubber)
     header->sonde = json_pack("{sI}", "stack_dump_size",
                               (json_int_t)recording_stack_dump_size(scrubber->recording));
     /* These hold only numbers and fixed words. */
-    static const char *const kept[] = {"off_cpu_stacks", "end", "cpu_time", "skipped_periods",
-                                       "lost_side_records"};
+    static const char *const kept[] = {
+        "off_cpu_stacks", "end", "partial", "cpu_time", "skipped_periods", "lost_side_records"};
     for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
         json_object_set(header->sonde, kept[i], json_object_get(original->sonde, kept[i]));
 }

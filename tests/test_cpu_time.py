@@ -202,6 +202,22 @@ def test_an_ordinary_user_learns_of_a_setuid_child():
     assert "in setuid programs" in said and gaps()["setuid"] > 0.9
 
 
+def test_no_figure_is_given_that_lacks_a_setuid_child():
+    program = setuid_program()
+    user, copy = as_ordinary_user()
+    make_setuid(program)
+    need_perf_events()
+    with subprocess.Popen(["sh", "-c", f"head -1; {program} 100; true"], stdin=subprocess.PIPE,
+                          **user) as shell:
+        wait_until(Path(f"/proc/{shell.pid}/task/{shell.pid}/children").read_text)
+        with Recorder("-p", shell.pid, sonde=copy, **user) as recorder:
+            recorder.await_line("recording;")
+            shell.communicate(b"\n")
+            assert "in setuid programs" in recorder.stderr.read()
+    assert "setuid programs ran unsampled" in sonde("diff", "perf.data", "perf.data",
+                                                    "--fail-above", 10, status=1).stderr
+
+
 def sampled_ms():
     rows = sonde_json("report", "--sort", "symbol")["events"][0]["rows"]
     return {row["symbol"]: row["period"] / 1e6 for row in rows}

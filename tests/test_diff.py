@@ -158,14 +158,26 @@ def test_runs_must_have_ended_alike():
     sonde("diff", "cut.data", "same.data", "--fail-above", 1e6)
 
 
-def write_with_gap(app, path, **gaps):
-    """100 ms of samples, half of them in `hash`, which miss so many ms for each cause."""
+def test_part_of_a_run_passes_no_threshold():
+    program = build("known_split.c")
+    record("--", program, 20, output="whole.data")
+    record("--overwrite=64K", "--", program, 400, output="overwritten.data")
+    record("--switch-output=100ms", "--", program, 250, output="series")
+    series = sorted(map(str, Path().glob("series.2*")))
+    for path in "overwritten.data", series[0], series[-1]:
+        assert_refused(path, "only part of a run")
+    record("--overwrite", "--", program, 20, output="fits.data")
+    sonde("diff", "whole.data", "fits.data", "--fail-above", 1000)
+
+
+def write_with_gap(app, path, samples=100, **gaps):
+    """Samples of 1 ms, half of them in `hash`, which miss so many ms for each cause."""
     made = app.recording()
     start = made.time
-    for name in ["hash", "parse"] * 50:
+    for name in ["hash", "parse"] * (samples // 2):
         app.add(made, PID, ("main", name))
     made.features[21] = made.pack("QQ", start, made.time)
-    time = {"used_ns": (100 + sum(gaps.values())) * MS, "sampled_ns": 100 * MS,
+    time = {"used_ns": (samples + sum(gaps.values())) * MS, "sampled_ns": samples * MS,
             "gaps_ns": {cause: ms * MS for cause, ms in gaps.items()}}
     made.features[240] = json.dumps({"version": 2, "cpu_time": time}).encode()
     return made.write(path)
@@ -174,6 +186,9 @@ def write_with_gap(app, path, **gaps):
 @pytest.mark.parametrize("before,after,options,status,words", [
     ({"hidden_kernel": 900}, {"hidden_kernel": 950}, (), 0, ""),
     ({"switches": 70}, {"switches": 75}, (), 0, ""),
+    ({"samples": 10, "hidden_kernel": 400}, {"samples": 14, "hidden_kernel": 396}, (), 0,
+     "grew by 40.0%.* from 410 ms to 410 ms"),
+    ({"hidden_kernel": 900}, {"samples": 200, "hidden_kernel": 800}, (), 3, "grew by 100.0%"),
     ({}, {"hidden_kernel": 51}, (), 3, "grew by 51.0% .*record as root"),
     ({"hidden_kernel": 51}, {}, (), 0, ""),
     ({"setuid": 100}, {"setuid": 200}, (), 3, "grew by 50.0% .*in setuid programs"),

@@ -2,7 +2,6 @@
 import json
 import os
 import platform
-import re
 
 import pytest
 
@@ -91,15 +90,22 @@ def watch(function, *command):
     return region, said
 
 
-@pytest.mark.parametrize("way, calls, notice", [
-    ("same depth", 20, "include time outside it: 10 of its calls"),
-    ("deeper", 19, "10 of its calls ended in a jump .* calls in between are not counted"),
-    ("last", 20, "had not returned when 1 of its threads ended"),
-    ("loop", 20, None)])
-def test_a_jump_that_was_not_seen_is_counted_and_told(way, calls, notice):
+@pytest.mark.parametrize("way, notice", [
+    ("same depth", "include time outside it: 10 of its calls"),
+    ("deeper", "include time outside it: 10 of its calls"),
+    ("last", "had not returned when 1 of its threads ended"),
+    ("loop", None)])
+def test_a_jump_that_was_not_seen_is_counted_and_told(way, notice):
     region, said = watch("step", build("unseen_jumps.c"), way)
-    assert region["calls"] == calls
-    assert re.search(notice, said) if notice else "outside" not in said
+    assert region["calls"] == 20
+    assert notice in said if notice else "outside" not in said
+
+
+@pytest.mark.parametrize("suffix", [".lto_priv.0", ".lto_priv.1.constprop.0", ".llvm.8127"])
+def test_a_function_that_the_compiler_renamed(suffix):
+    need("objcopy")
+    run("objcopy", f"--redefine-sym=step=step{suffix}", build("unseen_jumps.c"), "renamed")
+    assert watch("step", "./renamed", "loop")[0]["calls"] == 20
 
 
 def test_a_call_pauses_while_boost_runs_another_fiber():

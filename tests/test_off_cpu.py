@@ -9,8 +9,8 @@ import time
 import pytest
 
 from attaching import Server, recording
-from support import (as_ordinary_user, build, need_perf_events, need_root, paranoid_level, perf,
-                     run, sonde, sonde_json)
+from support import (as_ordinary_user, build, need, need_perf_events, need_root, paranoid_level,
+                     perf, run, sonde, sonde_json)
 
 BLOCKED, PREEMPTED = "offcpu-time", "preempted-time"
 
@@ -103,6 +103,24 @@ def test_without_privilege_brief_naps_are_told_from_round_trips_as_long(rivals_p
 
 def test_without_privilege_a_thread_that_yields_is_found_in_its_caller():
     check_shares(build("round_trips.c"), ["yields"], 0)
+
+
+def test_without_privilege_preemption_in_a_system_call_is_not_put_at_the_last_sample():
+    """There are only a few hundred preemptions. The last sample's stack is 70 points off."""
+    check_shares(build("hidden_waits.c"), ["reads"], 2, points=20)
+
+
+def test_without_privilege_brief_threads_learn_from_those_before():
+    check_shares(build("hidden_waits.c"), ["threads"], 0)
+
+
+def test_without_privilege_a_wait_in_vfork_has_its_callers():
+    user, copy = ordinary_user()
+    need("dash")
+    run(copy, "record", "--off-cpu", "--", "dash", "-c",
+        "for i in $(seq 1000); do /bin/true; done", **user)
+    in_vfork = [stack for event, _, stack in waits() if event == BLOCKED and "vfork" in stack[0]]
+    assert in_vfork and not any("[truncated]" in stack for stack in in_vfork)
 
 
 def test_the_first_wait_of_a_setuid_child_that_blocks_before_it_is_followed():

@@ -432,7 +432,8 @@ static char *unseen_jumps_problem(const struct function_watch *watch)
     if (unseen)
         return xformat(
             "the figures of %s include time outside it: %zu of its calls ended in a jump "
-            "that Sonde could not follow, and noticed only later; calls in between are not counted",
+            "that Sonde could not follow, and noticed only later; calls in between may be "
+            "uncounted",
             watch->name, unseen);
     if (watch->unwatched_jumps)
         return unwatched_jumps_problem(watch);

@@ -12,7 +12,7 @@ static void touch(int pages)
         *(volatile char *)fresh = 1;
 }
 
-extern "C" __attribute__((noipa)) void step(fiber &scheduler)
+extern "C" __attribute__((noinline)) void step(fiber &scheduler)
 {
     touch(5);
     scheduler = std::move(scheduler).resume();

@@ -24,7 +24,11 @@ static bool is(const char *name)
     return strcmp(way, name) == 0;
 }
 
+#ifdef __clang__
+#define KEPT extern "C" __attribute__((noinline))
+#else
 #define KEPT extern "C" __attribute__((noipa))
+#endif
 
 KEPT void touch_inside(int pages)
 {

@@ -158,7 +158,7 @@ def test_runs_must_have_ended_alike():
     sonde("diff", "cut.data", "same.data", "--fail-above", 1e6)
 
 
-def test_part_of_a_run_passes_no_threshold():
+def test_what_a_series_or_overwriting_left_passes_no_threshold():
     program = build("known_split.c")
     record("--", program, 20, output="whole.data")
     record("--overwrite=64K", "--", program, 400, output="overwritten.data")

@@ -17,7 +17,9 @@ SOURCE = """
     char from[1 << 16], to[1 << 16];
     #define KEPT __attribute__((noipa))
     KEPT void leaf(void) { for (long i = 0; i < 40000000; i++) sink += i; }
-    KEPT void copy(void) { for (int i = 0; i < 20000; i++) { memcpy(to, from, sizeof(to) - sink % 2); } }
+    KEPT void copy(void) {
+        for (int i = 0; i < 20000; i++) memcpy(to, from, sizeof(to) - sink % 2);
+    }
     KEPT void middle(void) { leaf(); sink++; }
     KEPT void outer(void) { middle(); copy(); sink++; }
     int main(void) { outer(); sink++; }"""

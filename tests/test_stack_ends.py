@@ -232,7 +232,8 @@ def test_a_missing_file_is_named():
                                             ("main", "bringing in the stack's top page")])
 def test_an_empty_stack_copy_is_explained(function, cause):
     """The kernel gives such samples only in a window of microseconds."""
-    program = program_of("#include <unistd.h>\nint main(int c, char **v) { execv(*v, v); _exit(1); }",
+    program = program_of("#include <unistd.h>\n"
+                         "int main(int c, char **v) { execv(*v, v); _exit(1); }",
                          "-static")
     code = run("objdump", "-d", f"--disassemble={function}", program).stdout
     pc = int(re.search(r"(?:syscall|<main>:) *\n *(\w+):", code)[1], 16)

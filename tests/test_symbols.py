@@ -185,7 +185,8 @@ def test_return_into_a_signal_trampoline(name):
 
 TWINS = {"a.c": "int left(int x) { return x * 3 + 1; }\nint alone(int x) { return x * 5 + 2; }\n"
                 "int right(int x) { return x * 3 + 1; }",
-         "b.c": "int far(int x)\n{\n    return x * 3 + 1;\n}\nint other(int x) { return x * 7 + 3; }"}
+         "b.c": "int far(int x)\n{\n    return x * 3 + 1;\n}\n"
+                "int other(int x) { return x * 7 + 3; }"}
 
 
 def fold_without_symbols(*flags, compiler=None):

@@ -4,6 +4,7 @@
 #include "capture/task_memory.h"
 #include "object/demangle.h"
 #include "object/elf_file.h"
+#include "object/namesakes.h"
 
 #include <inttypes.h>
 
@@ -27,13 +28,7 @@ static bool is_wanted(const char *wanted, const char *symbol, struct arena *scra
     OWNED(free) char *stem = xstrndup(last_word, strcspn(last_word, "<"));
     if (!strstr(symbol, stem) || strstr(symbol, ".cold") || strstr(symbol, ".part."))
         return false;
-    static const char *const suffixes[] = {".constprop.", ".isra.", ".lto_priv.", ".llvm."};
-    OWNED(free) char *plain = xstrdup(symbol);
-    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-        char *suffix = strstr(plain, suffixes[i]);
-        if (suffix)
-            *suffix = '\0';
-    }
+    OWNED(free) char *plain = xstrndup(symbol, length_without_clone(symbol));
     return text_equal(demangle(scratch, plain), wanted);
 }
 

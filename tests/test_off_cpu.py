@@ -9,8 +9,8 @@ import time
 import pytest
 
 from attaching import Server, recording
-from support import (as_ordinary_user, build, need, need_perf_events, need_root, paranoid_level,
-                     perf, run, sonde, sonde_json)
+from support import (IS_SANITIZED, as_ordinary_user, build, need, need_perf_events, need_root,
+                     paranoid_level, perf, run, sonde, sonde_json)
 
 BLOCKED, PREEMPTED = "offcpu-time", "preempted-time"
 
@@ -98,6 +98,8 @@ def test_without_privilege_shares_are_within_five_points(mix, is_busy):
 @pytest.mark.parametrize("rivals_per_cpu", [0, 1])
 def test_without_privilege_brief_naps_are_told_from_round_trips_as_long(rivals_per_cpu):
     """The manual's hard case: a peek is nearly as long as these waits, and can delay them."""
+    if IS_SANITIZED:
+        pytest.skip("the sanitizers make a peek several times as long as these waits")
     check_shares(build("round_trips.c"), ["naps"], rivals_per_cpu, points=10)
 
 

@@ -33,7 +33,9 @@ static uint64_t share_of_exits(const struct intake *intake, struct cpu_use used,
                    (double)used.peak_memory * usual_freeing_ns_per_byte;
     double switches = (double)used.switches * USUAL_SWITCH_NS;
     uint64_t of_switches = (uint64_t)((double)unfollowed * switches / (switches + exits));
-    return unfollowed - MIN(of_switches, used.switches * MAX_SWITCH_NS);
+    /* The cost of freeing memory varies more, so where it leads, it also takes the error. */
+    uint64_t max_switch_ns = exits > switches ? USUAL_SWITCH_NS : MAX_SWITCH_NS;
+    return unfollowed - MIN(of_switches, used.switches * max_switch_ns);
 }
 
 /* Those causes come first whose size is known best. */
@@ -59,10 +61,14 @@ static void explain(const struct intake *intake, struct cpu_use used, uint64_t p
              tasks * (may_hide_more ? period / 2 : intake->sampler->cpus.count * period));
     blame_on(blame, GAP_LATE_TIMER, losses->skipped_periods * period);
     blame_on(blame, GAP_HIDDEN_KERNEL, hides_kernel ? used.unsplit : 0);
-    blame_on(blame, GAP_SWITCHES, used.switches * MAX_SWITCH_NS);
-    /* The kernel's split into user and system time is itself only sampled. */
-    bool is_noise = blame->left < blame->coverage->gaps[GAP_HIDDEN_KERNEL];
-    blame_on(blame, is_noise ? GAP_HIDDEN_KERNEL : GAP_UNEXPLAINED, UINT64_MAX);
+    const uint64_t *gaps = blame->coverage->gaps;
+    blame_on(blame, GAP_SWITCHES,
+             MIN(used.switches * MAX_SWITCH_NS,
+                 unfollowed - gaps[GAP_EXITS] + used.switches * USUAL_SWITCH_NS));
+    /* The kernel's split into user and system time is itself only sampled, and time that a
+     * hypervisor takes makes that of exits look less. */
+    enum gap_cause estimated = hides_kernel ? GAP_HIDDEN_KERNEL : GAP_EXITS;
+    blame_on(blame, blame->left < gaps[estimated] ? estimated : GAP_UNEXPLAINED, UINT64_MAX);
 }
 
 /* NULL if there is none that stands for time, or the user chose to leave some of it out. */

@@ -157,10 +157,13 @@ def test_time_around_context_switches_is_not_blamed_on_exits():
 
 def test_time_in_exits_is_not_blamed_on_context_switches():
     need_perf_events(kernel=True)
-    fill = "import mmap, os; m = mmap.mmap(-1, 1 << 29, mmap.MAP_POPULATE | 1); os._exit(0)"
-    for command in "record", "stat":
-        said = sonde(command, "-e", "cpu-clock", "--", sys.executable, "-c", fill).stderr
-        assert "context switch" not in said and "could not find" not in said
+    fill = ("import mmap, os, resource; m = mmap.mmap(-1, 1 << 29, mmap.MAP_POPULATE | 1); "
+            "print(sum(resource.getrusage(0)[-2:]), flush=True); os._exit(0)")
+    for command in "stat", "record":
+        result = sonde(command, "-e", "cpu-clock", "--", sys.executable, "-c", fill)
+        if int(result.stdout.split()[0]) > 200:
+            pytest.skip("other programs preempted it so often that switches did take time")
+        assert "context switch" not in result.stderr and "could not find" not in result.stderr
 
 
 @pytest.mark.parametrize("options", [

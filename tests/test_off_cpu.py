@@ -112,8 +112,9 @@ def test_without_privilege_preemption_in_a_system_call_is_not_put_at_the_last_sa
     check_shares(build("hidden_waits.c"), ["reads"], 2, points=20)
 
 
-def test_without_privilege_brief_threads_learn_from_those_before():
-    check_shares(build("hidden_waits.c"), ["threads"], 0)
+@pytest.mark.parametrize("rivals_per_cpu", [0, 3])
+def test_without_privilege_brief_threads_learn_from_those_before(rivals_per_cpu):
+    check_shares(build("hidden_waits.c"), ["threads"], rivals_per_cpu)
 
 
 def test_without_privilege_a_wait_in_vfork_has_its_callers():

@@ -108,6 +108,10 @@ static void take_record(struct intake *intake, const struct record *record, bool
         scribe_forget_jit(intake->scribe, task.pid);
         pid_filter_allow(&intake->whole_cpus.filter, task.pid);
     }
+    bool is_exit = record->type == PERF_RECORD_EXIT;
+    if (intake->peeks_at_every_wait && (is_exit || record->type == PERF_RECORD_FORK) &&
+        task_decode(record, &task))
+        peeker_note_task(&intake->peeker, &task, is_exit);
     if (intake->peeks_at_every_wait && record_is_switch(record))
         peeker_note_switch(&intake->peeker, record, origin);
     intake->losses.in_rings += record->type == PERF_RECORD_LOST ? lost_decode(record) : 0;

@@ -12,6 +12,7 @@
 #define CPU_CHOICE_INTERVAL (10 * NS_PER_MS)
 /* Peeking takes at most about one part in this many of a CPU. */
 enum { REST_FACTOR = 10 };
+enum { MAX_FREE_STACKS = 64 };
 
 static struct peeked_thread *thread_of(struct peeker *peeker, int32_t tid)
 {
@@ -23,6 +24,29 @@ static struct peeked_thread *thread_of(struct peeker *peeker, int32_t tid)
 void peeker_note_sample(struct peeker *peeker, const struct sample *sample)
 {
     thread_of(peeker, sample->tid)->sampled_stack_pointer = stack_copy_of(sample).base;
+}
+
+void peeker_note_task(struct peeker *peeker, const struct task_record *task, bool is_exit)
+{
+    int32_t owner = task->pid == task->tid ? task->parent_pid : task->pid;
+    struct peeked_thread *thread = thread_of(peeker, task->tid);
+    thread->owner = owner;
+    uint64_t freed = is_exit ? thread->lowest_stack_pointer : 0;
+    if (!freed)
+        return;
+    thread->lowest_stack_pointer = thread->sampled_stack_pointer = 0;
+    u64_vector *free_stacks = &thread_of(peeker, owner)->free_stacks;
+    if (free_stacks->count < MAX_FREE_STACKS)
+        vector_push(free_stacks, freed);
+}
+
+/* The C library gives a new thread the stack that was freed last, and children of fork are alike.
+ */
+static uint64_t take_free_stack(const struct peeker *peeker, int32_t owner)
+{
+    uint32_t number = map_get(&peeker->numbers, (uint32_t)owner);
+    u64_vector *free_stacks = number ? &peeker->threads.items[number - 1].free_stacks : NULL;
+    return free_stacks && free_stacks->count ? free_stacks->items[--free_stacks->count] : 0;
 }
 
 void peeker_note_switch(struct peeker *peeker, const struct record *record,
@@ -83,6 +107,7 @@ static uint64_t random_gap(uint64_t mean, uint64_t seed)
 static void peek_at(const struct peeker *peeker, struct peeked_thread *thread, byte_vector *out)
 {
     uint64_t sampled = thread->sampled_stack_pointer, *lowest = &thread->lowest_stack_pointer;
+    *lowest = *lowest ?: take_free_stack(peeker, thread->owner);
     bool is_just_below = sampled - *lowest <= peeker->event->attr.sample_stack_user / 2;
     bool uses_sample = thread->state == STATE_PREEMPTED && sampled && !is_just_below;
     peek_at_wait(peeker->event, thread->pid, thread->tid, uses_sample ? &sampled : lowest, out);
@@ -115,6 +140,8 @@ void peeker_cleanup(struct peeker *peeker)
         sched_setaffinity(0, sizeof(peeker->allowed_cpus), &peeker->allowed_cpus);
     vector_free(&peeker->blocks_by_cpu);
     map_cleanup(&peeker->numbers);
+    vector_each(thread, &peeker->threads)
+        vector_free(&thread->free_stacks);
     vector_free(&peeker->threads);
     vector_free(&peeker->listed);
 }

@@ -13,6 +13,8 @@ struct peeked_thread {
     bool is_listed;
     uint64_t sampled_stack_pointer;
     uint64_t lowest_stack_pointer; /* of its waits so far; 0 if none was seen */
+    int32_t owner;                 /* its process, or the parent of that */
+    u64_vector free_stacks;        /* the lowest stack pointers of the ended tasks that it owned */
 };
 
 /* `event` is set by its owner, and the rest zero. */
@@ -28,6 +30,7 @@ struct peeker {
 };
 
 void peeker_note_sample(struct peeker *peeker, const struct sample *sample);
+void peeker_note_task(struct peeker *peeker, const struct task_record *task, bool is_exit);
 /* Takes switch records in any order. */
 void peeker_note_switch(struct peeker *peeker, const struct record *record,
                         struct record_origin origin);

@@ -8,6 +8,14 @@ static uint64_t word_at(struct bytes stack, uint64_t offset)
     return cursor_u64(&cursor);
 }
 
+/* At least the size if it is not there. */
+static size_t find_word(struct bytes stack, size_t from, uint64_t word)
+{
+    while (from < stack.size && word_at(stack, from) != word)
+        from += 8;
+    return from;
+}
+
 struct stack_copy stack_copy_of(const struct sample *sample)
 {
     uint64_t before = sample->event->attr.sample_regs_user & (STACK_POINTER_BIT - 1);
@@ -21,12 +29,11 @@ void wait_site_find_slots(struct wait_site *site, struct stack_copy stack)
 {
     size_t from = 0;
     site->return_slots.count = 0;
+    site->is_borrowed = false;
     vector_each(address, &site->chain) {
         if (*address == site->ip || *address >> 63)
             continue;
-        size_t at = from;
-        while (at < stack.bytes.size && word_at(stack.bytes, at) != *address)
-            at += 8;
+        size_t at = find_word(stack.bytes, from, *address);
         if (at >= stack.bytes.size)
             continue;
         vector_push(&site->return_slots,
@@ -74,6 +81,31 @@ uint32_t wait_sites_add(wait_sites *sites, uint64_t ip, const u64_vector *chain,
     if (!is_in_place(&sites->items[index], stack))
         wait_site_find_slots(&sites->items[index], stack);
     return (uint32_t)index + 1;
+}
+
+uint32_t wait_sites_borrow(wait_sites *sites, const struct wait_site *other)
+{
+    uint32_t number = wait_sites_add(sites, other->ip, &other->chain, (struct stack_copy){0});
+    if (!number)
+        return 0;
+    struct wait_site *site = &sites->items[number - 1];
+    site->return_slots.count = 0;
+    vector_append(&site->return_slots, other->return_slots.items, other->return_slots.count);
+    site->is_borrowed = true;
+    return number;
+}
+
+void wait_sites_rebase(wait_sites *sites, struct stack_copy stack)
+{
+    vector_each(site, sites) {
+        if (!site->is_borrowed || !site->return_slots.count)
+            continue;
+        struct stack_slot outermost = *vector_last(&site->return_slots);
+        size_t at = find_word(stack.bytes, 0, outermost.value);
+        site->is_borrowed = at >= stack.bytes.size;
+        for (size_t i = 0; i < site->return_slots.count && !site->is_borrowed; i++)
+            site->return_slots.items[i].address += stack.base + at - outermost.address;
+    }
 }
 
 uint32_t wait_sites_match(const wait_sites *sites, struct stack_copy stack)

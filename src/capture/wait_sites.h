@@ -35,6 +35,7 @@ struct wait_site {
     u64_vector chain;
     VECTOR(struct stack_slot) return_slots;
     uint64_t unwritten; /* time spent here that is in no sample yet */
+    bool is_borrowed;   /* its slots are those of another thread's stack */
     bool was_found;     /* by a peek, in a preemption */
 };
 
@@ -43,6 +44,10 @@ typedef VECTOR(struct wait_site) wait_sites;
 /* Returns the site's index plus 1, or 0 if there is no room. */
 uint32_t wait_sites_add(wait_sites *sites, uint64_t ip, const u64_vector *chain,
                         struct stack_copy stack);
+/* The same for a site of another thread. */
+uint32_t wait_sites_borrow(wait_sites *sites, const struct wait_site *other);
+/* Moves the slots of borrowed sites to where their outermost return address is in this stack. */
+void wait_sites_rebase(wait_sites *sites, struct stack_copy stack);
 /* The index plus 1 of the only site whose return addresses are all in place; otherwise 0. */
 uint32_t wait_sites_match(const wait_sites *sites, struct stack_copy stack);
 /* Finds the return addresses of the site's chain in a stack that was taken there. */

@@ -222,13 +222,10 @@ static struct wait *restart(struct waits *waits, int32_t pid, int32_t tid, uint6
 static void copy_known_lengths(wait_sites *sites, struct wait_lengths *lengths,
                                const wait_sites *from_sites, const struct wait_lengths *from)
 {
-    for (size_t i = 0; i < from->sites.count; i++) {
-        if (!from->sites.items[i])
-            continue;
-        const struct wait_site *site = &from_sites->items[from->sites.items[i] - 1];
-        *vector_at(&lengths->sites, i) =
-            wait_sites_add(sites, site->ip, &site->chain, (struct stack_copy){0});
-    }
+    for (size_t i = 0; i < from->sites.count; i++)
+        if (from->sites.items[i])
+            *vector_at(&lengths->sites, i) =
+                wait_sites_borrow(sites, &from_sites->items[from->sites.items[i] - 1]);
 }
 
 /* NULL if it has since ended, or started another program. */
@@ -277,6 +274,7 @@ void waits_apply(struct waits *waits, const struct record *record, struct record
 
 static void note_bare_stack(struct waits *waits, struct wait *wait, struct stack_copy stack)
 {
+    wait_sites_rebase(&wait->sites, stack);
     wait->site = wait->site ?: wait_sites_match(&wait->sites, stack);
     if (wait->site || wait->seen.stack.count || waits->unmatched_bytes >= MAX_UNMATCHED_BYTES ||
         wait->unmatched.count >= MAX_UNMATCHED_WAITS)

@@ -86,11 +86,6 @@ static void wait_for_end(struct run *run)
     }
 }
 
-static double timeval_ns(struct timeval time)
-{
-    return (double)time.tv_sec * 1e9 + (double)time.tv_usec * 1e3;
-}
-
 /* Returns the program's status, which is 0 if a limit made Sonde end it. */
 static int end_program(struct run *run, const struct rusage *before, struct counts *counts)
 {
@@ -100,8 +95,10 @@ static int end_program(struct run *run, const struct rusage *before, struct coun
     int status = workload_wait(&run->workload, true);
     struct rusage after;
     if (!targets_are_given(&run->settings->targets) && getrusage(RUSAGE_CHILDREN, &after) == 0) {
-        spread_add(&counts->user, timeval_ns(after.ru_utime) - timeval_ns(before->ru_utime));
-        spread_add(&counts->system, timeval_ns(after.ru_stime) - timeval_ns(before->ru_stime));
+        spread_add(&counts->user,
+                   (double)(timeval_ns(after.ru_utime) - timeval_ns(before->ru_utime)));
+        spread_add(&counts->system,
+                   (double)(timeval_ns(after.ru_stime) - timeval_ns(before->ru_stime)));
         spread_add(&counts->switches, (double)(after.ru_nvcsw + after.ru_nivcsw - before->ru_nvcsw -
                                                before->ru_nivcsw));
         spread_add(&counts->faults, (double)(after.ru_minflt - before->ru_minflt));

@@ -9,11 +9,6 @@
 
 enum { MAX_POLLED_CHILDREN = 32 };
 
-static uint64_t timeval_ns(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_usec * 1000;
-}
-
 static struct cpu_time reaped_time(void)
 {
     struct rusage children = {0};

@@ -72,7 +72,7 @@ void peek_at_wait(const struct event *event, int32_t pid, int32_t tid, uint64_t 
         *lowest = registers.stack_pointer; /* it is lower, or on another stack */
     }
     OWNED(free) void *stack = xmalloc(event->attr.sample_stack_user);
-    uint64_t until_copy = MIN(clock_ns(CLOCK_MONOTONIC) - began, UINT32_MAX);
+    uint64_t until_copy = MIN(clock_ns(CLOCK_MONOTONIC) - began, INT32_MAX);
     size_t size =
         task_read_memory(tid, registers.stack_pointer, stack, event->attr.sample_stack_user) / 8 *
         8;

@@ -40,8 +40,7 @@ void peeker_note_task(struct peeker *peeker, const struct task_record *task, boo
         vector_push(free_stacks, freed);
 }
 
-/* The C library gives a new thread the stack that was freed last, and children of fork are alike.
- */
+/* A new thread gets the stack that was freed last, and children of fork are all alike. */
 static uint64_t take_free_stack(const struct peeker *peeker, int32_t owner)
 {
     uint32_t number = map_get(&peeker->numbers, (uint32_t)owner);

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "space/chain.h"
 
 /* In place of a site's number. */
 #define AT_LAST_SAMPLE UINT32_MAX
@@ -9,7 +10,7 @@ enum { KEPT_SAMPLES = 64 };
 
 static bool has_same_callers(const struct wait_site *site, const u64_vector *chain)
 {
-    size_t leaf_end = chain->count && chain->items[0] >> 63 ? 2 : 1;
+    size_t leaf_end = chain->count && is_context_marker(chain->items[0]) ? 2 : 1;
     return site->chain.count == chain->count && chain->count > leaf_end &&
            !memcmp(site->chain.items + leaf_end, chain->items + leaf_end,
                    8 * (chain->count - leaf_end));
@@ -71,7 +72,7 @@ static uint32_t add_outer_part(wait_sites *sites, const struct wait_site *site, 
     /* The innermost function is left out, since its return address stays after it has returned. */
     size_t first = site->return_slots.items[slots - MIN(depth + 1, slots)].frame;
     OWNED(vector) u64_vector chain = {0};
-    if (frames[0] >> 63) /* the marker of user space */
+    if (is_context_marker(frames[0]))
         vector_push(&chain, frames[0]);
     uint64_t ip = frames[first] - 1; /* in the call, since a leaf's address is taken as it is */
     vector_push(&chain, ip);

@@ -33,8 +33,7 @@ void wait_lengths_learn(struct wait_lengths *lengths, uint32_t site, uint64_t le
     if (length >= MAX_SHORT_WAIT)
         return;
     u32_vector *sites = &lengths->sites_after[context_of(lengths)];
-    /* Chance catches few waits this short. If most of a class are caught, peeks made them so long.
-     */
+    /* Chance catches few waits this short. If most are caught, peeks made them so long. */
     bool is_made_by_peeks = count_catch(lengths, own, true) >= CLEAR_LEAD;
     uint64_t least = is_made_by_peeks ? 0 : MAX(age, length - MIN(length, USUAL_PEEK_DELAY));
     for (size_t i = MIN(wait_length_class(least), own); i <= own; i++)

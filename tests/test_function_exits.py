@@ -108,6 +108,14 @@ def test_a_function_that_the_compiler_renamed(suffix):
     assert watch("step", "./renamed", "loop")[0]["calls"] == 20
 
 
+@pytest.mark.parametrize("flags", [(), ("-static",)])
+@pytest.mark.parametrize("stack", ["main", "thread", "fiber"])
+def test_a_call_on_a_fiber_of_the_programs_own_making_is_told(stack, flags):
+    region, said = watch("step", build("own_fibers.c", *flags), stack)
+    assert region["calls"] == 20
+    assert ("another stack than its thread's" in said) == (stack == "fiber")
+
+
 def test_a_call_pauses_while_boost_runs_another_fiber():
     if not os.path.exists("/usr/include/boost/context/fiber.hpp"):
         pytest.skip("Boost.Context is not installed")

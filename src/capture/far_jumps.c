@@ -97,23 +97,14 @@ static uint64_t word_at(int tid, const struct layout *layout, uint64_t address)
     return task_read_memory(tid, address, &word, layout->word) == layout->word ? word : 0;
 }
 
-static uint64_t thread_control_block(const struct thread_registers *registers)
-{
-#ifdef __x86_64__
-    return registers->is_32bit ? registers->all.gs_base : registers->all.fs_base;
-#else
-    (void)registers;
-    return 0;
-#endif
-}
-
 /* glibc hides the address behind a random number. musl does not, so its top bits are clear. */
 static uint64_t jmp_buf_target(int tid, const struct thread_registers *registers,
                                const struct layout *layout, uint64_t buffer)
 {
     uint64_t stored = word_at(tid, layout, buffer + layout->jmp_buf_pc);
     unsigned bits = 8 * layout->word, turn = layout->guard_rotation;
-    uint64_t guard = word_at(tid, layout, thread_control_block(registers) + layout->pointer_guard);
+    uint64_t guard =
+        word_at(tid, layout, registers_control_block(registers) + layout->pointer_guard);
     uint64_t plain =
         ((stored >> turn | stored << (bits - turn)) ^ guard) & UINT64_MAX >> (64 - bits);
     return plain >> 47 || !guard ? stored : plain;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "capture/function_sites.h"
 #include "capture/task_memory.h"
+#include "capture/thread_stack.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -37,6 +38,7 @@ struct watched_thread {
         enum far_jump kind;
     } jump;
     uint64_t armed[BREAKPOINT_COUNT];
+    struct range own_stack;
     bool missed_loader; /* its hook had no breakpoint for a while */
 };
 
@@ -47,7 +49,7 @@ struct function_watch {
     void *context;
     struct site_finder finder;
     uint64_t pauses;
-    atomic_bool was_called;
+    atomic_bool was_called, ran_on_unknown_fiber;
     atomic_int refusal;                   /* errno */
     atomic_size_t left_unseen, left_open; /* numbers of calls */
     atomic_uint unwatched_jumps;          /* a bit for each kind */
@@ -210,6 +212,14 @@ static bool is_other_goroutine(const struct call *call, const struct thread_regi
     return call->goroutine && call->goroutine != registers_numbered(registers, GOROUTINE_REGISTER);
 }
 
+static bool knows_fiber_switch(const struct function_sites *sites)
+{
+    for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
+        if (site->address && far_jump_switches_fibers(site->kind))
+            return true;
+    return false;
+}
+
 static void enter(struct function_watch *watch, struct tracee *tracee,
                   const struct thread_registers *registers)
 {
@@ -218,6 +228,9 @@ static void enter(struct function_watch *watch, struct tracee *tracee,
         return;
     if (watch->finder.is_in_go)
         note_goroutine(tracee, registers, &call);
+    else if (!watch->ran_on_unknown_fiber && !knows_fiber_switch(&tracee->watched->process->sites))
+        watch->ran_on_unknown_fiber =
+            !is_on_own_stack(tracee, registers, &tracee->watched->own_stack);
     forget_overwritten(tracee->watched->process, call.entry_sp);
     begin(watch, tracee, call, 0);
 }
@@ -360,6 +373,7 @@ static void on_exec(void *context, struct tracee *tracee)
     if (tracee->watched->call.return_address)
         end(context, tracee, 0);
     tracee->watched->jump.target = 0;
+    tracee->watched->own_stack = (struct range){0};
     tracee->watched->process->paused.count = 0;
     tracee->watched->process->has_fibers = false;
     memset(tracee->watched->armed, 0, sizeof(tracee->watched->armed));
@@ -429,6 +443,11 @@ static char *unseen_jumps_problem(const struct function_watch *watch)
         return xformat("the figures of %s may include time outside it: they follow threads, and Go "
                        "runs other goroutines on the thread of one that waits or is preempted",
                        watch->name);
+    if (watch->ran_on_unknown_fiber)
+        return xformat(
+            "the figures of %s may include time outside it: it ran on another stack than "
+            "its thread's, and if that is a fiber that yields, Sonde does not see when",
+            watch->name);
     if (unseen)
         return xformat(
             "the figures of %s include time outside it: %zu of its calls ended in a jump "

@@ -114,6 +114,11 @@ unsigned tracee_hit_breakpoints(const struct tracee *tracee)
     return status & ((1U << BREAKPOINT_COUNT) - 1);
 }
 
+uint64_t registers_control_block(const struct thread_registers *registers)
+{
+    return registers->is_32bit ? registers->all.gs_base : registers->all.fs_base;
+}
+
 uint64_t registers_numbered(const struct thread_registers *registers, unsigned number)
 {
     const struct user_regs_struct *r = &registers->all;
@@ -137,6 +142,7 @@ UNREACHED(void tracee_set_registers(const struct tracee *tracee,
                                     const struct thread_registers *registers))
 UNREACHED(void registers_pack(byte_vector *out, const struct thread_registers *registers))
 UNREACHED(uint64_t registers_numbered(const struct thread_registers *registers, unsigned number))
+UNREACHED(uint64_t registers_control_block(const struct thread_registers *registers))
 UNREACHED(unsigned tracee_hit_breakpoints(const struct tracee *tracee))
 UNREACHED(bool tracee_set_breakpoints(struct tracee *tracee,
                                       const uint64_t addresses[BREAKPOINT_COUNT]))

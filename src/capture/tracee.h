@@ -59,6 +59,8 @@ void registers_pack(byte_vector *out, const struct thread_registers *registers);
 
 /* A general register, by its number in instructions. */
 uint64_t registers_numbered(const struct thread_registers *registers, unsigned number);
+/* The address of the C library's data for the thread. */
+uint64_t registers_control_block(const struct thread_registers *registers);
 
 enum { BREAKPOINT_COUNT = 4 };
 /* Added to an address, it makes the thread stop after it writes that byte. */

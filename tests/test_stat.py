@@ -292,3 +292,12 @@ def test_cpu_time_that_the_counters_lost_is_stated():
     assert re.search(r"the counts leave out \d+ ms \((9\d|100)%\) .*setuid", text)
     assert "uncounted_cpu_ns" not in stat("--", "sh", "-c", f"timeout 100 {spin}")
     assert "uncounted_cpu_ns" not in stat("-D", 200, "--", "sh", "-c", spin)
+    os.mkfifo("go")
+    os.mkfifo("done")
+    for wrapper, missed in ("./other", 0.3e9), ("timeout", 0):
+        script = f"read x <go; {wrapper} 100 {spin}; echo >done; read x <go"
+        with subprocess.Popen(["sh", "-c", script]) as server:
+            document = stat("-e", "task-clock", "-p", server.pid, "--", "sh", "-c",
+                            "echo >go; read x <done")
+            server.kill()
+        assert document.get("uncounted_cpu_ns", 0) == pytest.approx(missed, rel=0.4)

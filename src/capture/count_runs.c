@@ -71,6 +71,7 @@ void count_runs_add(count_runs *runs, const struct counts *run)
     spread_merge(&sum->user, &run->user);
     spread_merge(&sum->system, &run->system);
     spread_merge(&sum->followed, &run->followed);
+    spread_merge(&sum->attached, &run->attached);
     spread_merge(&sum->switches, &run->switches);
     spread_merge(&sum->faults, &run->faults);
 }

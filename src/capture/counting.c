@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/count_runs.h"
+#include "capture/cpu_usage.h"
 #include "capture/regions.h"
 #include "capture/workload.h"
 
@@ -16,6 +17,7 @@ struct run {
     const struct count_settings *settings;
     struct tally *tally;
     struct workload workload; /* without a command, only its `signals` */
+    struct cpu_usage usage;
     uint64_t intervals;
     bool was_interrupted, reached_limit;
 };
@@ -73,6 +75,7 @@ static void wait_for_end(struct run *run)
     for (uint64_t tick = period ? start + period : INT64_MAX;
          !run->reached_limit && !run->was_interrupted;) {
         sleep_until(run, MIN(tick, end));
+        cpu_usage_poll(&run->usage);
         run->was_interrupted = is_asked_to_stop();
         if ((settings->command && workload_check(&run->workload)) || run->was_interrupted)
             return;
@@ -109,6 +112,18 @@ static int end_program(struct run *run, const struct rusage *before, struct coun
     return is_cut_short ? 0 : status;
 }
 
+/* Only the time of children can be missed in bulk, so no more than that is held against the counts.
+ */
+static void account_for_attached(struct run *run, struct attached_use use, struct counts *counts)
+{
+    uint64_t reaped = use.reaped.user + use.reaped.system;
+    uint64_t followed = reaped ? tally_task_time(run->tally) : 0;
+    if (!followed)
+        return;
+    spread_add(&counts->attached, (double)(MIN(use.own.user + use.own.system, followed) + reaped));
+    spread_add(&counts->followed, (double)followed);
+}
+
 static struct error *measure(struct run *run, struct counts *counts, int *status)
 {
     const struct count_settings *settings = run->settings;
@@ -134,8 +149,13 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
         *status = run->workload.status;
         return error;
     }
+    if (settings->targets.pids.count)
+        cpu_usage_start(&run->usage, &settings->targets, NULL, NULL);
     wait_for_end(run);
+    struct attached_use attached = cpu_usage_of_attached(&run->usage);
+    cpu_usage_cleanup(&run->usage);
     error = tally_stop(run->tally);
+    account_for_attached(run, attached, counts);
     if (settings->interval_ns && !has_all_intervals(run))
         report_interval(run);
     tally_take_total(run->tally, counts);

@@ -44,7 +44,8 @@ double counts_missed_time(const struct counts *counts)
 {
     /* Every run has a little time before its exec and in its exit. */
     const double min_missed_ns = 20e6, min_missed_share = 0.1;
-    double used = spread_mean(&counts->user) + spread_mean(&counts->system);
+    double used =
+        spread_mean(&counts->user) + spread_mean(&counts->system) + spread_mean(&counts->attached);
     double missed = counts->followed.count ? used - spread_mean(&counts->followed) : 0;
     return missed >= min_missed_ns && missed >= min_missed_share * used ? missed : 0;
 }

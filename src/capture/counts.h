@@ -74,6 +74,7 @@ struct counts {
     struct spread measured; /* wall time with events on; empty if tasks switched their own */
     uint64_t end;           /* of an interval, since the start; 0 for whole runs */
     struct spread followed; /* the part of `user` and `system` in which tasks had the events */
+    struct spread attached; /* in place of `user` and `system`, the CPU time of -p */
     struct spread switches, faults; /* beside it, to tell where the rest went */
     int status;                     /* with which all of these runs ended, as a shell gives it */
     VECTOR(struct ended_runs) left_out; /* runs that ended otherwise */

@@ -97,7 +97,7 @@ void cpu_usage_start(struct cpu_usage *usage, const struct targets *targets,
     usage->follows_children = usage->is_of_program || targets->pids.count;
     usage->reaped_before = reaped_time();
     usage->machine_at_start = machine_time();
-    usage->totals_at_start = sampler_task_totals(sampler);
+    usage->totals_at_start = sampler ? sampler_task_totals(sampler) : (struct task_totals){0};
     vector_each(given, &targets->pids) {
         int pid = thread_process((int)*given);
         if (is_attached(usage, (uint32_t)pid))
@@ -148,16 +148,26 @@ void cpu_usage_poll(struct cpu_usage *usage)
         poll_children(usage);
 }
 
-/* It lacks every process that has been reaped by another than Sonde or the program. */
-static struct cpu_time accounted_time(const struct cpu_usage *usage, int program)
+struct attached_use cpu_usage_of_attached(struct cpu_usage *usage)
 {
-    struct cpu_time own = {0}, children = {0};
-    OWNED(vector) u32_vector living = {0};
+    struct attached_use use = {0};
+    cpu_usage_poll(usage);
     vector_each(task, &usage->attached) {
-        add_growth(&own, task->at_start, task->latest);
+        add_growth(&use.own, task->at_start, task->latest);
         if (has_reaped_only_new_children(task))
-            add_growth(&children, task->reaped_at_start, task->latest_reaped);
+            add_growth(&use.reaped, task->reaped_at_start, task->latest_reaped);
+        else
+            use.lacks_reaped |= !task->tid;
     }
+    return use;
+}
+
+/* It lacks every process that has been reaped by another than Sonde or the program. */
+static struct cpu_time accounted_time(const struct cpu_usage *usage, struct attached_use attached,
+                                      int program)
+{
+    struct cpu_time own = attached.own, children = attached.reaped;
+    OWNED(vector) u32_vector living = {0};
     if (usage->follows_children)
         family_processes(usage->family, &living);
     if (usage->is_of_program)
@@ -188,8 +198,8 @@ struct cpu_use cpu_usage_read(struct cpu_usage *usage, int program)
 {
     if (!usage->sampler)
         return (struct cpu_use){0};
-    cpu_usage_poll(usage);
-    struct cpu_time accounted = accounted_time(usage, program);
+    struct attached_use attached = cpu_usage_of_attached(usage);
+    struct cpu_time accounted = accounted_time(usage, attached, program);
     struct task_totals totals = sampler_task_totals(usage->sampler);
     struct rusage reaped = {0};
     if (usage->is_of_program)
@@ -199,8 +209,7 @@ struct cpu_use cpu_usage_read(struct cpu_usage *usage, int program)
                           .switches = totals.switches - usage->totals_at_start.switches,
                           .peak_memory = (uint64_t)reaped.ru_maxrss << 10};
     use.total = MAX(accounted.user + accounted.system, without_stolen(usage, use.followed));
-    vector_each(task, &usage->attached)
-        use.lacks_reaped |= !task->tid && !has_reaped_only_new_children(task);
+    use.lacks_reaped = attached.lacks_reaped;
     use.unsplit = use.total - accounted.user - accounted.system;
     return use;
 }

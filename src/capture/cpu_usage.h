@@ -48,11 +48,17 @@ struct cpu_use {
     bool lacks_reaped; /* an attached process's children count only while they had their events */
 };
 
-/* Call once sampling has begun. `sampler` and `family` are borrowed. */
+struct attached_use {
+    struct cpu_time own, reaped;
+    bool lacks_reaped; /* one of them has reaped a child that is older than the measurement */
+};
+
+/* Call once measuring has begun. `sampler` and `family` are borrowed; cpu_usage_read needs them. */
 void cpu_usage_start(struct cpu_usage *usage, const struct targets *targets,
                      struct sampler *sampler, const struct family *family);
 /* Call now and then: a task that Sonde does not reap takes its figure with it when it ends. */
 void cpu_usage_poll(struct cpu_usage *usage);
+struct attached_use cpu_usage_of_attached(struct cpu_usage *usage);
 /* Call before sampling stops. `program` is the one that Sonde started, or 0 if it has been reaped.
  * Zero if the targets are not tasks. */
 struct cpu_use cpu_usage_read(struct cpu_usage *usage, int program);

@@ -183,7 +183,7 @@ const char *counts_missed_cause(const struct counts *counts)
         return "around each context switch, the kernel charges a thread for time in which its "
                "counters are stopped";
     /* A process exits in the kernel, so that cannot explain more than the system time. */
-    if (missed > 1.1 * spread_mean(&counts->system))
+    if (counts->system.count && missed > 1.1 * spread_mean(&counts->system))
         return "the kernel takes the counters from a process that runs a setuid, setgid or "
                "unreadable program, or one with file capabilities; as root, -a or -G counts it";
     return "the kernel takes the counters from a process before its exit is complete, and when it "

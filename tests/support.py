@@ -46,6 +46,15 @@ def need_perf_events(kernel=False):
         pytest.skip(f"kernel.perf_event_paranoid is {paranoid_level()}")
 
 
+def need_prctl_tracepoint():
+    """With which regions are followed without a filter."""
+    need_root("the prctl tracepoint")
+    if run("chrt", "-f", 1, "true", status=None).returncode:
+        pytest.skip("needs real-time priority")
+    if perf("stat", "-e", "syscalls:sys_enter_prctl", "true", status=None).returncode:
+        pytest.skip("needs the prctl tracepoint")
+
+
 def run(*command, status=0, **options):
     """Checks the exit status, unless `status` is None."""
     options.setdefault("timeout", 120)

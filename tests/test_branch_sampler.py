@@ -168,7 +168,7 @@ def test_program_notices_nothing(cases, case):
 
 
 def test_signals(cases):
-    sonde(*RECORD, "-b", cases, "signals", status=128 + signal.SIGUSR1)
+    sonde(*RECORD, "-b", cases, "signals", status=-signal.SIGUSR1)
 
 
 def test_program_survives_a_killed_recorder(branchy):

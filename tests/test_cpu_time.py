@@ -291,7 +291,7 @@ def test_the_ptrace_sampler_tells_of_threads_that_it_missed():
 
 
 def test_damaged_figures_are_read_without_harm():
-    record("--", "sh", "-c", "kill -ABRT $$", status=134)
+    record("--", "sh", "-c", "kill -ABRT $$", status=-6)
     whole = Path("perf.data").read_bytes()
     start = whole.rindex(b'"end"')
     size = len(re.match(rb'.*?"by_root":\w+', whole[start:], re.S)[0])

@@ -140,7 +140,7 @@ def assert_refused(path, cause):
 def test_a_run_that_failed_passes_no_threshold():
     program = build("retrying.c")
     record("--", program, 1, output="whole.data")
-    record("--", program, 1, "abort", output="aborted.data", status=128 + signal.SIGABRT)
+    record("--", program, 1, "abort", output="aborted.data", status=-signal.SIGABRT)
     record("--", "sh", "-c", f"{program} 1; exit 4", output="failed.data", status=4)
     assert "too low" not in sonde("diff", "whole.data", "whole.data", "--fail-above", 1).stderr
     assert_refused("aborted.data", "ABRT")

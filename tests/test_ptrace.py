@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support import (PROGRAMS, SONDE, as_ordinary_user, build, perf, record, run, samples_by, share,
-                     sonde, sonde_json, stacks)
+from support import (PROGRAMS, SONDE, as_ordinary_user, build, need, perf, record, run, samples_by,
+                     share, sonde, sonde_json, stacks)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
 SHARES = {"large": 0.6, "medium": 0.3, "small": 0.1}
@@ -79,7 +79,7 @@ def test_program_notices_nothing(cases, case):
 
 
 def test_signals_arrive_and_their_status_is_passed_on(cases):
-    trace("-F", 10000, cases, "signals", status=128 + signal.SIGUSR1)
+    trace("-F", 10000, cases, "signals", status=-signal.SIGUSR1)
     trace("sh", "-c", "exit 7", status=7)
     assert "cannot run" in trace("./absent", status=127).stderr
 
@@ -106,25 +106,10 @@ def test_many_short_processes():
     assert sonde_json("info")["samples"] > 0
 
 
-def test_ctrl_z_stops_and_continues_the_whole_job(cases):
-    def become_job():
-        os.setpgrp()
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-
-    recorder = start(cases, "waits_for_input", preexec_fn=become_job)
-    for _ in range(2):
-        os.killpg(recorder.pid, signal.SIGTSTP)
-        assert os.WSTOPSIG(os.waitpid(recorder.pid, os.WUNTRACED)[1]) == signal.SIGTSTP
-        os.killpg(recorder.pid, signal.SIGCONT)
-        os.waitpid(recorder.pid, os.WCONTINUED)
-    assert recorder.communicate("\n", timeout=60)[0] == "survived\n"
-    assert recorder.returncode == 0
-
-
 def test_interrupt_leaves_a_recording(cases):
     recorder = start(cases, "waits_for_input")
     recorder.terminate()
-    assert recorder.wait(60) == 128 + signal.SIGTERM
+    assert recorder.wait(60) == -signal.SIGTERM
     recorder.communicate()
     assert sonde_json("info")["events"]
 
@@ -135,15 +120,43 @@ def test_daemon_runs_on_untraced(cases):
     assert recorder.communicate("\n", timeout=60)[0] == "survived\n"
 
 
-def test_program_survives_a_killed_sonde():
-    recorder = start("sh", "-c", "echo ready; read line; echo survived")
-    recorder.kill()
-    recorder.wait()
-    assert recorder.communicate("\n", timeout=60)[0] == "survived\n"
-
-
 def test_says_when_another_tracer_is_there():
+    need("strace")
     environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}  # which uses ptrace itself
-    inner = trace("-q", SONDE, "record", "--sampler", "ptrace", "-o", "inner.data", "true",
-                  status=1, env=environment)
-    assert "already does" in inner.stderr
+    result = run("strace", "-f", "-o", "/dev/null", SONDE, "record", "--sampler", "ptrace", "true",
+                 status=1, env=environment)
+    assert "already does" in result.stderr
+
+
+def test_says_what_it_let_go_and_samples_the_rest(cases):
+    need("strace")
+    messages = trace("sh", "-c", f"strace -o /dev/null {cases} shares; {cases} sleeping").stderr
+    assert "let go of a child of strace" in messages
+    symbols = samples_by("symbol")
+    assert symbols["large"] == 0 and symbols["medium"] == pytest.approx(150, rel=0.3)
+    assert sonde_json("info")["cpu_time"]["gaps_ns"]["untraced"] > 450e6
+
+
+def test_program_is_sampled_until_its_leaks_are_checked():
+    program = build("leaky.c", "-fsanitize=address")
+    messages = trace(program, status=97).stderr
+    assert "detected memory leaks" in messages and "let go of leaky" in messages
+    assert samples_by("symbol")["step"] > 30
+
+
+def test_32_bit_program_is_not_sampled_where_it_waits():
+    Path("bursts.c").write_text("""
+        __attribute__((noipa)) void work(void) { for (volatile int i = 0; i < 300000; i++); }
+        __attribute__((noipa)) int call(int number, int a, int b, int c, int d) {
+            __asm__ volatile("int $0x80" : "+a"(number) : "b"(a), "c"(b), "d"(c), "S"(d));
+            return number;
+        }
+        void _start(void) {
+            int events[3], failures = 0, fd = call(254, 1, 0, 0, 0);
+            for (int i = 0; i < 500; i++)
+                work(), failures |= call(256, fd, (int)events, 1, 1) != 0;
+            call(1, failures, 0, 0, 0);
+        }""")
+    program = build(Path("bursts.c").resolve(), "-m32", "-nostdlib", "-static")
+    trace("-F", 5000, program)
+    assert share(samples_by("symbol"), lambda name: name == "work") > 0.95

@@ -197,7 +197,7 @@ def test_input_output_and_status_pass_through():
     result = sonde_record("--", "sh", "-c", "cat; echo complaint >&2; exit 7", input="given\n",
                           status=7)
     assert result.stdout == "given\n" and "complaint\n" in result.stderr
-    sonde_record("--", "sh", "-c", "kill -USR1 $$", status=128 + signal.SIGUSR1)
+    sonde_record("--", "sh", "-c", "kill -USR1 $$", status=-signal.SIGUSR1)
     assert sonde_record("-q", "--", "true").stderr == ""
 
 
@@ -231,7 +231,7 @@ def test_ctrl_c_leaves_a_whole_file(way):
             os.write(keyboard, b"\x03")
         else:
             (os.killpg if way == "group" else os.kill)(session.recorder.pid, number)
-        assert session.recorder.wait(60) == 128 + number
+        assert session.recorder.wait(60) == -number
         assert not Path(f"/proc/{session.program}").exists()
     os.close(keyboard)
     os.close(terminal)

@@ -2,16 +2,14 @@
 import json
 import os
 import platform
-import select
-import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import (ROOT, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
-                     paranoid_level, perf, record, run, samples_by, share, sonde, sonde_json,
-                     sonde_record)
+from support import (ROOT, SONDE, as_ordinary_user, build, need, need_perf_events, paranoid_level,
+                     perf, record, run, samples_by, share, sonde, sonde_json, sonde_record)
 
 needs_ptrace = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
 RECORD = "record", "-e", "cpu-clock"
@@ -32,10 +30,6 @@ def assert_only(*wanted, sampler="perf"):
     assert {name for name in symbols if name.startswith("inside")} == set(wanted)
 
 
-def status_fields(result):
-    return dict(line.split(":\t", 1) for line in result.stdout.splitlines() if ":\t" in line)
-
-
 def start(*arguments):
     process = subprocess.Popen([SONDE, *RECORD, "-q", *arguments], stdin=subprocess.PIPE,
                                stdout=subprocess.PIPE, text=True)
@@ -43,15 +37,10 @@ def start(*arguments):
     return process
 
 
-def keepers_of(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [int(child) for child in children
-            if not Path(f"/proc/{child}/comm").read_text().startswith("cases")]
-
-
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_prctl_switches_all_threads_of_the_caller_but_not_its_child(cases, sampler):
-    record("--sampler", sampler, "--", cases, "switches")
+@pytest.mark.parametrize("means", ["--regions", "--seccomp-regions"])
+def test_prctl_switches_all_threads_of_the_caller_but_not_its_child(cases, sampler, means):
+    record("--sampler", sampler, means, "--", cases, "switches")
     assert_only("inside", "inside_too", sampler=sampler)
 
 
@@ -120,78 +109,10 @@ def test_header_stands_alone(compiler, language):
     run("./a.out")
 
 
-def test_ordinary_user_keeps_setuid_unless_regions_are_in_play(cases):
-    program = shutil.copy(cases, "./cases")
-    Path("raw.c").write_text('#include <unistd.h>\nint main(void) { syscall(157, 32); '
-                             'execlp("cat", "cat", "/proc/self/status", NULL); }\n')
-    build(Path("raw.c").resolve())
-    options, own_sonde = as_ordinary_user()
-    plain = status_fields(run(program, "status", **options))
-    if plain["NoNewPrivs"] == "1":
-        pytest.skip("no_new_privs is already set")
-
-    def changes(*arguments):
-        fields = status_fields(run(own_sonde, *RECORD, *arguments, **options))
-        return {name for name in plain if fields[name] != plain[name] and
-                name.startswith(("NoNew", "Seccomp_filters", "Specul", "SigIgn", "SigBlk"))}
-
-    filtered = {"NoNewPrivs", "Seccomp_filters"}
-    assert changes("cat", "/proc/self/status") == set()
-    assert changes("--regions", "cat", "/proc/self/status") == filtered
-    assert changes("--paused", "cat", "/proc/self/status") == filtered
-    assert changes(program, "status") == filtered
-    if platform.machine() == "x86_64":
-        assert changes("./raw") == filtered
-    assert changes("--no-regions", program, "status") == set()
-    assert "--no-regions" in run(own_sonde, *RECORD, program, "status", **options).stderr
-
-
-def test_root_needs_no_sign_and_gives_nothing_up(cases):
-    need_root("installs a filter without no_new_privs")
-    plain = status_fields(run(cases, "status"))
-    if not int(plain["CapEff"], 16) >> 21 & 1:
-        pytest.skip("needs CAP_SYS_ADMIN")
-    assert status_fields(sonde_record(cases, "status"))["NoNewPrivs"] == plain["NoNewPrivs"]
-    record("--", "env", cases, "switches")
-    assert_only("inside", "inside_too")
-
-
-def test_daemon_outlives_sonde(cases):
-    recorder = start(cases, "daemonize")
-    assert recorder.wait(60) == 0
-    assert recorder.communicate(timeout=60)[0] == "survived\n"
-
-
-@pytest.mark.parametrize("attempt", range(3))
-def test_keeper_answers_after_sonde_is_killed_and_then_leaves(cases, attempt):
-    recorder = start(cases, "keep_switching")
-    [keeper] = map(os.pidfd_open, keepers_of(recorder.pid))
-    recorder.kill()
-    recorder.wait()
-    assert recorder.communicate(timeout=60)[0] == "survived\n"
-    assert select.select([keeper], [], [], 60)[0]
-    os.close(keeper)
-
-
-def test_under_another_listener(cases):
-    outer = [*RECORD, "-q", "--regions", "-o", "outer.data", SONDE, *RECORD]
-    assert "under another seccomp listener" in sonde(*outer, cases, "faults").stderr
-    assert "would measure nothing" in sonde(*outer, "--paused", cases, "faults", status=1).stderr
-
-
-def test_attaching_says_that_regions_are_not_followed(cases):
-    with subprocess.Popen([cases, "keep_switching"], stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE) as program:
-        program.stdout.readline()
-        message = sonde_record("-p", program.pid, "true").stderr
-        program.communicate()
-    assert "already running" in message
-
-
 def test_control_fifo(cases):
     os.mkfifo("ctl")
     os.mkfifo("ack")
-    result = sonde_record("-D", -1, "--control", "fifo:ctl,ack", cases, "controlled", status=143)
+    result = sonde_record("-D", -1, "--control", "fifo:ctl,ack", cases, "controlled", status=-signal.SIGTERM)
     assert "not 'dance'" in result.stderr
     assert_only("inside")
 

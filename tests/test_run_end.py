@@ -21,7 +21,7 @@ def end_and_objection():
 @pytest.mark.parametrize("script,status,end,text", [
     ("true", 0, {"how": "exit", "status": 0}, "exited with status 0"),
     ("exit 134", 134, {"how": "exit", "status": 134}, "exited with status 134"),
-    ("kill -ABRT $$", 134, {"how": "signal", "signal": 6}, "was killed by signal 6 (SIGABRT)")])
+    ("kill -ABRT $$", -6, {"how": "signal", "signal": 6}, "was killed by signal 6 (SIGABRT)")])
 def test_a_program_ends_by_itself(sampler, script, status, end, text):
     record("--sampler", sampler, "--", "sh", "-c", script, status=status)
     assert end_and_objection() == (end, f"the program {text}" if status else None)

@@ -80,7 +80,7 @@ def test_repeats_give_mean_and_spread(counted):
 
 
 def test_a_signal_ends_the_repeats():
-    document = stat("-r", 1000, "--", "sh", "-c", "kill -TERM $PPID; exec sleep 60", status=143)
+    document = stat("-r", 1000, "--", "sh", "-c", "kill -TERM $PPID; exec sleep 60", status=-15)
     assert document["runs"] == 1
 
 

@@ -135,7 +135,7 @@ def test_one_post_with_two_callers_has_two_stacks(programs):
 
 
 def test_counts_outlive_a_killed_program(programs):
-    result = check(programs("uses"), "killed", status=128 + signal.SIGKILL)
+    result = check(programs("uses"), "killed", status=-signal.SIGKILL)
     assert completions(result) == {"SUCCESS": 3, "REM_ACCESS_ERR": 1}
     assert [finding["rule"] for finding in result["findings"]] == ["error-completion"]
 

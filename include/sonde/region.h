@@ -19,25 +19,31 @@
 #define SONDE_REGION_BEGIN 1UL
 #define SONDE_REGION_END 2UL
 /* Sonde looks for this text to tell that an executable has regions, even a stripped one. */
-#define SONDE_REGION_TAG "<sonde/region.h> version 1"
+#define SONDE_REGION_TAG "<sonde/region.h> version 2"
 
 #ifdef __linux__
 #include <errno.h>
 #include <sys/prctl.h>
 
+/* Sonde finds it by its tag, and gives more chances for as long as it listens. */
+struct sonde_region_state {
+    char tag[28];
+    int chances; /* how many more requests may fail */
+};
+
 static __inline__ void sonde_region_request(unsigned long request, const char *name)
 {
-    static int is_unheard;
+    static struct sonde_region_state state = {SONDE_REGION_TAG, 1};
     int saved_errno, result;
-    if (__atomic_load_n(&is_unheard, __ATOMIC_RELAXED))
+    if (__atomic_load_n(&state.chances, __ATOMIC_RELAXED) <= 0)
         return;
     saved_errno = errno;
     do
-        result = prctl(SONDE_REGION_PRCTL, request, name, name ? __builtin_strlen(name) : 0,
-                       SONDE_REGION_TAG);
+        result =
+            prctl(SONDE_REGION_PRCTL, request, name, name ? __builtin_strlen(name) : 0, &state);
     while (result != 0 && errno == EINTR);
     if (result != 0)
-        __atomic_store_n(&is_unheard, 1, __ATOMIC_RELAXED);
+        __atomic_sub_fetch(&state.chances, 1, __ATOMIC_RELAXED);
     errno = saved_errno;
 }
 #else

@@ -7,48 +7,23 @@
 #include "capture/workload.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
-
-static const int stopping_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct run {
     const struct count_settings *settings;
     struct tally *tally;
-    struct workload workload; /* without a command, only its `signals` */
+    struct workload workload;
     struct cpu_usage usage;
     uint64_t intervals;
-    bool was_interrupted, reached_limit;
+    bool reached_limit;
 };
-
-static struct error *catch_signals(int *fd)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_SIZE(stopping_signals); i++)
-        sigaddset(&signals, stopping_signals[i]);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    *fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    return *fd < 0 ? error_errno("cannot wait for signals") : NULL;
-}
-
-static bool is_asked_to_stop(void)
-{
-    sigset_t pending;
-    sigpending(&pending);
-    for (size_t i = 0; i < ARRAY_SIZE(stopping_signals); i++)
-        if (sigismember(&pending, stopping_signals[i]))
-            return true;
-    return false;
-}
 
 static void report_interval(struct run *run)
 {
     OWNED(counts) struct counts counts = {0};
     tally_take_interval(run->tally, &counts);
     if (!run->settings->on_interval(run->settings->context, &counts) && !run->settings->command)
-        run->was_interrupted = true;
+        workload_ask_to_stop();
     run->intervals++;
 }
 
@@ -72,12 +47,10 @@ static void wait_for_end(struct run *run)
     uint64_t start = clock_ns(CLOCK_MONOTONIC), period = settings->interval_ns;
     uint64_t end =
         settings->targets.duration_ns ? start + settings->targets.duration_ns : INT64_MAX;
-    for (uint64_t tick = period ? start + period : INT64_MAX;
-         !run->reached_limit && !run->was_interrupted;) {
+    for (uint64_t tick = period ? start + period : INT64_MAX; !run->reached_limit;) {
         sleep_until(run, MIN(tick, end));
         cpu_usage_poll(&run->usage);
-        run->was_interrupted = is_asked_to_stop();
-        if ((settings->command && workload_check(&run->workload)) || run->was_interrupted)
+        if (workload_check(&run->workload))
             return;
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
         if (period && now >= tick && now < end) {
@@ -89,13 +62,9 @@ static void wait_for_end(struct run *run)
     }
 }
 
-/* Returns the program's status, which is 0 if a limit made Sonde end it. */
 static int end_program(struct run *run, const struct rusage *before, struct counts *counts)
 {
-    bool is_cut_short = run->reached_limit && !run->workload.has_ended;
-    if (is_cut_short)
-        kill(run->workload.pid, SIGTERM);
-    int status = workload_wait(&run->workload, true);
+    int status = workload_terminate(&run->workload);
     struct rusage after;
     if (!targets_are_given(&run->settings->targets) && getrusage(RUSAGE_CHILDREN, &after) == 0) {
         spread_add(&counts->user,
@@ -109,7 +78,7 @@ static int end_program(struct run *run, const struct rusage *before, struct coun
         if (followed)
             spread_add(&counts->followed, (double)followed);
     }
-    return is_cut_short ? 0 : status;
+    return status;
 }
 
 /* Only the time of children can be missed in bulk, so no more than that is held against the counts.
@@ -128,11 +97,13 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
 {
     const struct count_settings *settings = run->settings;
     OWNED(regions_free) struct regions *regions = NULL;
-    TRY(regions_open(&settings->regions,
-                     targets_are_given(&settings->targets) ? NULL : &run->workload,
-                     settings->notify, &regions));
-    vector_each(pid, &settings->targets.pids)
-        regions_note_attached(regions, (int)*pid);
+    struct region_plan plan = {&settings->regions,
+                               &settings->targets,
+                               targets_are_given(&settings->targets) ? NULL : &run->workload,
+                               settings->split == SPLIT_BY_THREAD ? "with --per-thread" : NULL,
+                               .holds_threads = true,
+                               .notify = settings->notify};
+    TRY(regions_open(&plan, &regions));
     if (region_settings_start_off(&settings->regions))
         tally_mark(run->tally, &(struct mark_record){MARK_ALL_OFF, -1, -1, .name = ""}, 0);
     struct rusage before;
@@ -144,7 +115,7 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
         settings->notify(*note);
     /* Only now, so that the control channel acknowledges nothing before the events are open. */
     TRY(regions_start(regions, tally_mark, run->tally));
-    struct error *error = settings->command ? workload_start(&run->workload) : NULL;
+    struct error *error = workload_start(&run->workload);
     if (error) {
         *status = run->workload.status;
         return error;
@@ -160,8 +131,11 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
         report_interval(run);
     tally_take_total(run->tally, counts);
     int own_status = settings->command ? end_program(run, &before, counts) : 0;
-    *status = *status ?: own_status;
-    counts->status = run->was_interrupted && settings->runs > 1 ? RUN_INTERRUPTED : own_status;
+    bool was_interrupted = run->workload.was_interrupted;
+    *status = was_interrupted && own_status < 0 ? own_status : *status ?: own_status;
+    counts->status = was_interrupted && settings->runs > 1 ? RUN_INTERRUPTED
+                     : own_status                          ? run->workload.status
+                                                           : 0;
     return error;
 }
 
@@ -196,16 +170,15 @@ struct error *count_events(struct count_settings *settings, counted_events *even
     OWNED(count_runs) count_runs runs = {0};
     for (uint64_t done = 0; done < settings->runs; done++) {
         tally_free(*last_tally);
-        struct run run = {.settings = settings, .workload = WORKLOAD_INIT};
-        error = settings->command ? workload_prepare(&run.workload, settings->command)
-                                  : catch_signals(&run.workload.signals);
+        struct run run = {.settings = settings, .workload = WORKLOAD_INIT(settings->notify)};
+        error = workload_prepare(&run.workload, settings->command);
         OWNED(counts) struct counts counted = {0};
         *last_tally = run.tally = tally_new(events, settings->split, &counted.regions);
         error = error ?: measure(&run, &counted, status);
         tally_end_regions(run.tally);
         count_runs_add(&runs, &counted);
         workload_cleanup(&run.workload);
-        if (error || run.was_interrupted || is_asked_to_stop() ||
+        if (error || run.workload.was_interrupted || workload_interrupt_is_pending() ||
             targets_have_ended(&settings->targets))
             break;
     }

@@ -18,7 +18,8 @@ struct count_settings {
     void (*notify)(const char *message);
 };
 
-/* The counts point to `events`. `status` is that of the first run that failed, or 0.
+/* The counts point to `events`. `status` is that of the first run that failed, or 0, as
+ * workload_wait gives it.
  * Free `last_tally` after printing: the kernel takes tens of milliseconds to close each tracepoint.
  */
 struct error *count_events(struct count_settings *settings, counted_events *events,

@@ -1,6 +1,7 @@
 #include "capture/cpu_gaps.h"
 
 #include "base/clock.h"
+#include "capture/ptrace_sampler.h"
 #include "capture/switch_cost.h"
 
 #include <math.h>
@@ -48,6 +49,8 @@ static void explain(const struct intake *intake, struct cpu_use used, uint64_t p
     blame_on(blame, GAP_SETUID, intake->setuid_programs ? unfollowed : 0);
     blame_on(blame, GAP_LOST_SAMPLES, (losses->in_rings + losses->in_queue) * period);
     blame_on(blame, GAP_HIDDEN_KERNEL, hides_kernel ? used.system : 0);
+    blame_on(blame, GAP_UNTRACED,
+             intake->ptrace && ptrace_sampler_has_let_go(intake->ptrace) ? UINT64_MAX : 0);
     blame_on(blame, GAP_BETWEEN_TICKS, intake->ptrace ? UINT64_MAX : 0);
     blame_on(blame, GAP_THROTTLING, losses->throttles ? UINT64_MAX : 0);
     if (!hides_kernel && !intake->setuid_programs && !intake->whole_cpus.was_on)

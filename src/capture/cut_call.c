@@ -1,61 +1,47 @@
 #include "capture/cut_call.h"
 
 #include "base/clock.h"
-#include "base/error.h"
 #include "capture/running.h"
-#include "capture/task_memory.h"
+#include "capture/short_transfer.h"
 
 #include <errno.h>
+#include <linux/bpf.h>
 #include <linux/futex.h>
-#include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
+#include <linux/io_uring.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
-#include <sys/uio.h>
 
-/* The kernel's own code for "restart, unless a signal handler runs". */
-enum { RESTART_UNLESS_HANDLED = -514 };
-enum { RED_ZONE = 128, MEMORY_DEVICES = 1 };
+/* The kernel's own results for a call that is to start again. */
+enum { RESTART_IF_ALLOWED = -512, RESTART_UNLESS_HANDLED = -514, RESTART_BY_OTHER_CALL = -516 };
+/* Since Linux 6.12 and 6.13: an absolute timeout, and one that lies in registered memory. */
+enum { RING_HAS_OTHER_TIMEOUT = 1 << 5 | 1 << 6 };
 
-struct fragile_call {
+static const struct timed_call {
     int number;
-    enum { TIMEOUT_ELSEWHERE, TIMEOUT_MS, TIMEOUT_TIMESPEC } timeout;
-    int timeout_argument;
-};
-
-/* Those that signal(7) lists as failing after a stop. For sockets that takes a timeout option. */
-static const struct fragile_call fragile_calls[] = {
+    enum { IN_MILLISECONDS, IN_TIMESPEC, IN_RING_ARGUMENT } form;
+    int argument;
+} timed_calls[] = {
 #ifdef SYS_epoll_wait
-    {SYS_epoll_wait, TIMEOUT_MS, 3},
+    {SYS_epoll_wait, IN_MILLISECONDS, 3},  {SYS_poll, IN_MILLISECONDS, 2},
 #endif
-    {SYS_epoll_pwait, TIMEOUT_MS, 3},
-    {SYS_epoll_pwait2, TIMEOUT_TIMESPEC, 3},
-    {SYS_rt_sigtimedwait, TIMEOUT_TIMESPEC, 2},
-    {SYS_semtimedop, TIMEOUT_TIMESPEC, 3},
-    {SYS_io_getevents, TIMEOUT_TIMESPEC, 4},
-    {.number = SYS_semop},
-    {.number = SYS_io_uring_enter},
-    {.number = SYS_accept},
-    {.number = SYS_accept4},
-    {.number = SYS_connect},
-    {.number = SYS_read},
-    {.number = SYS_readv},
-    {.number = SYS_recvfrom},
-    {.number = SYS_recvmsg},
-    {.number = SYS_recvmmsg},
-    {.number = SYS_write},
-    {.number = SYS_writev},
-    {.number = SYS_sendto},
-    {.number = SYS_sendmsg},
-    {.number = SYS_sendmmsg},
+    {SYS_epoll_pwait, IN_MILLISECONDS, 3}, {SYS_epoll_pwait2, IN_TIMESPEC, 3},
+    {SYS_rt_sigtimedwait, IN_TIMESPEC, 2}, {SYS_semtimedop, IN_TIMESPEC, 3},
+    {SYS_io_getevents, IN_TIMESPEC, 4},    {SYS_io_pgetevents, IN_TIMESPEC, 4},
+    {SYS_nanosleep, IN_TIMESPEC, 0},       {SYS_clock_nanosleep, IN_TIMESPEC, 2},
+    {SYS_futex, IN_TIMESPEC, 3},           {SYS_io_uring_enter, IN_RING_ARGUMENT, 4},
 };
 
-static const struct fragile_call *fragile_call(const struct thread_registers *registers)
+/* NULL unless it has a timeout that counts from its start. */
+static const struct timed_call *timed_call(const struct thread_registers *call)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(fragile_calls); i++)
-        if (fragile_calls[i].number == registers->call)
-            return &fragile_calls[i];
+    const uint64_t *arguments = call->arguments;
+    if ((call->call == SYS_futex && (arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT) ||
+        (call->call == SYS_clock_nanosleep && arguments[1] & TIMER_ABSTIME) ||
+        (call->call == SYS_io_uring_enter &&
+         (arguments[3] & (IORING_ENTER_EXT_ARG | RING_HAS_OTHER_TIMEOUT)) != IORING_ENTER_EXT_ARG))
+        return NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(timed_calls); i++)
+        if (timed_calls[i].number == call->call)
+            return &timed_calls[i];
     return NULL;
 }
 
@@ -94,81 +80,33 @@ bool call_offers_cpu(const struct thread_registers *registers)
            registers->call == SYS_times;
 }
 
-/* The argument after it is the size. */
-static size_t buffer_argument(const struct thread_registers *registers)
-{
-    return registers->call == SYS_getrandom ? 0 : 1;
-}
-
-/* What a writev or sendmsg has yet to transfer. */
-struct unsent {
-    uint64_t parts, part_count; /* the program's array, from the first that is not finished */
-    uint64_t first[2];          /* the start and size of what is left of that */
-    bool is_first_begun;
-};
-
-static bool is_gathering(const struct thread_registers *registers)
-{
-    return registers->call == SYS_writev || registers->call == SYS_sendmsg;
-}
-
-static bool find_unsent(const struct tracee *tracee, const struct thread_registers *registers,
-                        struct unsent *unsent)
-{
-    *unsent =
-        (struct unsent){.parts = registers->arguments[1], .part_count = registers->arguments[2]};
-    if (registers->call == SYS_sendmsg) {
-        struct msghdr message = {0};
-        task_read_memory(tracee->tid, registers->arguments[1], &message, sizeof(message));
-        *unsent =
-            (struct unsent){.parts = (uintptr_t)message.msg_iov, .part_count = message.msg_iovlen};
-    }
-    struct iovec parts[UIO_MAXIOV];
-    size_t size = MIN(unsent->part_count, ARRAY_SIZE(parts)) * sizeof(*parts);
-    size_t count = task_read_memory(tracee->tid, unsent->parts, parts, size) / sizeof(*parts);
-    for (uint64_t moved = (uint64_t)registers->result, i = 0; i < count;
-         moved -= parts[i++].iov_len)
-        if (moved < parts[i].iov_len) {
-            *unsent =
-                (struct unsent){unsent->parts + i * sizeof(*parts),
-                                count - i,
-                                {(uintptr_t)parts[i].iov_base + moved, parts[i].iov_len - moved},
-                                moved > 0};
-            return true;
-        }
-    return false;
-}
-
-static bool has_bytes_left(const struct tracee *tracee, const struct thread_registers *registers)
-{
-    if (is_gathering(registers))
-        return find_unsent(tracee, registers, &(struct unsent){0});
-    return (uint64_t)registers->result < registers->arguments[buffer_argument(registers) + 1];
-}
-
-/* Whether the call moved some bytes, and is one that only a signal stops halfway. */
-static bool is_short_transfer(const struct tracee *tracee, const struct thread_registers *registers)
-{
-    if (registers->result <= 0 || !has_bytes_left(tracee, registers))
-        return false;
-    if (registers->call != SYS_read && registers->call != SYS_write &&
-        registers->call != SYS_writev)
-        return registers->call == SYS_getrandom || registers->call == SYS_sendto ||
-               registers->call == SYS_sendmsg;
-    OWNED(free) char *path = xformat("/proc/%d/fd/%d", tracee->tid, (int)registers->arguments[0]);
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return false;
-    if (registers->call != SYS_read)
-        return S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || S_ISCHR(file.st_mode);
-    unsigned device = minor(file.st_rdev); /* zero, random and urandom */
-    return S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES &&
-           (device == 5 || device == 8 || device == 9);
-}
-
 static bool has_handler(const struct tracee *tracee, int signal)
 {
     return signal && task_status_number(tracee->tid, "SigCgt", 16) >> (signal - 1) & 1;
+}
+
+/* A filter that Sonde runs under too, as in Docker, is not the program's own. */
+static bool has_own_filter(const struct tracee *tracee)
+{
+    uint64_t filters = task_status_number(tracee->tid, "Seccomp_filters", 10);
+    return filters ? filters > task_status_number(getpid(), "Seccomp_filters", 10)
+                   : task_status_number(tracee->tid, "Seccomp", 10);
+}
+
+static bool has_failed_by_stop(const struct tracee *tracee, const struct thread_registers *call)
+{
+    switch (call->result) {
+    case -EINTR:
+        return call->call != SYS_close; /* its descriptor is gone all the same */
+    case -EAGAIN:
+        return call->call == SYS_bpf && call->arguments[0] == BPF_PROG_LOAD;
+    case RESTART_UNLESS_HANDLED: /* the kernel would give it its whole timeout again */
+        return call->call == SYS_io_pgetevents;
+    case RESTART_BY_OTHER_CALL: /* by restart_syscall, which the program's filter may not know */
+        return call->call != SYS_restart_syscall && has_own_filter(tracee);
+    default:
+        return false;
+    }
 }
 
 static bool is_same_call(const struct thread_registers *a, const struct thread_registers *b)
@@ -176,117 +114,123 @@ static bool is_same_call(const struct thread_registers *a, const struct thread_r
     return a->call == b->call && a->ip == b->ip && a->sp == b->sp;
 }
 
-void cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
+bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
 {
     struct cut_call *cut = &tracee->cut;
     if (cut->stage == CALL_WILL_RESTART) /* it has not run since, so decide afresh */
         tracee_set_registers(tracee, &cut->when_cut);
     struct thread_registers registers;
     if (!tracee_get_registers(tracee, &registers))
-        return;
+        return true;
     if (cut->stage != CALL_WHOLE && is_same_call(&registers, &cut->when_cut))
         began_at = cut->began_at;
     cut->stage = CALL_WHOLE;
-    bool was_cut = registers.result == -EINTR ? fragile_call(&registers) != NULL
-                                              : is_short_transfer(tracee, &registers);
-    if (!was_cut || has_handler(tracee, signal))
-        return;
-    *cut = (struct cut_call){CALL_WILL_RESTART, registers, began_at, 0};
+    enum shortness shortness = registers.call < 0      ? TRANSFER_WHOLE
+                               : registers.result >= 0 ? short_transfer_judge(tracee, &registers)
+                               : has_failed_by_stop(tracee, &registers) ? TRANSFER_SHORT
+                                                                        : TRANSFER_WHOLE;
+    if (shortness == TRANSFER_WHOLE || has_handler(tracee, signal))
+        return true;
+    if (shortness == TRANSFER_BEYOND_REPAIR)
+        return false;
+    *cut = (struct cut_call){CALL_WILL_RESTART, registers, .began_at = began_at};
     registers.result = RESTART_UNLESS_HANDLED;
     tracee_set_registers(tracee, &registers);
+    return true;
+}
+
+static bool starts_over(const struct cut_call *cut)
+{
+    return cut->when_cut.result <= 0 || short_transfer_only_looks(&cut->when_cut);
+}
+
+bool cut_call_is_starting_over(const struct tracee *tracee)
+{
+    const struct cut_call *cut = &tracee->cut;
+    return (cut->stage == CALL_WILL_RESTART || cut->stage == CALL_RESTARTED) && starts_over(cut);
 }
 
 void cut_call_abandon(struct tracee *tracee)
 {
     /* Unwatched, a wait can start over but a transfer cannot. */
-    if (tracee->cut.stage == CALL_WILL_RESTART && tracee->cut.when_cut.result > 0)
+    if (tracee->cut.stage == CALL_WILL_RESTART && !starts_over(&tracee->cut))
         tracee_set_registers(tracee, &tracee->cut.when_cut);
 }
 
-/* The program's own arguments may be shared or read-only, so changed ones go below its stack.
- * Returns their address, or 0. */
-static uint64_t place_words(const struct tracee *tracee, uint64_t below, const void *words,
-                            size_t size)
+/* The address of a copy that is shorter by `passed`, or else of the timespec itself. */
+static uint64_t shorter_timespec(const struct tracee *tracee, struct thread_registers *call,
+                                 uint64_t address, uint64_t passed)
 {
-    for (size_t offset = 0; offset < size; offset += 8) {
-        uint64_t word;
-        memcpy(&word, (const char *)words + offset, sizeof(word));
-        if (tracee_request(tracee, PTRACE_POKEDATA, below - size + offset, word) != 0)
-            return 0;
-    }
-    return below - size;
-}
-
-/* A part that was begun goes by itself, since there may be no room for a copy of the array. If this
- * fails, so does the call, and the program gets its short count. */
-static void skip_sent_parts(struct tracee *tracee, struct thread_registers *registers)
-{
-    struct unsent unsent;
-    uint64_t free_below = registers->sp - RED_ZONE;
-    if (!find_unsent(tracee, &tracee->cut.when_cut, &unsent)) {
-        unsent.part_count = 0;
-    } else if (unsent.is_first_begun) {
-        unsent.parts = place_words(tracee, free_below, unsent.first, sizeof(unsent.first));
-        unsent.part_count = 1;
-        tracee->cut.piece_size = unsent.first[1];
-    }
-    if (registers->call == SYS_writev) {
-        registers->arguments[1] = unsent.parts;
-        registers->arguments[2] = unsent.part_count;
-        return;
-    }
-    /* Its address and control data went with the first bytes. */
-    struct msghdr message = {.msg_iovlen = unsent.part_count};
-    memcpy(&message.msg_iov, &unsent.parts, sizeof(unsent.parts));
-    registers->arguments[1] =
-        place_words(tracee, free_below - sizeof(unsent.first), &message, sizeof(message));
-}
-
-static void shorten_timeout(const struct tracee *tracee, struct thread_registers *registers)
-{
-    const struct fragile_call *call = fragile_call(registers);
-    uint64_t passed = clock_ns(CLOCK_MONOTONIC) - tracee->cut.began_at;
-    uint64_t *argument = &registers->arguments[call->timeout_argument];
-    if (call->timeout == TIMEOUT_MS && (int32_t)*argument > 0)
-        *argument = (uint32_t)*argument - MIN((uint32_t)*argument, passed / NS_PER_MS);
-    struct timespec timeout;
-    if (call->timeout != TIMEOUT_TIMESPEC || !*argument ||
-        task_read_memory(tracee->tid, *argument, &timeout, sizeof(timeout)) != sizeof(timeout) ||
-        timeout.tv_sec > INT32_MAX)
-        return;
-    uint64_t left = timespec_ns(timeout) - MIN(timespec_ns(timeout), passed);
+    uint64_t words[2];
+    if (!address || !tracee_read_words(tracee, call->has_32bit_time, address, words, 2) ||
+        words[0] > INT32_MAX)
+        return address;
+    uint64_t whole = words[0] * NS_PER_S + (uint32_t)words[1], left = whole - MIN(whole, passed);
     uint64_t shorter[] = {left / NS_PER_S, left % NS_PER_S};
-    *argument =
-        place_words(tracee, registers->sp - RED_ZONE, shorter, sizeof(shorter)) ?: *argument;
+    return tracee_place_words(tracee, call, call->has_32bit_time, shorter, 2) ?: address;
 }
 
-void cut_call_step(struct tracee *tracee)
+static void shorten_timeout(const struct tracee *tracee, struct thread_registers *call)
+{
+    enum { RING_TIMEOUT = 2, RING_WORDS }; /* of struct io_uring_getevents_arg */
+    const struct timed_call *timed = timed_call(call);
+    if (!timed)
+        return;
+    uint64_t passed = clock_ns(CLOCK_MONOTONIC) - tracee->cut.began_at, ring[RING_WORDS];
+    uint64_t *argument = &call->arguments[timed->argument];
+    if ((call->call == SYS_nanosleep || call->call == SYS_clock_nanosleep) && argument[1]) {
+        *argument = argument[1]; /* there the kernel has left the time that remains */
+    } else if (timed->form == IN_TIMESPEC) {
+        *argument = shorter_timespec(tracee, call, *argument, passed);
+    } else if (timed->form == IN_MILLISECONDS && (int32_t)*argument > 0) {
+        *argument = (uint32_t)*argument - MIN((uint32_t)*argument, passed / NS_PER_MS);
+    } else if (timed->form == IN_RING_ARGUMENT &&
+               tracee_read_words(tracee, false, *argument, ring, RING_WORDS)) {
+        ring[RING_TIMEOUT] = shorter_timespec(tracee, call, ring[RING_TIMEOUT], passed);
+        *argument = tracee_place_words(tracee, call, false, ring, RING_WORDS) ?: *argument;
+    }
+}
+
+static void on_restart(struct tracee *tracee, struct thread_registers *call)
 {
     struct cut_call *cut = &tracee->cut;
-    struct thread_registers registers;
-    if (cut->stage == CALL_RETURNED || !tracee_get_registers(tracee, &registers) ||
-        !is_same_call(&registers, &cut->when_cut)) {
-        cut->stage = CALL_WHOLE;
-        return;
+    if (!starts_over(cut)) {
+        struct rest_of_call rest = short_transfer_continue(tracee, &cut->when_cut, call);
+        cut->adds_result = rest.adds_result;
+        cut->piece_size = rest.piece_size;
     }
-    int64_t moved = MAX(cut->when_cut.result, 0);
-    if (cut->stage == CALL_RESTARTED) {
-        if (cut->piece_size && (uint64_t)registers.result == cut->piece_size)
-            tracee_interrupt(tracee); /* that stop goes on with the other parts */
-        memcpy(registers.arguments, cut->when_cut.arguments, sizeof(registers.arguments));
-        registers.result = moved ? moved + MAX(registers.result, 0) : registers.result;
-        /* If it was cut again, the next stop must still know when it began. */
-        cut->stage = registers.result == -EINTR ? CALL_RETURNED : CALL_WHOLE;
-    } else if (moved && is_gathering(&registers)) {
-        skip_sent_parts(tracee, &registers);
-        cut->stage = CALL_RESTARTED;
-    } else if (moved) {
-        registers.arguments[buffer_argument(&registers)] += (uint64_t)moved;
-        registers.arguments[buffer_argument(&registers) + 1] -= (uint64_t)moved;
-        cut->stage = CALL_RESTARTED;
+    shorten_timeout(tracee, call);
+    cut->stage = CALL_RESTARTED;
+    tracee_set_registers(tracee, call);
+}
+
+static void on_return(struct tracee *tracee, int64_t result)
+{
+    struct cut_call *cut = &tracee->cut;
+    struct thread_registers call = cut->when_cut;
+    bool was_cut_again =
+        result == -EINTR || (result <= RESTART_IF_ALLOWED && result >= RESTART_BY_OTHER_CALL);
+    if (starts_over(cut)) {
+        /* A connect that runs out of time says so in other words the second time. */
+        call.result = call.call == SYS_connect && result == -EALREADY ? -EINPROGRESS : result;
     } else {
-        shorten_timeout(tracee, &registers);
-        cut->stage = CALL_RESTARTED;
+        call.result += cut->adds_result ? MAX(result, 0) : 0;
+        /* That stop goes on with the rest. recvmmsg keeps its interruption for the next call. */
+        if (was_cut_again || (cut->piece_size && (uint64_t)result == cut->piece_size))
+            tracee_interrupt(tracee);
     }
-    tracee_set_registers(tracee, &registers);
+    /* If it was cut again, the next stop must still know when it began. */
+    cut->stage = was_cut_again ? CALL_RETURNED : CALL_WHOLE;
+    tracee_set_registers(tracee, &call);
+}
+
+void cut_call_step(struct tracee *tracee, struct thread_registers *registers)
+{
+    struct cut_call *cut = &tracee->cut;
+    if (cut->stage == CALL_WILL_RESTART && is_same_call(registers, &cut->when_cut))
+        on_restart(tracee, registers);
+    else if (cut->stage == CALL_RESTARTED && is_same_call(registers, &cut->when_cut))
+        on_return(tracee, registers->result);
+    else
+        cut->stage = CALL_WHOLE;
 }

@@ -8,11 +8,14 @@
 
 /*
  * At a stop on the way out of the kernel. `signal` is about to be delivered, or 0. `began_at` is
- * no earlier than the start of the call, so that no timeout ends early.
+ * no earlier than the start of the call, so that no timeout ends early. False if the call was cut
+ * and cannot be completed.
  */
-void cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at);
+bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at);
 /* At the system call stops that are needed while the stage is not CALL_WHOLE. */
-void cut_call_step(struct tracee *tracee);
+void cut_call_step(struct tracee *tracee, struct thread_registers *registers);
+/* Whether another stop would undo the call's work again, so that it might never finish. */
+bool cut_call_is_starting_over(const struct tracee *tracee);
 /* After cut_call_mend, if the tracee will be let go instead. */
 void cut_call_abandon(struct tracee *tracee);
 

@@ -154,7 +154,7 @@ struct function_sites site_finder_search(struct site_finder *finder, const struc
             if (address_in(mapping, *entry) && count++ < MAX_ENTRIES)
                 sites.entries[count - 1] = address_in(mapping, *entry);
     }
-    finder->max_found = MAX(count, (size_t)finder->max_found);
+    finder->max_found = MAX(count, finder->max_found);
     add_jumps(finder, &mappings, wanted_jumps, &sites);
     return sites;
 }

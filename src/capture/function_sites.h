@@ -22,9 +22,9 @@ struct site_finder {
     const char *name;
     struct intern_table file_keys;
     VECTOR(struct searched_file) files;
-    _Atomic size_t max_found; /* functions of the name in one process */
-    _Atomic bool is_in_go;    /* the function is in a Go program */
-    _Atomic bool is_indirect; /* the name is that of an IFUNC */
+    size_t max_found; /* functions of the name in one process */
+    bool is_in_go;    /* the function is in a Go program */
+    bool is_indirect; /* the name is that of an IFUNC */
 };
 
 struct function_sites site_finder_search(struct site_finder *finder, const struct tracee *tracee);

@@ -1,12 +1,13 @@
 #include "capture/function_watch.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "capture/function_sites.h"
+#include "capture/mark_link.h"
 #include "capture/task_memory.h"
 #include "capture/thread_stack.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 
 /* An outermost call of the function. All is 0 for none. */
 struct call {
@@ -45,14 +46,13 @@ struct watched_thread {
 struct function_watch {
     struct trace_observer observer;
     const char *name;
-    void (*deliver)(void *context, const struct mark_record *mark);
-    void *context;
+    bool holds_threads, has_executed;
     struct site_finder finder;
     uint64_t pauses;
-    atomic_bool was_called, ran_on_unknown_fiber;
-    atomic_int refusal;                   /* errno */
-    atomic_size_t left_unseen, left_open; /* numbers of calls */
-    atomic_uint unwatched_jumps;          /* a bit for each kind */
+    bool was_called, ran_on_unknown_fiber;
+    int refusal;                   /* errno */
+    size_t left_unseen, left_open; /* numbers of calls */
+    unsigned unwatched_jumps;      /* a bit for each kind */
 };
 
 static void find_sites(struct function_watch *watch, struct tracee *tracee)
@@ -147,8 +147,11 @@ static void mark(const struct function_watch *watch, const struct tracee *tracee
                  enum mark_kind kind, uint64_t paused_call)
 {
     const char *name = kind == MARK_REGION_BEGIN ? watch->name : "";
-    watch->deliver(watch->context,
-                   &(struct mark_record){kind, tracee->pid, tracee->tid, name, paused_call});
+    /* The others are followed by a second mark at the same stop. */
+    bool waits = watch->holds_threads && (kind == MARK_REGION_BEGIN || kind == MARK_THREAD_OFF);
+    struct mark_record record = {kind, tracee->pid, tracee->tid, name, paused_call};
+    if (mark_link_send(watch->observer.fd, &record, clock_ns(CLOCK_MONOTONIC), waits) && waits)
+        mark_link_await_answer(watch->observer.fd);
 }
 
 /* `pause` is the number of the pause that this ends, or 0 for a new call. */
@@ -168,11 +171,6 @@ static void end(struct function_watch *watch, struct tracee *tracee, uint64_t pa
     mark(watch, tracee, MARK_THREAD_OFF, 0);
     if (tracee->watched->missed_loader)
         find_sites(watch, tracee);
-}
-
-static size_t word_size(const struct thread_registers *registers)
-{
-    return registers->is_32bit ? 4 : 8;
 }
 
 /* A fiber that was never resumed has given its stack to another. */
@@ -224,7 +222,8 @@ static void enter(struct function_watch *watch, struct tracee *tracee,
                   const struct thread_registers *registers)
 {
     struct call call = {.entry_sp = registers->sp};
-    if (!task_read_memory(tracee->tid, registers->sp, &call.return_address, word_size(registers)))
+    if (!task_read_memory(tracee->tid, registers->sp, &call.return_address,
+                          word_size(registers->is_32bit)))
         return;
     if (watch->finder.is_in_go)
         note_goroutine(tracee, registers, &call);
@@ -274,7 +273,7 @@ static void land(struct function_watch *watch, struct tracee *tracee,
     if (thread->call.return_address && jump_stays_inside(thread, registers->sp))
         return;
     if (thread->call.return_address && far_jump_suspends(thread->jump.kind))
-        pause_call(watch, tracee, thread->jump.from_sp + word_size(registers));
+        pause_call(watch, tracee, thread->jump.from_sp + word_size(registers->is_32bit));
     else if (thread->call.return_address)
         end(watch, tracee, 0);
     resume_call(watch, tracee, registers->sp);
@@ -306,7 +305,7 @@ static bool was_left_unseen(const struct tracee *tracee, const struct thread_reg
 {
     struct call *call = &tracee->watched->call;
     uint64_t stored = 0;
-    task_read_memory(tracee->tid, call->entry_sp, &stored, word_size(registers));
+    task_read_memory(tracee->tid, call->entry_sp, &stored, word_size(registers->is_32bit));
     call->was_rewritten |= has_written_return_address(tracee);
     call->has_recursed |= is_at_entry;
     return stored != call->return_address ||
@@ -370,6 +369,7 @@ static void on_birth(void *context, struct tracee *tracee, const struct tracee *
 
 static void on_exec(void *context, struct tracee *tracee)
 {
+    ((struct function_watch *)context)->has_executed = true;
     if (tracee->watched->call.return_address)
         end(context, tracee, 0);
     tracee->watched->jump.target = 0;
@@ -390,37 +390,6 @@ static void on_end(void *context, struct tracee *tracee, bool has_exited)
         free(tracee->watched->process);
     }
     free(TAKE(tracee->watched));
-}
-
-struct function_watch *
-function_watch_new(const char *name, void (*deliver)(void *context, const struct mark_record *mark),
-                   void *context)
-{
-    struct function_watch *watch = xmalloc(sizeof(*watch));
-    *watch = (struct function_watch){.observer = {.context = watch,
-                                                  .born = on_birth,
-                                                  .executed = on_exec,
-                                                  .paused = arm,
-                                                  .trapped = on_trap,
-                                                  .ended = on_end},
-                                     .name = name,
-                                     .finder.name = name,
-                                     .deliver = deliver,
-                                     .context = context};
-    return watch;
-}
-
-void function_watch_free(struct function_watch *watch)
-{
-    if (!watch)
-        return;
-    site_finder_cleanup(&watch->finder);
-    free(watch);
-}
-
-const struct trace_observer *function_watch_observer(const struct function_watch *watch)
-{
-    return &watch->observer;
 }
 
 static char *unwatched_jumps_problem(const struct function_watch *watch)
@@ -464,7 +433,8 @@ static char *unseen_jumps_problem(const struct function_watch *watch)
     return NULL;
 }
 
-char *function_watch_problem(const struct function_watch *watch)
+/* Why calls were missed; NULL if none were. */
+static char *find_problem(const struct function_watch *watch)
 {
     if (watch->refusal)
         return xformat("calls of %s were missed: the kernel refused a hardware breakpoint (%s)",
@@ -480,8 +450,46 @@ char *function_watch_problem(const struct function_watch *watch)
     if (watch->finder.max_found > MAX_ENTRIES)
         return xformat("%zu functions are named %s, and only the first %d were watched; give the "
                        "name that `nm` shows",
-                       (size_t)watch->finder.max_found, watch->name, MAX_ENTRIES);
+                       watch->finder.max_found, watch->name, MAX_ENTRIES);
     if (!watch->was_called)
         return xformat("nothing was measured: %s was never called, unless inlined", watch->name);
     return unseen_jumps_problem(watch);
+}
+
+static void on_finish(void *context, string_vector *notes)
+{
+    const struct function_watch *watch = context;
+    char *problem = watch->has_executed ? find_problem(watch) : NULL;
+    if (problem)
+        vector_push(notes, problem);
+}
+
+struct function_watch *function_watch_new(const char *name, int link, bool holds_threads)
+{
+    struct function_watch *watch = xmalloc(sizeof(*watch));
+    *watch = (struct function_watch){.observer = {.context = watch,
+                                                  .fd = link,
+                                                  .born = on_birth,
+                                                  .executed = on_exec,
+                                                  .paused = arm,
+                                                  .trapped = on_trap,
+                                                  .ended = on_end,
+                                                  .finished = on_finish},
+                                     .name = name,
+                                     .finder.name = name,
+                                     .holds_threads = holds_threads};
+    return watch;
+}
+
+void function_watch_free(struct function_watch *watch)
+{
+    if (!watch)
+        return;
+    site_finder_cleanup(&watch->finder);
+    free(watch);
+}
+
+const struct trace_observer *function_watch_observer(const struct function_watch *watch)
+{
+    return &watch->observer;
 }

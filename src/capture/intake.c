@@ -241,6 +241,7 @@ static void submit(struct intake *intake, uint64_t now)
     intake->losses.in_queue += intake->unreported_drops;
     intake->unreported_drops = 0;
     intake->submitted_at = now;
+    regions_catch_up(intake->regions);
     LOCK_SCOPE(&intake->marks_mutex);
     pack_bytes(&intake->batch, intake->marks.items, intake->marks.count);
     intake->marks.count = 0;

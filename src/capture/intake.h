@@ -42,6 +42,7 @@ struct intake {
     struct peeker peeker; /* it has no event unless stacks of waits are wanted */
     bool peeks_at_every_wait;
 
+    struct regions *regions; /* set by the owner */
     pthread_mutex_t marks_mutex;
     byte_vector marks;
     uint64_t complete_until;

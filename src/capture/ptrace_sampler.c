@@ -4,16 +4,16 @@
 #include "base/pack.h"
 #include "capture/branch_trace.h"
 #include "capture/cut_call.h"
+#include "capture/record_pipe.h"
 #include "capture/task_memory.h"
 #include "capture/thread_probe.h"
 #include "capture/tracee_sample.h"
-
-#include <sys/eventfd.h>
+#include "capture/tracer_process.h"
 
 /* Each sample stops its thread, so they are rarer than the kernel's. */
 enum { USUAL_FREQUENCY = 1000, BRANCH_FREQUENCY = 100, HIGHEST_FREQUENCY = 10000 };
 enum { MOST_LEADING_EMPTY_STACKS = 50 };
-enum { EVENT_ID = 1, WAKE_AT_BYTES = 1 << 20, MOST_COPIES = 256 };
+enum { EVENT_ID = 1, MOST_COPIES = 256 };
 /* A sleeper is looked at every so many ticks, or less often if a tick would need too many looks. */
 enum { LONGEST_REST = 16, LOOKS_PER_TICK = 4 };
 /* The CPU time that it takes a thread to wake up and stop. */
@@ -46,19 +46,16 @@ struct ptrace_sampler {
     const struct record_settings *settings;
     struct perf_event_attr attr;
     uint64_t period;
-    struct tracer *tracer;
-    int wake_up;
-    pthread_mutex_t mutex;
-    byte_vector records;
+    struct tracer_process tracer;
+    struct record_pipe pipe;
 
-    /* The tracer thread's own. */
-
+    /* Of use only in the tracer's process. */
+    uint64_t dropped_samples;
     size_t threads;
     struct branch_follower *follower; /* NULL unless branches are wanted */
     unsigned leading_empty_stacks;
 };
 
-/* Call with the mutex held, so that no record turns up later than its time says. */
 static struct record_origin origin_of(const struct tracee *tracee)
 {
     return (struct record_origin){
@@ -68,20 +65,19 @@ static struct record_origin origin_of(const struct tracee *tracee)
 static void write_task(struct ptrace_sampler *sampler, uint32_t type, const struct tracee *tracee,
                        const struct tracee *parent)
 {
-    LOCK_SCOPE(&sampler->mutex);
     struct record_origin origin = origin_of(tracee);
     struct task_record task = {tracee->pid, parent->pid, tracee->tid, parent->tid, false};
-    task_record_encode(&sampler->records, type, &task, &sampler->attr, &origin);
+    task_record_encode(&sampler->pipe.records, type, &task, &sampler->attr, &origin);
 }
 
 static void write_name(struct ptrace_sampler *sampler, struct tracee *tracee, const char *name,
                        bool is_exec)
 {
-    LOCK_SCOPE(&sampler->mutex);
     struct record_origin origin = origin_of(tracee);
     memcpy(tracee->sampled->name, name, THREAD_NAME_SIZE);
-    comm_encode(&sampler->records, &(struct comm_record){tracee->pid, tracee->tid, name, is_exec},
-                &sampler->attr, &origin);
+    comm_encode(&sampler->pipe.records,
+                &(struct comm_record){tracee->pid, tracee->tid, name, is_exec}, &sampler->attr,
+                &origin);
 }
 
 static bool has_mapping(const struct code_mappings *known, const struct mapping_record *mapping)
@@ -106,24 +102,34 @@ static void write_new_mappings(struct ptrace_sampler *sampler, const struct trac
     process->mappings =
         (struct code_mappings){.has_file_data = sampler->settings->keeps_stack_dumps};
     code_mappings_read(&process->mappings, tracee->pid, tracee->tid);
-    LOCK_SCOPE(&sampler->mutex);
     struct record_origin origin = origin_of(tracee);
-    size_t before = sampler->records.count;
+    size_t before = sampler->pipe.records.count;
     vector_each(mapping, &process->mappings.list)
         if (!has_mapping(&known, mapping))
-            mapping_encode(&sampler->records, mapping, &sampler->attr, &origin);
-    if (sampler->records.count != before)
-        eventfd_write(sampler->wake_up, 1);
+            mapping_encode(&sampler->pipe.records, mapping, &sampler->attr, &origin);
+    /* Sonde must open a new file while its process still lives. */
+    sampler->pipe.is_urgent |= sampler->pipe.records.count != before;
+}
+
+static void write_losses(struct ptrace_sampler *sampler)
+{
+    struct record_origin origin = {-1, -1, .time = clock_ns(CLOCK_MONOTONIC), .id = EVENT_ID};
+    if (sampler->dropped_samples)
+        lost_encode(&sampler->pipe.records, sampler->dropped_samples, &sampler->attr, &origin);
+    sampler->dropped_samples = 0;
 }
 
 static void write_samples(struct ptrace_sampler *sampler, const struct tracee *tracee,
                           uint64_t cpu_time, uint64_t copies, const branch_vector *branches)
 {
-    byte_vector *out = &sampler->records;
+    byte_vector *out = &sampler->pipe.records;
     const struct sampled_thread *thread = tracee->sampled;
-
-    LOCK_SCOPE(&sampler->mutex);
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (record_pipe_is_full(&sampler->pipe)) {
+        sampler->dropped_samples += copies;
+        return;
+    }
+    write_losses(sampler);
     for (uint64_t i = 0; i < copies; i++) {
         size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
         pack_u64(out, thread->sample.ip);
@@ -135,8 +141,6 @@ static void write_samples(struct ptrace_sampler *sampler, const struct tracee *t
         tracee_sample_pack(out, &thread->sample, &sampler->attr, branches->items, branches->count);
         record_end(out, begin, NULL, NULL);
     }
-    if (out->count >= WAKE_AT_BYTES)
-        eventfd_write(sampler->wake_up, 1);
 }
 
 static uint64_t time_owed(const struct ptrace_sampler *sampler, const struct sampled_thread *thread,
@@ -224,7 +228,7 @@ static void on_tick(void *context, struct tracee *tracee, uint64_t now)
     bool is_running = thread_probe_stat(&thread->probe, &status) && status.state == 'R';
     thread->asleep_since = is_running ? 0 : clock_ns(CLOCK_MONOTONIC);
     if (is_running)
-        tracee_interrupt(tracee);
+        tracer_ask_for_pause(tracee);
 }
 
 static uint64_t asleep_since(void *context, struct tracee *tracee)
@@ -294,6 +298,24 @@ static void on_end(void *context, struct tracee *tracee, bool has_exited)
     free(TAKE(tracee->sampled));
 }
 
+static void on_idle(void *context)
+{
+    struct ptrace_sampler *sampler = context;
+    sampler->pipe.is_urgent |=
+        sampler->period > NS_PER_MS; /* the next tick may be long in coming */
+    record_pipe_flush(&sampler->pipe);
+}
+
+static void on_finish(void *context, string_vector *notes)
+{
+    struct ptrace_sampler *sampler = context;
+    char *warning = sampler->follower ? branch_follower_warning(sampler->follower) : NULL;
+    if (warning)
+        vector_push(notes, warning);
+    write_losses(sampler);
+    record_pipe_finish_writing(&sampler->pipe);
+}
+
 static uint64_t choose_frequency(const struct record_settings *settings)
 {
     uint64_t usual = settings->branch_sample_type ? BRANCH_FREQUENCY : USUAL_FREQUENCY;
@@ -356,25 +378,32 @@ struct error *ptrace_sampler_open(const struct record_settings *settings, struct
     *sampler = (struct ptrace_sampler){.attr = describe_event(settings),
                                        .period = NS_PER_S / choose_frequency(settings),
                                        .settings = settings,
-                                       .wake_up = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                                       .mutex = PTHREAD_MUTEX_INITIALIZER};
-    if (sampler->wake_up < 0)
-        return error_errno("cannot prepare to sample");
+                                       .tracer = TRACER_PROCESS_INIT,
+                                       .pipe = RECORD_PIPE_INIT};
+    TRY(record_pipe_open(&sampler->pipe));
     if (settings->branch_sample_type)
         TRY(prepare_for_branches(sampler));
     /* A trace cannot make up for a tick that gave none, so there are some to spare. */
     uint64_t tick_interval = sampler->follower ? sampler->period * 7 / 8 : sampler->period;
     struct trace_observer observer = {.context = sampler,
+                                      .fd = sampler->pipe.writer,
                                       .born = on_birth,
                                       .executed = on_exec,
                                       .paused = on_pause,
                                       .ended = on_end,
+                                      .idle = on_idle,
+                                      .finished = on_finish,
                                       .tick_interval = tick_interval,
                                       .tick = on_tick,
                                       .asleep_since = asleep_since};
-    TRY(targets_has_tasks(&settings->targets)
-            ? tracer_attach(&settings->targets, &observer, &sampler->tracer)
-            : tracer_start(workload, &observer, regions_take_observer(regions), &sampler->tracer));
+    struct trace_plan plan = {.targets = &settings->targets,
+                              .observers = {observer, regions_observer(regions)}};
+    if (!targets_has_tasks(&settings->targets)) {
+        plan.program = workload->pid;
+        plan.name = workload->name;
+    }
+    TRY(tracer_process_start(&sampler->tracer, &plan));
+    close_cleanup(&sampler->pipe.writer);
     header_add_id(live, header_add_event(live, &sampler->attr), EVENT_ID);
     settings_notify(settings, "sampling CPU time at %llu Hz by ptrace", sampler->attr.sample_freq);
     *result = TAKE(sampler);
@@ -383,33 +412,32 @@ struct error *ptrace_sampler_open(const struct record_settings *settings, struct
 
 int ptrace_sampler_fd(const struct ptrace_sampler *sampler)
 {
-    return sampler->wake_up;
+    return sampler->pipe.reader;
 }
 
 void ptrace_sampler_take(struct ptrace_sampler *sampler, byte_vector *records)
 {
-    LOCK_SCOPE(&sampler->mutex);
-    eventfd_read(sampler->wake_up, &(eventfd_t){0});
-    pack_bytes(records, sampler->records.items, sampler->records.count);
-    sampler->records.count = 0;
+    record_pipe_take(&sampler->pipe, records);
 }
 
 void ptrace_sampler_stop(struct ptrace_sampler *sampler)
 {
-    tracer_free(TAKE(sampler->tracer));
-    OWNED(free)
-    char *warning = sampler->follower ? branch_follower_warning(sampler->follower) : NULL;
-    if (warning)
-        settings_notify(sampler->settings, "%s", warning);
-    branch_follower_free(TAKE(sampler->follower));
+    tracer_process_ask_to_leave(&sampler->tracer);
+    record_pipe_finish_reading(&sampler->pipe);
+    tracer_process_finish(&sampler->tracer, sampler->settings->notify);
+}
+
+bool ptrace_sampler_has_let_go(const struct ptrace_sampler *sampler)
+{
+    return sampler->tracer.has_let_go;
 }
 
 void ptrace_sampler_free(struct ptrace_sampler *sampler)
 {
     if (!sampler)
         return;
-    ptrace_sampler_stop(sampler);
-    close_cleanup(&sampler->wake_up);
-    vector_free(&sampler->records);
+    record_pipe_cleanup(&sampler->pipe);
+    tracer_process_cleanup(&sampler->tracer);
+    branch_follower_free(sampler->follower);
     free(sampler);
 }

@@ -14,34 +14,36 @@
 
 enum ending {
     STILL_RECORDING,
-    ENDED_BY_PROGRAM_OR_USER,
+    ENDED_BY_PROGRAM,
+    ENDED_BY_USER,
     ENDED_BY_DURATION,
     ENDED_WITH_TARGETS,
 };
 
 struct run {
     const struct record_settings *settings;
-    struct workload *workload; /* NULL without a command */
+    struct workload *workload;
     struct regions *regions;
     int signals; /* those that the workload does not take */
     uint64_t stops_at, switches_at, checks_targets_at;
+    bool uses_ptrace;
     enum ending ending;
     struct cpu_usage usage;
     struct target_ends target_ends;
 };
 
+static bool switches_on_signal(const struct record_settings *settings)
+{
+    return settings->overwrite_size || settings_switch_output(settings);
+}
+
 static struct error *take_over_signals(struct run *run)
 {
     sigset_t ours;
     sigemptyset(&ours);
-    if (run->settings->overwrite_size || settings_switch_output(run->settings))
+    if (switches_on_signal(run->settings))
         sigaddset(&ours, SIGUSR2);
-    for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, 0}; *number; number++)
-        if (!run->workload)
-            sigaddset(&ours, *number);
     sigprocmask(SIG_BLOCK, &ours, NULL);
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
     run->signals = signalfd(-1, &ours, SFD_CLOEXEC | SFD_NONBLOCK);
     return run->signals < 0 ? error_errno("cannot wait for signals") : NULL;
 }
@@ -105,10 +107,8 @@ static bool must_fall_back(const struct record_settings *settings)
     return true;
 }
 
-static struct error *open_sampler(const struct run *run, struct sampler *sampler,
-                                  struct ptrace_sampler **ptrace)
+static struct error *choose_sampler(const struct record_settings *settings, bool *uses_ptrace)
 {
-    const struct record_settings *settings = run->settings;
     const char *obstacle = beyond_ptrace(settings);
     const char *demand = settings->sampler == SAMPLER_PTRACE ? "--sampler ptrace"
                          : settings->branch_sampler == BRANCHES_BY_SOFTWARE
@@ -118,10 +118,9 @@ static struct error *open_sampler(const struct run *run, struct sampler *sampler
         return error_new(ERROR_USAGE, "%s cannot record with %s", demand, obstacle);
     /* Tasks that Sonde did not start are traced only if nothing else could give what is asked. */
     bool is_uninvited = targets_has_tasks(&settings->targets) && !settings->branch_sample_type;
-    if (!demand && (obstacle || is_uninvited || settings->sampler == SAMPLER_PERF ||
-                    !must_fall_back(settings)))
-        return sampler_open(sampler, settings, run->workload ? run->workload->pid : 0);
-    return ptrace_sampler_open(settings, run->workload, run->regions, &sampler->live, ptrace);
+    *uses_ptrace = demand || (!obstacle && !is_uninvited && settings->sampler != SAMPLER_PERF &&
+                              must_fall_back(settings));
+    return NULL;
 }
 
 static uint64_t after(uint64_t time, uint64_t interval)
@@ -133,21 +132,19 @@ static void check_for_news(struct run *run, struct scribe *scribe)
 {
     const struct record_settings *settings = run->settings;
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    bool has_ended = run->workload && workload_check(run->workload);
+    workload_check(run->workload);
     for (struct signalfd_siginfo signal;
-         read(run->signals, &signal, sizeof(signal)) == sizeof(signal);) {
-        if (signal.ssi_signo == SIGUSR2)
-            scribe_switch_at(scribe, now = clock_ns(CLOCK_MONOTONIC));
-        else
-            has_ended = true;
-    }
+         read(run->signals, &signal, sizeof(signal)) == sizeof(signal);)
+        scribe_switch_at(scribe, now = clock_ns(CLOCK_MONOTONIC));
     bool looks = now >= run->checks_targets_at;
     if (looks) {
         run->checks_targets_at = now + TARGETS_POLL_MS * NS_PER_MS;
         cpu_usage_poll(&run->usage);
     }
-    if (has_ended) {
-        run->ending = ENDED_BY_PROGRAM_OR_USER;
+    if (run->workload->has_ended) {
+        run->ending = ENDED_BY_PROGRAM;
+    } else if (run->workload->must_stop) {
+        run->ending = ENDED_BY_USER;
     } else if (now >= run->stops_at) {
         run->ending = ENDED_BY_DURATION;
     } else if (looks && targets_have_ended(&settings->targets)) {
@@ -161,22 +158,22 @@ static void check_for_news(struct run *run, struct scribe *scribe)
 static struct error *record_until_end(struct run *run, struct intake *intake)
 {
     const struct record_settings *settings = run->settings;
+    intake->regions = run->regions;
     TRY(regions_start(run->regions, intake_take_mark, intake));
     uint64_t attached_at = targets_are_given(&settings->targets) && !intake->ptrace
                                ? attach_start(intake, settings)
                                : 0;
     run->usage.polls_children = cpu_gaps_need_system_time(intake);
     cpu_usage_start(&run->usage, &settings->targets, intake->sampler, &intake->family);
-    if (run->workload)
-        TRY(workload_start(run->workload));
+    TRY(workload_start(run->workload));
     /* Only now, so that a mistyped command does not push an earlier recording aside. */
     TRY(scribe_begin(intake->scribe));
-    if (!run->workload && !settings->targets.duration_ns && !settings->sink)
+    if (!settings->command && !settings->targets.duration_ns && !settings->sink)
         settings_notify(settings, "recording; press Ctrl-C to stop");
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     run->stops_at = after(attached_at ?: now, settings->targets.duration_ns);
     run->switches_at = after(now, settings->switch_interval);
-    int fds[] = {run->signals, run->workload ? run->workload->signals : -1};
+    int fds[] = {run->signals, run->workload->signals};
     while (!run->ending && !scribe_has_failed(intake->scribe)) {
         intake_step(intake, fds, MIN(run->stops_at, run->switches_at));
         attach_catch_up(intake, settings);
@@ -197,8 +194,8 @@ static struct run_end how_it_ended(const struct run *run)
         return of_targets;
     if (run->ending == ENDED_BY_DURATION)
         return (struct run_end){END_DURATION, .duration = targets->duration_ns};
-    if (!program || program->was_interrupted)
-        return (struct run_end){.kind = program ? END_INTERRUPTED : END_STOPPED};
+    if (program->was_interrupted)
+        return (struct run_end){.kind = program->pid ? END_INTERRUPTED : END_STOPPED};
     return program->fatal_signal ? (struct run_end){END_SIGNAL, .number = program->fatal_signal}
                                  : (struct run_end){END_EXIT, .number = program->status};
 }
@@ -209,7 +206,9 @@ static struct error *record(struct run *run, struct record_summary *summary)
     OWNED(ptrace_sampler_free) struct ptrace_sampler *ptrace = NULL;
     OWNED(scribe_free) struct scribe *scribe = NULL;
     OWNED(intake) struct intake intake = {0};
-    TRY(open_sampler(run, &sampler, &ptrace));
+    TRY(run->uses_ptrace ? ptrace_sampler_open(run->settings, run->workload, run->regions,
+                                               &sampler.live, &ptrace)
+                         : sampler_open(&sampler, run->settings, run->workload->pid));
     TRY(scribe_new(run->settings, &sampler.live, &scribe));
     tell_plan(run->settings, &sampler.plan);
     intake_start(&intake, run->settings, &sampler, ptrace, scribe);
@@ -218,7 +217,7 @@ static struct error *record(struct run *run, struct record_summary *summary)
     if (error)
         return error;
     uint64_t ended_at = clock_ns(CLOCK_MONOTONIC);
-    int program = run->workload && !run->workload->has_ended ? run->workload->pid : 0;
+    int program = run->workload->has_ended ? 0 : run->workload->pid;
     struct cpu_use used = cpu_usage_read(&run->usage, program);
     summary->end = how_it_ended(run);
     intake_finish(&intake);
@@ -228,48 +227,43 @@ static struct error *record(struct run *run, struct record_summary *summary)
     return scribe_finish(scribe, ended_at, summary);
 }
 
-/* The status of a program that Sonde itself had to end says nothing, so that is 0. */
 static int await_program(const struct run *run, const struct error *error)
 {
     struct workload *workload = run->workload;
-    if (!workload->has_started)
-        return workload->status;
-    if (error && !run->ending)
+    if (error && !run->ending && workload->has_started && workload->pid)
         settings_notify(run->settings, "recording has stopped (%s); %s runs on", error->message,
                         workload->name);
-    workload_check(workload);
-    bool is_cut_short = run->ending >= ENDED_BY_DURATION && !workload->has_ended;
-    if (is_cut_short)
-        kill(workload->pid, SIGTERM);
-    int status = workload_wait(workload, run->ending != STILL_RECORDING);
-    return is_cut_short ? 0 : status;
+    return run->ending > ENDED_BY_PROGRAM ? workload_terminate(workload) : workload_wait(workload);
 }
 
 struct error *record_program(const struct record_settings *settings, struct record_summary *summary,
                              int *status)
 {
-    OWNED(workload) struct workload workload = WORKLOAD_INIT;
-    struct run run = {settings, .workload = settings->command ? &workload : NULL};
+    OWNED(workload) struct workload workload = WORKLOAD_INIT(settings->notify);
+    workload.reserved_signals =
+        (switches_on_signal(settings) ? signal_bit(SIGUSR2) : 0) |
+        (settings->has_screen ? signal_bit(SIGTSTP) | signal_bit(SIGWINCH) : 0);
+    struct run run = {settings, .workload = &workload};
     *summary = (struct record_summary){0};
     TRY(targets_check(&settings->targets));
-    if (run.workload)
-        TRY(workload_prepare(&workload, settings->command));
+    TRY(workload_prepare(&workload, settings->command));
     TRY(take_over_signals(&run));
     __attribute__((unused)) OWNED(close) int signals = run.signals;
     OWNED(regions_free) struct regions *regions = NULL;
+    TRY(choose_sampler(settings, &run.uses_ptrace));
     /* Beside -p or -t, a command only says how long to record. */
-    TRY(regions_open(&settings->regions,
-                     targets_has_tasks(&settings->targets) ? NULL : run.workload, settings->notify,
+    bool records_command = workload.pid && !targets_has_tasks(&settings->targets);
+    TRY(regions_open(&(struct region_plan){&settings->regions, &settings->targets,
+                                           records_command ? &workload : NULL,
+                                           .has_tracer = run.uses_ptrace,
+                                           .notify = settings->notify},
                      &regions));
     run.regions = regions;
-    vector_each(pid, &settings->targets.pids)
-        regions_note_attached(regions, (int)*pid);
     raise_open_file_limit();
     target_ends_watch(&run.target_ends, &settings->targets);
     struct error *error = record(&run, summary);
     target_ends_cleanup(&run.target_ends);
     cpu_usage_cleanup(&run.usage);
-    if (run.workload)
-        *status = await_program(&run, error);
+    *status = await_program(&run, error);
     return error;
 }

@@ -1,6 +1,7 @@
 #include "capture/region_filter.h"
 
-#include <fcntl.h>
+#include "base/parallel.h"
+
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <poll.h>
@@ -10,10 +11,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/param.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #if defined(__x86_64__)
 #define NATIVE_ARCH AUDIT_ARCH_X86_64
@@ -69,6 +67,31 @@ int region_filter_install(bool may_drop_privileges)
     return fd;
 }
 
+static void *filter_own_thread(void *result)
+{
+    int fd = region_filter_install(true);
+    *(int *)result = fd < 0 ? -errno : fd;
+    return NULL;
+}
+
+/* A filter cannot be taken back, so it is tried on a thread that then ends. */
+bool region_filter_is_possible(void)
+{
+    enum { PATIENCE_MS = 1000 };
+    int result;
+    pthread_join(thread_start(filter_own_thread, &result), NULL);
+    if (result < 0) {
+        errno = -result;
+        return false;
+    }
+    struct seccomp_notif_resp answer = {.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    bool can_continue = ioctl(result, SECCOMP_IOCTL_NOTIF_SEND, &answer) != 0 && errno == ENOENT;
+    bool is_possible = can_continue && poll(&(struct pollfd){result, 0, 0}, 1, PATIENCE_MS) == 1;
+    close(result);
+    errno = ENOSYS;
+    return is_possible;
+}
+
 bool region_listener_receive(struct region_listener *listener)
 {
     memset(listener->call, 0, sizeof(*listener->call));
@@ -83,35 +106,15 @@ void region_listener_answer(struct region_listener *listener, bool was_heard)
     ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-static void close_between(int first, int last)
+static void keep(void *context, int lifeline)
 {
-    if (first > last || close_range((unsigned)first, (unsigned)last, 0) == 0)
-        return;
-    for (long fd = first, limit = sysconf(_SC_OPEN_MAX); fd <= last && fd < limit; fd++)
-        close((int)fd);
-}
-
-/* It holds no pipe, terminal or folder that someone might wait for. */
-static _Noreturn void keep(struct region_listener *listener, int lifeline)
-{
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, NULL);
-    setsid();
-    prctl(PR_SET_NAME, "region-keeper");
-    (void)!chdir("/");
-    int low = MIN(listener->fd, lifeline), high = MAX(listener->fd, lifeline);
-    close_between(0, low - 1);
-    close_between(low + 1, high - 1);
-    close_between(high + 1, INT32_MAX);
-
+    struct region_listener *listener = context;
     (void)!read(lifeline, &(char){0}, 1);
     region_listener_answer(listener, false);
     for (struct pollfd wanted = {listener->fd, POLLIN, 0};
          poll(&wanted, 1, -1) < 0 || !(wanted.revents & (POLLHUP | POLLNVAL));)
         if (wanted.revents & POLLIN && region_listener_receive(listener))
             region_listener_answer(listener, false);
-    _exit(0);
 }
 
 struct error *region_listener_open(struct region_listener *listener, int fd)
@@ -121,29 +124,23 @@ struct error *region_listener_open(struct region_listener *listener, int fd)
     void *shared = mmap(NULL, sizeof(*listener->call), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     listener->call = checked(shared == MAP_FAILED ? NULL : shared);
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return error_errno("cannot prepare for regions");
-    OWNED(close) int far_end = ends[0];
-    listener->lifeline = ends[1];
-    listener->keeper = fork();
-    if (listener->keeper == 0)
-        keep(listener, far_end);
-    return listener->keeper < 0 ? error_errno("cannot prepare for regions") : NULL;
+    return helper_process_start(
+        &listener->keeper,
+        &(struct helper_job){"region-keeper", keep, listener, .kept_fds = {&(uint32_t){fd}, 1, 1}});
 }
 
 void region_listener_hand_over(struct region_listener *listener)
 {
-    close_cleanup(&listener->lifeline);
+    close_cleanup(&listener->keeper.socket);
 }
 
 void region_listener_cleanup(struct region_listener *listener)
 {
     region_listener_hand_over(listener);
     struct pollfd wanted = {listener->fd, 0, 0};
-    if (listener->keeper > 0 && poll(&wanted, 1, 0) == 1 && wanted.revents & POLLHUP) {
-        kill(listener->keeper, SIGKILL);
-        waitpid(listener->keeper, NULL, 0);
+    if (listener->keeper.pid > 0 && poll(&wanted, 1, 0) == 1 && wanted.revents & POLLHUP) {
+        kill(listener->keeper.pid, SIGKILL);
+        helper_process_finish(&listener->keeper);
     }
     close_cleanup(&listener->fd);
     if (listener->call)

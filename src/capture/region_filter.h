@@ -1,11 +1,13 @@
 /* The seccomp filter that reports a program's prctl calls about measuring, and nothing else. */
 #pragma once
 
-#include "base/error.h"
+#include "base/helper_process.h"
 
 #include <linux/seccomp.h>
-#include <sys/types.h>
 
+/* Whether the kernel can let a reported call go on, and tells when a filter has lost its users.
+ * If not, errno says why. */
+bool region_filter_is_possible(void);
 /*
  * Filters the calling process. The listener, or -1 with errno set: EACCES if that takes
  * no_new_privs and it may not drop privileges, EBUSY under another listener.
@@ -15,15 +17,14 @@ int region_filter_install(bool may_drop_privileges);
 /* Starts as REGION_LISTENER_INIT. */
 struct region_listener {
     int fd;
-    /* A process that answers once `lifeline` closes, for as long as the filter has users. */
-    pid_t keeper;
-    int lifeline;
+    /* It answers once its socket closes, for as long as the filter has users. */
+    struct helper_process keeper;
     struct seccomp_notif *call; /* shared with the keeper, in case we die before answering it */
 };
 
-#define REGION_LISTENER_INIT     \
-    {                            \
-        .fd = -1, .lifeline = -1 \
+#define REGION_LISTENER_INIT                    \
+    {                                           \
+        .fd = -1, .keeper = HELPER_PROCESS_INIT \
     }
 
 /* Takes `fd`, and forks the keeper. */

@@ -4,11 +4,12 @@
 #include "base/ranges.h"
 #include "perfdata/record.h"
 
-enum filter_wish { FILTER_IF_HARMLESS, FILTER_ALWAYS, FILTER_NEVER };
+/* Whether to follow the program's prctl calls. */
+enum call_wish { CALLS_IF_HARMLESS, CALLS_ALWAYS, CALLS_BY_FILTER, CALLS_NEVER };
 
 /* Zero-initialised gives the defaults. */
 struct region_settings {
-    enum filter_wish filter;
+    enum call_wish calls;
     bool starts_paused;      /* until the program's prctl */
     bool starts_disabled;    /* until a window opens, or the control channel says so */
     bool has_thread_scope;   /* prctl switches the calling thread, not its process */

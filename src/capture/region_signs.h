@@ -1,14 +1,15 @@
 /* What an executable gives away about regions before it runs. */
 #pragma once
 
-#include "base/alloc.h"
+#include <stdbool.h>
 
-enum region_sign {
-    SIGN_NONE,
-    SIGN_PRCTL,      /* it refers to prctl, perhaps for other purposes */
-    SIGN_HEADER,     /* it uses <sonde/region.h> */
-    SIGN_PRIVILEGED, /* setuid or the like: no_new_privs would break it */
+struct region_signs {
+    bool uses_header, switches_events;
+    bool may_switch;    /* it calls prctl with an option that cannot be read from its code */
+    bool is_privileged; /* setuid or the like: no_new_privs would break it */
 };
 
-/* Looks `command` up in $PATH, as exec would. */
-enum region_sign region_sign_of(const char *command);
+/* Both look `command` up in $PATH, as exec would. The first may read all of its code. */
+struct region_signs region_signs_of(const char *command);
+/* The tracepoint misses 32-bit calls, and the kernel may close our events at a setuid exec. */
+bool escapes_tracepoint(const char *command);

@@ -4,6 +4,8 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <sys/syscall.h>
+
 enum { KERNEL_THREAD_FLAG = 0x200000 };
 /* Fields of a stat file, numbered as in proc(5). */
 enum { STATE = 3, PARENT, FLAGS = 9, MINOR_FAULTS, MAJOR_FAULTS = 12, START_TIME = 22, CPU = 39 };
@@ -49,15 +51,63 @@ void running_in_cgroup(const char *folder, u32_vector *tids)
     }
 }
 
-uint64_t task_status_number(int tid, const char *field, int base)
+/* The field's numbers, as far as there is room. Returns how many it has read. */
+static size_t status_numbers(int tid, const char *field, int base, uint64_t *numbers, size_t room)
 {
     OWNED(free) char *path = xformat("/proc/%d/status", tid);
     OWNED(free) char *label = xformat("\n%s:", field);
     OWNED(vector) byte_vector status = {0};
-    if (!succeeded(file_read(path, &status)))
-        return 0;
-    const char *found = strstr((const char *)status.items, label);
-    return found ? strtoull(found + strlen(label), NULL, base) : 0;
+    char *at = succeeded(file_read(path, &status)) ? strstr((char *)status.items, label) : NULL;
+    size_t count = 0;
+    for (at = at ? at + strlen(label) : NULL; at && count < room && *at == '\t';)
+        numbers[count++] = strtoull(at, &at, base);
+    return count;
+}
+
+uint64_t task_status_number(int tid, const char *field, int base)
+{
+    uint64_t number = 0;
+    status_numbers(tid, field, base, &number, 1);
+    return number;
+}
+
+uint32_t task_effective_id(int tid, const char *field)
+{
+    uint64_t ids[2] = {0};
+    status_numbers(tid, field, 10, ids, ARRAY_SIZE(ids));
+    return (uint32_t)ids[1];
+}
+
+int32_t task_inner_id(int tid)
+{
+    enum { MAX_NESTING = 33 };
+    uint64_t ids[MAX_NESTING];
+    size_t count = status_numbers(tid, "NSpid", 10, ids, ARRAY_SIZE(ids));
+    return count ? (int32_t)ids[count - 1] : tid;
+}
+
+static uint64_t pid_namespace(int tid)
+{
+    OWNED(free) char *path = xformat("/proc/%d/ns/pid", tid);
+    struct stat handle;
+    return stat(path, &handle) == 0 ? handle.st_ino : 0;
+}
+
+bool task_shares_ids(int tid, int other)
+{
+    return pid_namespace(tid) == pid_namespace(other);
+}
+
+bool task_awaits_signal(int pid)
+{
+    OWNED(vector) u32_vector tids = {0};
+    process_threads(pid, &tids);
+    vector_each(tid, &tids) {
+        OWNED(free) char *path = xformat("/proc/%d/task/%u/syscall", pid, *tid);
+        if (file_number(path, -1) == SYS_rt_sigtimedwait)
+            return true;
+    }
+    return false;
 }
 
 /* "TID (NAME) STATE ...", where the name may hold any character. */

@@ -13,6 +13,14 @@ void running_in_cgroup(const char *folder, u32_vector *tids);
 /* A number in /proc/TID/status, such as "PPid"; 0 if the thread has gone. */
 uint64_t task_status_number(int tid, const char *field, int base);
 
+/* `field` is "Uid" or "Gid". */
+uint32_t task_effective_id(int tid, const char *field);
+/* Its tid in its own PID namespace, and whether two tasks have the same one. */
+int32_t task_inner_id(int tid);
+bool task_shares_ids(int tid, int other);
+/* Whether a thread of the process sleeps in sigwait or the like. */
+bool task_awaits_signal(int pid);
+
 /* The process that a thread belongs to; 0 if it has gone. */
 static inline int thread_process(int tid)
 {

@@ -2,7 +2,9 @@
 
 #include "base/file.h"
 #include "base/pack.h"
+#include "capture/compat_calls.h"
 #include "capture/running.h"
+#include "capture/task_memory.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -40,38 +42,113 @@ bool tracee_has_trap_pending(const struct tracee *tracee)
     return task_status_number(tracee->tid, "SigPnd", 16) >> (SIGTRAP - 1) & 1;
 }
 
+bool tracee_read_words(const struct tracee *tracee, bool is_32bit, uint64_t address,
+                       uint64_t *words, size_t count)
+{
+    size_t size = count * word_size(is_32bit);
+    if (task_read_memory(tracee->tid, address, words, size) != size)
+        return false;
+    for (size_t i = count; is_32bit && i-- > 0;) {
+        uint32_t narrow;
+        memcpy(&narrow, (char *)words + i * sizeof(narrow), sizeof(narrow));
+        words[i] = narrow;
+    }
+    return true;
+}
+
+uint64_t tracee_place_words(const struct tracee *tracee, struct thread_registers *registers,
+                            bool is_32bit, const uint64_t *words, size_t count)
+{
+    enum { RED_ZONE = 128 };
+    size_t per_poke = is_32bit ? 2 : 1;
+    registers->placed += howmany(count, per_poke) * sizeof(*words);
+    uint64_t address = registers->sp - RED_ZONE - registers->placed;
+    for (size_t i = 0; i < count; i += per_poke) {
+        uint64_t data = words[i] | (is_32bit && i + 1 < count ? words[i + 1] << 32 : 0);
+        if (tracee_request(tracee, PTRACE_POKEDATA, address + i * word_size(is_32bit), data) != 0)
+            return 0;
+    }
+    return address;
+}
+
 #ifdef __x86_64__
 
 enum { COMPAT_CODE_SEGMENT = 0x23, DEBUG_STATUS = 6, DEBUG_CONTROL = 7, DEBUG_WRITE_BIT = 16 };
+
+/* Where the arguments of a system call are, as a list of pointers into `all`. */
+#define ARGUMENTS_IN(all) &(all).rdi, &(all).rsi, &(all).rdx, &(all).r10, &(all).r8, &(all).r9
+#define COMPAT_ARGUMENTS_IN(all) \
+    &(all).rbx, &(all).rcx, &(all).rdx, &(all).rsi, &(all).rdi, &(all).rbp
+
+static struct compat_call compat_call_of(const struct user_regs_struct *all)
+{
+    return compat_call((int32_t)all->orig_rax, (uint32_t)all->rbx);
+}
+
+static void read_compat_call(const struct tracee *tracee, struct thread_registers *registers)
+{
+    struct compat_call call = compat_call_of(&registers->all);
+    const unsigned long long *arguments[] = {COMPAT_ARGUMENTS_IN(registers->all)};
+    registers->call = call.number;
+    registers->has_32bit_time = !call.has_64bit_time;
+    registers->result = (int32_t)registers->all.rax;
+    for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
+        registers->arguments[i] = call.packed_arguments ? 0 : (uint32_t)*arguments[i];
+    if (call.packed_arguments)
+        tracee_read_words(tracee, true, (uint32_t)registers->all.rcx, registers->arguments,
+                          call.packed_arguments);
+}
 
 bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers)
 {
     struct user_regs_struct all;
     if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &all) != 0)
         return false;
-    bool is_32bit = all.cs == COMPAT_CODE_SEGMENT; /* its calls have other numbers */
     *registers = (struct thread_registers){
         .ip = all.rip,
         .sp = all.rsp,
         .fp = all.rbp,
         .flags = all.eflags,
-        .is_32bit = is_32bit,
-        .call = is_32bit ? -1 : (int64_t)all.orig_rax,
+        .is_32bit = all.cs == COMPAT_CODE_SEGMENT,
+        .call = (int64_t)all.orig_rax,
         .arguments = {all.rdi, all.rsi, all.rdx, all.r10, all.r8, all.r9},
         .result = (int64_t)all.rax,
         .all = all,
     };
+    if (registers->is_32bit)
+        read_compat_call(tracee, registers);
     return true;
+}
+
+/* The address of socketcall's arguments: the program's own, unless they have been changed. */
+static uint64_t pack_arguments(const struct tracee *tracee, struct thread_registers registers,
+                               size_t count)
+{
+    uint64_t own[ARRAY_SIZE(registers.arguments)];
+    if (tracee_read_words(tracee, true, (uint32_t)registers.all.rcx, own, count) &&
+        memcmp(own, registers.arguments, count * sizeof(*own)) == 0)
+        return registers.all.rcx;
+    return tracee_place_words(tracee, &registers, true, registers.arguments, count);
 }
 
 void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers)
 {
     struct user_regs_struct all = registers->all;
-    unsigned long long *arguments[] = {&all.rdi, &all.rsi, &all.rdx, &all.r10, &all.r8, &all.r9};
-    for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
-        *arguments[i] = registers->arguments[i];
+    unsigned long long *native[] = {ARGUMENTS_IN(all)}, *compat[] = {COMPAT_ARGUMENTS_IN(all)};
+    size_t packed = registers->is_32bit ? compat_call_of(&all).packed_arguments : 0;
+    if (packed)
+        all.rcx = pack_arguments(tracee, *registers, packed);
+    for (size_t i = 0; !packed && i < ARRAY_SIZE(native); i++)
+        *(registers->is_32bit ? compat : native)[i] = registers->arguments[i];
     all.rax = (uint64_t)registers->result;
     ptrace(PTRACE_SETREGS, tracee->tid, NULL, &all);
+}
+
+void tracee_call_execve(const struct tracee *tracee, const struct thread_registers *registers)
+{
+    struct thread_registers changed = *registers;
+    changed.all.orig_rax = registers->is_32bit ? COMPAT_EXECVE : SYS_execve;
+    tracee_set_registers(tracee, &changed);
 }
 
 void registers_pack(byte_vector *out, const struct thread_registers *registers)
@@ -140,6 +217,8 @@ UNREACHED(bool tracee_get_registers(const struct tracee *tracee,
                                     struct thread_registers *registers))
 UNREACHED(void tracee_set_registers(const struct tracee *tracee,
                                     const struct thread_registers *registers))
+UNREACHED(void tracee_call_execve(const struct tracee *tracee,
+                                  const struct thread_registers *registers))
 UNREACHED(void registers_pack(byte_vector *out, const struct thread_registers *registers))
 UNREACHED(uint64_t registers_numbered(const struct thread_registers *registers, unsigned number))
 UNREACHED(uint64_t registers_control_block(const struct thread_registers *registers))

@@ -15,10 +15,12 @@ enum { CAN_TRACE = false };
 
 struct thread_registers {
     uint64_t ip, sp, fp, flags;
-    bool is_32bit;
-    int64_t call; /* the system call that it is in or leaving; negative if none */
+    bool is_32bit, has_32bit_time;
+    int64_t
+        call; /* the system call that it is in or leaving, by its 64-bit number; else negative */
     uint64_t arguments[6];
     int64_t result;
+    uint64_t placed; /* bytes that tracee_place_words has used */
     struct user_regs_struct all;
 };
 
@@ -27,17 +29,28 @@ struct cut_call {
     enum { CALL_WHOLE, CALL_WILL_RESTART, CALL_RESTARTED, CALL_RETURNED } stage;
     struct thread_registers when_cut;
     uint64_t began_at;
+    bool adds_result;    /* of the restarted call, to that of the first */
     uint64_t piece_size; /* if the restarted call transfers only a piece of the rest */
+};
+
+/* What trace_conflicts.h keeps of a thread. */
+struct conflict_watch {
+    enum tracing_sign { MAY_NOT_TRACE, MAY_TRACE_OTHERS, MAY_CHECK_LEAKS } sign;
+    uint64_t calls_left; /* that are to be looked at */
 };
 
 struct tracee {
     struct tracer *tracer;
     int32_t pid, tid;
     bool is_announced, is_interrupted, is_job_stopped, is_leaving;
+    bool is_fork; /* that has not executed a program of its own */
     bool has_breakpoints, has_had_breakpoints;
-    uint64_t held_since; /* it has stopped, but its creator has not reported it yet */
+    uint64_t held_since; /* stopped for `awaited_pid`, or until its creator reports it */
     int held_status;
+    int32_t awaited_pid; /* it is kept stopped until that process has been let go */
+    uint64_t first_sp;   /* of a new program that must be executed again, untraced; else 0 */
     struct cut_call cut;
+    struct conflict_watch conflicts;
     struct sampled_thread *sampled;
     struct watched_thread *watched;
 };
@@ -45,13 +58,27 @@ struct tracee {
 /* Why seizing failed with this errno. `program` is its name if Sonde started it, or NULL. */
 struct error *tracee_refusal(int32_t tid, const char *program, int failure);
 
-/* All of these are for the tracer's thread. The rest need a stopped tracee. */
+/* All of these are for the tracing thread. The rest need a stopped tracee. */
 void tracee_interrupt(struct tracee *tracee);
 long tracee_request(const struct tracee *tracee, int request, uint64_t address, uint64_t data);
 
 bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers);
 /* Of the named fields, it writes the arguments and the result. */
 void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers);
+/* At the start of a system call: makes it an execve with the arguments of `registers`. */
+void tracee_call_execve(const struct tracee *tracee, const struct thread_registers *registers);
+
+static inline size_t word_size(bool is_32bit)
+{
+    return is_32bit ? 4 : 8;
+}
+
+bool tracee_read_words(const struct tracee *tracee, bool is_32bit, uint64_t address,
+                       uint64_t *words, size_t count);
+/* The program's own arguments may be shared or read-only, so changed ones go below its stack.
+ * Returns their address, or 0. */
+uint64_t tracee_place_words(const struct tracee *tracee, struct thread_registers *registers,
+                            bool is_32bit, const uint64_t *words, size_t count);
 
 /* The registers that a sample has, as in attr.sample_regs_user, and their values. */
 #define TRACEE_REGISTER_MASK 0xff0fff

@@ -1,23 +1,23 @@
 #include "capture/tracer.h"
 
 #include "base/clock.h"
-#include "base/parallel.h"
+#include "base/notes.h"
+#include "base/text.h"
 #include "capture/cut_call.h"
 #include "capture/promptness.h"
 #include "capture/running.h"
 #include "capture/tick_timer.h"
+#include "capture/trace_conflicts.h"
 
 #include <errno.h>
-#include <semaphore.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #define TICK_SIGNAL SIGURG
 /* For a stop that may never come, since the thread that owes it was killed. */
 #define PATIENCE (2 * NS_PER_S)
-enum { SYSCALL_STOP = SIGTRAP | 0x80 };
+enum { SYSCALL_STOP = SIGTRAP | 0x80, MAX_NAMED = 5, MANY_SLOW_CALLS = 10000 };
 
 struct tracee_slot {
     int32_t tid;
@@ -25,23 +25,21 @@ struct tracee_slot {
 };
 
 struct tracer {
-    struct workload *workload; /* NULL if it attaches to `targets` */
-    const struct targets *targets;
-    struct trace_observer observers[2]; /* the first is the sampler */
-    pthread_t thread;
-    sem_t has_seized;
-    struct error *failure;
-    atomic_bool should_leave;
-
-    /* The thread's own. */
+    struct trace_plan plan;
+    timer_t timer;
+    uint64_t tick_due;
     VECTOR(struct tracee_slot) tracees; /* in order of tid */
-    bool is_leaving;
+    struct conflict_finder conflicts;
+    string_vector let_go; /* each with the reason */
+    size_t held_threads;  /* that wait for a process to be let go */
+    uint64_t short_calls;
 };
 
-#define OBSERVE(tracer, event, ...)                                 \
-    for (size_t i_ = 0; i_ < ARRAY_SIZE((tracer)->observers); i_++) \
-        if ((tracer)->observers[i_].event)                          \
-    (tracer)->observers[i_].event((tracer)->observers[i_].context, __VA_ARGS__)
+#define OBSERVE(tracer, event, ...)                                                  \
+    for (const struct trace_observer *o_ = (tracer)->plan.observers;                 \
+         o_ < (tracer)->plan.observers + ARRAY_SIZE((tracer)->plan.observers); o_++) \
+        if (o_->event)                                                               \
+    o_->event(o_->context, ##__VA_ARGS__)
 
 static struct tracee *find(const struct tracer *tracer, int32_t wanted)
 {
@@ -67,6 +65,7 @@ static void forget(struct tracee *tracee, bool has_exited)
     struct tracer *tracer = tracee->tracer;
     if (tracee->is_announced)
         OBSERVE(tracer, ended, tracee, has_exited);
+    tracer->held_threads -= tracee->awaited_pid != 0;
     size_t rank = vector_rank(&tracer->tracees, tid, tracee->tid);
     struct tracee_slot *next = &tracer->tracees.items[rank];
     memmove(next - 1, next, (tracer->tracees.count-- - rank) * sizeof(*next));
@@ -89,18 +88,11 @@ void tracer_interrupt_siblings(const struct tracee *tracee)
             tracee_interrupt(slot->tracee);
 }
 
-static void mask_signal(int how, int signal)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, signal);
-    pthread_sigmask(how, &set, NULL);
-}
-
 static void go_on(struct tracee *tracee, int signal)
 {
-    tracee_request(tracee, tracee->cut.stage == CALL_WHOLE ? PTRACE_CONT : PTRACE_SYSCALL, 0,
-                   (uint64_t)signal);
+    bool wants_calls =
+        tracee->cut.stage != CALL_WHOLE || tracee->conflicts.calls_left || tracee->first_sp;
+    tracee_request(tracee, wants_calls ? PTRACE_SYSCALL : PTRACE_CONT, 0, (uint64_t)signal);
 }
 
 static void detach(struct tracee *tracee, int signal)
@@ -122,8 +114,9 @@ static void detach(struct tracee *tracee, int signal)
 /* For a stop on the way back to the program's code, the only kind at which it can be let go. */
 static void release(struct tracee *tracee, int signal, uint64_t asleep_since)
 {
-    cut_call_mend(tracee, signal, asleep_since ?: clock_ns(CLOCK_MONOTONIC));
-    if (tracee->tracer->is_leaving) {
+    tracee->tracer->short_calls +=
+        !cut_call_mend(tracee, signal, asleep_since ?: clock_ns(CLOCK_MONOTONIC));
+    if (tracee->is_leaving && !tracee->first_sp) {
         detach(tracee, signal);
     } else if (tracee->is_job_stopped) {
         tracee_request(tracee, PTRACE_LISTEN, 0, 0);
@@ -134,18 +127,10 @@ static void release(struct tracee *tracee, int signal, uint64_t asleep_since)
 
 static void on_pause(struct tracee *tracee, int signal)
 {
-    struct tracer *tracer = tracee->tracer;
-    bool was_job_stopped = tracee->is_job_stopped;
     tracee->is_job_stopped = signal != SIGTRAP;
-    OBSERVE(tracer, paused, tracee);
+    OBSERVE(tracee->tracer, paused, tracee);
     tracee->is_interrupted = false;
-    /* Ctrl-Z stops us only once the program has dealt with it, which takes our help. */
-    int how = tracee->is_job_stopped ? SIG_UNBLOCK : SIG_BLOCK;
-    bool changes_job = tracer->workload && tracee->pid == tracer->workload->pid &&
-                       tracee->is_job_stopped != was_job_stopped;
     release(tracee, 0, 0);
-    if (changes_job)
-        mask_signal(how, SIGTSTP);
 }
 
 static bool is_at_breakpoint(const struct tracee *tracee, int signal)
@@ -158,12 +143,12 @@ static bool is_at_breakpoint(const struct tracee *tracee, int signal)
 
 static void on_signal(struct tracee *tracee, int signal)
 {
-    const struct trace_observer *sampler = &tracee->tracer->observers[0];
+    const struct trace_observer *sampler = &tracee->tracer->plan.observers[0];
     if (is_at_breakpoint(tracee, signal)) {
         OBSERVE(tracee->tracer, trapped, tracee);
         signal = 0;
     }
-    if (tracee->is_interrupted && !tracee->tracer->is_leaving)
+    if (tracee->is_interrupted && !tracee->is_leaving)
         tracee_interrupt(tracee);
     release(tracee, signal,
             sampler->asleep_since ? sampler->asleep_since(sampler->context, tracee) : 0);
@@ -193,8 +178,18 @@ static void on_creation(struct tracee *creator)
     /* Unless it has been killed and reported already. */
     if (!child && tid && task_status_number(tid, "TracerPid", 10))
         child = add(creator->tracer, tid);
-    if (child && !child->is_announced)
-        announce(child, creator);
+    if (!child || child->is_announced)
+        return;
+    conflicts_watch_child(creator, child);
+    child->is_fork = child->pid != creator->pid || creator->is_fork;
+    child->is_leaving |= creator->is_leaving;
+    announce(child, creator);
+}
+
+static void note_let_go(const struct tracee *tracee, const char *reason, const char *program)
+{
+    note_add(&tracee->tracer->let_go, "%s%s, %s", !program && tracee->is_fork ? "a child of " : "",
+             program ?: thread_stat(tracee->pid).name, reason);
 }
 
 static void on_exec(struct tracee *tracee)
@@ -204,8 +199,110 @@ static void on_exec(struct tracee *tracee)
     if (caller && caller != tracee)
         forget(caller, true);
     tracee->cut.stage = CALL_WHOLE;
-    tracee->has_breakpoints = false;
+    tracee->has_breakpoints = tracee->is_fork = false;
     OBSERVE(tracee->tracer, executed, tracee);
+    struct thread_registers registers;
+    if (conflicts_watch_exec(&tracee->tracer->conflicts, tracee) &&
+        tracee_get_registers(tracee, &registers))
+        tracee->first_sp = registers.sp;
+}
+
+/* For a thread that has stopped elsewhere than on the way back to its code. */
+static void resume(struct tracee *tracee)
+{
+    /* Any stop uses up a request for one. */
+    if (tracee->is_leaving || (tracee->is_interrupted && !cut_call_is_starting_over(tracee)))
+        tracee_interrupt(tracee);
+    go_on(tracee, 0);
+}
+
+/* At the start of a call, which then runs untraced. No breakpoint's signal can be pending there. */
+static void detach_in_call(struct tracee *tracee)
+{
+    if (tracee->has_breakpoints)
+        tracee_set_breakpoints(tracee, (uint64_t[BREAKPOINT_COUNT]){0});
+    tracee_request(tracee, PTRACE_DETACH, 0, 0);
+    forget(tracee, false);
+}
+
+static bool has_other_thread_of(const struct tracee *tracee, int32_t pid)
+{
+    vector_each(slot, &tracee->tracer->tracees)
+        if (slot->tracee->pid == pid && slot->tracee != tracee && !slot->tracee->awaited_pid)
+            return true;
+    return false;
+}
+
+static void stop_holding(struct tracee *tracee)
+{
+    bool is_own_process = tracee->awaited_pid == tracee->pid;
+    tracee->tracer->held_threads--;
+    tracee->awaited_pid = 0;
+    tracee->held_since = 0;
+    if (is_own_process)
+        detach_in_call(tracee);
+    else
+        resume(tracee);
+}
+
+static void check_held_threads(struct tracer *tracer)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    for (size_t i = tracer->tracees.count; tracer->held_threads && i-- > 0;) {
+        struct tracee *tracee = tracer->tracees.items[i].tracee;
+        if (tracee->awaited_pid && (!has_other_thread_of(tracee, tracee->awaited_pid) ||
+                                    now > tracee->held_since + PATIENCE))
+            stop_holding(tracee);
+    }
+}
+
+/* Keeps `caller` at the start of its call until all threads of the process are untraced. */
+static void let_go(struct tracee *caller, int32_t pid)
+{
+    vector_each(slot, &caller->tracer->tracees)
+        if (slot->tracee->pid == pid && slot->tracee != caller) {
+            slot->tracee->is_leaving = true;
+            tracee_interrupt(slot->tracee);
+        }
+    caller->awaited_pid = pid;
+    caller->held_since = clock_ns(CLOCK_MONOTONIC);
+    caller->tracer->held_threads++;
+}
+
+static struct tracee *find_as_seen_by(const struct tracee *caller, int32_t id)
+{
+    if (task_shares_ids(caller->tid, getpid()))
+        return find(caller->tracer, id);
+    vector_each(slot, &caller->tracer->tracees)
+        if (task_inner_id(slot->tid) == id && task_shares_ids(caller->tid, slot->tid))
+            return slot->tracee;
+    return NULL;
+}
+
+static void on_call(struct tracee *tracee)
+{
+    struct thread_registers call;
+    if (!tracee_get_registers(tracee, &call))
+        return;
+    bool is_at_start = call.result == -ENOSYS && tracee->cut.stage != CALL_RESTARTED;
+    cut_call_step(tracee, &call);
+    if (is_at_start && tracee->first_sp) {
+        note_let_go(tracee, "to gain privileges", NULL);
+        conflict_exec_again(tracee, &call, tracee->first_sp);
+        detach_in_call(tracee);
+        return;
+    }
+    struct conflict conflict = {0};
+    if (is_at_start && tracee->conflicts.calls_left)
+        conflict = conflict_of_call(&tracee->tracer->conflicts, tracee, &call);
+    OWNED(free) char *program = conflict.program;
+    const struct tracee *subject = conflict.pid ? find_as_seen_by(tracee, conflict.pid) : tracee;
+    if (!conflict.reason || !subject) {
+        resume(tracee);
+        return;
+    }
+    note_let_go(subject, conflict.reason, program);
+    let_go(tracee, subject->pid);
 }
 
 static void on_stop(struct tracee *tracee, int status)
@@ -216,58 +313,67 @@ static void on_stop(struct tracee *tracee, int status)
         tracee->held_status = status;
     } else if (event == PTRACE_EVENT_STOP) {
         on_pause(tracee, signal);
-    } else if (!event && signal != SYSCALL_STOP) {
-        on_signal(tracee, signal);
+    } else if (event) {
+        (event == PTRACE_EVENT_EXEC ? on_exec : on_creation)(tracee);
+        resume(tracee);
+    } else if (signal == SYSCALL_STOP) {
+        on_call(tracee);
     } else {
-        if (!event)
-            cut_call_step(tracee);
-        else if (event == PTRACE_EVENT_EXEC)
-            on_exec(tracee);
-        else
-            on_creation(tracee);
-        /* Any stop uses up a request for one. */
-        if (tracee->is_interrupted || tracee->tracer->is_leaving)
-            tracee_interrupt(tracee);
-        go_on(tracee, 0);
+        on_signal(tracee, signal);
     }
 }
 
-/* Waits for one event or tick. False if nobody is left. */
-static bool step(struct tracer *tracer)
+static bool take_event(struct tracer *tracer)
 {
     int status;
-    pid_t tid = waitpid(-1, &status, __WALL | __WNOTHREAD);
-    if (tid < 0)
-        return errno == EINTR;
+    OBSERVE(tracer, idle);
+    pid_t tid = waitpid(-1, &status, __WALL);
+    if (tid < 0 && errno != EINTR)
+        return false;
     struct tracee *tracee = find(tracer, tid);
-    if (WIFSTOPPED(status)) {
+    if (tid > 0 && WIFSTOPPED(status))
         on_stop(tracee ?: add(tracer, tid), status);
-        return true;
-    }
-    if (tracee)
+    else if (tracee)
         forget(tracee, true);
-    if (tracer->workload && tid == tracer->workload->pid && !tracer->workload->has_traced_status) {
-        tracer->workload->traced_status = status;
-        tracer->workload->has_traced_status = true;
-        kill(getpid(), SIGCHLD);
-    }
+    check_held_threads(tracer);
     return true;
 }
 
 static void tick(struct tracer *tracer, uint64_t now)
 {
-    vector_each(slot, &tracer->tracees) {
-        struct tracee *tracee = slot->tracee;
-        if (tracee->held_since && now > tracee->held_since + PATIENCE)
+    for (size_t i = tracer->tracees.count; i-- > 0;) {
+        struct tracee *tracee = tracer->tracees.items[i].tracee;
+        if (!tracee->is_announced && tracee->held_since && now > tracee->held_since + PATIENCE)
             announce(tracee, NULL);
         else if (tracee->is_announced && !tracee->is_interrupted && !tracee->is_job_stopped)
             OBSERVE(tracer, tick, tracee, now);
     }
 }
 
+bool tracer_step(struct tracer *tracer)
+{
+    if (!take_event(tracer))
+        return false;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (now >= tracer->tick_due) {
+        tick(tracer, now);
+        tracer->tick_due = tick_timer_set(tracer->timer, tracer->plan.observers[0].tick_interval);
+    }
+    return true;
+}
+
+void tracer_ask_for_pause(struct tracee *tracee)
+{
+    if (cut_call_is_starting_over(tracee))
+        tracee->is_interrupted = true; /* the end of the call sees to it */
+    else
+        tracee_interrupt(tracee);
+}
+
 static bool needs_stop_to_leave(const struct tracee *tracee)
 {
-    return tracee->has_breakpoints || tracee->is_interrupted || tracee->cut.stage != CALL_WHOLE;
+    return tracee->has_breakpoints || tracee->is_interrupted || tracee->cut.stage != CALL_WHOLE ||
+           tracee->first_sp;
 }
 
 static bool can_leave(const struct tracer *tracer)
@@ -278,17 +384,16 @@ static bool can_leave(const struct tracer *tracer)
     return true;
 }
 
-/* The kernel lets the rest go when this thread ends, without waking them. */
+/* The kernel lets the rest go when this process ends, without waking them. */
 static void leave(struct tracer *tracer)
 {
-    tracer->is_leaving = true;
     vector_each(slot, &tracer->tracees) {
         slot->tracee->is_leaving = true;
         if (needs_stop_to_leave(slot->tracee))
             tracee_interrupt(slot->tracee);
     }
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE;
-    while (!can_leave(tracer) && clock_ns(CLOCK_MONOTONIC) < deadline && step(tracer))
+    while (!can_leave(tracer) && clock_ns(CLOCK_MONOTONIC) < deadline && take_event(tracer))
         continue;
     while (tracer->tracees.count)
         forget(vector_last(&tracer->tracees)->tracee, false);
@@ -303,6 +408,7 @@ static struct error *seize(struct tracer *tracer, int32_t tid, bool follows_offs
     if (tracee_request(tracee, PTRACE_SEIZE, 0,
                        (follows_offspring ? OFFSPRING : 0) | PTRACE_O_TRACEEXEC |
                            PTRACE_O_TRACESYSGOOD) == 0) {
+        conflicts_watch_seized(&tracer->conflicts, tracee, !tracer->plan.program);
         announce(tracee, NULL);
         return NULL;
     }
@@ -311,9 +417,9 @@ static struct error *seize(struct tracer *tracer, int32_t tid, bool follows_offs
     /* It may have ended, or be the new child of a thread that we already trace. */
     bool is_harmless = !task_status_number(tid, "VmSize", 10) ||
                        task_status_number(tid, "TracerPid", 10) == (uint64_t)gettid();
-    if (!tracer->workload && is_harmless)
+    if (!tracer->plan.program && is_harmless)
         return NULL;
-    return tracee_refusal(tid, tracer->workload ? tracer->workload->name : NULL, failure);
+    return tracee_refusal(tid, tracer->plan.name, failure);
 }
 
 /* Until it is seized a thread can start others, so this goes on until it finds no more. */
@@ -322,49 +428,16 @@ static struct error *seize_targets(struct tracer *tracer)
     for (size_t known = SIZE_MAX; known != tracer->tracees.count;) {
         known = tracer->tracees.count;
         OWNED(vector) u32_vector tids = {0};
-        vector_each(pid, &tracer->targets->pids)
+        vector_each(pid, &tracer->plan.targets->pids)
             process_threads((int)*pid, &tids);
         vector_each(tid, &tids)
             TRY(seize(tracer, (int32_t)*tid, true));
     }
-    vector_each(tid, &tracer->targets->tids)
+    vector_each(tid, &tracer->plan.targets->tids)
         TRY(seize(tracer, (int32_t)*tid, false));
     return tracer->tracees.count
                ? NULL
                : error_new(ERROR_ABSENT, "the tasks have ended, or run only in the kernel");
-}
-
-static void follow(struct tracer *tracer, timer_t timer)
-{
-    uint64_t interval = tracer->observers[0].tick_interval;
-    ask_for_prompt_wakeups();
-    for (uint64_t due = tick_timer_set(timer, interval); !tracer->should_leave && step(tracer);) {
-        uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        if (now < due)
-            continue;
-        tick(tracer, now);
-        due = tick_timer_set(timer, interval);
-    }
-}
-
-static void *run(void *argument)
-{
-    struct tracer *tracer = argument;
-    timer_t timer;
-    mask_signal(SIG_UNBLOCK, TICK_SIGNAL);
-    tracer->failure = tick_timer_make(TICK_SIGNAL, &timer);
-    bool has_timer = !tracer->failure;
-    if (has_timer)
-        tracer->failure =
-            tracer->workload ? seize(tracer, tracer->workload->pid, true) : seize_targets(tracer);
-    bool has_seized = !tracer->failure;
-    sem_post(&tracer->has_seized);
-    if (has_seized)
-        follow(tracer, timer);
-    leave(tracer);
-    if (has_timer)
-        timer_delete(timer);
-    return NULL;
 }
 
 static void interrupt_waiting(int signal)
@@ -372,56 +445,54 @@ static void interrupt_waiting(int signal)
     (void)signal;
 }
 
-static struct error *start(const struct tracer *wanted, struct tracer **result)
+struct error *tracer_open(const struct trace_plan *plan, struct tracer **result)
 {
-    if (!CAN_TRACE)
-        return error_new(ERROR_UNSUPPORTED, "Sonde uses ptrace only on x86-64");
-    struct tracer *tracer = xmemdup(wanted, sizeof(*wanted));
+    struct tracer *tracer = *result = xmemdup(&(struct tracer){.plan = *plan}, sizeof(*tracer));
+    sigset_t ticks;
+    sigemptyset(&ticks);
+    sigaddset(&ticks, TICK_SIGNAL);
     sigaction(TICK_SIGNAL, &(struct sigaction){.sa_handler = interrupt_waiting}, NULL);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
-    mask_signal(SIG_BLOCK, TICK_SIGNAL);
-    mask_signal(SIG_BLOCK, SIGTSTP);
-    if (tracer->workload)
-        tracer->workload->is_traced = true;
-    sem_init(&tracer->has_seized, 0, 0);
-    tracer->thread = thread_start(run, tracer);
-    while (sem_wait(&tracer->has_seized) != 0)
-        continue;
-    struct error *failure = tracer->failure;
-    if (failure)
-        tracer_free(tracer);
-    else
-        *result = tracer;
-    return failure;
+    sigprocmask(SIG_UNBLOCK, &ticks, NULL);
+    TRY(tick_timer_make(TICK_SIGNAL, &tracer->timer));
+    struct error *error =
+        plan->program ? seize(tracer, plan->program, true) : seize_targets(tracer);
+    ask_for_prompt_wakeups();
+    tracer->tick_due = tick_timer_set(tracer->timer, plan->observers[0].tick_interval);
+    return error;
 }
 
-struct error *tracer_start(struct workload *workload, const struct trace_observer *sampler,
-                           const struct trace_observer *watcher, struct tracer **result)
+static void add_notes(const struct tracer *tracer, string_vector *notes)
 {
-    struct trace_observer none = {0};
-    return start(
-        &(struct tracer){workload, .observers = {*(sampler ?: &none), *(watcher ?: &none)}},
-        result);
+    string_vector named = tracer->let_go;
+    named.count = MIN(named.count, MAX_NAMED);
+    OWNED(free) char *list = text_join(&named, "; of ");
+    if (named.count)
+        note_add(
+            notes,
+            "Sonde let go of %s%s; each went unmeasured from then on, with all that it started",
+            list, named.count < tracer->let_go.count ? "; and of others" : "");
+    if (tracer->conflicts.slow_calls >= MANY_SLOW_CALLS)
+        note_add(notes,
+                 "%s system calls were slowed, so that Sonde could make way for LeakSanitizer; "
+                 "ASAN_OPTIONS=detect_leaks=0 avoids that",
+                 text_of_count(tracer->conflicts.slow_calls).text);
+    if (tracer->short_calls)
+        note_add(notes,
+                 "up to %s calls of recvmsg or sendmmsg moved less than they would have without "
+                 "ptrace",
+                 text_of_count(tracer->short_calls).text);
 }
 
-struct error *tracer_attach(const struct targets *targets, const struct trace_observer *sampler,
-                            struct tracer **result)
+bool tracer_close(struct tracer *tracer, string_vector *notes)
 {
-    return start(&(struct tracer){.targets = targets, .observers = {*sampler}}, result);
-}
-
-void tracer_free(struct tracer *tracer)
-{
-    if (!tracer)
-        return;
-    tracer->should_leave = true;
-    pthread_kill(tracer->thread, TICK_SIGNAL);
-    pthread_join(tracer->thread, NULL);
-    if (tracer->workload)
-        tracer->workload->is_traced = false;
-    kill(getpid(), SIGCHLD); /* in case the program ended while nobody was waiting */
-    mask_signal(SIG_UNBLOCK, SIGTSTP);
-    sem_destroy(&tracer->has_seized);
+    leave(tracer);
+    add_notes(tracer, notes);
+    OBSERVE(tracer, finished, notes);
+    bool has_let_go = tracer->let_go.count;
+    strings_cleanup(&tracer->let_go);
+    conflict_finder_cleanup(&tracer->conflicts);
     vector_free(&tracer->tracees);
     free(tracer);
+    return has_let_go;
 }

@@ -1,26 +1,30 @@
 /*
- * Follows a program and its descendants with ptrace, on a thread of its own. Signals, job control
- * and system calls behave as they would without it.
+ * Follows a program and its descendants with ptrace. Signals, job control and system calls behave
+ * as they would without it, and a process for which that cannot be so is let go.
  */
 #pragma once
 
 #include "capture/targets.h"
 #include "capture/tracee.h"
-#include "capture/workload.h"
 
-/* Called on the tracer's thread. Any may be NULL. */
+/* Any function may be NULL. */
 struct trace_observer {
     void *context;
+    int fd; /* by which it reaches Sonde from the tracer's process */
     /* Before it runs. `creator` is NULL if not known. */
     void (*born)(void *context, struct tracee *tracee, const struct tracee *creator);
     /* These three find it stopped. */
     void (*executed)(void *context, struct tracee *tracee);
-    /* Before its first instruction, and after tracee_interrupt. */
+    /* Before its first instruction, and after tracer_ask_for_pause. */
     void (*paused)(void *context, struct tracee *tracee);
     /* A hardware breakpoint. */
     void (*trapped)(void *context, struct tracee *tracee);
     /* It has exited, or is no longer traced. */
     void (*ended)(void *context, struct tracee *tracee, bool has_exited);
+    /* Before the tracer waits for more. */
+    void (*idle)(void *context);
+    /* After all have been let go. */
+    void (*finished)(void *context, string_vector *notes);
 
     uint64_t tick_interval; /* the mean, in nanoseconds */
     void (*tick)(void *context, struct tracee *tracee, uint64_t now);
@@ -28,15 +32,23 @@ struct trace_observer {
     uint64_t (*asleep_since)(void *context, struct tracee *tracee);
 };
 
-/* Call on the main thread, before workload_start. Either observer may be NULL. All is borrowed. */
-struct error *tracer_start(struct workload *workload, const struct trace_observer *sampler,
-                           const struct trace_observer *watcher, struct tracer **result);
-/* The same for the running processes and threads of `targets`. It does not stop or wake them. */
-struct error *tracer_attach(const struct targets *targets, const struct trace_observer *sampler,
-                            struct tracer **result);
-/* Lets all run on untraced. */
-void tracer_free(struct tracer *tracer);
+struct trace_plan {
+    int32_t program; /* waiting to exec; if 0, the running tasks of `targets` are traced */
+    const char *name;
+    const struct targets *targets;
+    struct trace_observer observers[2]; /* the first is the sampler */
+};
 
+/* Seizes the tasks, which does not stop or wake them. All is borrowed. Close it also if it fails.
+ */
+struct error *tracer_open(const struct trace_plan *plan, struct tracer **result);
+/* Waits for one event, tick or signal. False if nobody is left. */
+bool tracer_step(struct tracer *tracer);
+/* Lets all run on untraced, as soon as this process ends. True if it had let go of one earlier. */
+bool tracer_close(struct tracer *tracer, string_vector *notes);
+
+/* For observers: has `paused` called soon. */
+void tracer_ask_for_pause(struct tracee *tracee);
 /* For observers: another thread of the same process that they know; NULL if there is none. */
 const struct tracee *tracer_find_sibling(const struct tracee *tracee);
 /* For observers: interrupts the other threads of a process. */

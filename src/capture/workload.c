@@ -4,16 +4,24 @@
 #include "capture/region_filter.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-enum { CANNOT_RUN = 126, NOT_FOUND = 127, KILLED_BY_SIGNAL = 128, GRACE_MS = 3000 };
+enum { CANNOT_RUN = 126, NOT_FOUND = 127, KILLED_BY_SIGNAL = 128 };
+/* A program may put its terminal in order before it obeys Ctrl-Z. */
+#define SUSPEND_PATIENCE (5 * NS_PER_S)
+#define QUIET_WAIT (2 * NS_PER_S)
+
+static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+static atomic_bool is_asked_to_stop;
 
 enum request { RUN, FILTER, FILTER_WITHOUT_PRIVILEGES };
 
@@ -58,6 +66,9 @@ static void send_listener(int gate, bool may_drop_privileges)
 
 static _Noreturn void become_program(int gate, char **command, const struct inheritance *inherited)
 {
+    /* The tracer is no ancestor of the program, which Yama would otherwise demand. */
+    prctl(PR_SET_PTRACER, getppid());
+    (void)!write(gate, "", 1);
     signal(SIGCHLD, inherited->on_child);
     signal(SIGPIPE, inherited->on_broken_pipe);
     signal(SIGXFSZ, inherited->on_file_size);
@@ -67,6 +78,7 @@ static _Noreturn void become_program(int gate, char **command, const struct inhe
             send_listener(gate, request == FILTER_WITHOUT_PRIVILEGES);
             continue;
         }
+        prctl(PR_SET_PTRACER, 0);
         setrlimit(RLIMIT_NOFILE, &inherited->files);
         execvp(command[0], command);
         int failure = errno;
@@ -91,34 +103,65 @@ static const struct inheritance *take_over_signals(const sigset_t *ours)
     return &inherited;
 }
 
-struct error *workload_prepare(struct workload *workload, char **command)
+static bool is_ignored(int signal)
+{
+    struct sigaction action;
+    return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+static struct error *open_signals(struct workload *workload, const sigset_t *signals)
+{
+    workload->signals = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return workload->signals < 0 ? error_errno("cannot wait for signals") : NULL;
+}
+
+/* A script's background job ignores SIGINT, but `kill -INT` is the usual way to end a profiler. */
+static struct error *prepare_without_program(struct workload *workload)
 {
     sigset_t ours;
     sigemptyset(&ours);
-    for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, SIGCHLD, 0}; *number; number++)
-        sigaddset(&ours, *number);
-    const struct inheritance *inherited = take_over_signals(&ours);
-    struct sigaction on_interrupt;
-    sigaction(SIGINT, NULL, &on_interrupt);
-    workload->ignores_interrupts = on_interrupt.sa_handler == SIG_IGN;
-    workload->signals = signalfd(-1, &ours, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (workload->signals < 0)
-        return error_errno("cannot wait for signals");
+    sigaddset(&ours, SIGCHLD);
+    for (size_t i = 0; i < ARRAY_SIZE(ending_signals); i++)
+        if (ending_signals[i] == SIGINT || !is_ignored(ending_signals[i]))
+            sigaddset(&ours, ending_signals[i]);
+    take_over_signals(&ours);
+    return open_signals(workload, &ours);
+}
+
+struct error *workload_prepare(struct workload *workload, char **command)
+{
     if (!command)
-        return NULL;
+        return prepare_without_program(workload);
+    sigset_t of_child, relayed, ours;
+    sigemptyset(&of_child);
+    sigaddset(&of_child, SIGCHLD);
+    sigemptyset(&relayed);
+    signal_relay_add_signals(&relayed);
+    for (int signal = 1; signal < SIGRTMIN; signal++)
+        if (workload->reserved_signals & signal_bit(signal))
+            sigdelset(&relayed, signal);
+    sigorset(&ours, &of_child, &relayed);
+    sigaddset(&ours, SIGCONT);
+    const struct inheritance *inherited = take_over_signals(&ours);
+    TRY(open_signals(workload, &of_child));
 
     workload->name = command[0];
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_errno("cannot prepare to run %s", command[0]);
     workload->gate = ends[0];
-    OWNED(close) int far_end = ends[1];
     workload->pid = fork();
     if (workload->pid == 0) {
         close(workload->gate);
-        become_program(far_end, command, inherited);
+        become_program(ends[1], command, inherited);
     }
-    return workload->pid < 0 ? error_errno("cannot start %s", command[0]) : NULL;
+    close(ends[1]);
+    if (workload->pid < 0)
+        return error_errno("cannot start %s", command[0]);
+    TRY(signal_relay_open(&workload->relay, workload->pid, workload->name, &relayed,
+                          workload->notify));
+    (void)!read(workload->gate, &(char){0}, 1);
+    return NULL;
 }
 
 int workload_install_filter(struct workload *workload, bool may_drop_privileges)
@@ -146,43 +189,88 @@ struct error *workload_start(struct workload *workload)
         return error_errno("cannot run %s", workload->name);
     }
     workload->has_started = true;
+    if (workload->pid)
+        signal_relay_start(&workload->relay);
     return NULL;
 }
 
 static void reap(struct workload *workload)
 {
-    int status;
-    if (workload->has_ended || !workload->pid)
-        return;
-    if (workload->has_traced_status)
-        status = workload->traced_status;
-    else if (workload->is_traced || waitpid(workload->pid, &status, WNOHANG) != workload->pid ||
-             WIFSTOPPED(status))
-        return;
+    int status = 0;
+    signal_relay_stop(&workload->relay);
+    waitpid(workload->pid, &status, 0);
     workload->has_ended = true;
     workload->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     workload->status =
         WIFSIGNALED(status) ? KILLED_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+    uint64_t requests = (is_ignored(SIGINT) ? 0 : signal_bit(SIGINT)) | signal_bit(SIGTERM) |
+                        (workload->fatal_signal ? signal_bit(workload->fatal_signal) : 0);
+    workload->was_interrupted |= (workload->relay.received & requests) != 0;
+}
+
+/* The signal that keeps it stopped, or 0. */
+static int stopping_signal(const struct workload *workload)
+{
+    siginfo_t change = {0};
+    waitid(P_PID, (id_t)workload->pid, &change, WSTOPPED | WNOHANG | WNOWAIT);
+    return change.si_pid ? change.si_status : 0;
+}
+
+static bool is_foreground_job(void)
+{
+    OWNED(close) int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
+}
+
+/* A shell sees only Sonde, which must therefore stop when the program does, and no sooner. */
+static void suspend_with_program(struct workload *workload)
+{
+    int cause = stopping_signal(workload);
+    uint64_t asked_at = workload->relay.suspend_asked_at;
+    bool was_asked = asked_at && clock_ns(CLOCK_MONOTONIC) < asked_at + SUSPEND_PATIENCE;
+    if (!cause || workload->reserved_signals & signal_bit(SIGTSTP) ||
+        !(was_asked || (cause == SIGTSTP && is_foreground_job())))
+        return;
+    /* SIGCONT takes the witness's SIGTSTP away, so the relay must not be in the middle of one. */
+    LOCK_SCOPE(&workload->relay.mutex);
+    workload->relay.suspend_asked_at = 0;
+    sigset_t suspend;
+    sigemptyset(&suspend);
+    sigaddset(&suspend, SIGTSTP);
+    /* It is raised while blocked, so that a SIGCONT from here on cancels it. */
+    raise(SIGTSTP);
+    if (!stopping_signal(workload))
+        raise(SIGCONT);
+    pthread_sigmask(SIG_UNBLOCK, &suspend, NULL);
+    pthread_sigmask(SIG_BLOCK, &suspend, NULL);
+    /* The SIGCONT that woke us was for the program. A later SIGTSTP would have cancelled it. */
+    if (stopping_signal(workload) && signal_take_pending(SIGCONT))
+        kill(getpgid(workload->pid) == workload->pid ? -workload->pid : workload->pid, SIGCONT);
+}
+
+static void check_program(struct workload *workload)
+{
+    siginfo_t change = {0};
+    waitid(P_PID, (id_t)workload->pid, &change, WEXITED | WNOHANG | WNOWAIT);
+    if (change.si_pid)
+        reap(workload);
+    else
+        suspend_with_program(workload);
 }
 
 bool workload_check(struct workload *workload)
 {
-    bool was_asked = false;
     for (struct signalfd_siginfo signal;
          read(workload->signals, &signal, sizeof(signal)) == sizeof(signal);) {
-        reap(workload);
-        if (signal.ssi_signo == SIGCHLD)
-            continue;
-        was_asked = workload->was_interrupted = true;
-        if (workload->has_ended || !workload->pid)
-            continue;
-        /* The terminal sends Ctrl-C to the program too. A shell's background jobs ignore it. */
-        if (signal.ssi_signo == SIGINT && workload->ignores_interrupts)
-            kill(workload->pid, SIGTERM);
-        else if (signal.ssi_code != SI_KERNEL)
-            kill(workload->pid, (int)signal.ssi_signo);
+        int number = (int)signal.ssi_signo;
+        if (number != SIGCHLD)
+            workload->must_stop |= signal.ssi_code != SI_KERNEL || !is_ignored(number);
+        else if (workload->pid && !workload->has_ended)
+            check_program(workload);
     }
-    return was_asked || workload->has_ended;
+    workload->must_stop |= is_asked_to_stop;
+    workload->was_interrupted |= workload->must_stop;
+    return workload->must_stop || workload->has_ended;
 }
 
 bool workload_await(struct workload *workload, uint64_t limit_ns)
@@ -197,23 +285,62 @@ bool workload_await(struct workload *workload, uint64_t limit_ns)
     return false;
 }
 
-int workload_wait(struct workload *workload, bool was_asked_to_end)
+void workload_ask_to_stop(void)
 {
-    for (int next_signal = SIGTERM; workload->pid && !workload->has_ended;) {
-        struct pollfd wanted = {workload->signals, POLLIN, 0};
-        if (poll(&wanted, 1, was_asked_to_end ? GRACE_MS : -1) == 0) {
-            kill(workload->pid, next_signal);
-            next_signal = SIGKILL;
-        }
-        was_asked_to_end |= workload_check(workload);
+    is_asked_to_stop = true;
+    kill(getpid(), SIGCHLD);
+}
+
+bool workload_interrupt_is_pending(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    for (size_t i = 0; i < ARRAY_SIZE(ending_signals); i++)
+        if (sigismember(&pending, ending_signals[i]) && !is_ignored(ending_signals[i]))
+            return true;
+    return false;
+}
+
+static void wait_until(struct workload *workload, uint64_t end)
+{
+    for (uint64_t now;
+         workload->pid && !workload->has_ended && (now = clock_ns(CLOCK_MONOTONIC)) < end;)
+        workload_await(workload, MIN(end - now, NS_PER_S));
+}
+
+int workload_wait(struct workload *workload)
+{
+    if (workload->has_started)
+        wait_until(workload, UINT64_MAX);
+    if (workload->was_cut_short && (!workload->fatal_signal || workload->fatal_signal == SIGTERM))
+        return 0;
+    return workload->fatal_signal ? -workload->fatal_signal : workload->status;
+}
+
+int workload_terminate(struct workload *workload)
+{
+    workload_check(workload);
+    if (!workload->pid || !workload->has_started || workload->has_ended)
+        return workload_wait(workload);
+    kill(workload->pid, SIGTERM);
+    workload->was_cut_short = !workload->must_stop;
+    wait_until(workload, clock_ns(CLOCK_MONOTONIC) + QUIET_WAIT);
+    if (!workload->has_ended) {
+        OWNED(free)
+        char *message =
+            xformat("measuring is over; waiting for %s (process %d) to end after SIGTERM",
+                    workload->name, workload->pid);
+        workload->notify(message);
     }
-    return workload->status;
+    return workload_wait(workload);
 }
 
 void workload_cleanup(struct workload *workload)
 {
+    shutdown(workload->gate, SHUT_RDWR);
     close_cleanup(&workload->gate);
     if (workload->pid > 0 && !workload->has_started)
         waitpid(workload->pid, NULL, 0); /* the closed gate ends it */
+    signal_relay_cleanup(&workload->relay);
     close_cleanup(&workload->signals);
 }

@@ -112,7 +112,7 @@ static struct error *change_for_a_while(const struct options *options, const cha
                                         const debug_sites *sites, int *status)
 {
     enum debug_change change = (enum debug_change)options->action;
-    OWNED(workload) struct workload workload = WORKLOAD_INIT;
+    OWNED(workload) struct workload workload = WORKLOAD_INIT(say_text);
     TRY(workload_prepare(&workload, options->command));
     struct restorer restorer = {.lifeline = -1};
     OWNED(error_free)
@@ -122,11 +122,12 @@ static struct error *change_for_a_while(const struct options *options, const cha
         say_outcome("switched", sites, change);
         error = workload_start(&workload);
     }
-    bool was_asked = !error && workload_await(&workload, options->duration_ns);
+    if (!error)
+        workload_await(&workload, options->duration_ns);
     bool is_restored = restorer_finish(&restorer);
     if (is_restored && !error)
         say("the earlier flags are back");
-    *status = error ? workload.status : workload_wait(&workload, was_asked) ?: !is_restored;
+    *status = error ? workload.status : workload_wait(&workload) ?: !is_restored;
     return TAKE(error);
 }
 

@@ -3,6 +3,8 @@
 #include "cli/manual.h"
 
 #include <locale.h>
+#include <signal.h>
+#include <sys/prctl.h>
 
 static int run_command(int count, char **words)
 {
@@ -47,6 +49,24 @@ static int dispatch(int count, char **words)
     return run_command(count, words);
 }
 
+/*
+ * A shell ends a loop on Ctrl-C only if its child has died by SIGINT. The first process of a
+ * container cannot, so this returns what a shell would give.
+ */
+static int die_by_signal(int number)
+{
+    enum { KILLED_BY_SIGNAL = 128 };
+    fflush(NULL);
+    prctl(PR_SET_DUMPABLE, 0); /* a core of ours would replace the program's */
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    signal(number, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    kill(getpid(), number);
+    return KILLED_BY_SIGNAL + number;
+}
+
 int main(int argc, char **argv)
 {
     static char output_buffer[1 << 16];
@@ -57,5 +77,6 @@ int main(int argc, char **argv)
         overview_print(stderr);
         return EXIT_USAGE;
     }
-    return dispatch(argc - 1, argv + 1);
+    int status = dispatch(argc - 1, argv + 1);
+    return status < 0 ? die_by_signal(-status) : status;
 }

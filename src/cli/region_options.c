@@ -6,6 +6,7 @@ enum {
     OPTION_PAUSED = 0x500,
     OPTION_REGIONS,
     OPTION_NO_REGIONS,
+    OPTION_FILTER,
     OPTION_SCOPE,
     OPTION_FUNCTION,
     OPTION_CONTROL,
@@ -17,8 +18,9 @@ static const struct argp_option option_list[] = {
      "Start with events off, until the program calls prctl(PR_TASK_PERF_EVENTS_ENABLE)", 0},
     {"regions", OPTION_REGIONS, NULL, 0,
      "Follow prctl switches and named regions even if the executable shows no sign of them", 0},
-    {"no-regions", OPTION_NO_REGIONS, NULL, 0,
-     "Ignore prctl switches and named regions; install no seccomp filter", 0},
+    {"no-regions", OPTION_NO_REGIONS, NULL, 0, "Ignore prctl switches and named regions", 0},
+    {"seccomp-regions", OPTION_FILTER, NULL, 0,
+     "Follow them through a seccomp filter, also where the tracepoint could be used", 0},
     {"region-scope", OPTION_SCOPE, "SCOPE", 0,
      "What a prctl switches: process (the default) or thread", 0},
     {"region-function", OPTION_FUNCTION, "SYMBOL", 0, "Measure only inside this function", 0},
@@ -61,7 +63,7 @@ static void parse_delay(struct argp_state *state, struct region_settings *settin
 static void check_settings(struct argp_state *state, const struct region_settings *settings)
 {
     const char *mistake = NULL;
-    if (settings->starts_paused && settings->filter == FILTER_NEVER && !settings->control)
+    if (settings->starts_paused && settings->calls == CALLS_NEVER && !settings->control)
         mistake = "with --paused and --no-regions, nothing would ever be measured";
     else if (settings->function &&
              (settings->starts_paused || settings->starts_disabled || settings->control))
@@ -81,7 +83,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         break;
     case OPTION_REGIONS:
     case OPTION_NO_REGIONS:
-        settings->filter = key == OPTION_REGIONS ? FILTER_ALWAYS : FILTER_NEVER;
+        settings->calls = key == OPTION_REGIONS ? CALLS_ALWAYS : CALLS_NEVER;
+        break;
+    case OPTION_FILTER:
+        settings->calls = CALLS_BY_FILTER;
         break;
     case OPTION_SCOPE:
         settings->has_thread_scope =

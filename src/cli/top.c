@@ -3,6 +3,7 @@
 #include "base/notes.h"
 #include "capture/recorder.h"
 #include "capture/sample_sink.h"
+#include "capture/workload.h"
 #include "cli/duration.h"
 #include "cli/sampling_options.h"
 #include "cli/target_options.h"
@@ -10,7 +11,6 @@
 #include "view/terminal.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 enum { OPTION_WINDOW = 256, OPTION_STDIO, OPTION_CHILDREN };
@@ -91,7 +91,7 @@ static void add_messages(string_vector *notes)
 static void stop_recording(void)
 {
     shared.was_left = true;
-    kill(getpid(), SIGTERM);
+    workload_ask_to_stop();
 }
 
 /* The command must neither write on the browser's screen nor read its keys. */
@@ -175,6 +175,7 @@ static struct error *watch(struct top *top, int *status)
     top->options.title = title;
     top->options.stack_dump_size = settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0;
     settings->sink = &(struct sample_sink){top, on_start, on_sample, on_lost, on_end};
+    settings->has_screen = top->options.browses;
     if (top->options.browses && settings->command)
         hide_terminal(top);
     OWNED(record_summary) struct record_summary summary = {0};

@@ -121,7 +121,7 @@ static struct error *switch_log(const struct log_switch *log)
 static struct error *run_unchecked(struct workload *workload)
 {
     TRY(workload_start(workload));
-    workload_wait(workload, false);
+    workload_wait(workload);
     return NULL;
 }
 
@@ -182,12 +182,12 @@ static struct error *check(struct options *options, struct workload *workload,
 
 static int check_and_tell(struct options *options)
 {
-    OWNED(workload) struct workload workload = WORKLOAD_INIT;
+    OWNED(workload) struct workload workload = WORKLOAD_INIT(say_text);
     OWNED(verbs_summary) struct verbs_summary summary = {0};
     struct error *error = verbs_output_open(&options->output) ?: check(options, &workload, &summary)
                           ?: verbs_output_write(&options->output, &summary);
     int status = finish(error);
-    return verbs_output_status(&options->output, &summary) ?: workload.status ?: status;
+    return verbs_output_status(&options->output, &summary) ?: workload_wait(&workload) ?: status;
 }
 
 static int run(int argc, char **argv)

@@ -162,6 +162,6 @@ struct error *watch_kernel_verbs(const struct kernel_watch_options *options, cha
     watch_until_end(&watch, workload, options->duration_ns);
     kernel_tally_finish(watch.tally);
     note_gaps(&watch, summary);
-    workload_wait(workload, true);
+    workload_terminate(workload);
     return NULL;
 }

@@ -36,6 +36,10 @@ struct effect {
     bool is_direct; /* a jump or call that has its destination in it */
     uint64_t destination;
     uint32_t written; /* a bit for each register */
+    /* What arithmetic computes from. For arm64, only the simplest kinds are told. */
+    uint32_t read;
+    bool has_immediate;
+    uint64_t immediate;
     uint8_t target, second, source;
     uint64_t addend;
     struct memory_operand memory;

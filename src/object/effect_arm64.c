@@ -165,11 +165,26 @@ static void find_data_effect(uint32_t word, struct effect *effect)
     }
 }
 
+static void find_inputs(uint32_t word, struct effect *effect)
+{
+    if ((word & 0x7fe00000) == 0x52800000) { /* movz */
+        effect->has_immediate = true;
+        effect->immediate = field(word, 5, 16);
+    } else if ((word & 0x1fc00000) == 0x11000000) { /* add or sub, of a constant */
+        effect->has_immediate = true;
+        effect->immediate = field(word, 10, 12);
+        effect->read = register_bit(field(word, 5, 5));
+    } else if ((word & 0x0e000000) == 0x0a000000) { /* of two registers, as mov and csel are */
+        effect->read = register_bit(data_register(word, 5)) | register_bit(data_register(word, 16));
+    }
+}
+
 struct effect arm64_effect(uint32_t word, uint64_t address)
 {
     struct effect effect = effect_blank();
     effect.size = INSTRUCTION_SIZE;
     find_flow(word, address, &effect);
     find_data_effect(word, &effect);
+    find_inputs(word, &effect);
     return effect;
 }

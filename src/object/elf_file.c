@@ -309,6 +309,18 @@ const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, GEl
                : "";
 }
 
+bool elf_file_links_function(const struct elf_file *file, const char *name)
+{
+    /* A static PIE has a dynamic table too, but an empty one. */
+    uint32_t type = elf_file_section(file, ".interp") ? SHT_DYNSYM : SHT_SYMTAB;
+    struct elf_symbols symbols = elf_file_symbols(file, elf_file_section_of_type(file, type));
+    GElf_Sym symbol;
+    for (size_t i = 0; i < symbols.count; i++)
+        if (strcmp(elf_symbols_get(&symbols, i, &symbol), name) == 0)
+            return true;
+    return false;
+}
+
 GElf_Rela elf_read_relocation(const struct elf_file *file, struct cursor *entries, bool has_addend)
 {
     size_t word = file->is_64bit ? 8 : 4;

@@ -69,6 +69,9 @@ struct elf_symbols {
 struct elf_symbols elf_file_symbols(const struct elf_file *file, struct elf_section *table);
 /* Returns the name, "" if there is none. In a module, st_value includes its section's address. */
 const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, GElf_Sym *symbol);
+/* Whether a program imports the function or, if it is static and has symbols, contains it. */
+bool elf_file_links_function(const struct elf_file *file, const char *name);
+
 /* Reads the next entry of a SHT_RELA or SHT_REL section. */
 GElf_Rela elf_read_relocation(const struct elf_file *file, struct cursor *entries, bool has_addend);
 

@@ -214,6 +214,25 @@ static enum effect_kind kind_of(ZydisMnemonic mnemonic)
     }
 }
 
+static void note_input(const struct zydis *zydis, const ZydisDecodedOperand *operand,
+                       struct effect *effect)
+{
+    bool is_address =
+        operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN;
+    /* A conditional move may leave its target as it was. */
+    bool is_read =
+        operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        operand->actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE);
+    if (is_address || is_read)
+        effect->read |= register_bit(
+            dwarf_number(zydis, zydis->widen(zydis->decoder.machine_mode,
+                                             is_address ? operand->mem.base : operand->reg.value)));
+    if (is_address || operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+        effect->has_immediate = true;
+        effect->immediate = is_address ? (uint64_t)operand->mem.disp.value : operand->imm.value.u;
+    }
+}
+
 static bool read_effect(void *state, struct bytes code, uint64_t address, struct effect *effect)
 {
     const struct zydis *zydis = state;
@@ -228,6 +247,7 @@ static bool read_effect(void *state, struct bytes code, uint64_t address, struct
         return true;
     for (size_t i = 0; i < decoded.operand_count; i++) {
         const ZydisDecodedOperand *operand = &operands[i];
+        note_input(zydis, operand, effect);
         if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
             (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
             effect->written |= register_bit(

@@ -105,8 +105,10 @@ static void print_tables(const struct live_view *view)
 }
 
 /* ncurses redraws in its handlers of these, so only the thread that uses it may take them. */
-static void mask_screen_signals(int how)
+static void mask_screen_signals(const struct live_view *view, int how)
 {
+    if (!view->options.browses)
+        return;
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTSTP);
@@ -127,7 +129,7 @@ static struct error *browse(struct live_view *view)
 static void *run(void *argument)
 {
     struct live_view *view = argument;
-    mask_screen_signals(SIG_UNBLOCK);
+    mask_screen_signals(view, SIG_UNBLOCK);
     take_profile(view);
     if (view->options.browses)
         view->failure = browse(view);
@@ -147,7 +149,7 @@ struct live_view *live_view_start(struct window *window, const struct header *he
 {
     struct live_view *view =
         xmemdup(&(struct live_view){window, header, .options = *options}, sizeof(*view));
-    mask_screen_signals(SIG_BLOCK);
+    mask_screen_signals(view, SIG_BLOCK);
     view->thread = thread_start(run, view);
     return view;
 }
@@ -156,7 +158,7 @@ struct error *live_view_finish(struct live_view *view, string_vector *notes)
 {
     view->must_end = true;
     pthread_join(view->thread, NULL);
-    mask_screen_signals(SIG_UNBLOCK);
+    mask_screen_signals(view, SIG_UNBLOCK);
     if (!view->was_left) {
         take_profile(view);
         print_tables(view);

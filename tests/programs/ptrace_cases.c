@@ -1,4 +1,5 @@
 /* Programs that would notice a careless tracer. Each fails by a check of its own. */
+#include "check.h"
 #include "spin.h"
 
 #include <dlfcn.h>
@@ -16,16 +17,6 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define CHECK(condition) \
-    ((condition) ? (void)0 : (fprintf(stderr, "not %s (%m)\n", #condition), exit(1)))
-
-static double wall_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
 
 static void in_threads(int count, void *(*run)(void *))
 {
@@ -270,10 +261,6 @@ static void daemonize(void)
     else
         small();
 }
-
-#define CASE(name)                               \
-    if (argc > 1 && strcmp(argv[1], #name) == 0) \
-    name(), exit(0)
 
 int main(int argc, char **argv)
 {

@@ -1,0 +1,80 @@
+#include "base/helper_process.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+static int compare_fds(const void *a, const void *b)
+{
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static void close_all_but(u32_vector *kept)
+{
+    vector_sort(kept, compare_fds);
+    int next = 0;
+    vector_each(fd, kept) {
+        while (next < (int)*fd)
+            close(next++);
+        next = (int)*fd + 1;
+    }
+    closefrom(next);
+}
+
+/* The name takes the place of the first two words of the command line, such as "sonde record". */
+static void take_name(const char *name)
+{
+    char *line = program_invocation_name;
+    size_t room = strlen(line) + 1;
+    room += strlen(line + room) + 1;
+    memset(line, 0, room);
+    snprintf(line, room, "%s", name);
+    prctl(PR_SET_NAME, name);
+}
+
+static _Noreturn void become_helper(const struct helper_job *job, int socket)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    if (!job->stays_in_group)
+        setsid();
+    take_name(job->name);
+    (void)!chdir("/");
+    u32_vector kept = {0};
+    vector_append(&kept, job->kept_fds.items, job->kept_fds.count);
+    vector_push(&kept, (uint32_t)socket);
+    close_all_but(&kept);
+    job->run(job->context, socket);
+    _exit(0);
+}
+
+struct error *helper_process_start(struct helper_process *helper, const struct helper_job *job)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return error_errno("cannot start the %s process", job->name);
+    OWNED(close) int near_end = ends[0], far_end = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_errno("cannot start the %s process", job->name);
+    if (pid == 0)
+        become_helper(job, far_end);
+    *helper = (struct helper_process){pid, TAKE_FD(near_end)};
+    return NULL;
+}
+
+int helper_process_finish(struct helper_process *helper)
+{
+    int status = 0;
+    /* Unlike close, this is felt even if a program that has yet to exec holds a copy. */
+    shutdown(helper->socket, SHUT_RDWR);
+    close_cleanup(&helper->socket);
+    if (helper->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(helper->pid, &status, 0));
+    helper->pid = 0;
+    return status;
+}

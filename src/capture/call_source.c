@@ -1,0 +1,144 @@
+#include "capture/call_source.h"
+
+#include "base/text.h"
+#include "capture/region_signs.h"
+#include "capture/running.h"
+
+#include <errno.h>
+#include <sys/prctl.h>
+
+static bool are_calls_asked_for(const struct region_settings *settings)
+{
+    return settings->calls != CALLS_IF_HARMLESS || settings->starts_paused ||
+           settings->has_thread_scope;
+}
+
+static struct error *do_without(const struct region_plan *plan, const char *reason)
+{
+    const struct region_settings *settings = plan->settings;
+    if (settings->starts_paused && !settings->control && !settings->window_count)
+        return error_new(ERROR_UNSUPPORTED,
+                         "--paused would measure nothing: prctl calls cannot be followed %s; use "
+                         "--control fifo:FILE",
+                         reason);
+    region_plan_tell(plan, "prctl switches and named regions cannot be followed %s", reason);
+    return NULL;
+}
+
+static struct error *open_watch(struct call_source *source, const struct region_plan *plan,
+                                u32_vector *links)
+{
+    struct prctl_watch_plan wanted = {plan->targets, plan->workload ? plan->workload->pid : 0,
+                                      plan->settings->has_thread_scope, plan->holds_threads};
+    return prctl_watch_open(&source->watch, &wanted, links);
+}
+
+static struct error *open_on_running(struct call_source *source, const struct region_plan *plan,
+                                     u32_vector *links)
+{
+    const char *obstacle = plan->targets->tids.count    ? "with -t"
+                           : !plan->targets->pids.count ? "with -a, -C or -G"
+                           : plan->settings->calls == CALLS_BY_FILTER
+                               ? "by a filter in a process that is already running"
+                               : plan->obstacle;
+    OWNED(error_free) struct error *refusal = obstacle ? NULL : open_watch(source, plan, links);
+    if ((!obstacle && !refusal) || !are_calls_asked_for(plan->settings))
+        return NULL;
+    OWNED(free)
+    char *reason = refusal ? xformat("in a process that is already running (%s)", refusal->message)
+                           : xstrdup(obstacle);
+    return do_without(plan, reason);
+}
+
+static bool has_lost_privileges(const struct workload *workload)
+{
+    return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0 &&
+           task_status_number(workload->pid, "NoNewPrivs", 10);
+}
+
+static struct error *open_filter(struct call_source *source, const struct region_plan *plan,
+                                 bool may_drop_privileges)
+{
+    int fd = region_filter_is_possible()
+                 ? workload_install_filter(plan->workload, may_drop_privileges)
+                 : -1;
+    if (fd < 0) {
+        OWNED(free)
+        char *reason = errno == EBUSY
+                           ? xstrdup("under another seccomp listener, such as an outer Sonde")
+                       : errno == EACCES ? xstrdup("in a setuid program, unless root measures it")
+                       : errno == ENOSYS ? xstrdup("without the seccomp notifications of Linux 5.9")
+                                         : xformat("without seccomp notifications (%m)");
+        return do_without(plan, reason);
+    }
+    if (!are_calls_asked_for(plan->settings) && has_lost_privileges(plan->workload))
+        region_plan_tell(plan,
+                         "%s has regions, and following them stops sudo and other setuid programs "
+                         "from working below it; --no-regions prevents that",
+                         plan->workload->name);
+    return region_listener_open(&source->listener, fd);
+}
+
+/* Holding a thread takes ptrace, and a thread has one tracer. */
+static bool could_watch(const struct region_plan *plan)
+{
+    const struct region_settings *settings = plan->settings;
+    const char *name = plan->workload->name;
+    return settings->calls != CALLS_BY_FILTER && !settings->function && !escapes_tracepoint(name) &&
+           !(plan->has_tracer && region_signs_of(name).uses_header);
+}
+
+struct error *call_source_open(struct call_source *source, const struct region_plan *plan,
+                               u32_vector *links)
+{
+    const struct region_settings *settings = plan->settings;
+    if (settings->calls == CALLS_NEVER)
+        return NULL;
+    if (!plan->workload)
+        return open_on_running(source, plan, links);
+    if (could_watch(plan) && succeeded(open_watch(source, plan, links)))
+        return NULL;
+    if (are_calls_asked_for(settings))
+        return open_filter(source, plan, true);
+    struct region_signs signs = region_signs_of(plan->workload->name);
+    /* With --region-function, the function alone decides what is measured. */
+    if (signs.uses_header || (signs.switches_events && !settings->function))
+        return open_filter(source, plan, !signs.is_privileged);
+    if (signs.may_switch && !settings->function)
+        region_plan_tell(
+            plan,
+            "%s calls prctl for a purpose that Sonde cannot tell; if that is to switch "
+            "measuring on and off, give --regions",
+            plan->workload->name);
+    return NULL;
+}
+
+void call_source_stop(struct call_source *source, const struct region_plan *plan)
+{
+    region_listener_hand_over(&source->listener);
+    struct prctl_watch_flaws flaws = prctl_watch_stop(&source->watch);
+    const char *advice = plan->workload ? "; --seccomp-regions is exact" : "";
+    if (flaws.has_died)
+        region_plan_tell(plan, "the prctl-watch process was killed, so later prctl switches and "
+                               "named regions were missed");
+    if (flaws.lost_calls)
+        region_plan_tell(plan, "%s prctl switches or edges of named regions were lost%s",
+                         text_of_count(flaws.lost_calls).text, advice);
+    if (flaws.late_calls)
+        region_plan_tell(plan,
+                         "%s of %s prctl switches or edges of named regions were seen only after "
+                         "the thread had run on, so their figures may be off%s",
+                         text_of_count(flaws.late_calls).text, text_of_count(flaws.calls).text,
+                         advice);
+    if (flaws.unanswered_requests)
+        region_plan_tell(plan,
+                         "named regions were missed in a traced program that has version 1 of "
+                         "<sonde/region.h>; build it with the current one%s",
+                         plan->workload ? ", or give --seccomp-regions" : "");
+}
+
+void call_source_cleanup(struct call_source *source)
+{
+    prctl_watch_cleanup(&source->watch);
+    region_listener_cleanup(&source->listener);
+}

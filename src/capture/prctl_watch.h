@@ -1,0 +1,43 @@
+/*
+ * Sees a program's region calls through the prctl tracepoint, which needs privilege but changes
+ * nothing in the program, and also works on one that is already running.
+ *
+ * A tracepoint does not wait for its reader, while counters must be read before the caller goes
+ * on. So a helper process has a real-time thread on each CPU. The tracepoint wakes it, and it takes
+ * the CPU from the caller before that has left the kernel.
+ */
+#pragma once
+
+#include "base/helper_process.h"
+#include "capture/targets.h"
+
+struct prctl_watch_plan {
+    const struct targets *targets;
+    int program; /* waiting to exec; used unless `targets` has tasks */
+    bool has_thread_scope;
+    bool holds_threads; /* a caller waits until its mark has been handled */
+};
+
+/* What was not followed exactly. */
+struct prctl_watch_flaws {
+    uint64_t calls, late_calls, lost_calls;
+    uint64_t unanswered_requests; /* after which a header of version 1 makes no more */
+    bool has_died;
+};
+
+/* Starts as PRCTL_WATCH_INIT. */
+struct prctl_watch {
+    struct helper_process helper;
+};
+
+#define PRCTL_WATCH_INIT              \
+    {                                 \
+        .helper = HELPER_PROCESS_INIT \
+    }
+
+/* Call before starting threads. Appends a mark link for each CPU, which the caller closes. */
+struct error *prctl_watch_open(struct prctl_watch *watch, const struct prctl_watch_plan *plan,
+                               u32_vector *links);
+/* Call after shutting the links. All zero if it was not open. */
+struct prctl_watch_flaws prctl_watch_stop(struct prctl_watch *watch);
+void prctl_watch_cleanup(struct prctl_watch *watch);

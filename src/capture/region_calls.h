@@ -1,0 +1,22 @@
+/* The prctl calls by which a program says what to measure, however Sonde comes to see them. */
+#pragma once
+
+#include "perfdata/record.h"
+
+enum { MAX_REGION_NAME = 255, PRCTL_ARGUMENTS = 5 };
+
+struct region_call {
+    int32_t pid, tid;
+    uint64_t arguments[PRCTL_ARGUMENTS];
+};
+
+/* Whether <sonde/region.h> made it. The kernel rejects those. */
+bool region_call_is_request(const struct region_call *call);
+/* The caller must not have run on. False for a request from a later version of the header. */
+bool region_call_to_mark(const struct region_call *call, bool has_thread_scope,
+                         char name[static MAX_REGION_NAME + 1], struct mark_record *mark);
+
+/* Tells the header to go on with its requests though they fail. False if it cannot be told. */
+bool region_call_encourage(const struct region_call *call);
+/* The same for every use of the header in a running process, which may have given up long ago. */
+void region_calls_revive(int pid);

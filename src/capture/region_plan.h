@@ -1,0 +1,27 @@
+/* What the parts that follow regions need to know of a run. */
+#pragma once
+
+#include "capture/region_settings.h"
+#include "capture/targets.h"
+#include "capture/workload.h"
+
+/* All is borrowed. */
+struct region_plan {
+    const struct region_settings *settings;
+    const struct targets *targets;
+    struct workload *workload; /* NULL unless what is measured includes a program that we start */
+    const char *obstacle;      /* why calls of running tasks cannot be followed, if that is so */
+    bool holds_threads;        /* a thread waits while its mark is handled, as counting needs */
+    bool has_tracer;           /* the sampler traces the program, and must take regions_observer */
+    void (*notify)(const char *message); /* called on any thread */
+};
+
+PRINTF_LIKE(2)
+static inline void region_plan_tell(const struct region_plan *plan, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    OWNED(free) char *message = xvformat(format, arguments);
+    va_end(arguments);
+    plan->notify(message);
+}

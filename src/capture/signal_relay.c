@@ -1,0 +1,180 @@
+#include "capture/signal_relay.h"
+
+#include "base/clock.h"
+#include "base/parallel.h"
+#include "capture/promptness.h"
+#include "capture/running.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+/* timeout(1) and systemd signal one process first, and the others a moment later. */
+enum { GROUP_DELAY_MS = 20 };
+
+void signal_relay_add_signals(sigset_t *set)
+{
+    static const int ordinary[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGTSTP,
+                                   SIGUSR1, SIGUSR2, SIGALRM, SIGPWR,  SIGWINCH};
+    for (size_t i = 0; i < ARRAY_SIZE(ordinary); i++)
+        sigaddset(set, ordinary[i]);
+    for (int signal = SIGRTMIN; signal <= SIGRTMAX; signal++)
+        sigaddset(set, signal);
+}
+
+bool signal_take_pending(int signal)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signal);
+    bool was_pending = false;
+    while (sigtimedwait(&set, NULL, &(struct timespec){0}) == signal)
+        was_pending = true;
+    return was_pending;
+}
+
+static void bear_witness(void *context, int socket)
+{
+    (void)context;
+    for (int signal; recv(socket, &signal, sizeof(signal), 0) > 0;)
+        send(socket, &(bool){signal_take_pending(signal)}, sizeof(bool), MSG_NOSIGNAL);
+}
+
+static bool witness_has(const struct signal_relay *relay, int signal)
+{
+    bool has_it = false;
+    if (send(relay->witness.socket, &signal, sizeof(signal), MSG_NOSIGNAL) > 0)
+        recv(relay->witness.socket, &has_it, sizeof(has_it), 0);
+    return has_it;
+}
+
+static bool was_sent_to_group(const struct signal_relay *relay, int signal)
+{
+    if (!witness_has(relay, signal)) {
+        poll(&(struct pollfd){relay->stop_request, POLLIN, 0}, 1, GROUP_DELAY_MS);
+        if (!witness_has(relay, signal))
+            return false;
+    }
+    /* Both end up with none pending, so that the next one is judged by itself. */
+    while (signal_take_pending(signal) && witness_has(relay, signal))
+        continue;
+    return true;
+}
+
+static bool asks_to_end_or_stop(int signal)
+{
+    return signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM ||
+           signal == SIGTSTP;
+}
+
+static bool would_kill(pid_t program, int signal)
+{
+    uint64_t expected = task_status_number(program, "SigCgt", 16) |
+                        task_status_number(program, "SigBlk", 16) |
+                        task_status_number(program, "SigIgn", 16);
+    /* sigwait unblocks the signals that it waits for. */
+    return signal != SIGWINCH && !(expected & signal_bit(signal)) && !task_awaits_signal(program);
+}
+
+/*
+ * A program such as timeout makes itself the leader of a group. Where Sonde leads the job's group,
+ * the program would have led it, so the job's signals are its own.
+ */
+static void pass_to_own_group(const struct signal_relay *relay, int signal)
+{
+    if (getpgrp() == getpid() && getpgid(relay->program) == relay->program)
+        killpg(relay->program, signal);
+}
+
+static void pass_to_program(const struct signal_relay *relay, const struct signalfd_siginfo *info)
+{
+    int signal = (int)info->ssi_signo;
+    if (!asks_to_end_or_stop(signal) && (pid_t)info->ssi_pid == relay->program)
+        return; /* it has told its parent something, as an X server does when it is ready */
+    if (!asks_to_end_or_stop(signal) && would_kill(relay->program, signal)) {
+        OWNED(free)
+        char *message =
+            xformat("signal %d (%s) was not passed on, since it would kill %s (process %d)", signal,
+                    strsignal(signal), relay->name, relay->program);
+        relay->notify(message);
+    } else if (info->ssi_code == SI_QUEUE) {
+        union sigval value;
+        memcpy(&value, &info->ssi_ptr, sizeof(value));
+        sigqueue(relay->program, signal, value);
+    } else {
+        kill(relay->program, signal);
+    }
+}
+
+static bool receive(struct signal_relay *relay, struct signalfd_siginfo *info)
+{
+    if (read(relay->signals, info, sizeof(*info)) != sizeof(*info))
+        return false;
+    relay->received |= signal_bit((int)info->ssi_signo);
+    if (info->ssi_signo == SIGTSTP) {
+        relay->suspend_asked_at = clock_ns(CLOCK_MONOTONIC);
+        kill(getpid(), SIGCHLD);
+    }
+    return true;
+}
+
+static void *run(void *argument)
+{
+    struct signal_relay *relay = argument;
+    ask_for_prompt_wakeups();
+    struct pollfd wanted[] = {{relay->signals, POLLIN, 0}, {relay->stop_request, POLLIN, 0}};
+    while (poll(wanted, ARRAY_SIZE(wanted), -1) < 0 || !wanted[1].revents) {
+        LOCK_SCOPE(&relay->mutex);
+        struct signalfd_siginfo info;
+        if (!receive(relay, &info))
+            continue;
+        if (was_sent_to_group(relay, (int)info.ssi_signo))
+            pass_to_own_group(relay, (int)info.ssi_signo);
+        else
+            pass_to_program(relay, &info);
+    }
+    return NULL;
+}
+
+struct error *signal_relay_open(struct signal_relay *relay, pid_t program, const char *name,
+                                const sigset_t *signals, void (*notify)(const char *message))
+{
+    relay->program = program;
+    relay->name = name;
+    relay->notify = notify;
+    relay->signals = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    relay->stop_request = eventfd(0, EFD_CLOEXEC);
+    if (relay->signals < 0 || relay->stop_request < 0)
+        return error_errno("cannot wait for signals");
+    return helper_process_start(
+        &relay->witness, &(struct helper_job){"witness", bear_witness, .stays_in_group = true});
+}
+
+void signal_relay_start(struct signal_relay *relay)
+{
+    relay->thread = thread_start(run, relay);
+    relay->is_running = true;
+}
+
+void signal_relay_stop(struct signal_relay *relay)
+{
+    if (!relay->is_running)
+        return;
+    eventfd_write(relay->stop_request, 1);
+    pthread_join(relay->thread, NULL);
+    relay->is_running = false;
+    for (struct signalfd_siginfo info; receive(relay, &info);)
+        continue;
+}
+
+void signal_relay_cleanup(struct signal_relay *relay)
+{
+    /* It may have been stopped with its group, and never continued. */
+    if (relay->witness.pid > 0)
+        kill(relay->witness.pid, SIGKILL);
+    signal_relay_stop(relay);
+    helper_process_finish(&relay->witness);
+    close_cleanup(&relay->signals);
+    close_cleanup(&relay->stop_request);
+}

@@ -1,0 +1,195 @@
+#include "capture/trace_conflicts.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/intern.h"
+#include "base/text.h"
+#include "capture/running.h"
+#include "capture/task_memory.h"
+#include "object/elf_file.h"
+
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+
+/* How many calls are looked at. Each costs about as much as a sample. */
+enum { CALLS_OF_CHILD = 16, CALLS_OF_PARENT = 6, CALLS_OF_TRACER = 20000 };
+
+static bool has_text(const struct elf_file *file, const char *section, const char *text)
+{
+    struct bytes content = elf_file_content(file, section);
+    return content.size && memmem(content.data, content.size, text, strlen(text));
+}
+
+static enum tracing_sign sign_of_file(const char *path)
+{
+    OWNED(elf_file_close) struct elf_file *file = NULL;
+    if (!succeeded(elf_file_open(path, &file)))
+        return MAY_NOT_TRACE;
+    if (has_text(file, ".dynstr", "libasan.so") || has_text(file, ".dynstr", "liblsan.so") ||
+        has_text(file, ".dynstr", "libclang_rt.asan") ||
+        has_text(file, ".rodata", "LeakSanitizer does not work under ptrace"))
+        return MAY_CHECK_LEAKS;
+    bool traces = file->is_go ? has_text(file, ".gopclntab", "syscall.Ptrace") ||
+                                    has_text(file, ".gopclntab", "unix.Ptrace")
+                              : elf_file_links_function(file, "ptrace");
+    return traces ? MAY_TRACE_OTHERS : MAY_NOT_TRACE;
+}
+
+static enum tracing_sign sign_of_process(struct conflict_finder *finder, int32_t tid)
+{
+    OWNED(free) char *program = xformat("/proc/%d/exe", tid);
+    OWNED(free) char *path = xformat("/proc/%d/environ", tid);
+    struct stat file;
+    OWNED(vector) byte_vector variables = {0};
+    if (stat(program, &file) != 0 || !succeeded(file_read(path, &variables)))
+        return MAY_NOT_TRACE;
+    uint64_t identity[] = {file.st_dev, file.st_ino, timespec_ns(file.st_ctim)};
+    uint32_t *known = map_slot(&finder->signs, hash_bytes(identity, sizeof(identity)));
+    *known = *known ?: sign_of_file(program) + 1;
+    bool checks_leaks = *known - 1 == MAY_CHECK_LEAKS, is_switched_off = false;
+    for (const char *at = (char *)variables.items; at < (char *)variables.items + variables.count;
+         at += strlen(at) + 1) {
+        checks_leaks |=
+            text_starts(at, "LD_PRELOAD=") && (strstr(at, "asan") || strstr(at, "lsan"));
+        is_switched_off |= (text_starts(at, "ASAN_OPTIONS=") || text_starts(at, "LSAN_OPTIONS=")) &&
+                           strstr(at, "detect_leaks=0") && !strstr(at, "detect_leaks=1");
+    }
+    if (checks_leaks && !is_switched_off)
+        return MAY_CHECK_LEAKS;
+    return *known - 1 == MAY_TRACE_OTHERS ? MAY_TRACE_OTHERS : MAY_NOT_TRACE;
+}
+
+/* LeakSanitizer starts to trace at the program's exit, or whenever it is asked to. */
+static void watch(struct tracee *tracee, uint64_t calls_without_sign)
+{
+    struct conflict_watch *own = &tracee->conflicts;
+    own->calls_left = own->sign == MAY_CHECK_LEAKS    ? UINT64_MAX
+                      : own->sign == MAY_TRACE_OTHERS ? CALLS_OF_TRACER
+                                                      : calls_without_sign;
+}
+
+void conflicts_watch_seized(struct conflict_finder *finder, struct tracee *tracee, bool is_running)
+{
+    enum { CALLS_TO_SEARCH_PATH = 200 };
+    tracee->conflicts.sign = is_running ? sign_of_process(finder, tracee->tid) : MAY_NOT_TRACE;
+    watch(tracee, is_running ? 0 : CALLS_TO_SEARCH_PATH);
+}
+
+void conflicts_watch_child(struct tracee *creator, struct tracee *child)
+{
+    bool is_thread = child->pid == creator->pid;
+    child->conflicts.sign = creator->conflicts.sign;
+    watch(child, is_thread ? 0 : CALLS_OF_CHILD);
+    if (!is_thread)
+        watch(creator, CALLS_OF_PARENT);
+}
+
+static bool has_capability(int32_t tid, int capability)
+{
+    return task_status_number(tid, "CapEff", 16) >> capability & 1;
+}
+
+/* The kernel grants privileges under ptrace only if the tracer could have traced the result. */
+static bool loses_privileges(int32_t tid, const char *program)
+{
+    struct stat file;
+    struct statvfs mount;
+    if (stat(program, &file) != 0)
+        return false;
+    bool changes_user = file.st_mode & S_ISUID && file.st_uid != task_effective_id(tid, "Uid");
+    bool changes_group = (file.st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP) &&
+                         file.st_gid != task_effective_id(tid, "Gid");
+    bool adds_capabilities =
+        getxattr(program, "security.capability", NULL, 0) > 0 && task_effective_id(tid, "Uid");
+    return (changes_user || changes_group || adds_capabilities) &&
+           !has_capability(getpid(), CAP_SYS_PTRACE) &&
+           !task_status_number(tid, "NoNewPrivs", 10) && statvfs(program, &mount) == 0 &&
+           !(mount.f_flag & ST_NOSUID);
+}
+
+bool conflicts_watch_exec(struct conflict_finder *finder, struct tracee *tracee)
+{
+    OWNED(free) char *program = xformat("/proc/%d/exe", tracee->tid);
+    tracee->conflicts.sign = sign_of_process(finder, tracee->tid);
+    watch(tracee, 0);
+    return loses_privileges(tracee->tid, program);
+}
+
+/* The path at `address`, as this process can open it. */
+static char *path_in_tracee(const struct tracee *tracee, uint64_t address)
+{
+    char path[PATH_MAX] = "";
+    task_read_memory(tracee->tid, address, path, sizeof(path) - 1);
+    return xformat("/proc/%d/%s%s", tracee->tid, *path == '/' ? "root" : "cwd/", path);
+}
+
+struct conflict conflict_of_call(struct conflict_finder *finder, struct tracee *tracee,
+                                 const struct thread_registers *call)
+{
+    const uint64_t *arguments = call->arguments;
+    tracee->conflicts.calls_left--;
+    finder->slow_calls += tracee->conflicts.sign == MAY_CHECK_LEAKS;
+    if (call->call == SYS_clone && arguments[0] & CLONE_UNTRACED)
+        return (struct conflict){.reason = "to trace itself as LeakSanitizer does"};
+    if (call->call == SYS_execve) {
+        /* Afterwards is too late for a program that this user cannot read. */
+        OWNED(free) char *program = path_in_tracee(tracee, arguments[0]);
+        if (loses_privileges(tracee->tid, program))
+            return (struct conflict){"to gain privileges", .program = xstrdup(path_base(program))};
+    }
+    if (call->call != SYS_ptrace)
+        return (struct conflict){0};
+    if (arguments[0] == PTRACE_TRACEME)
+        return (struct conflict){.reason = "to be traced by its parent"};
+    if (arguments[0] != PTRACE_ATTACH && arguments[0] != PTRACE_SEIZE)
+        return (struct conflict){0};
+    tracee->conflicts.sign = MAX(tracee->conflicts.sign, MAY_TRACE_OTHERS);
+    watch(tracee, 0);
+    return (struct conflict){(int32_t)arguments[1] > 0 ? "to be traced by another" : NULL,
+                             .pid = (int32_t)arguments[1]};
+}
+
+/* The name that the program was started by, unless that is a script's or has gone. */
+static uint64_t own_path(const struct tracee *tracee, struct thread_registers *call, uint64_t at)
+{
+    static const uint64_t by_proc[] = {0x65732f636f72702f, 0x6578652f666c}; /* /proc/self/exe */
+    uint64_t entry[2] = {AT_IGNORE};
+    for (; entry[0] != AT_EXECFN && tracee_read_words(tracee, call->is_32bit, at, entry, 2) &&
+           entry[0] != AT_NULL;
+         at += 2 * word_size(call->is_32bit))
+        continue;
+    OWNED(free) char *named = path_in_tracee(tracee, entry[1]);
+    OWNED(free) char *running = xformat("/proc/%d/exe", tracee->tid);
+    struct stat a, b;
+    if (stat(named, &a) == 0 && stat(running, &b) == 0 && a.st_dev == b.st_dev &&
+        a.st_ino == b.st_ino)
+        return entry[1];
+    return tracee_place_words(tracee, call, false, by_proc, ARRAY_SIZE(by_proc));
+}
+
+/* A new stack has the number of arguments, then those, the variables and the auxiliary vector. */
+void conflict_exec_again(const struct tracee *tracee, struct thread_registers *call,
+                         uint64_t first_sp)
+{
+    uint64_t word = 0, size = word_size(call->is_32bit);
+    tracee_read_words(tracee, call->is_32bit, first_sp, &word, 1);
+    uint64_t variables = first_sp + (word + 2) * size, after = variables;
+    /* The loader may have taken variables out, which leaves more than one NULL. */
+    while (tracee_read_words(tracee, call->is_32bit, after, &word, 1) && word)
+        after += size;
+    while (tracee_read_words(tracee, call->is_32bit, after, &word, 1) && !word)
+        after += size;
+    call->arguments[0] = own_path(tracee, call, after);
+    call->arguments[1] = first_sp + size;
+    call->arguments[2] = variables;
+    tracee_call_execve(tracee, call);
+}
+
+void conflict_finder_cleanup(struct conflict_finder *finder)
+{
+    map_cleanup(&finder->signs);
+}

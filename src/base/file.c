@@ -1,6 +1,8 @@
 #include "base/file.h"
 
+#include "base/clock.h"
 #include "base/limits.h"
+#include "base/map.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -183,6 +185,22 @@ void directory_list(const char *path, string_vector *names)
     }
 }
 
+uint64_t statx_ns(struct statx_timestamp time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+uint64_t file_birth_time(const struct statx *status)
+{
+    return status->stx_mask & STATX_BTIME ? statx_ns(status->stx_btime) : 0;
+}
+
+uint64_t file_stamp(const struct statx *status, uid_t owner)
+{
+    /* It has to fit a JSON integer. */
+    return hash_word(hash_word(hash_word(status->stx_ino) ^ file_birth_time(status)) ^ owner) >> 1;
+}
+
 const char *path_base(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -199,4 +217,15 @@ char *path_directory(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? xstrndup(path, (size_t)(slash - path)) : xstrdup(".");
+}
+
+char *path_nearest_existing(const char *path)
+{
+    char *nearest = xstrdup(path);
+    while (*nearest && strcmp(nearest, ".") != 0 && access(nearest, F_OK) != 0 &&
+           (errno == ENOENT || errno == ENOTDIR))
+        replace_string(&nearest, path_directory(nearest));
+    if (!*nearest)
+        replace_string(&nearest, xstrdup("/"));
+    return nearest;
 }

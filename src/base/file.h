@@ -35,6 +35,14 @@ struct error *file_open_scratch(const char *purpose, int *fd);
 /* Appends a folder's entries in order of name, without those that start with a dot. */
 void directory_list(const char *path, string_vector *names);
 
+uint64_t statx_ns(struct statx_timestamp time);
+/* In wall time; 0 if the file system does not keep it. */
+uint64_t file_birth_time(const struct statx *status);
+/* A number that stays with a file when it is renamed, and that no copy of it has. */
+uint64_t file_stamp(const struct statx *status, uid_t owner);
+
 bool path_is_pipe(const char *path);
 const char *path_base(const char *path);
 NEVER_NULL char *path_directory(const char *path);
+/* The path itself, or the innermost of its folders that exists. */
+NEVER_NULL char *path_nearest_existing(const char *path);

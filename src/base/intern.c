@@ -2,13 +2,26 @@
 
 uint64_t hash_bytes(const void *bytes, size_t size)
 {
+    return hash_last_bytes(size, bytes, size);
+}
+
+uint64_t hash_more_words(uint64_t hash, const void *bytes, size_t size)
+{
     const uint8_t *at = bytes;
-    uint64_t hash = size, word;
+    uint64_t word;
     for (; size >= sizeof(word); at += sizeof(word), size -= sizeof(word)) {
         memcpy(&word, at, sizeof(word));
         hash = hash_word(hash ^ word) + hash * 31;
     }
-    for (word = 0; size; size--)
+    return hash;
+}
+
+uint64_t hash_last_bytes(uint64_t hash, const void *bytes, size_t size)
+{
+    uint64_t word = 0;
+    const uint8_t *at = bytes;
+    hash = hash_more_words(hash, bytes, size);
+    for (; size % sizeof(word); size--)
         word = word << 8 | at[size - 1];
     return hash_word(hash ^ word) + hash * 31;
 }

@@ -17,6 +17,10 @@ struct intern_table {
 };
 
 uint64_t hash_bytes(const void *bytes, size_t size);
+/* hash_bytes in parts. The hash starts as the whole size, and all parts but the last are whole
+ * words. */
+uint64_t hash_more_words(uint64_t hash, const void *bytes, size_t size);
+uint64_t hash_last_bytes(uint64_t hash, const void *bytes, size_t size);
 uint32_t intern(struct intern_table *table, const void *bytes, size_t size);
 /* 0 if the table does not have it. */
 uint32_t intern_find(const struct intern_table *table, const void *bytes, size_t size);

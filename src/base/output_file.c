@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 static bool find_sudo_user(uint64_t *uid, uint64_t *gid)
@@ -29,13 +30,17 @@ static bool names_a_descriptor(const char *path)
            text_starts(path, "/proc/");
 }
 
+bool is_own_or_root(uid_t owner)
+{
+    uint64_t uid, gid;
+    return owner == 0 || owner == geteuid() || (find_sudo_user(&uid, &gid) && owner == uid);
+}
+
 static bool is_own_link(const char *path)
 {
     struct stat link;
-    uint64_t uid, gid;
     return lstat(path, &link) == 0 && S_ISLNK(link.st_mode) &&
-           (link.st_uid == 0 || link.st_uid == geteuid() || names_a_descriptor(path) ||
-            (find_sudo_user(&uid, &gid) && link.st_uid == uid));
+           (is_own_or_root(link.st_uid) || names_a_descriptor(path));
 }
 
 struct error *output_open_in_place(const char *path, int flags, mode_t mode, int *fd)
@@ -64,15 +69,9 @@ static bool open_unnamed(struct output_file *file)
     return file->is_unnamed = true;
 }
 
-struct error *output_file_open(struct output_file *file, const char *path)
+struct error *output_file_create(struct output_file *file, const char *path)
 {
-    struct stat status;
     file->path = xstrdup(path);
-    bool exists = stat(path, &status) == 0;
-    if (!exists && errno == ENAMETOOLONG)
-        return error_errno("cannot create %s", path);
-    if (exists && (!S_ISREG(status.st_mode) || names_a_descriptor(path)))
-        return output_open_in_place(path, O_WRONLY | O_TRUNC, 0600, &file->fd);
     if (!open_unnamed(file)) {
         OWNED(free) char *temporary = xformat("%s.XXXXXX", path);
         file->fd = mkostemp(temporary, O_CLOEXEC);
@@ -80,43 +79,94 @@ struct error *output_file_open(struct output_file *file, const char *path)
             return error_errno("cannot create %s", path);
         file->temporary = TAKE(temporary);
     }
-    give_to_sudo_user(file->fd);
+    if (!file->is_private)
+        give_to_sudo_user(file->fd);
     return NULL;
 }
 
+struct error *output_file_open(struct output_file *file, const char *path)
+{
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (!exists && errno == ENAMETOOLONG)
+        return error_errno("cannot create %s", path);
+    if (!exists || (S_ISREG(status.st_mode) && !names_a_descriptor(path)))
+        return output_file_create(file, path);
+    file->path = xstrdup(path);
+    file->is_in_place = true;
+    return output_open_in_place(path, O_WRONLY | O_TRUNC, 0600, &file->fd);
+}
+
+void output_file_adopt(struct output_file *file, const char *path, int unnamed)
+{
+    file->path = xstrdup(path);
+    file->fd = fcntl(unnamed, F_DUPFD_CLOEXEC, 0);
+    file->temporary = xformat("/proc/self/fd/%d", file->fd);
+    file->is_unnamed = true;
+}
+
 /* Only rename can replace a file in one step, and it takes a name. */
-static struct error *give_temporary_name(struct output_file *file)
+static bool give_temporary_name(struct output_file *file)
 {
     OWNED(free) char *folder = path_directory(file->path);
     OWNED(free) char *name = xformat("%s/sonde.%08" PRIx32, folder, arc4random());
     if (linkat(AT_FDCWD, file->temporary, AT_FDCWD, name, AT_SYMLINK_FOLLOW) != 0)
-        return error_errno("cannot create %s", file->path);
+        return false;
     replace_string(&file->temporary, TAKE(name));
     file->is_unnamed = false;
-    return NULL;
+    return true;
 }
 
 struct error *output_file_publish(struct output_file *file, enum old_file old)
 {
+    (void)old;
     if (!file->temporary)
         return NULL;
-    if (file->is_unnamed)
-        TRY(give_temporary_name(file));
-    OWNED(free) char *kept = xformat("%s.old", file->path);
-    if (old == KEEP_OLD && rename(file->path, kept) != 0 && errno != ENOENT)
-        return error_errno("cannot keep the earlier %s as %s", file->path, kept);
-    return output_file_rename(file, file->path);
+    if ((file->is_unnamed && !give_temporary_name(file)) ||
+        rename(file->temporary, file->path) != 0)
+        return error_errno("cannot create %s", file->path);
+    replace_string(&file->temporary, NULL);
+    return NULL;
 }
 
-struct error *output_file_rename(struct output_file *file, const char *path)
+/* The kernel follows renames only for a descriptor that was opened by a name. */
+static void reopen_by_name(struct output_file *file)
 {
-    if (file->is_unnamed)
-        TRY(give_temporary_name(file));
-    if (rename(file->temporary ?: file->path, path) != 0)
-        return error_errno("cannot create %s", path);
+    OWNED(close) int named = open(file->temporary, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    struct stat old, new;
+    if (named >= 0 && fstat(file->fd, &old) == 0 && fstat(named, &new) == 0 &&
+        old.st_dev == new.st_dev && old.st_ino == new.st_ino)
+        dup3(named, file->fd, O_CLOEXEC);
+}
+
+static bool rename_unless_taken(const char *from, const char *to)
+{
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return true;
+    if (errno != EINVAL && errno != ENOSYS)
+        return false;
+    /* NFS lacks that flag, and other file systems lack links too. */
+    if (link(from, to) == 0)
+        return unlink(from), true;
+    if (errno != EEXIST && access(to, F_OK) != 0)
+        return rename(from, to) == 0;
+    errno = EEXIST;
+    return false;
+}
+
+bool output_file_claim(struct output_file *file, const char *path)
+{
+    if (file->is_unnamed) {
+        if (!give_temporary_name(file))
+            return false;
+        reopen_by_name(file);
+    }
+    flock(file->fd, LOCK_EX | LOCK_NB);
+    if (!rename_unless_taken(file->temporary ?: file->path, path))
+        return false;
     replace_string(&file->temporary, NULL);
     replace_string(&file->path, xstrdup(path));
-    return NULL;
+    return true;
 }
 
 struct error *stream_flush(FILE *stream, const char *name)
@@ -138,7 +188,7 @@ void output_file_cleanup(struct output_file *file)
 {
     if (file->temporary && !file->is_unnamed)
         unlink(file->temporary);
-    file->is_unnamed = false;
+    file->is_unnamed = file->is_in_place = false;
     replace_string(&file->temporary, NULL);
     replace_string(&file->path, NULL);
     close_cleanup(&file->fd);
@@ -149,15 +199,8 @@ struct error *make_directories(const char *path)
     OWNED(free) char *partial = xformat("%s/", path);
     for (char *slash = partial; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        OWNED(free) char *parent = path_directory(partial);
-        struct stat status;
-        if (mkdir(partial, 0700) != 0) {
-            if (errno != EEXIST)
-                return error_errno("cannot create %s", partial);
-        } else if (geteuid() == 0 && stat(parent, &status) == 0) {
-            /* Under `sudo -E`, folders in a user's home must stay that user's. */
-            (void)!lchown(partial, status.st_uid, status.st_gid);
-        }
+        if (mkdir(partial, 0700) != 0 && errno != EEXIST)
+            return error_errno("cannot create %s", partial);
     }
     return NULL;
 }

@@ -5,7 +5,6 @@
 #include "base/intern.h"
 #include "base/map.h"
 #include "base/parallel.h"
-#include "store/cache.h"
 
 /* Each file of a series asks again, which matters only once another process may have pruned. */
 enum { REPEAT_AFTER_SECONDS = 60 };
@@ -13,7 +12,7 @@ enum { REPEAT_AFTER_SECONDS = 60 };
 struct job {
     char *key; /* NULL to prune */
     char *role, *path;
-    struct bytes content;
+    struct cache_item item;
 };
 
 struct cache_queue {
@@ -27,8 +26,8 @@ struct cache_queue {
 
 static void put(struct cache_queue *queue, const struct job *job)
 {
-    OWNED(error_free) struct error *error = cache_put(job->key, job->role, job->content);
-    if (job->path)
+    OWNED(error_free) struct error *error = cache_put(job->key, job->role, &job->item);
+    if (job->path && !error)
         cache_note_path(job->key, job->path);
     if (error && !queue->has_failed)
         settings_notify(queue->settings,
@@ -74,7 +73,7 @@ void cache_queue_free(struct cache_queue *queue)
 }
 
 void cache_queue_add(struct cache_queue *queue, const char *key, const char *role,
-                     struct bytes content, const char *path)
+                     struct cache_item item, const char *path)
 {
     uint32_t now = (uint32_t)(clock_ns(CLOCK_MONOTONIC) / NS_PER_S);
     uint32_t *repeat_at = map_slot(&queue->repeat_times,
@@ -83,7 +82,7 @@ void cache_queue_add(struct cache_queue *queue, const char *key, const char *rol
         return;
     *repeat_at = now + REPEAT_AFTER_SECONDS;
     queue->has_grown = true;
-    struct job job = {xstrdup(key), xstrdup(role), xstrdup_or_null(path), content};
+    struct job job = {xstrdup(key), xstrdup(role), xstrdup_or_null(path), item};
     channel_send(&queue->jobs, xmemdup(&job, sizeof(job)), 0);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/cursor.h"
 #include "capture/settings.h"
+#include "store/cache.h"
 
 struct cache_queue;
 
@@ -13,6 +14,6 @@ void cache_queue_free(struct cache_queue *queue);
 
 /* The content must outlive the queue. `path` is where it came from, or NULL. */
 void cache_queue_add(struct cache_queue *queue, const char *key, const char *role,
-                     struct bytes content, const char *path);
+                     struct cache_item item, const char *path);
 /* Brings the cache back to its size, after what was added so far. */
 void cache_queue_prune(struct cache_queue *queue);

@@ -185,10 +185,8 @@ static void check_container(checks *results)
 static void check_cache(checks *results)
 {
     OWNED(free) char *directory = cache_directory();
-    OWNED(free) char *nearest = xstrdup(directory ?: "");
-    while (*nearest && access(nearest, F_OK) != 0 && errno == ENOENT)
-        replace_string(&nearest, path_directory(nearest));
-    bool is_writable = directory && access(*nearest ? nearest : "/", W_OK) == 0;
+    OWNED(free) char *nearest = path_nearest_existing(directory ?: "");
+    bool is_writable = directory && access(nearest, W_OK) == 0;
     add(results, "cache", is_writable, "export XDG_CACHE_HOME=<a folder of yours>", "%s %s",
         directory ?: "its folder", is_writable ? "can be written" : "cannot be written");
 }

@@ -125,7 +125,7 @@ void describe_sampled_code(struct header *header, struct modules *modules,
         struct object *object =
             is_user_file(module) && !module->request.build_id.size ? module_object(module) : NULL;
         if (object && !json_object_get(contents, module->key)) {
-            OWNED(free) char *id = store_content_id(object_file(object)->image);
+            OWNED(free) char *id = store_content_id(object_file(object));
             json_put(contents, module->key, json_string(id));
         }
     }
@@ -148,12 +148,23 @@ void cache_kernel_table(struct cache_queue *queue, const struct modules *modules
                         const struct kallsyms *kernel)
 {
     const struct build_id *id = &modules->kernel->request.build_id;
-    if (kernel && id->size)
-        cache_queue_add(queue, build_id_text(id).hex, ROLE_KALLSYMS, kallsyms_text(kernel), NULL);
+    if (kernel && id->size && !cache_is_another_users())
+        cache_queue_add(queue, build_id_text(id).hex, ROLE_KALLSYMS,
+                        (struct cache_item){.content = kallsyms_text(kernel)}, NULL);
+}
+
+static struct cache_item cache_item_of(const struct module *module, const struct elf_file *file,
+                                       bool is_last)
+{
+    bool is_vdso = module->kind == MODULE_VDSO;
+    int copy = store_private_copy(module->owner->store, file->image);
+    return (struct cache_item){
+        file->image, elf_file_is_mapped(file) && !is_vdso, is_vdso, file->path, copy >= 0, copy,
+        is_last};
 }
 
 void cache_sampled_code(struct cache_queue *queue, struct modules *modules,
-                        const struct sampled_code *sampled)
+                        const struct sampled_code *sampled, bool is_last)
 {
     vector_each(slot, &modules->all) {
         struct module *module = *slot;
@@ -166,7 +177,7 @@ void cache_sampled_code(struct cache_queue *queue, struct modules *modules,
         const char *content_id =
             json_string_value(json_object_get(modules_carried(modules, "contents"), module->key));
         vector_each(used, &module->entry->used)
-            cache_queue_add(queue, content_id ?: module->entry->key, used->role, used->file->image,
-                            module->path);
+            cache_queue_add(queue, content_id ?: module->entry->key, used->role,
+                            cache_item_of(module, used->file, is_last), module->path);
     }
 }

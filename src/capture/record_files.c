@@ -4,22 +4,47 @@
 #include "base/file.h"
 #include "base/pack.h"
 
-enum { FLUSH_BYTES = 1 << 20, SEGMENTS = 8, STAMPS_PER_S = 100 };
+#include <fcntl.h>
+
+enum { FLUSH_BYTES = 1 << 20, SEGMENTS = 8 };
 #define FLUSH_INTERVAL (200 * NS_PER_MS)
 
-static struct error *start_file(struct record_files *files)
+/* Readers tell by this that the file is no copy, and so no stranger's. */
+static void stamp_header(struct record_files *files)
+{
+    struct statx status;
+    if (statx(files->file.fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0)
+        json_put(files->header->sonde, "file_stamp", json_count(file_stamp(&status, geteuid())));
+}
+
+static struct error *start_writer(struct record_files *files)
+{
+    files->writer = writer_new(files->file.fd, files->settings->output, files->header);
+    if (files->file.is_in_place)
+        return writer_flush(files->writer);
+    writer_guard(files->writer);
+    stamp_header(files);
+    return writer_flush(files->writer);
+}
+
+static struct error *start_first_file(struct record_files *files)
 {
     /* Opening it would wait for a reader, with every signal held back. */
     if (path_is_pipe(files->settings->output))
         return error_new(ERROR_USAGE, "cannot record into the pipe %s: a recording needs a file",
                          files->settings->output);
     TRY(output_file_open(&files->file, files->settings->output));
-    if (!files->file.temporary &&
+    if (files->file.is_in_place &&
         (files->settings->overwrite_size || settings_switch_output(files->settings)))
         return error_new(ERROR_USAGE, "a series of files cannot be named after %s",
                          files->settings->output);
-    files->writer = writer_new(files->file.fd, files->settings->output, files->header);
-    return writer_flush(files->writer);
+    return start_writer(files);
+}
+
+static struct error *start_later_file(struct record_files *files)
+{
+    TRY(kept_file_open(&files->file, &files->destination, path_base(files->settings->output)));
+    return start_writer(files);
 }
 
 static void close_file(struct record_files *files)
@@ -31,8 +56,10 @@ static void close_file(struct record_files *files)
 struct error *record_files_open(struct record_files *files, const struct record_settings *settings,
                                 struct header *header)
 {
-    *files = (struct record_files){settings, header, .file = OUTPUT_FILE_INIT};
-    TRY(start_file(files));
+    *files = (struct record_files){
+        settings, header, .file = OUTPUT_FILE_INIT,
+        .destination = destination_of(settings->output, header->reference_wall_time)};
+    TRY(start_first_file(files));
     if (settings->overwrite_size) {
         close_file(files); /* it has shown that the place can be written to */
         vector_at(&files->segments, 0);
@@ -42,7 +69,7 @@ struct error *record_files_open(struct record_files *files, const struct record_
 
 struct error *record_files_publish(struct record_files *files)
 {
-    return output_file_publish(&files->file, KEEP_OLD);
+    return kept_file_publish(&files->file, &files->destination);
 }
 
 static void drop_segments(struct record_files *files, size_t count)
@@ -61,7 +88,8 @@ void record_files_cleanup(struct record_files *files)
     close_file(files);
     drop_segments(files, files->segments.count);
     vector_free(&files->segments);
-    strings_cleanup(&files->dated);
+    series_cleanup(&files->series);
+    destination_cleanup(&files->destination);
 }
 
 byte_vector *record_files_buffer(struct record_files *files)
@@ -135,55 +163,75 @@ static struct error *write_segments(struct record_files *files)
     return NULL;
 }
 
-/* As perf names them: the local time, to a hundredth of a second. No two are the same. */
-static char *dated_path(struct record_files *files)
+/* Makes sure that the file has a name, and that `path` is that name. */
+static struct error *keep_file(struct record_files *files, bool *was_lost)
 {
-    files->last_stamp =
-        MAX(clock_ns(CLOCK_REALTIME) / (NS_PER_S / STAMPS_PER_S), files->last_stamp + 1);
-    time_t seconds = (time_t)(files->last_stamp / STAMPS_PER_S);
-    struct tm local;
-    char date[32];
-    strftime(date, sizeof(date), "%Y%m%d%H%M%S", localtime_r(&seconds, &local));
-    return xformat("%s.%s%02d", files->settings->output, date,
-                   (int)(files->last_stamp % STAMPS_PER_S));
-}
-
-static struct error *give_dated_name(struct record_files *files)
-{
-    files->finished_path = vector_push(&files->dated, dated_path(files));
-    TRY(output_file_rename(&files->file, files->finished_path));
-    if (files->settings->most_files && files->dated.count > files->settings->most_files) {
-        unlink(files->dated.items[0]);
-        free(files->dated.items[0]);
-        vector_drop_front(&files->dated, 1);
-    }
+    int content = writer_content(files->writer);
+    if (content == files->file.fd && kept_file_locate(&files->file))
+        return NULL;
+    *was_lost = true;
+    TRY(kept_file_rescue(&files->file, &files->destination, path_base(files->settings->output),
+                         content));
+    writer_move(files->writer, files->file.fd);
+    stamp_header(files);
     return NULL;
 }
 
-static struct error *complete_file(struct record_files *files)
+static struct error *complete_file(struct record_files *files, bool *was_lost)
 {
-    if (files->segments.count)
-        TRY(write_segments(files));
+    struct error *failure =
+        files->segments.count ? write_segments(files) : writer_flush(files->writer);
+    OWNED(error_free) struct error *unkept = keep_file(files, was_lost);
     files->header->first_sample_time = files->totals.first_time;
     files->header->last_sample_time = files->totals.last_time;
-    return writer_finish(files->writer);
+    return failure ?: TAKE(unkept) ?: writer_finish(files->writer);
 }
 
 struct error *record_files_finish(struct record_files *files, bool is_last)
 {
+    bool was_lost = destination_has_lost_folder(&files->destination);
     if (files->segments.count)
-        TRY(start_file(files));
+        TRY(start_later_file(files));
     if (files->has_only_part || !is_last)
         json_put(files->header->sonde, "partial", json_true());
     /* As much as the disk took gets its name too. */
-    struct error *failure = complete_file(files);
+    struct error *failure = complete_file(files, &was_lost);
     files->finished_size = writer_file_size(files->writer);
-    files->finished_path = files->settings->output;
+    series_check(&files->series, &files->destination, files->settings, was_lost);
     OWNED(error_free)
     struct error *unnamed = !is_last || settings_switch_output(files->settings)
-                                ? give_dated_name(files)
+                                ? series_add(&files->series, &files->file, files->settings)
                                 : record_files_publish(files);
     return failure ?: TAKE(unnamed);
+}
+
+struct finished_file *record_files_take_last(struct record_files *files)
+{
+    struct finished_file last = {files->file, files->destination, files->series};
+    files->file = (struct output_file)OUTPUT_FILE_INIT;
+    files->destination.folder = NULL;
+    files->series = (struct series){0};
+    return xmemdup(&last, sizeof(last));
+}
+
+struct error *finished_file_keep(struct finished_file *last, const struct record_settings *settings)
+{
+    if (kept_file_locate(&last->file))
+        return NULL;
+    OWNED(free) char *name = xstrdup(path_base(last->file.path));
+    series_forget(&last->series, &last->file);
+    series_check(&last->series, &last->destination, settings, true);
+    return kept_file_rescue(&last->file, &last->destination, name, last->file.fd);
+}
+
+void finished_file_free(struct finished_file *last)
+{
+    if (!last)
+        return;
+    output_file_cleanup(&last->file);
+    destination_cleanup(&last->destination);
+    series_cleanup(&last->series);
+    free(last);
 }
 
 struct error *record_files_restart(struct record_files *files, byte_vector *prologue)
@@ -197,7 +245,7 @@ struct error *record_files_restart(struct record_files *files, byte_vector *prol
         *prologue = (byte_vector){0};
         return NULL;
     }
-    TRY(start_file(files));
+    TRY(start_later_file(files));
     pack_bytes(writer_buffer(files->writer), prologue->items, prologue->count);
     vector_free(prologue);
     return record_files_publish(files);

@@ -1,8 +1,7 @@
 /* Where the scribe's records go: to one file, to a series of them, or to memory until asked for. */
 #pragma once
 
-#include "base/output_file.h"
-#include "capture/settings.h"
+#include "capture/series.h"
 #include "perfdata/writer.h"
 #include "space/chain.h"
 
@@ -21,13 +20,13 @@ struct segment {
 struct record_files {
     const struct record_settings *settings;
     struct header *header;
-    struct output_file file;
+    struct destination destination;
+    struct output_file file; /* after a finish, its path is where it is */
     struct writer *writer;
     struct sample_totals totals; /* of the file or, with --overwrite, of the last segment */
     VECTOR(struct segment) segments;
-    uint64_t flushed_at, last_stamp;
-    string_vector dated; /* the files of the series that are still there, oldest first */
-    const char *finished_path;
+    uint64_t flushed_at;
+    struct series series;
     uint64_t finished_size;
     bool has_only_part; /* earlier records are in another file, or forgotten */
 };
@@ -52,3 +51,16 @@ byte_vector *record_files_next_segment(struct record_files *files);
 struct error *record_files_finish(struct record_files *files, bool is_last);
 /* After a finish: starts the next file. Takes the prologue's bytes. */
 struct error *record_files_restart(struct record_files *files, byte_vector *prologue);
+
+/* The last file, which is held open until the program has ended: that may still remove it. */
+struct finished_file {
+    struct output_file file;
+    struct destination destination;
+    struct series series;
+};
+
+struct finished_file *record_files_take_last(struct record_files *files);
+/* Makes sure that the file has a name, and that its path is that name. */
+struct error *finished_file_keep(struct finished_file *last,
+                                 const struct record_settings *settings);
+void finished_file_free(struct finished_file *last);

@@ -46,10 +46,10 @@ static struct cache_queue *cache_queue_of(struct rotation *rotation)
     return rotation->cache_queue = rotation->cache_queue ?: cache_queue_new(rotation->settings);
 }
 
-static void cache_file(struct rotation *rotation)
+static void cache_file(struct rotation *rotation, bool is_last)
 {
     struct cache_queue *queue = cache_queue_of(rotation);
-    cache_sampled_code(queue, rotation->machine->modules, &rotation->sampled);
+    cache_sampled_code(queue, rotation->machine->modules, &rotation->sampled, is_last);
     cache_kernel_table(queue, rotation->machine->modules, rotation->kernel_table);
     cache_queue_prune(queue);
 }
@@ -72,8 +72,8 @@ struct error *rotation_switch(struct rotation *rotation, uint64_t time)
 {
     struct record_files *files = &rotation->files;
     TRY(finish_file(rotation, time, false));
-    cache_file(rotation);
-    settings_notify(rotation->settings, "wrote %s: %s samples, %s", files->finished_path,
+    cache_file(rotation, false);
+    settings_notify(rotation->settings, "wrote %s: %s samples, %s", files->file.path,
                     text_of_count(files->totals.samples).text,
                     text_of_size(files->finished_size).text);
     forget_sampled_code(rotation->header, &rotation->sampled);
@@ -112,6 +112,6 @@ struct error *rotation_finish(struct rotation *rotation, uint64_t time)
 
 void rotation_end(struct rotation *rotation)
 {
-    cache_file(rotation);
+    cache_file(rotation, true);
     cache_queue_free(TAKE(rotation->cache_queue));
 }

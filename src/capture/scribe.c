@@ -342,6 +342,7 @@ struct error *scribe_new(const struct record_settings *settings, const struct he
         start_waits(scribe);
     scribe->store =
         store_new(&(struct store_options){.is_offline = true,
+                                          .fills_cache = !settings->sink,
                                           .hostname = scribe->header.hostname,
                                           .kernel_release = scribe->header.kernel_release});
     scribe->modules = modules_new(scribe->store, &scribe->header);
@@ -479,7 +480,7 @@ struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
     /* Only now, so that the cache does not take the last of the disk from the recording. */
     rotation_end(&scribe->rotation);
     TRY(TAKE(scribe->failure));
-    summary->path = xstrdup(scribe->rotation.files.finished_path);
+    summary->file = record_files_take_last(&scribe->rotation.files);
     summary->totals = scribe->rotation.files.totals;
     summary->file_size = scribe->rotation.files.finished_size;
     summary->unmeasured = scribe->unmeasured;

@@ -15,7 +15,7 @@ struct record_losses {
 
 /* The losses and the coverage are those of the whole run; the rest is about its last file. */
 struct record_summary {
-    char *path;
+    struct finished_file *file;
     struct run_end end;
     struct sample_totals totals;
     struct record_losses losses;
@@ -27,7 +27,7 @@ struct record_summary {
 
 static inline void record_summary_cleanup(struct record_summary *summary)
 {
-    free(summary->path);
+    finished_file_free(summary->file);
 }
 
 struct scribe;

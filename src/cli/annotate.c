@@ -1,7 +1,7 @@
 #include "view/annotate.h"
 #include "base/choice.h"
 #include "base/notes.h"
-#include "cli/source_finder.h"
+#include "cli/input.h"
 #include "profile/core_kinds.h"
 #include "profile/spellings.h"
 #include "profile/table.h"
@@ -175,7 +175,7 @@ static struct error *annotate(struct options *options)
         OWNED(annotation) struct annotation annotation;
         annotation_build(&annotation, &loaded.labels, index, *function, options->syntax);
         OWNED(source_text)
-        struct source_text sources = {&annotation, .finder = source_finder_of(&loaded)};
+        struct source_text sources = {&annotation, .recording = loaded.recording};
         if (list) {
             json_array_append_new(list, annotate_to_json(&sources));
         } else {

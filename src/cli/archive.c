@@ -79,6 +79,21 @@ static void print_summary(const struct options *options, const struct archive_su
     }
 }
 
+static void print_disclosures(const struct options *options, const struct archive_summary *summary,
+                              const struct recording *recording)
+{
+    const string_vector *withheld = &summary->withheld_sources;
+    if (withheld->count) {
+        OWNED(free)
+        char *text = withheld_sources_text(recording, withheld->count, withheld->items[0]);
+        say("%s", text);
+    }
+    if (!options->archive.symbols_only)
+        puts(
+            "\nA full archive holds your programs, their paths, the host name and the command line "
+            "with all its\narguments. --symbols-only leaves those out.");
+}
+
 static struct error *archive(struct options *options)
 {
     const char *path = options->input.options.path;
@@ -102,8 +117,11 @@ static struct error *archive(struct options *options)
     struct archive_summary summary = {0};
     struct error *error = archive_write(loaded.recording, &options->input.options, &loaded.labels,
                                         &options->archive, &summary);
-    if (!error)
+    if (!error) {
         print_summary(options, &summary, &loaded.coverage);
+        print_disclosures(options, &summary, loaded.recording);
+    }
+    strings_cleanup(&summary.withheld_sources);
     strings_cleanup(&summary.missing_sources);
     return error;
 }

@@ -136,7 +136,7 @@ static struct error *write_graph(const char *path, struct outline *outline,
     if (is_svg_name(path))
         flame_svg_write(output.stream, outline, caption);
     else
-        flame_page_write(output.stream, outline, caption, (struct source_reader){0});
+        flame_page_write(output.stream, outline, caption, &(struct page_sources){0});
     TRY(view_output_finish(&output));
     say("wrote %s", path);
     return NULL;

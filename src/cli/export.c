@@ -7,7 +7,14 @@
 
 #define FORMAT_NAMES "folded, pprof, firefox, speedscope, callgrind, bolt, llvm-sample or autofdo"
 
-enum { OPTION_FORMAT = 256, OPTION_INLINE, OPTION_NO_INLINE, OPTION_WEIGHT, OPTION_BINARY };
+enum {
+    OPTION_FORMAT = 256,
+    OPTION_INLINE,
+    OPTION_NO_INLINE,
+    OPTION_WEIGHT,
+    OPTION_BINARY,
+    OPTION_ARGUMENTS
+};
 
 enum format { FOLDED, PPROF, FIREFOX, SPEEDSCOPE, CALLGRIND, BOLT, LLVM_SAMPLE, AUTOFDO };
 
@@ -33,7 +40,7 @@ struct options {
     struct input input;
     enum format format;
     const char *event, *output, *weight, *binary;
-    bool shows_inlined, chose_inlined, chose_format;
+    bool shows_inlined, chose_inlined, chose_format, shows_arguments;
 };
 
 static const struct argp_option option_list[] = {
@@ -49,6 +56,7 @@ static const struct argp_option option_list[] = {
     {"binary", OPTION_BINARY, "FILE", 0,
      "For bolt, llvm-sample and autofdo: this program or library, not the one with most branches",
      0},
+    {"arguments", OPTION_ARGUMENTS, NULL, 0, ARGUMENTS_HELP, 0},
     {0},
 };
 
@@ -87,6 +95,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         break;
     case OPTION_BINARY:
         options->binary = argument;
+        break;
+    case OPTION_ARGUMENTS:
+        options->shows_arguments = true;
         break;
     case 'o':
         options->output = argument;
@@ -160,7 +171,7 @@ static struct error *export_stacks(struct options *options)
     if (!options->chose_format && !is_standard_output(options->output))
         say("writing folded stacks; --format chooses another format");
     OWNED(caption) struct caption caption = {.time_slice_ns = kept.time_slice_ns};
-    caption_describe(&caption, &options->input, &loaded, event);
+    caption_describe(&caption, &options->input, &loaded, event, options->shows_arguments);
     /* Other tools have no place for it but these. */
     if (caption.filter) {
         replace_string(&caption.title, xformat("%s. %s", caption.title, caption.filter));

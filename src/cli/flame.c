@@ -5,12 +5,12 @@
 
 #define DEFAULT_OUTPUT "flame.html"
 
-enum { OPTION_INLINE = 256, OPTION_NO_INLINE, OPTION_NO_SOURCE };
+enum { OPTION_INLINE = 256, OPTION_NO_INLINE, OPTION_NO_SOURCE, OPTION_ARGUMENTS };
 
 struct options {
     struct input input;
     const char *event, *output;
-    bool shows_inlined, carries_source;
+    bool shows_inlined, carries_source, shows_arguments;
 };
 
 static const struct argp_option option_list[] = {
@@ -20,6 +20,7 @@ static const struct argp_option option_list[] = {
     {"inline", OPTION_INLINE, NULL, OPTION_HIDDEN, "The default", 0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Leave out inlined functions", 0},
     {"no-source", OPTION_NO_SOURCE, NULL, 0, "Put no source code into the page", 0},
+    {"arguments", OPTION_ARGUMENTS, NULL, 0, ARGUMENTS_HELP, 0},
     {0},
 };
 
@@ -40,15 +41,27 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case OPTION_NO_SOURCE:
         options->carries_source = false;
         break;
+    case OPTION_ARGUMENTS:
+        options->shows_arguments = true;
+        break;
     default:
         return ARGP_ERR_UNKNOWN;
     }
     return 0;
 }
 
-static struct error *read_source(const void *loaded, const char *path, struct source_file *source)
+static void write_page(FILE *out, struct outline *outline, const struct caption *caption,
+                       const struct recording *with_sources)
 {
-    return loaded_input_source(loaded, path, source);
+    struct page_sources sources = {.recording = with_sources};
+    flame_page_write(out, outline, caption, &sources);
+    if (sources.withheld.count) {
+        OWNED(free)
+        char *text =
+            withheld_sources_text(with_sources, sources.withheld.count, sources.withheld.items[0]);
+        say("%s", text);
+    }
+    strings_cleanup(&sources.withheld);
 }
 
 static struct error *flame(struct options *options)
@@ -72,7 +85,7 @@ static struct error *flame(struct options *options)
     OWNED(view_output) struct view_output output = VIEW_OUTPUT_INIT;
     TRY(view_output_open(&output, options->output));
     OWNED(caption) struct caption caption = {.time_slice_ns = kept.time_slice_ns};
-    caption_describe(&caption, &options->input, &loaded, event);
+    caption_describe(&caption, &options->input, &loaded, event, options->shows_arguments);
     if (!attr_has_stacks(&shown->event->attr))
         caption_add_note(&caption, "the recording has no stacks; record with -g to see callers");
 
@@ -83,9 +96,8 @@ static struct error *flame(struct options *options)
                                            .hides_objects = !is_page,
                                            .groups_by_comm = true});
     if (is_page)
-        flame_page_write(
-            output.stream, &outline, &caption,
-            (struct source_reader){options->carries_source ? read_source : NULL, &loaded});
+        write_page(output.stream, &outline, &caption,
+                   options->carries_source ? loaded.recording : NULL);
     else
         flame_svg_write(output.stream, &outline, &caption);
     TRY(view_output_finish(&output));

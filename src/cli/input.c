@@ -2,6 +2,7 @@
 
 #include "profile/core_kinds.h"
 #include "profile/flow_merge.h"
+#include "profile/origin.h"
 
 #include <sys/stat.h>
 
@@ -11,6 +12,7 @@ enum {
     OPTION_SYMFS = 0x1000,
     OPTION_KALLSYMS,
     OPTION_ARCHIVE,
+    OPTION_SOURCE_DIR,
     OPTION_PID,
     OPTION_TID,
     OPTION_TIME,
@@ -43,6 +45,9 @@ static error_t parse_input(int key, char *argument, struct argp_state *state)
         break;
     case OPTION_ARCHIVE:
         options->archive = argument;
+        break;
+    case OPTION_SOURCE_DIR:
+        vector_push(&options->source_folders, argument);
         break;
     case 'f':
         break;
@@ -133,6 +138,10 @@ static const struct argp input_parser = {
              "Take binaries from this `perf archive` or `sonde archive` file", 0},
             {"symfs", OPTION_SYMFS, "DIR", 0,
              "Look for binaries and debug files under this folder first", 0},
+            {"source-dir", OPTION_SOURCE_DIR, "DIR", 0,
+             "Look for source files under DIR, and allow them for a recording that is not your own "
+             "(may be repeated)",
+             0},
             {"kallsyms", OPTION_KALLSYMS, "FILE", 0, "The recorded kernel's symbol table", 0},
             {"vmlinux", 'k', "FILE", 0, "The recorded kernel's image", 0},
             {"force", 'f', NULL, OPTION_HIDDEN, "perf needs this to read another user's file", 0},
@@ -189,6 +198,7 @@ void input_cleanup(struct input *input)
     filter_cleanup(&input->filter);
     strings_cleanup(&input->filter_words);
     vector_free(&input->more_paths);
+    vector_free(&input->options.source_folders);
 }
 
 char *input_filter_text(const struct input *input)
@@ -259,6 +269,11 @@ static struct error *load_merged(const struct input *input, const struct profile
             TRY(recording_open(&next, &other));
         struct recording *recording = other ?: loaded->recording;
         TRY(error_in(next.path, profile_load(&profile, recording, options)));
+        recording_judge_origin(recording);
+        if (!recording->is_own && loaded->recording->is_own) {
+            loaded->recording->is_own = false;
+            loaded->recording->why_not_own = "one of the recordings is not your own";
+        }
         if (input->joins_core_kinds)
             profile_join_core_kinds(&profile);
         keep_new_notes(loaded, &profile, next.path, &noted);
@@ -309,6 +324,8 @@ struct error *input_load(struct input *input, struct profile_options options,
     TRY(!input->more_paths.count ? profile_load(&loaded->profile, loaded->recording, &options)
         : options.is_for_flow    ? load_flows(input, &options, loaded)
                                  : load_merged(input, &options, labels, loaded));
+    if (!input->more_paths.count)
+        recording_judge_origin(loaded->recording);
     if (input->joins_core_kinds)
         profile_join_core_kinds(&loaded->profile);
     labels_load(&loaded->labels, &loaded->profile, labels);
@@ -353,12 +370,6 @@ struct error *loaded_input_event(const struct loaded_input *loaded, const char *
         say("using %s; --event chooses among %s", chosen->event->name, choices);
     *index = (uint32_t)(chosen - loaded->profile.events.items);
     return NULL;
-}
-
-struct error *loaded_input_source(const struct loaded_input *loaded, const char *path,
-                                  struct source_file *source)
-{
-    return recording_source(loaded->recording, path, source);
 }
 
 void loaded_input_cleanup(struct loaded_input *loaded)

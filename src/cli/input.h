@@ -51,6 +51,4 @@ void loaded_input_notes(const struct loaded_input *loaded, const u32_vector *eve
 /* The event with that name or, for NULL, the first with samples. */
 struct error *loaded_input_event(const struct loaded_input *loaded, const char *name,
                                  uint32_t *event);
-struct error *loaded_input_source(const struct loaded_input *loaded, const char *path,
-                                  struct source_file *source);
 void loaded_input_cleanup(struct loaded_input *loaded);

@@ -216,12 +216,28 @@ static void tell_lost_samples(const struct record_settings *settings,
         settings->stacks == STACKS_DWARF ? ", or a smaller --call-graph dwarf,SIZE" : "");
 }
 
+/* A recording that is not where it was asked for is worth a word even with -q. */
+static void tell_other_place(const struct record_settings *settings, const char *path)
+{
+    const char *rest = text_starts(path, settings->output) ? path + strlen(settings->output) : NULL;
+    bool is_dated = rest && settings_switch_output(settings) && !strchr(rest, '/');
+    if (!is_dated && !text_equal(path, settings->output))
+        say("the recording is in %s, since another program uses, moved or removed %s", path,
+            settings->output);
+}
+
 static void tell_summary(const struct record_settings *settings,
                          const struct record_summary *summary)
 {
     const struct record_losses *losses = &summary->losses;
     uint64_t lost = losses->in_rings + losses->in_queue;
-    settings_notify(settings, "wrote %s: %s samples, %s lost, %s", summary->path,
+    OWNED(error_free) struct error *unkept = finished_file_keep(summary->file, settings);
+    if (unkept) {
+        say("%s", unkept->message);
+        return;
+    }
+    tell_other_place(settings, summary->file->file.path);
+    settings_notify(settings, "wrote %s: %s samples, %s lost, %s", summary->file->file.path,
                     text_of_count(summary->totals.samples).text, text_of_count(lost).text,
                     text_of_size(summary->file_size).text);
     if (lost)

@@ -1,5 +1,5 @@
 #include "view/report.h"
-#include "cli/source_finder.h"
+#include "cli/input.h"
 #include "profile/core_kinds.h"
 #include "view/browser.h"
 #include "view/flow_report.h"
@@ -268,7 +268,7 @@ static struct error *browse(const struct options *options, const struct loaded_i
     TRY(terminal_open(STDIN_FILENO, STDOUT_FILENO));
     browser_run(&(struct browser_input){
         &loaded->labels, &all_notes, title, event, .sorts_by_total = options->asked_for_totals,
-        .hides_inlined = !options->shows_inlined, .sources = source_finder_of(loaded)});
+        .hides_inlined = !options->shows_inlined, .recording = loaded->recording});
     terminal_close();
     say_notes(notes);
     return NULL;

@@ -2,14 +2,28 @@
 
 #include "base/file.h"
 
-/* The recorded command, if the recorder's own command line shows where that starts. */
-static char *title_of(const struct recording *recording)
+static bool has_thread_named(const struct recording *recording, const char *program)
+{
+    return intern_find(&recording->machine->comms, program, strnlen(program, MAX_COMM_LENGTH));
+}
+
+/*
+ * The recorded command, if the recorder's own command line shows where that starts. In
+ * `record ./app -- secret` the "--" is the program's, so the word after it must be seen to have
+ * run.
+ */
+static char *title_of(const struct recording *recording, bool shows_arguments)
 {
     const string_vector *words = &recording->header->command_line;
-    for (size_t i = 0; i + 1 < words->count; i++)
-        if (text_equal(words->items[i], "--"))
-            return text_join(&(string_vector){words->items + i + 1, words->count - i - 1, 0}, " ");
-    return xstrdup(path_base(recording->path));
+    size_t start = 1;
+    while (start < words->count && !text_equal(words->items[start - 1], "--"))
+        start++;
+    if (start < words->count && shows_arguments)
+        return text_join(&(string_vector){words->items + start, words->count - start, 0}, " ");
+    if (start < words->count && has_thread_named(recording, path_base(words->items[start])))
+        return xstrdup(path_base(words->items[start]));
+    return shows_arguments && words->count ? text_join(words, " ")
+                                           : xstrdup(path_base(recording->path));
 }
 
 void caption_add_note(struct caption *caption, const char *format, ...)
@@ -22,11 +36,12 @@ void caption_add_note(struct caption *caption, const char *format, ...)
     vector_push(&caption->notes, text_printable(note));
 }
 
-static void describe_recording(struct caption *caption, const struct recording *recording)
+static void describe_recording(struct caption *caption, const struct recording *recording,
+                               bool shows_arguments)
 {
     const struct header *header = recording->header;
     uint64_t start = recording->totals.first_time, end = recording->totals.last_time;
-    OWNED(free) char *title = title_of(recording);
+    OWNED(free) char *title = title_of(recording, shows_arguments);
     caption->title = text_printable(title);
     caption->duration_ns = end > start ? end - start : 0;
     if (header->reference_wall_time && start)
@@ -44,13 +59,13 @@ void caption_set_filter(struct caption *caption, const struct input *input)
 }
 
 void caption_describe(struct caption *caption, const struct input *input,
-                      const struct loaded_input *loaded, uint32_t event)
+                      const struct loaded_input *loaded, uint32_t event, bool shows_arguments)
 {
     caption_set_filter(caption, input);
     if (loaded->merger)
         caption->title = xstrdup("Merged recordings");
     else
-        describe_recording(caption, loaded->recording);
+        describe_recording(caption, loaded->recording, shows_arguments);
     OWNED(strings) string_vector notes = {0};
     loaded_input_notes(loaded, &(u32_vector){&event, 1, 0}, false, &notes);
     vector_each(note, &notes)

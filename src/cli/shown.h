@@ -5,9 +5,11 @@
 #include "cli/input.h"
 #include "view/exports.h"
 
+#define ARGUMENTS_HELP "Put the recorded program's arguments into the title, not just its name"
+
 /* Both also print the notes. */
 void caption_describe(struct caption *caption, const struct input *input,
-                      const struct loaded_input *loaded, uint32_t event);
+                      const struct loaded_input *loaded, uint32_t event, bool shows_arguments);
 PRINTF_LIKE(2) void caption_add_note(struct caption *caption, const char *format, ...);
 void caption_set_filter(struct caption *caption, const struct input *input);
 void caption_cleanup(struct caption *caption);

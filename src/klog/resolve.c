@@ -36,7 +36,7 @@ struct error *resolver_open(const struct kernel_places *places, struct resolver 
 {
     struct resolver resolver = {.places = places};
     TRY(build_finder_open(places, &resolver.finder));
-    resolver.sources = source_tree_new(places->sources.items, places->sources.count);
+    resolver.sources = source_tree_new(places);
     *result = xmemdup(&resolver, sizeof(resolver));
     return NULL;
 }
@@ -193,6 +193,8 @@ struct inline_chain inline_chain_at(struct object *object, uint64_t address, con
     object_frames(object, address, &frames);
     if (!frames.count)
         return (struct inline_chain){0};
+    vector_each(frame, &frames)
+        frame->file_md5 = object_file_md5(object, frame->file);
     /* Assembly has lines but no functions. */
     vector_last(&frames)->function = vector_last(&frames)->function ?: symbol;
     return (struct inline_chain){

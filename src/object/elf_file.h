@@ -51,6 +51,12 @@ static inline struct bytes elf_file_content(const struct elf_file *file, const c
     return elf_section_content(file, elf_file_section(file, section_name));
 }
 
+/* Whether the pages of its image can be given back and read again. */
+static inline bool elf_file_is_mapped(const struct elf_file *file)
+{
+    return !file->owned_image;
+}
+
 bool elf_section_holds_code(const struct elf_section *section);
 /* Whether an address lies in an executable section, or segment if there are no sections. */
 bool elf_file_is_code(const struct elf_file *file, uint64_t address);

@@ -12,6 +12,7 @@ struct source_frame {
     /* These tell inlined functions of one name apart. Each is NULL if not known. */
     const char *function_file; /* where the function is declared */
     const char *symbol;        /* of a C++ function, where `function` is demangled */
+    const uint8_t *file_md5;   /* NULL if the debug data has none, or it was not looked up */
 };
 
 typedef VECTOR(struct source_frame) source_frames;

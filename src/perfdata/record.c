@@ -115,7 +115,6 @@ bool ksymbol_decode(const struct record *record, struct ksymbol_record *ksymbol)
 
 /* A mark's cgroup id, less its kind; "SONDE" and a version. Its path is "PID TID NAME". */
 #define MARK_ID UINT64_C(0x534f4e4445000100)
-enum { LONGEST_REGION_NAME = 255 };
 
 bool mark_decode(const struct record *record, struct mark_record *mark)
 {

@@ -70,6 +70,8 @@ enum mark_kind {
     MARK_KINDS,
 };
 
+enum { LONGEST_REGION_NAME = 255, MAX_COMM_LENGTH = 15 };
+
 struct mark_record {
     enum mark_kind kind;
     int32_t pid, tid;

@@ -3,13 +3,18 @@
 #include "base/file.h"
 #include "base/pack.h"
 
+#include <errno.h>
 #include <zstd.h>
 
 /* Small enough that even incompressible input fits one record. */
 enum { COMPRESSION_INPUT_BYTES = 60 << 10 };
+enum { MAX_SPARE_BYTES = 64 << 20, LEAD_BYTES = 256 };
 
 struct writer {
     int fd;
+    bool is_guarded, is_overwritten;
+    int spare;        /* -1 without one */
+    byte_vector lead; /* what follows the file's header, and never changes */
     const char *path;
     const struct header *header;
     byte_vector buffer, compressed;
@@ -22,6 +27,7 @@ struct writer *writer_new(int fd, const char *path, const struct header *header)
 {
     struct writer *writer = xcalloc(1, sizeof(*writer));
     writer->fd = fd;
+    writer->spare = -1;
     writer->path = path;
     writer->header = header;
     if (header->compression_level) {
@@ -36,6 +42,8 @@ void writer_free(struct writer *writer)
     if (!writer)
         return;
     ZSTD_freeCStream(writer->zstd);
+    close_cleanup(&writer->spare);
+    vector_free(&writer->lead);
     vector_free(&writer->buffer);
     vector_free(&writer->compressed);
     free(writer);
@@ -46,12 +54,71 @@ byte_vector *writer_buffer(struct writer *writer)
     return &writer->buffer;
 }
 
+void writer_guard(struct writer *writer)
+{
+    writer->is_guarded = true;
+    error_free(file_open_scratch("spare", &writer->spare));
+}
+
+int writer_content(const struct writer *writer)
+{
+    return writer->is_overwritten ? writer->spare : writer->fd;
+}
+
+void writer_move(struct writer *writer, int fd)
+{
+    writer->fd = fd;
+    writer->is_overwritten = false;
+}
+
+static bool is_as_written(const struct writer *writer)
+{
+    struct stat status;
+    uint8_t lead[LEAD_BYTES];
+    return fstat(writer->fd, &status) == 0 &&
+           (uint64_t)status.st_size == writer_file_size(writer) &&
+           pread(writer->fd, lead, writer->lead.count, FILE_HEADER_SIZE) ==
+               (ssize_t)writer->lead.count &&
+           memcmp(lead, writer->lead.items, writer->lead.count) == 0;
+}
+
+/* From then on the file is left to whoever wrote into it. */
+static struct error *check_not_overwritten(struct writer *writer)
+{
+    if (!writer->is_guarded || writer->is_overwritten || is_as_written(writer))
+        return NULL;
+    if (writer->spare < 0)
+        return error_new(ERROR_CORRUPT,
+                         "another program wrote into %s, which destroyed the recording; choose "
+                         "another name with -o",
+                         writer->path);
+    writer->is_overwritten = true;
+    return NULL;
+}
+
+static bool write_to(int fd, uint64_t offset, const byte_vector *bytes)
+{
+    for (size_t done = 0; done < bytes->count;) {
+        ssize_t written = TEMP_FAILURE_RETRY(
+            pwrite(fd, bytes->items + done, bytes->count - done, (off_t)(offset + done)));
+        if (written < 0)
+            return false;
+        done += (size_t)written;
+    }
+    return true;
+}
+
 static struct error *write_at(struct writer *writer, uint64_t offset, const byte_vector *bytes)
 {
-    if (lseek(writer->fd, (off_t)offset, SEEK_SET) < 0 ||
-        !write_all(writer->fd, bytes->items, bytes->count))
-        return error_errno("cannot write %s", writer->path);
-    return NULL;
+    bool is_written = write_to(writer_content(writer), offset, bytes);
+    if (!writer->is_overwritten && writer->spare >= 0 &&
+        (!is_written || offset + bytes->count > MAX_SPARE_BYTES ||
+         !write_to(writer->spare, offset, bytes))) {
+        close_cleanup(&writer->spare);
+        /* The spare copy may have taken the last of the disk. */
+        is_written = is_written || write_to(writer->fd, offset, bytes);
+    }
+    return is_written ? NULL : error_errno("cannot write %s", writer->path);
 }
 
 static struct error *write_file_header(struct writer *writer)
@@ -103,6 +170,7 @@ static struct error *write_events(struct writer *writer)
     writer->attrs_size = FILE_HEADER_SIZE + out.count - attrs_offset;
     pack_early_features(writer->header, &out);
     TRY(write_at(writer, FILE_HEADER_SIZE, &out));
+    pack_bytes(&writer->lead, out.items, MIN(out.count, LEAD_BYTES));
     writer->attrs_offset = attrs_offset;
     writer->data_offset = FILE_HEADER_SIZE + out.count;
     return NULL;
@@ -133,13 +201,13 @@ static struct error *keep_whole_records(struct writer *writer, struct bytes roun
                                         struct error *failure)
 {
     uint64_t start = writer->data_offset + writer->data_size;
-    off_t end = lseek(writer->fd, 0, SEEK_END);
+    off_t end = lseek(writer_content(writer), 0, SEEK_END);
     round.size = end > (off_t)start ? MIN(round.size, (uint64_t)end - start) : 0;
     for (uint64_t size; (size = record_extent(round, false)) && size <= round.size;) {
         writer->data_size += size;
         round = (struct bytes){round.data + size, round.size - size};
     }
-    (void)!ftruncate(writer->fd, (off_t)(writer->data_offset + writer->data_size));
+    (void)!ftruncate(writer_content(writer), (off_t)(writer->data_offset + writer->data_size));
     if (writer->data_size && succeeded(write_file_header(writer)))
         replace_string(&failure->message,
                        xformat("%s; what came before is kept", failure->message));
@@ -148,8 +216,7 @@ static struct error *keep_whole_records(struct writer *writer, struct bytes roun
 
 struct error *writer_flush(struct writer *writer)
 {
-    if (!writer->data_offset)
-        TRY(write_events(writer));
+    TRY(writer->data_offset ? check_not_overwritten(writer) : write_events(writer));
     if (!writer->buffer.count && writer->data_size)
         return NULL;
     byte_vector *round = writer->zstd ? compress_buffer(writer) : &writer->buffer;

@@ -10,6 +10,16 @@ struct writer *writer_new(int fd, const char *path, const struct header *header)
 void writer_free(struct writer *writer);
 DEFINE_CLEANUP(struct writer, writer_free)
 
+/*
+ * A program that writes into the file, as `> perf.data` does, destroys it. After this call the
+ * writer notices that, and carries on in a spare copy that it keeps of a file of up to 64 MiB.
+ */
+void writer_guard(struct writer *writer);
+/* The descriptor that has the recording: the writer's own, or the spare copy's. */
+int writer_content(const struct writer *writer);
+/* Carries on in a file that has all that was written so far. */
+void writer_move(struct writer *writer, int fd);
+
 /* Callers append whole records here, in time order. */
 byte_vector *writer_buffer(struct writer *writer);
 /* Writes the buffer as one round and updates the file's header. After a failure the file keeps the

@@ -154,6 +154,7 @@ static struct error *add_symbols_only(struct packer *packer, const struct input_
 static void add_sources(struct packer *packer, const struct profile *profile)
 {
     OWNED(intern) struct intern_table paths = {0};
+    OWNED(vector) VECTOR(struct module *) built_from = {0}; /* by the id of a path */
     OWNED(vector) source_frames frames = {0};
     vector_each(location, &profile->frames) {
         frames.count = 0;
@@ -161,16 +162,19 @@ static void add_sources(struct packer *packer, const struct profile *profile)
             location_frames(*location, &frames);
         vector_each(frame, &frames)
             if (frame->file)
-                intern_string(&paths, frame->file);
+                *vector_at(&built_from, intern_string(&paths, frame->file)) = location->module;
     }
-    vector_each(path, &paths.values) {
+    struct archive_summary *summary = packer->summary;
+    for (uint32_t id = 1; id < built_from.count; id++) {
+        const char *path = intern_get(&paths, id);
         struct source_file *source = vector_at(&packer->sources, packer->sources.count);
-        if (succeeded(recording_source(packer->recording, path->bytes, source)))
-            packer->summary->sources +=
-                add_member(packer, source_member_name(path->bytes),
-                           (struct bytes){source->text.items, source->text.count});
+        if (succeeded(recording_source(packer->recording, built_from.items[id], path, source)))
+            summary->sources += add_member(packer, source_member_name(path),
+                                           (struct bytes){source->text.items, source->text.count});
+        else if (source->is_withheld)
+            vector_push(&summary->withheld_sources, xstrdup(path));
         else
-            vector_push(&packer->summary->missing_sources, xstrdup(path->bytes));
+            vector_push(&summary->missing_sources, xstrdup(path));
     }
 }
 
@@ -181,31 +185,37 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return hash_word(hash ^ hash_bytes(valid, strlen(valid))) + 1;
 }
 
-/* What a public archive changes on purpose is left out: JIT names hold paths, and unnamed kernel
- * code its address. */
-static uint64_t frame_digest(const struct labels *labels, uint32_t frame)
+static uint64_t hash_name(uint64_t hash, const char *name, bool lacks_folders)
+{
+    return hash_text(hash, lacks_folders ? path_base(name) : name);
+}
+
+/* What a public archive changes on purpose is left out: folders, and where unnamed kernel code was.
+ */
+static uint64_t frame_digest(const struct labels *labels, uint32_t frame, bool lacks_folders)
 {
     const struct label *function = frame_function(labels, frame);
     const struct frame_labels *own = &labels->frames.items[frame];
     uint64_t hash = hash_text(function->place.is_named, label_object(function));
     if (!function->place.is_named || (function->module && function->module->kind == MODULE_JIT))
         return hash;
-    hash = hash_text(hash_text(hash, function->place.name),
-                     intern_get(&labels->source_lines, own->source_line));
+    hash = hash_name(hash, function->place.name, lacks_folders);
+    hash = hash_name(hash, intern_get(&labels->source_lines, own->source_line), lacks_folders);
     for (uint32_t i = 0; i < own->inlined_count; i++)
-        hash = hash_text(
-            hash, labels->all.items[labels->inlined.items[own->first_inlined + i]].place.name);
+        hash = hash_name(
+            hash, labels->all.items[labels->inlined.items[own->first_inlined + i]].place.name,
+            lacks_folders);
     return hash;
 }
 
 /* Equal for two profiles with the same named stacks, whatever their ids. */
-static uint64_t profile_digest(const struct labels *labels)
+static uint64_t profile_digest(const struct labels *labels, bool lacks_folders)
 {
     const struct profile *profile = labels->profile;
     OWNED(free) uint64_t *frames = xcalloc(profile->frames.count, sizeof(*frames));
     OWNED(free) uint64_t *stacks = xcalloc(profile->stacks.count, sizeof(*stacks));
     for (uint32_t id = 1; id < profile->frames.count; id++)
-        frames[id] = frame_digest(labels, id);
+        frames[id] = frame_digest(labels, id, lacks_folders);
     for (uint32_t id = 1; id < profile->stacks.count; id++)
         stacks[id] = hash_word(stacks[profile->stacks.items[id].caller] +
                                frames[profile->stacks.items[id].frame]);
@@ -244,7 +254,7 @@ static bool reads_back(const struct bundle_member *member, const struct bundle *
 }
 
 static struct error *verify(const struct packer *packer, const char *path,
-                            const struct labels *original)
+                            const struct labels *original, bool lacks_folders)
 {
     OWNED(recording_free) struct recording *copy = NULL;
     OWNED(profile) struct profile profile = {0};
@@ -259,7 +269,7 @@ static struct error *verify(const struct packer *packer, const char *path,
     vector_each(label, &labels.all)
         if (!is_named_by_archive(label, path))
             return error_new(ERROR_CORRUPT, "it does not name %s on its own", label->module->name);
-    return profile_digest(&labels) == profile_digest(original)
+    return profile_digest(&labels, lacks_folders) == profile_digest(original, lacks_folders)
                ? NULL
                : error_new(ERROR_CORRUPT, "it gives other names than the recording");
 }
@@ -293,6 +303,6 @@ struct error *archive_write(struct recording *recording, const struct input_opti
                               options->symbols_only ? SMALL_COMPRESSION : QUICK_COMPRESSION)));
     summary->size = (uint64_t)lseek(file.fd, 0, SEEK_END);
     TRY(error_in("the archive failed its check and was not kept",
-                 verify(&packer, file.temporary, labels)));
+                 verify(&packer, file.temporary, labels, options->symbols_only)));
     return output_file_publish(&file, REPLACE_OLD);
 }

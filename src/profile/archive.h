@@ -11,7 +11,7 @@ struct archive_options {
 struct archive_summary {
     uint64_t size;
     size_t binaries, debug_files, name_tables, sources;
-    string_vector missing_sources;
+    string_vector missing_sources, withheld_sources;
 };
 
 /*

@@ -1,6 +1,5 @@
 #include "profile/recording.h"
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/notes.h"
 #include "space/survey.h"
@@ -80,6 +79,9 @@ static struct error *open_input(struct recording *recording, const struct input_
     for (size_t i = 0; i < ARRAY_SIZE(given); i++)
         if (given[i] && access(given[i], R_OK) != 0)
             return error_errno("%s", given[i]);
+    vector_each(folder, &options->source_folders)
+        if (access(*folder, X_OK) != 0)
+            return error_errno("%s", *folder);
     bool is_archive = bundle_is_likely(options->path);
     if (is_archive || options->archive) {
         TRY(bundle_open(is_archive ? options->path : options->archive, &recording->bundle));
@@ -102,23 +104,22 @@ static const struct survey *survey_once(void *context)
     return recording->has_survey ? &recording->survey : NULL;
 }
 
-/* A pipe may send a header section again, which frees the first copy. */
 static uint64_t birth_time(const char *path)
 {
     struct statx status;
-    if (statx(AT_FDCWD, path, 0, STATX_BTIME, &status) != 0 || !(status.stx_mask & STATX_BTIME))
-        return 0;
-    return (uint64_t)status.stx_btime.tv_sec * NS_PER_S + status.stx_btime.tv_nsec;
+    return statx(AT_FDCWD, path, 0, STATX_BTIME, &status) == 0 ? file_birth_time(&status) : 0;
 }
 
 struct error *recording_open(const struct input_options *options, struct recording **result)
 {
     OWNED(recording_free) struct recording *recording = xcalloc(1, sizeof(*recording));
     recording->path = options->path;
+    recording->source_folders = options->source_folders;
     pthread_mutex_init(&recording->survey_mutex, NULL);
     TRY(open_input(recording, options));
     check_kernel_files(recording, options);
     struct header *header = recording->header = reader_header(recording->reader);
+    /* A pipe may send a header section again, which frees the first copy. */
     recording->hostname = xstrdup_or_null(header->hostname);
     recording->kernel_release = xstrdup_or_null(header->kernel_release);
     recording->arch = xstrdup_or_null(header->arch);

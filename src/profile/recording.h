@@ -7,6 +7,7 @@
 #include "perfdata/tracepoints.h"
 #include "space/branch_stack.h"
 #include "space/marks.h"
+#include "store/source_folders.h"
 
 #define ARCHIVE_RECORDING "perf.data"
 enum { ARCHIVE_VERSION = 1 };
@@ -15,6 +16,7 @@ enum { ARCHIVE_VERSION = 1 };
 struct input_options {
     const char *path, *symfs, *kallsyms, *vmlinux, *archive;
     struct store *shared_store;
+    source_folders source_folders;
 };
 
 /* Filled by replay. They count all records, whatever is filtered. */
@@ -43,6 +45,9 @@ struct recording {
     struct run_end end;               /* filled by replay */
     struct cpu_coverage cpu_coverage; /* filled by replay */
     string_vector notes;              /* damage and losses, for the user */
+    source_folders source_folders;    /* borrowed */
+    bool is_own;                      /* see origin.h */
+    const char *why_not_own;
 
     char *spare_archive, *hostname, *kernel_release, *arch;
     struct survey survey;

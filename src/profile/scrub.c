@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/pack.h"
-#include "base/paths.h"
 #include "perfdata/writer.h"
 #include "profile/replay.h"
+#include "profile/scrub_names.h"
 #include "space/sampled_code.h"
 
 /* Made-up places for kernel code, which say nothing of where it really was. */
@@ -23,29 +23,33 @@ struct scrubber {
     struct sampled_code sampled;
     u64_vector chain;
     byte_vector branches;
+    struct folder_hider hider;
 };
 
+/* The folders of packages are the same on every machine. */
 static const char *public_path(const char *path)
 {
-    bool is_system = text_starts(path, "/usr/") || text_starts(path, "/lib") ||
-                     text_starts(path, "//anon") || text_starts(path, "/dev/zero");
-    const char *last = strrchr(path, '/');
-    return last && !is_system ? last : path;
+    static const char *const kept[] = {"/usr/bin/",   "/usr/sbin/",    "/usr/lib/", "/usr/lib32/",
+                                       "/usr/lib64/", "/usr/libexec/", "/lib/",     "/lib32/",
+                                       "/lib64/",     "//anon",        "/dev/zero"};
+    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+        if (text_starts(path, kept[i]))
+            return path;
+    return strrchr(path, '/') ?: path;
 }
 
-/* JIT names and probes' names hold paths among other words. */
-static char *without_folders(const char *text)
+/* "cpu/event=0x3c/u" has no path in it, but the name of a probe may. */
+static char *public_event_name(struct scrubber *scrubber, const struct event *event)
 {
-    byte_vector out = {0};
-    while (*text) {
-        size_t lead = strcspn(text, "/"), length = strcspn(text + lead, " ");
-        const char *last = memrchr(text + lead, '/', length) ?: text + lead;
-        pack_bytes(&out, text, lead);
-        text += lead + length;
-        pack_bytes(&out, last, (size_t)(text - last));
-    }
-    vector_push(&out, '\0');
-    return (char *)out.items;
+    const char *name = event->name, *terms = strchr(name, '/'), *last = strrchr(name, '/');
+    bool is_of_pmu = terms > name && strchr(terms + 1, '/') == last &&
+                     event->attr.type != PERF_TYPE_TRACEPOINT &&
+                     !memchr(name, ':', (size_t)(terms - name));
+    if (!last || is_of_pmu)
+        return xstrdup(name);
+    const char *colon = memchr(name, ':', (size_t)(terms - name)), *path = colon ? colon + 1 : name;
+    OWNED(free) char *short_path = folder_hider_path(&scrubber->hider, path);
+    return xformat("%.*s/%s", (int)(path - name), name, short_path);
 }
 
 static const struct perf_event_attr *first_attr(const struct scrubber *scrubber)
@@ -81,8 +85,7 @@ static void describe(struct scrubber *scrubber)
             attr.branch_sample_type = was->branch_sample_type & ~(uint64_t)EXTRA_BRANCH_WORDS;
         }
         struct event *event = header_add_event(header, &attr);
-        replace_string(&event->name, strchr((*slot)->name, '=') ? xstrdup((*slot)->name)
-                                                                : without_folders((*slot)->name));
+        replace_string(&event->name, public_event_name(scrubber, *slot));
         header_add_id(header, event, event->index + 1);
     }
     header->arch = xstrdup_or_null(original->arch);
@@ -229,9 +232,27 @@ static void copy_mapping(struct scrubber *scrubber, struct mapping_record mappin
     bool is_file = mapping.is_code && !is_notice;
     const struct module *module =
         is_file ? modules_for_mapping(scrubber->recording->modules, &mapping) : NULL;
+    if (module && public_path(mapping.path) != mapping.path)
+        folder_hider_note_folders(&scrubber->hider, mapping.path);
     mapping.build_id = module ? module->request.build_id : (struct build_id){0};
     mapping.path = module || is_notice ? public_path(mapping.path) : "//anon";
     mapping_encode(writer_buffer(scrubber->writer), &mapping, first_attr(scrubber), origin);
+}
+
+static void copy_comm(struct scrubber *scrubber, struct comm_record comm,
+                      const struct record_origin *origin)
+{
+    OWNED(free) char *name = folder_hider_label(&scrubber->hider, comm.name, MAX_COMM_LENGTH);
+    comm.name = name;
+    comm_encode(writer_buffer(scrubber->writer), &comm, first_attr(scrubber), origin);
+}
+
+static void copy_mark(struct scrubber *scrubber, struct mark_record mark,
+                      const struct record_origin *origin)
+{
+    OWNED(free) char *name = folder_hider_label(&scrubber->hider, mark.name, LONGEST_REGION_NAME);
+    mark.name = name;
+    mark_encode(writer_buffer(scrubber->writer), &mark, first_attr(scrubber), origin);
 }
 
 static void copy_record(void *context, const struct record *record, const struct event *event)
@@ -248,68 +269,12 @@ static void copy_record(void *context, const struct record *record, const struct
     if (mapping_decode(record, &mapping) && !mapping.in_kernel)
         copy_mapping(scrubber, mapping, &origin);
     else if (comm_decode(record, &comm))
-        comm_encode(out, &comm, attr, &origin);
+        copy_comm(scrubber, comm, &origin);
     else if (record->type == PERF_RECORD_FORK && task_decode(record, &task))
         task_record_encode(out, PERF_RECORD_FORK, &task, attr, &origin);
     else if (mark_decode(record, &mark))
-        mark_encode(out, &mark, attr, &origin);
+        copy_mark(scrubber, mark, &origin);
     flush_if_full(scrubber);
-}
-
-typedef void path_visitor(struct path_set *paths, json_t *path);
-
-static void note_path(struct path_set *paths, json_t *path)
-{
-    if (json_is_string(path))
-        path_set_add(paths, json_string_value(path));
-}
-
-/* Folders are private, but for those that tell two files of one name apart. */
-static void keep_ending(struct path_set *paths, json_t *path)
-{
-    if (json_is_string(path))
-        json_string_set(path, path_set_ending(paths, path_set_add(paths, json_string_value(path))));
-}
-
-static void visit_sources(json_t *names, path_visitor *visit, struct path_set *paths)
-{
-    enum { FRAME_FILE = 1, FRAME_FUNCTION_FILE = 4 };
-    json_t *table, *range, *site, *frame;
-    const char *key;
-    size_t i, j, k;
-    json_object_foreach(names, key, table)
-        json_array_foreach(table, i, range)
-            json_array_foreach(json_object_get(range, "sites"), j, site)
-                json_array_foreach(site, k, frame) {
-                    visit(paths, json_array_get(frame, FRAME_FILE));
-                    visit(paths, json_array_get(frame, FRAME_FUNCTION_FILE));
-                }
-}
-
-static void scrub_range(json_t *range, bool is_jit)
-{
-    json_t *name = json_object_get(range, "name"), *file = json_object_get(range, "file");
-    if (is_jit && json_is_string(name)) {
-        OWNED(free) char *text = without_folders(json_string_value(name));
-        json_string_set(name, text);
-    }
-    if (json_is_string(file))
-        json_string_set(file, path_base(json_string_value(file)));
-}
-
-static json_t *public_names(struct scrubber *scrubber)
-{
-    json_t *names = sampled_code_names(&scrubber->sampled, scrubber->recording->modules, true),
-           *table, *range;
-    const char *key;
-    size_t i;
-    json_object_foreach(names, key, table)
-        json_array_foreach(table, i, range)
-            scrub_range(range, text_starts(key, "jit-"));
-    OWNED(path_set) struct path_set paths = {0};
-    visit_sources(names, note_path, &paths);
-    visit_sources(names, keep_ending, &paths);
-    return names;
 }
 
 static void scrubber_cleanup(struct scrubber *scrubber)
@@ -320,6 +285,7 @@ static void scrubber_cleanup(struct scrubber *scrubber)
     sampled_code_cleanup(&scrubber->sampled);
     vector_free(&scrubber->chain);
     vector_free(&scrubber->branches);
+    folder_hider_cleanup(&scrubber->hider);
 }
 
 struct error *scrub_recording(struct recording *recording, int fd, json_t **names)
@@ -336,6 +302,7 @@ struct error *scrub_recording(struct recording *recording, int fd, json_t **name
         lost_encode(writer_buffer(scrubber.writer), recording->totals.lost, first_attr(&scrubber),
                     &(struct record_origin){.time = recording->totals.last_time, .id = 1});
     TRY(TAKE(scrubber.failure) ?: writer_finish(scrubber.writer));
-    *names = public_names(&scrubber);
+    *names = sampled_code_names(&scrubber.sampled, recording->modules, true);
+    scrub_names(*names, &scrubber.hider);
     return NULL;
 }

@@ -1,6 +1,6 @@
 /*
  * A recording fit for strangers. It is written afresh from what replay shows, so only what is
- * named here gets through: threads, file names without folders, and call chains.
+ * named here gets through: call chains, and names without their folders.
  */
 #pragma once
 

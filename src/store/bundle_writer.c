@@ -1,6 +1,6 @@
 #include "store/bundle_writer.h"
 
-#include "base/file.h"
+#include "base/content.h"
 #include "base/parallel.h"
 
 #include <archive.h>
@@ -9,10 +9,7 @@
 
 struct bytes bundle_member_step(const struct bundle_member *member, size_t offset)
 {
-    enum { STEP = 16 << 20 };
-    if (member->is_mapped)
-        file_release_pages((struct bytes){member->content.data, offset});
-    return (struct bytes){member->content.data + offset, MIN(STEP, member->content.size - offset)};
+    return content_step(member->content, offset, member->is_mapped);
 }
 
 static bool write_member(struct archive *archive, const struct bundle_member *member)

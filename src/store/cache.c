@@ -1,14 +1,15 @@
 #include "store/cache.h"
 
+#include "base/content.h"
 #include "base/file.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "object/code_id.h"
+#include "store/cache_owner.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <libdeflate.h>
 #include <time.h>
 
 #define DEFAULT_SIZE_LIMIT (UINT64_C(4) << 30)
@@ -63,8 +64,24 @@ uint64_t cache_size_limit(void)
     return text_to_size(getenv("SONDE_CACHE_SIZE") ?: "", &limit) ? limit : DEFAULT_SIZE_LIMIT;
 }
 
+static struct cache_owner find_owner(void)
+{
+    OWNED(free) char *directory = cache_directory();
+    return cache_owner_of(directory);
+}
+
+bool cache_is_another_users(void)
+{
+    return find_owner().is_other;
+}
+
+#define AS_CACHE_OWNER()                                                    \
+    __attribute__((unused)) OWNED(user_rights) struct user_rights rights_ = \
+        cache_owner_assume(find_owner())
+
 void cache_touch(const char *key)
 {
+    AS_CACHE_OWNER();
     OWNED(free) char *directory = cache_path(key, "");
     if (directory)
         utimensat(AT_FDCWD, directory, NULL, 0);
@@ -72,16 +89,16 @@ void cache_touch(const char *key)
 
 /* An empty file whose name holds the checksum, so that it and the content need not change together.
  */
-static char *checksum_path(const char *key, const char *role, struct bytes content)
+static char *checksum_path(const char *key, const char *role, struct bytes content, bool is_mapped)
 {
     OWNED(free)
-    char *name = xformat(".%s.%08x", role, libdeflate_crc32(0, content.data, content.size));
+    char *name = xformat(".%s.%08x", role, content_crc32(content, is_mapped));
     return cache_path(key, name);
 }
 
 bool cache_is_intact(const char *key, const char *role, struct bytes content)
 {
-    OWNED(free) char *checksum = checksum_path(key, role, content);
+    OWNED(free) char *checksum = checksum_path(key, role, content, true);
     return checksum && access(checksum, F_OK) == 0;
 }
 
@@ -104,6 +121,7 @@ static enum likeness compare_files(struct bytes old, struct bytes new)
 /* The role under which the content is to be written; NULL if the cache has as good a file. */
 static char *choose_variant(const char *key, const char *role, struct bytes content)
 {
+    AS_CACHE_OWNER();
     for (unsigned number = 1;; number++) {
         OWNED(free) char *variant = role_variant(role, number);
         OWNED(free) char *path = cache_path(key, variant);
@@ -120,36 +138,109 @@ static char *choose_variant(const char *key, const char *role, struct bytes cont
     }
 }
 
-struct error *cache_put(const char *key, const char *role, struct bytes content)
+static bool is_small_enough(uint64_t size)
+{
+    return size <= cache_size_limit() / 2;
+}
+
+int cache_open_unnamed(uint64_t size)
+{
+    OWNED(free) char *directory = is_small_enough(size) ? cache_directory() : NULL;
+    OWNED(free) char *folder = directory ? path_nearest_existing(directory) : NULL;
+    return folder ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
+}
+
+int cache_open_twin(const char *key, struct bytes mapped)
+{
+    OWNED(strings) string_vector paths = {0};
+    cache_list_variants(key, ROLE_BINARY, &paths);
+    vector_each(path, &paths) {
+        OWNED(close) int fd = -1;
+        struct stat status;
+        /* Another user could write to it. */
+        if (succeeded(file_open_regular(*path, &fd)) && fstat(fd, &status) == 0 &&
+            status.st_uid == geteuid() && file_has_content(fd, mapped, true))
+            return TAKE_FD(fd);
+    }
+    return -1;
+}
+
+static struct error *must_suit_owner(struct cache_owner owner, const struct cache_item *item)
+{
+    if (!owner.is_other || item->is_public ||
+        (item->origin && cache_owner_can_read(owner, item->origin, item->content, item->is_mapped)))
+        return NULL;
+    return error_new(
+        ERROR_UNSUPPORTED,
+        "the cache belongs to user %u, who may not read it; sudo without -E uses root's",
+        owner.uid);
+}
+
+static bool link_copy(const char *path, int copy)
+{
+    OWNED(output_file) struct output_file file = OUTPUT_FILE_INIT;
+    output_file_adopt(&file, path, copy);
+    return succeeded(output_file_publish(&file, REPLACE_OLD));
+}
+
+static struct error *write_item(const char *path, const struct cache_item *item)
+{
+    OWNED(output_file) struct output_file file = {.fd = -1, .is_private = true};
+    TRY(output_file_create(&file, path));
+    for (size_t done = 0; done < item->content.size;) {
+        struct bytes step = content_step(item->content, done, item->is_mapped);
+        if (!write_all(file.fd, step.data, step.size))
+            return error_errno("cannot write %s", path);
+        done += step.size;
+    }
+    return output_file_publish(&file, REPLACE_OLD);
+}
+
+static struct error *add_item(struct cache_owner owner, const char *key, const char *variant,
+                              const struct cache_item *item)
 {
     OWNED(free) char *directory = cache_path(key, "");
+    OWNED(free) char *path = cache_path(key, variant);
+    OWNED(free) char *checksum = checksum_path(key, variant, item->content, item->is_mapped);
+    /* A copy that another user owned could change under the recorder, which has it mapped. */
+    bool links =
+        item->has_copy &&
+        (!owner.can_write || (item->is_last_use && fchown(item->copy, owner.uid, (gid_t)-1) == 0));
+    OWNED(user_rights) struct user_rights rights = cache_owner_assume(owner);
+    if (rights.has_failed)
+        return error_new(ERROR_SYSTEM, "cannot act as user %u, whose cache it is", owner.uid);
+    TRY(make_directories(directory));
+    OWNED(close) int marker = open(checksum, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (marker < 0)
+        return error_errno("cannot write %s", path);
+    return links && link_copy(path, item->copy) ? NULL : write_item(path, item);
+}
+
+struct error *cache_put(const char *key, const char *role, const struct cache_item *item)
+{
+    OWNED(free) char *directory = cache_directory();
     if (!directory)
         return error_new(ERROR_ABSENT, "no cache: neither XDG_CACHE_HOME nor HOME is set");
     const char *limit = getenv("SONDE_CACHE_SIZE");
     if (limit && *limit && !text_to_size(limit, &(uint64_t){0}))
         return error_new(ERROR_USAGE, "SONDE_CACHE_SIZE is '%s', not a size such as 500M", limit);
-    OWNED(free) char *variant = choose_variant(key, role, content);
+    OWNED(free) char *variant = choose_variant(key, role, item->content);
     if (!variant) {
         cache_touch(key);
         return NULL;
     }
-    if (content.size > cache_size_limit() / 2)
+    if (!is_small_enough(item->content.size))
         return error_new(ERROR_UNSUPPORTED,
                          "%s is over half of the cache's size; raise SONDE_CACHE_SIZE",
-                         text_of_size(content.size).text);
-    OWNED(free) char *path = cache_path(key, variant);
-    OWNED(output_file) struct output_file file = OUTPUT_FILE_INIT;
-    TRY(make_directories(directory));
-    TRY(output_file_open(&file, path));
-    OWNED(free) char *checksum = checksum_path(key, variant, content);
-    OWNED(close) int marker = open(checksum, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (marker < 0 || !write_all(file.fd, content.data, content.size))
-        return error_errno("cannot write %s", path);
-    return output_file_publish(&file, REPLACE_OLD);
+                         text_of_size(item->content.size).text);
+    struct cache_owner owner = cache_owner_of(directory);
+    TRY(must_suit_owner(owner, item));
+    return add_item(owner, key, variant, item);
 }
 
 void cache_note_path(const char *key, const char *path)
 {
+    AS_CACHE_OWNER();
     OWNED(free) char *link = cache_path(key, PATH_LINK);
     OWNED(free) char *text = xformat(PATH_LINK_PREFIX "%s", path);
     if (link)
@@ -173,6 +264,7 @@ static int by_use(const void *first, const void *second)
 
 void cache_list(cache_files *files)
 {
+    AS_CACHE_OWNER();
     OWNED(free) char *root = cache_directory();
     OWNED(strings) string_vector keys = {0};
     if (root)
@@ -210,6 +302,7 @@ void cache_files_cleanup(cache_files *files)
 
 bool cache_remove(const struct cache_file *file)
 {
+    AS_CACHE_OWNER();
     if (unlink(file->path) != 0)
         return errno == ENOENT; /* another process was quicker */
     OWNED(free) char *directory = path_directory(file->path);

@@ -25,12 +25,31 @@ char *perf_cache_directory(void);
 
 /* $SONDE_CACHE_SIZE, or 4 GB. */
 uint64_t cache_size_limit(void);
+/* As under `sudo -E`. It then takes only what that user can read. */
+bool cache_is_another_users(void);
+
+struct cache_item {
+    struct bytes content;
+    bool is_mapped;
+    bool is_public;     /* every user can read it, as with the vDSO */
+    const char *origin; /* the file that it came from; NULL if none */
+    /* A file from cache_open_unnamed that has the content, and so only needs a name. */
+    bool has_copy;
+    int copy;
+    bool is_last_use; /* the caller will not look at the content again */
+};
+
 /*
  * An ELF file replaces only a smaller one with the same code: a stripped copy never pushes out a
  * full one, and other code with the same build-id is kept beside it.
  */
-struct error *cache_put(const char *key, const char *role, struct bytes content);
-/* Whether a file has the bytes that cache_put wrote. */
+struct error *cache_put(const char *key, const char *role, const struct cache_item *item);
+/* An empty file without a name, where the cache can take it without copying; -1 if there is none.
+ */
+int cache_open_unnamed(uint64_t size);
+/* The cached binary that has the bytes of a mapped file; -1 if there is none. */
+int cache_open_twin(const char *key, struct bytes mapped);
+/* Whether a mapped file has the bytes that cache_put wrote. */
 bool cache_is_intact(const char *key, const char *role, struct bytes content);
 /* The path that an entry was first seen at, for listings. The result is to be freed, or NULL. */
 void cache_note_path(const char *key, const char *path);

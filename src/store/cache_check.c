@@ -33,7 +33,7 @@ static struct error *add_kernel_table(const char *path, char **key)
                          "is; pass it to --kallsyms instead",
                          path);
     *key = xstrdup(build_id_text(&id).hex);
-    return cache_put(*key, ROLE_KALLSYMS, kallsyms_text(table));
+    return cache_put(*key, ROLE_KALLSYMS, &(struct cache_item){.content = kallsyms_text(table)});
 }
 
 static bool looks_like_kernel_table(const char *path)
@@ -56,10 +56,11 @@ struct error *cache_add_file(const char *path, char **key)
         return error_new(ERROR_UNSUPPORTED,
                          "%s: a debug file without a build-id cannot be matched to a program",
                          path);
-    *key = file->build_id.size ? xstrdup(build_id_text(&file->build_id).hex)
-                               : store_content_id(file->image);
+    *key =
+        file->build_id.size ? xstrdup(build_id_text(&file->build_id).hex) : store_content_id(file);
     TRY(error_in(path, cache_put(*key, elf_file_is_debug_only(file) ? ROLE_DEBUG : ROLE_BINARY,
-                                 file->image)));
+                                 &(struct cache_item){file->image, elf_file_is_mapped(file),
+                                                      .origin = path})));
     OWNED(free) char *full_path = realpath(path, NULL);
     cache_note_path(*key, full_path ?: path);
     return NULL;

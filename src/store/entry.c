@@ -1,15 +1,22 @@
 #include "store/entry.h"
 
+#include "base/content.h"
 #include "base/intern.h"
 #include "base/text.h"
 
 #include <inttypes.h>
-#include <libdeflate.h>
 
-char *store_content_id(struct bytes content)
+char *store_content_id(const struct elf_file *file)
 {
-    return xformat("content-%016" PRIx64 "%08" PRIx32, hash_bytes(content.data, content.size),
-                   libdeflate_crc32(0, content.data, content.size));
+    uint64_t hash = file->image.size;
+    for (size_t done = 0; done < file->image.size;) {
+        struct bytes step = content_step(file->image, done, elf_file_is_mapped(file));
+        done += step.size;
+        hash = (done < file->image.size ? hash_more_words : hash_last_bytes)(hash, step.data,
+                                                                             step.size);
+    }
+    return xformat("content-%016" PRIx64 "%08" PRIx32, hash,
+                   content_crc32(file->image, elf_file_is_mapped(file)));
 }
 
 char *store_key_of(const struct object_request *request)

@@ -13,6 +13,8 @@ struct store_options {
     const char *spare_bundle;    /* opened only when something is missing */
     struct store *shared; /* asked first for programs with a build-id, unless there is a bundle */
     bool is_offline;
+    bool fills_cache; /* so its private copies of large files are made where the cache can take them
+                       */
     /* Where the recording comes from. Without a build-id, this decides if a local file will do. */
     const char *hostname, *kernel_release;
     uint64_t recorded_until; /* nanoseconds of wall time; 0 if not known */
@@ -55,7 +57,7 @@ struct store_entry {
 };
 
 /* Identifies a file without a build-id by its bytes. To be freed. */
-char *store_content_id(struct bytes content);
+char *store_content_id(const struct elf_file *file);
 /* Its key in caches and archives. To be freed. */
 char *store_key_of(const struct object_request *request);
 /* Tells apart the files that share a key. To be freed. */

@@ -25,6 +25,12 @@ struct pinned_debug_file {
     struct bytes content;
 };
 
+/* The file behind a large pin. It has no name until the cache gives it one. */
+struct private_copy {
+    const void *content;
+    int fd;
+};
+
 struct loaded_table {
     struct kallsyms *symbols;
     char *origin;
@@ -46,6 +52,7 @@ struct store {
     VECTOR(struct pinned_file) pins;
     struct map pins_by_status; /* of files with a build-id, by a hash of their inode and dates */
     VECTOR(struct pinned_debug_file) debug_pins;
+    VECTOR(struct private_copy) private_copies;
 
     pthread_mutex_t table_mutex;
     VECTOR(struct loaded_table) tables;

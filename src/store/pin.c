@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "object/code_id.h"
+#include "store/cache.h"
 #include "store/store.h"
 
 #include <fcntl.h>
@@ -22,19 +23,50 @@ static bool may_change_in_place(const char *path, const struct stat *status)
     return !is_packaged || status->st_uid != 0;
 }
 
+static bool is_unchanged(int original, struct bytes content, uint64_t modified_at)
+{
+    struct stat status;
+    return fstat(original, &status) == 0 && timespec_ns(status.st_mtim) == modified_at &&
+           (size_t)status.st_size == content.size;
+}
+
+static bool put_behind(struct bytes content, int copy)
+{
+    return mmap((void *)content.data, content.size, PROT_READ, MAP_PRIVATE | MAP_FIXED, copy, 0) !=
+           MAP_FAILED;
+}
+
 /* Puts a private copy behind the mapping, if there is room for one. False if it is too late. */
 static bool secure_content(const char *path, struct bytes content, int original,
                            uint64_t modified_at)
 {
     OWNED(close) int copy = -1;
-    bool is_copied =
-        succeeded(file_open_scratch(path_base(path), &copy)) && file_copy(original, copy);
-    struct stat status;
-    if (fstat(original, &status) != 0 || timespec_ns(status.st_mtim) != modified_at ||
-        (size_t)status.st_size != content.size)
+    bool is_copied = succeeded(file_open_scratch(path_base(path), &copy)) &&
+                     lseek(original, 0, SEEK_SET) == 0 && file_copy(original, copy);
+    return is_unchanged(original, content, modified_at) &&
+           (!is_copied || put_behind(content, copy));
+}
+
+/* The cache may have a large file already. If not, its one copy is made where the cache can take
+ * it. */
+static bool secure_large_content(const struct store *store, const struct object_request *request,
+                                 const struct pinned_file *pin, int *for_cache)
+{
+    OWNED(close)
+    int copy =
+        pin->build_id.size ? cache_open_twin(build_id_text(&pin->build_id).hex, pin->content) : -1;
+    bool is_cached = copy >= 0;
+    if (!is_cached && store->options.fills_cache)
+        copy = cache_open_unnamed(pin->content.size);
+    if (copy < 0 || (!is_cached && !file_copy(pin->uncopied, copy))) {
+        close_cleanup(&copy);
+        return secure_content(request->path, pin->content, pin->uncopied, pin->modified_at);
+    }
+    if (!is_unchanged(pin->uncopied, pin->content, pin->modified_at) ||
+        !put_behind(pin->content, copy))
         return false;
-    return !is_copied || mmap((void *)content.data, content.size, PROT_READ,
-                              MAP_PRIVATE | MAP_FIXED, copy, 0) != MAP_FAILED;
+    *for_cache = is_cached ? -1 : TAKE_FD(copy);
+    return true;
 }
 
 /* The process's own links lead to the mapped inode, which only a write can have changed. */
@@ -246,10 +278,22 @@ struct pinned_file store_pinned(struct store *store, const struct object_request
     if (!pin.content.data || pin.uncopied < 0)
         return pin;
     pthread_mutex_unlock(&store->pin_mutex);
-    bool is_secured = secure_content(request->path, pin.content, pin.uncopied, pin.modified_at);
+    int copy = -1;
+    bool is_secured = secure_large_content(store, request, &pin, &copy);
     pthread_mutex_lock(&store->pin_mutex);
+    if (copy >= 0)
+        vector_push(&store->private_copies, {pin.content.data, copy});
     close_cleanup(&store->pins.items[id].uncopied);
     if (!is_secured)
         pinned_file_release(&store->pins.items[id]);
     return store->pins.items[id];
+}
+
+int store_private_copy(struct store *store, struct bytes content)
+{
+    LOCK_SCOPE(&store->pin_mutex);
+    vector_each(copy, &store->private_copies)
+        if (copy->content == content.data)
+            return copy->fd;
+    return -1;
 }

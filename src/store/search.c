@@ -1,6 +1,7 @@
 /* The places where binaries and debug data are looked for, in order. */
 #include "store/internal.h"
 
+#include "base/content.h"
 #include "base/file.h"
 #include "base/notes.h"
 #include "base/text.h"
@@ -11,7 +12,6 @@
 #include "store/store.h"
 
 #include <inttypes.h>
-#include <libdeflate.h>
 
 struct search {
     struct store_entry *entry;
@@ -86,11 +86,11 @@ static char *why_refused(struct search *search, struct elf_file *file, enum trus
     if (search->build_id.size || trust == TRUST_CONTENT || (companion && !wants_debug_file(search)))
         return NULL;
     if (search->has_crc)
-        return libdeflate_crc32(0, file->image.data, file->image.size) == search->crc
+        return content_crc32(file->image, elf_file_is_mapped(file)) == search->crc
                    ? NULL
                    : xstrdup("is from another build (its checksum differs)");
     if (request->content_id) {
-        OWNED(free) char *id = store_content_id(file->image);
+        OWNED(free) char *id = store_content_id(file);
         return text_equal(id, request->content_id) ? NULL
                                                    : xstrdup("was changed since the recording");
     }

@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "store/source_folders.h"
 
 #include <ctype.h>
 
@@ -14,11 +15,11 @@ struct source_copy {
     byte_vector text;
     u32_vector starts;
     bool is_by_base_name; /* only the file's own name agrees, and none of its folders */
+    bool needs_checksum;  /* it is in no folder that the user named */
 };
 
 struct source_tree {
-    const char *const *folders;
-    size_t folder_count;
+    source_folders folders;
     struct intern_table paths, shown;
     VECTOR(struct source_copy) copies; /* by the id of the path */
 };
@@ -45,9 +46,15 @@ void source_line_starts(const byte_vector *text, u32_vector *starts)
             vector_push(starts, at);
 }
 
-struct source_tree *source_tree_new(const char *const *folders, size_t count)
+struct source_tree *source_tree_new(const struct kernel_places *places)
 {
-    struct source_tree tree = {.folders = folders, .folder_count = count};
+    struct source_tree tree = {0};
+    vector_each(folder, &places->sources)
+        vector_push(&tree.folders, *folder);
+    vector_each(folder, &places->modules)
+        vector_push(&tree.folders, *folder);
+    if (places->symfs)
+        vector_push(&tree.folders, places->symfs);
     return xmemdup(&tree, sizeof(tree));
 }
 
@@ -61,6 +68,7 @@ void source_tree_free(struct source_tree *tree)
         vector_free(&copy->starts);
     }
     vector_free(&tree->copies);
+    vector_free(&tree->folders);
     intern_cleanup(&tree->paths);
     intern_cleanup(&tree->shown);
     free(tree);
@@ -79,14 +87,11 @@ static bool load(struct source_copy *copy, char *owned_path)
 
 static void find(const struct source_tree *tree, const char *path, struct source_copy *copy)
 {
-    for (const char *end = path; end; end = strchr(end, '/')) {
-        end += strspn(end, "/");
-        for (size_t i = 0; i < tree->folder_count; i++)
-            if (load(copy, xformat("%s/%s", tree->folders[i], end))) {
-                copy->is_by_base_name = !strchr(end, '/');
-                return;
-            }
-    }
+    char *named = source_folders_find(&tree->folders, path, &copy->is_by_base_name);
+    if (named && load(copy, named))
+        return;
+    copy->is_by_base_name = false;
+    copy->needs_checksum = true;
     load(copy, xstrdup(path));
 }
 
@@ -145,6 +150,12 @@ struct source_excerpt source_tree_excerpt(struct source_tree *tree,
     const struct source_copy *copy = frame->file && frame->line ? copy_of(tree, frame->file) : NULL;
     if (!copy || !copy->path)
         return excerpt;
+    if (copy->needs_checksum &&
+        !(frame->file_md5 && source_has_checksum(&copy->text, frame->file_md5))) {
+        OWNED(free) char *path = text_printable(copy->path);
+        excerpt.withheld = kept(tree, path);
+        return excerpt;
+    }
     /* A macro may have made the name, so its absence alone proves nothing. */
     enum function_place place = find_function(copy, frame);
     if (place == FUNCTION_ABSENT && copy->is_by_base_name)

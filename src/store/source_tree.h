@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "object/object.h"
+#include "store/kernel_files.h"
 
 enum { EXCERPT_REACH = 3 };
 
@@ -11,12 +12,13 @@ struct source_excerpt {
     const char *lines[2 * EXCERPT_REACH + 1]; /* with tabs expanded */
     uint32_t first_line, count;               /* `count` is 0 if the text is not at hand */
     const char *doubt;                        /* why it may not be the text that was compiled */
+    const char *withheld; /* the path of a file that is there, but may not be shown */
 };
 
 struct source_tree;
 
-/* Files are sought under each folder by ever shorter ends of their path, then at the path. */
-struct source_tree *source_tree_new(const char *const *folders, size_t count);
+/* Files are sought in the folders that the user named; elsewhere they need their checksum. */
+struct source_tree *source_tree_new(const struct kernel_places *places);
 void source_tree_free(struct source_tree *tree);
 DEFINE_CLEANUP(struct source_tree, source_tree_free)
 

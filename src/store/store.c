@@ -51,6 +51,9 @@ void store_free(struct store *store)
     vector_each(pin, &store->pins)
         pinned_file_release(pin);
     vector_free(&store->pins);
+    vector_each(copy, &store->private_copies)
+        close(copy->fd);
+    vector_free(&store->private_copies);
     intern_cleanup(&store->pin_keys);
     map_cleanup(&store->pins_by_status);
     vector_each(table, &store->tables) {

@@ -26,6 +26,9 @@ struct error *store_open(struct store *store, enum object_kind kind, const char 
 void store_pin(struct store *store, struct object_request *request,
                const struct live_mapping *live);
 
+/* The file from cache_open_unnamed that is behind a pinned image, or -1. It stays the store's. */
+int store_private_copy(struct store *store, struct bytes content);
+
 /* Whether the recording's kernel is the one that runs here, in this boot or another. */
 bool store_is_local_kernel(const struct store *store, const struct build_id *kernel);
 

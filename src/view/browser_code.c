@@ -49,7 +49,7 @@ static void build_code(struct browser *browser)
     if (!load_annotation(browser))
         return;
     OWNED(source_text)
-    struct source_text sources = {&browser->annotation, .finder = browser->input->sources};
+    struct source_text sources = {&browser->annotation, .recording = browser->input->recording};
     OWNED(vector) listing lines = {0};
     if (browser->at.screen == SCREEN_SOURCE)
         listing_add_source(&lines, &sources);

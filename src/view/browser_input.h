@@ -11,7 +11,7 @@ struct browser_input {
     const char *title;
     uint32_t event;
     bool sorts_by_total, hides_inlined;
-    struct source_finder sources;
+    const struct recording *recording; /* for source files; NULL for a live profile */
     /* NULL for a recording. Called often; unless paused, it may replace the labels and notes. */
     enum live_change (*refresh)(void *context, bool is_paused);
     void *context;

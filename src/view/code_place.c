@@ -46,7 +46,12 @@ bool source_context_print(FILE *out, struct source_tree *sources, const struct s
                 *excerpt.lines[i] ? "  " : "", excerpt.lines[i]);
     if (excerpt.doubt)
         fprintf(out, "%*sThe source may be another version: %s.\n", indent, "", excerpt.doubt);
-    return excerpt.count || excerpt.doubt;
+    if (excerpt.withheld)
+        fprintf(out,
+                "%*s%s is not shown: a log or a binary can name any file. --source DIR allows "
+                "those under DIR.\n",
+                indent, "", excerpt.withheld);
+    return excerpt.count || excerpt.doubt || excerpt.withheld;
 }
 
 json_t *source_frame_to_json(const struct source_frame *frame)

@@ -137,11 +137,11 @@ static json_t *excerpt_json(const char *text, const struct hot_line *hot,
     return lines;
 }
 
-static json_t *sources_json(const struct outline *outline, struct source_reader reader)
+static json_t *sources_json(const struct outline *outline, struct page_sources *sources)
 {
     json_t *files = json_object();
     OWNED(vector) hot_lines lines = {0};
-    if (reader.read)
+    if (sources->recording)
         find_hot_lines(outline, &lines);
     for (size_t first = 0, end = 0; first < lines.count; first = end) {
         uint32_t file = (uint32_t)(lines.items[first].position >> 32);
@@ -149,12 +149,16 @@ static json_t *sources_json(const struct outline *outline, struct source_reader 
             end++;
         OWNED(source_file) struct source_file source = {0};
         const char *path = outline_text(outline, file);
-        OWNED(error_free) struct error *error = reader.read(reader.context, path, &source);
+        struct module *module = outline->built_from.items[file];
+        OWNED(error_free)
+        struct error *error = recording_source(sources->recording, module, path, &source);
+        if (source.is_withheld)
+            vector_push(&sources->withheld, xstrdup(path));
         if (error) {
             json_put(files, path, json_pack("{so}", "problem", json_text(error->message)));
             continue;
         }
-        OWNED(free) char *doubt = source_doubt(outline->built_from.items[file], path, &source);
+        OWNED(free) char *doubt = source_doubt(module, path, &source);
         json_t *excerpt =
             excerpt_json((const char *)source.text.items, lines.items + first, lines.items + end);
         json_put(files, path, json_pack("{soso}", "lines", excerpt, "doubt", json_text(doubt)));
@@ -180,7 +184,7 @@ static json_t *heading_json(const struct outline *outline, const struct caption 
 }
 
 void flame_page_write(FILE *out, struct outline *outline, const struct caption *caption,
-                      struct source_reader sources)
+                      struct page_sources *sources)
 {
     json_t *heading = heading_json(outline, caption);
     json_put_text(heading, "filter", caption->filter);

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "store/source_tree.h"
 
-#include <md5.h>
 #include <sys/stat.h>
 
 /* The file in use may be a later copy, and the one at the recorded path a later build. */
@@ -20,21 +19,11 @@ static uint64_t built_by(const struct module *module, const struct object *objec
     return time;
 }
 
-static bool has_checksum(const byte_vector *text, const uint8_t *wanted)
-{
-    uint8_t digest[MD5_DIGEST_LENGTH];
-    MD5_CTX state;
-    MD5Init(&state);
-    MD5Update(&state, text->items, text->count);
-    MD5Final(digest, &state);
-    return memcmp(digest, wanted, sizeof(digest)) == 0;
-}
-
 char *source_doubt(struct module *module, const char *path, const struct source_file *file)
 {
     struct object *object = module_object(module);
     const uint8_t *md5 = object ? object_file_md5(object, path) : NULL;
-    if (md5 && !has_checksum(&file->text, md5))
+    if (md5 && !source_has_checksum(&file->text, md5))
         return xformat("%s fails the checksum that %s has for it", path, module->name);
     if (!md5 && file->modified_at > built_by(module, object))
         return xformat("%s is newer than %s", path, module->name);
@@ -44,17 +33,17 @@ char *source_doubt(struct module *module, const char *path, const struct source_
 static void load(struct source_text *sources, struct source_lines *lines)
 {
     struct annotation *annotation = sources->annotation;
-    struct recording live = {.store = annotation->function->module->owner->store};
+    struct module *module = annotation->function->module;
+    struct recording live = {.store = module->owner->store, .is_own = true};
+    const struct recording *recording = sources->recording ?: &live;
     OWNED(error_free)
-    struct error *error = sources->finder.find ? sources->finder.find(sources->finder.context,
-                                                                      lines->path, &lines->file)
-                                               : recording_source(&live, lines->path, &lines->file);
+    struct error *error = recording_source(recording, module, lines->path, &lines->file);
     if (error) {
-        note_add(&annotation->notes, "no source: %s; --symfs DIR also looks under DIR",
-                 error->message);
+        note_add(&annotation->notes, "no source: %s%s", error->message,
+                 recording->is_own ? "; --source-dir DIR also looks under DIR" : "");
         return;
     }
-    OWNED(free) char *doubt = source_doubt(annotation->function->module, lines->path, &lines->file);
+    OWNED(free) char *doubt = source_doubt(module, lines->path, &lines->file);
     if (doubt)
         note_add(&annotation->notes, "the source may not match: %s", doubt);
     source_line_starts(&lines->file.text, &lines->starts);

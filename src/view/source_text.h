@@ -4,12 +4,6 @@
 #include "profile/annotation.h"
 #include "profile/sources.h"
 
-/* Zero-initialised, it looks where the function's own store does. */
-struct source_finder {
-    struct error *(*find)(const void *context, const char *path, struct source_file *source);
-    const void *context;
-};
-
 struct source_lines {
     const char *path;
     struct source_file file;
@@ -19,7 +13,7 @@ struct source_lines {
 /* Starts with the first two fields. It adds missing and stale files to the annotation's notes. */
 struct source_text {
     struct annotation *annotation;
-    struct source_finder finder;
+    const struct recording *recording; /* NULL for a live profile */
     VECTOR(struct source_lines) files;
 };
 

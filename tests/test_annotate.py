@@ -11,6 +11,8 @@ from support import PROGRAMS, SONDE, build, need, record, run, samples_by, sonde
 
 BASE = 0x550000000000
 ARM = "aarch64-linux-gnu-"
+# A recording that a test puts together is a stranger's.
+SOURCES = "--source-dir", PROGRAMS
 
 
 def objdump(program, function, prefix=""):
@@ -85,16 +87,16 @@ def test_inlined_code_counts_at_its_call_and_in_its_own_source():
     frames = addr2line(program, objdump(program, "work"))
     inlined = next(address for address in frames if frames[address][0][0] == "scramble")
     sample(program, {inlined: 3, min(frames): 1})
-    result = sonde("annotate", "work")
+    result = sonde("annotate", "work", *SOURCES)
     assert result.stderr == ""
     assert re.search(r"75\.00% +\d+ +sum \+= scramble", result.stdout)
     assert re.search(r"scramble \(inlined\).*annotated.c\n(.*\n)* 75\.00% +\d+ +return value \*",
                      result.stdout)
     assert re.search(rf"\(scramble, inlined at annotated.c:\d+\).*\n 75\.00% .* {inlined:x} ",
                      result.stdout)
-    by_inlined_name = sonde("annotate", "scramble")
+    by_inlined_name = sonde("annotate", "scramble", *SOURCES)
     assert by_inlined_name.stdout == result.stdout and "was inlined" in by_inlined_name.stderr
-    assert sonde("annotate").stdout == result.stdout
+    assert sonde("annotate", *SOURCES).stdout == result.stdout
 
 
 def test_a_call_has_the_samples_of_its_callee():
@@ -115,9 +117,9 @@ def test_names_calls_through_the_global_offset_table():
 def test_warns_of_a_source_newer_than_the_binary():
     program = build_copy()
     sample_all(program)
-    assert sonde("annotate").stderr == ""
+    assert sonde("annotate", "--source-dir", ".").stderr == ""
     os.utime("annotated.c", (program.stat().st_mtime + 5,) * 2)
-    assert "annotated.c is newer than annotated" in sonde("annotate").stderr
+    assert "annotated.c is newer than annotated" in sonde("annotate", "--source-dir", ".").stderr
 
 
 def test_a_checksum_outranks_the_time():
@@ -128,7 +130,7 @@ def test_a_checksum_outranks_the_time():
     source = Path("annotated.c")
     source.write_text(source.read_text().replace("turn++", "turn++\x1b[2J"))
     os.utime(source, (10**9, 10**9))
-    result = sonde("annotate")
+    result = sonde("annotate", "--source-dir", ".")
     assert "annotated.c fails the checksum" in result.stderr
     assert "\x1b" not in result.stdout and r"turn++\x1b[2J" in result.stdout
 

@@ -17,6 +17,7 @@ from support import PROGRAMS, SONDE, build, need, run, sonde
 VIEWS = ["report --stdio", "report --sort comm,dso,symbol,srcline,region --callers", "info",
          "report -b", "report --blocks", "report --loops", "script -F +srcline,+brstacksym",
          "script --show-mmap-events", "annotate", "export --inline", "flame -o -",
+         "annotate --source-dir .", "export --format callgrind --arguments",
          *(f"export --format {name}" for name in ("firefox", "speedscope", "callgrind", "bolt",
                                                   "llvm-sample", "autofdo")),
          "report --json --sort comm,dso,symbol,srcline", "info --json", "annotate --json",
@@ -79,6 +80,7 @@ def test_no_view_prints_a_control_character():
         assert not controls_in(output) and re.search(rb"\\x1b|\\u001B", output), view
     sonde("cache", "add", program, text=False)
     for words in (["where", program, hex(address)], ["where", "--json", program, hex(address)],
+                  ["where", "--source", ".", program, hex(address)],
                   ["cache", "list"], ["cache", "list", "--json"], ["report", "-i", NASTY],
                   ["explain", NASTY], ["report", "--sort", NASTY], [NASTY]):
         result = sonde(*words, text=False, status=None)
@@ -132,7 +134,7 @@ def test_only_ordinary_files_are_opened(trap):
         recording.mmap(7, number << 16, 0x1000, path, inode=number)
         sample_at(recording, number << 16)
     recording.write()
-    for view in "annotate", "archive --sources", "flame --symfs .":
+    for view in "annotate --source-dir /", "archive --sources --source-dir /", "flame --symfs .":
         opened = traced(view, "perf.data")
         assert str(split) in opened and trap not in opened, view
 

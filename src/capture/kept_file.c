@@ -19,20 +19,39 @@ static char *beside(const char *path, const char *name)
     return xformat("%.*s%s", (int)(path_base(path) - path), path, name);
 }
 
+static bool is_file_at(int fd, const char *path)
+{
+    struct stat open_file, named;
+    return fstat(fd, &open_file) == 0 && lstat(path, &named) == 0 &&
+           open_file.st_dev == named.st_dev && open_file.st_ino == named.st_ino;
+}
+
+static int hold_folder(const char *path)
+{
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 struct destination destination_of(const char *path, uint64_t started_at)
 {
-    OWNED(free) char *folder = folder_of(path);
-    return (struct destination){path, realpath(folder, NULL) ?: TAKE(folder), started_at};
+    OWNED(free) char *named = folder_of(path);
+    char *folder = realpath(named, NULL) ?: TAKE(named);
+    return (struct destination){path, folder, hold_folder(folder), started_at};
 }
 
 void destination_cleanup(struct destination *destination)
 {
+    if (destination->folder)
+        close_cleanup(&destination->held_folder);
     replace_string(&destination->folder, NULL);
 }
 
-bool destination_has_lost_folder(const struct destination *destination)
+bool destination_check_folder(struct destination *destination)
 {
-    return access(destination->folder, F_OK) != 0;
+    bool is_kept =
+        destination->held_folder < 0 || is_file_at(destination->held_folder, destination->folder);
+    close_cleanup(&destination->held_folder);
+    destination->held_folder = hold_folder(destination->folder);
+    return is_kept;
 }
 
 static struct error *try_open(struct output_file *file, char *owned_path)
@@ -56,13 +75,6 @@ struct error *kept_file_open(struct output_file *file, const struct destination 
         if (folders[i] && succeeded(try_open(file, xformat("%s/%s", folders[i], name))))
             return NULL;
     return TAKE(error);
-}
-
-static bool is_file_at(int fd, const char *path)
-{
-    struct stat open_file, named;
-    return fstat(fd, &open_file) == 0 && lstat(path, &named) == 0 &&
-           open_file.st_dev == named.st_dev && open_file.st_ino == named.st_ino;
 }
 
 /* Recorders lock their files. Holding that lock also keeps two from moving one earlier file. */

@@ -12,12 +12,14 @@
 struct destination {
     const char *path;
     char *folder;        /* absolute, as it was at the start */
+    int held_folder;     /* -1 while there is none */
     uint64_t started_at; /* wall time. A file that was written since is not an earlier one. */
 };
 
 struct destination destination_of(const char *path, uint64_t started_at);
 void destination_cleanup(struct destination *destination);
-bool destination_has_lost_folder(const struct destination *destination);
+/* False if the folder was removed, moved or replaced since the last call. */
+bool destination_check_folder(struct destination *destination);
 
 /* Without a name yet. If the folder has gone, it is made in the nearest one that is left. */
 struct error *kept_file_open(struct output_file *file, const struct destination *destination,

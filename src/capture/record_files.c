@@ -167,7 +167,7 @@ static struct error *write_segments(struct record_files *files)
 static struct error *keep_file(struct record_files *files, bool *was_lost)
 {
     int content = writer_content(files->writer);
-    if (content == files->file.fd && kept_file_locate(&files->file))
+    if (!writer_is_overwritten(files->writer) && kept_file_locate(&files->file))
         return NULL;
     *was_lost = true;
     TRY(kept_file_rescue(&files->file, &files->destination, path_base(files->settings->output),
@@ -189,7 +189,7 @@ static struct error *complete_file(struct record_files *files, bool *was_lost)
 
 struct error *record_files_finish(struct record_files *files, bool is_last)
 {
-    bool was_lost = destination_has_lost_folder(&files->destination);
+    bool was_lost = !destination_check_folder(&files->destination);
     if (files->segments.count)
         TRY(start_later_file(files));
     if (files->has_only_part || !is_last)

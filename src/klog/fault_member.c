@@ -34,9 +34,8 @@ static bool source_has(const struct judgement *judgement, const char *name, bool
 {
     struct inline_chain chain = judgement->resolved->site.chain;
     for (size_t i = 0; i < chain.count; i++) {
-        struct source_excerpt line = source_tree_excerpt(judgement->sources, &chain.frames[i], 0);
-        for (const char *at = line.count && !line.doubt ? line.lines[0] : NULL, *start = at;
-             at && (at = source_find_name(at, name)); at += strlen(name))
+        const char *start = source_tree_unshown_line(judgement->sources, &chain.frames[i]);
+        for (const char *at = start; at && (at = source_find_name(at, name)); at += strlen(name))
             if (!is_member || (at > start && (at[-1] == '>' || at[-1] == '.')))
                 return true;
     }

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/pack.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <zstd.h>
 
 /* Small enough that even incompressible input fits one record. */
@@ -42,6 +42,8 @@ void writer_free(struct writer *writer)
     if (!writer)
         return;
     ZSTD_freeCStream(writer->zstd);
+    if (writer->is_guarded)
+        close_cleanup(&writer->fd);
     close_cleanup(&writer->spare);
     vector_free(&writer->lead);
     vector_free(&writer->buffer);
@@ -57,7 +59,13 @@ byte_vector *writer_buffer(struct writer *writer)
 void writer_guard(struct writer *writer)
 {
     writer->is_guarded = true;
+    writer->fd = fcntl(writer->fd, F_DUPFD_CLOEXEC, 0);
     error_free(file_open_scratch("spare", &writer->spare));
+}
+
+bool writer_is_overwritten(const struct writer *writer)
+{
+    return writer->is_overwritten;
 }
 
 int writer_content(const struct writer *writer)
@@ -67,7 +75,7 @@ int writer_content(const struct writer *writer)
 
 void writer_move(struct writer *writer, int fd)
 {
-    writer->fd = fd;
+    dup3(fd, writer->fd, O_CLOEXEC);
     writer->is_overwritten = false;
 }
 
@@ -98,14 +106,7 @@ static struct error *check_not_overwritten(struct writer *writer)
 
 static bool write_to(int fd, uint64_t offset, const byte_vector *bytes)
 {
-    for (size_t done = 0; done < bytes->count;) {
-        ssize_t written = TEMP_FAILURE_RETRY(
-            pwrite(fd, bytes->items + done, bytes->count - done, (off_t)(offset + done)));
-        if (written < 0)
-            return false;
-        done += (size_t)written;
-    }
-    return true;
+    return lseek(fd, (off_t)offset, SEEK_SET) >= 0 && write_all(fd, bytes->items, bytes->count);
 }
 
 static struct error *write_at(struct writer *writer, uint64_t offset, const byte_vector *bytes)

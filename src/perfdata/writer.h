@@ -13,11 +13,13 @@ DEFINE_CLEANUP(struct writer, writer_free)
 /*
  * A program that writes into the file, as `> perf.data` does, destroys it. After this call the
  * writer notices that, and carries on in a spare copy that it keeps of a file of up to 64 MiB.
+ * It also takes a descriptor of its own, so the caller may reopen the file meanwhile.
  */
 void writer_guard(struct writer *writer);
+bool writer_is_overwritten(const struct writer *writer);
 /* The descriptor that has the recording: the writer's own, or the spare copy's. */
 int writer_content(const struct writer *writer);
-/* Carries on in a file that has all that was written so far. */
+/* For a guarded writer: carries on in a file that has all that was written so far. */
 void writer_move(struct writer *writer, int fd);
 
 /* Callers append whole records here, in time order. */

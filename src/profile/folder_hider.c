@@ -59,9 +59,10 @@ static uint32_t tag_of(struct folder_hider *hider, const char *text, size_t leng
 char *folder_hider_ending(struct folder_hider *hider, const char *ending)
 {
     const char *base = path_base(ending);
-    return base == ending
-               ? xstrdup(base)
-               : xformat("%04x/%s", tag_of(hider, ending, (size_t)(base - ending)), base);
+    size_t length = (size_t)(base - ending);
+    /* A folder of one letter says less than its digits would. */
+    return length <= strlen("a/") ? xstrdup(ending)
+                                  : xformat("%04x/%s", tag_of(hider, ending, length), base);
 }
 
 char *folder_hider_path(struct folder_hider *hider, const char *path)
@@ -79,7 +80,7 @@ char *folder_hider_symbol(struct folder_hider *hider, const char *symbol)
         OWNED(free) char *path = span_text(span);
         OWNED(free) char *short_path = folder_hider_path(hider, path);
         pack_bytes(&out, symbol, (size_t)(span.start - symbol));
-        vector_push(&out, '/');
+        pack_bytes(&out, "/", *short_path != '/');
         pack_bytes(&out, short_path, strlen(short_path));
     }
     pack_bytes(&out, symbol, strlen(symbol) + 1);

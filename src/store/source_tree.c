@@ -143,19 +143,10 @@ static const char *kept(struct source_tree *tree, const char *text)
     return intern_get(&tree->shown, id);
 }
 
-struct source_excerpt source_tree_excerpt(struct source_tree *tree,
-                                          const struct source_frame *frame, uint32_t reach)
+static struct source_excerpt excerpt_of(struct source_tree *tree, const struct source_copy *copy,
+                                        const struct source_frame *frame, uint32_t reach)
 {
     struct source_excerpt excerpt = {0};
-    const struct source_copy *copy = frame->file && frame->line ? copy_of(tree, frame->file) : NULL;
-    if (!copy || !copy->path)
-        return excerpt;
-    if (copy->needs_checksum &&
-        !(frame->file_md5 && source_has_checksum(&copy->text, frame->file_md5))) {
-        OWNED(free) char *path = text_printable(copy->path);
-        excerpt.withheld = kept(tree, path);
-        return excerpt;
-    }
     /* A macro may have made the name, so its absence alone proves nothing. */
     enum function_place place = find_function(copy, frame);
     if (place == FUNCTION_ABSENT && copy->is_by_base_name)
@@ -170,11 +161,38 @@ struct source_excerpt source_tree_excerpt(struct source_tree *tree,
     if (place == FUNCTION_ELSEWHERE)
         excerpt.doubt = kept(tree, arena_format(&scratch, "the function is not at line %u of %s",
                                                 frame->function_line, path));
-    reach = MIN(reach, EXCERPT_REACH);
     excerpt.first_line = frame->line > reach ? frame->line - reach : 1;
     for (size_t line = excerpt.first_line; line <= MIN(frame->line + reach, copy->starts.count);
          line++)
         excerpt.lines[excerpt.count++] = kept(
             tree, source_line_shown(&scratch, copy->text.items + copy->starts.items[line - 1]));
     return excerpt;
+}
+
+static const struct source_copy *copy_for(struct source_tree *tree,
+                                          const struct source_frame *frame)
+{
+    const struct source_copy *copy = frame->file && frame->line ? copy_of(tree, frame->file) : NULL;
+    return copy && copy->path ? copy : NULL;
+}
+
+struct source_excerpt source_tree_excerpt(struct source_tree *tree,
+                                          const struct source_frame *frame)
+{
+    const struct source_copy *copy = copy_for(tree, frame);
+    if (!copy)
+        return (struct source_excerpt){0};
+    if (!copy->needs_checksum ||
+        (frame->file_md5 && source_has_checksum(&copy->text, frame->file_md5)))
+        return excerpt_of(tree, copy, frame, EXCERPT_REACH);
+    OWNED(free) char *path = text_printable(copy->path);
+    return (struct source_excerpt){.withheld = kept(tree, path)};
+}
+
+const char *source_tree_unshown_line(struct source_tree *tree, const struct source_frame *frame)
+{
+    const struct source_copy *copy = copy_for(tree, frame);
+    struct source_excerpt line =
+        copy ? excerpt_of(tree, copy, frame, 0) : (struct source_excerpt){0};
+    return line.doubt ? NULL : line.lines[0];
 }

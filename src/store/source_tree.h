@@ -22,9 +22,12 @@ struct source_tree *source_tree_new(const struct kernel_places *places);
 void source_tree_free(struct source_tree *tree);
 DEFINE_CLEANUP(struct source_tree, source_tree_free)
 
-/* Up to `reach` lines on each side of the frame's own. */
+/* The frame's own line and those around it. */
 struct source_excerpt source_tree_excerpt(struct source_tree *tree,
-                                          const struct source_frame *frame, uint32_t reach);
+                                          const struct source_frame *frame);
+/* The frame's line from any file, to look for a name in. It must not be printed. NULL if in doubt.
+ */
+const char *source_tree_unshown_line(struct source_tree *tree, const struct source_frame *frame);
 
 /* A line of a zero-terminated text as it is shown: printable, with tabs expanded. */
 const char *source_line_shown(struct arena *arena, const uint8_t *start);

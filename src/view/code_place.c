@@ -38,7 +38,7 @@ void inline_chain_print(FILE *out, struct inline_chain chain, int indent)
 bool source_context_print(FILE *out, struct source_tree *sources, const struct source_frame *frame,
                           int indent)
 {
-    struct source_excerpt excerpt = source_tree_excerpt(sources, frame, EXCERPT_REACH);
+    struct source_excerpt excerpt = source_tree_excerpt(sources, frame);
     int width = snprintf(NULL, 0, "%u", frame->line + EXCERPT_REACH);
     for (uint32_t i = 0; i < excerpt.count; i++)
         fprintf(out, "%*s%c %*u%s%s\n", indent, "",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from perfdata_builder import IDENTIFIER, PLAIN, USER, Recording
-from support import SONDE, build, run, sonde
+from support import PROGRAMS, SONDE, build, run, sonde
 from tmux import Terminal
 
 BASE, ELSEWHERE = 0x550000000000, 0x7f0000000000
@@ -51,7 +51,7 @@ def profile():
 
 @pytest.fixture
 def browser(profile, terminal):
-    terminal.start("report")
+    terminal.start("report", "--source-dir", PROGRAMS)
     terminal.expect("100 samples of cpu-clock", "q quit")
     return terminal
 

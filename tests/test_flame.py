@@ -16,6 +16,8 @@ from support import IS_SANITIZED, PROGRAMS, SONDE, build, need, record, run, son
 SVG = "{http://www.w3.org/2000/svg}"
 ROW = 19
 CTRL = 2
+# A recording that a test puts together is a stranger's.
+SOURCES = "--source-dir", PROGRAMS
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +203,7 @@ def test_light_and_dark(page):
 
 def test_markup_stays_text_and_nothing_is_requested(browser):
     Program().write("<img src=x>.data", comms=("<img src=x>", "b\udcff\x1b"))
-    sonde("flame", "-i", "<img src=x>.data")
+    sonde("flame", "-i", "<img src=x>.data", *SOURCES)
     browser.open("flame.html")
     browser.press("/")
     browser.type("</script>")
@@ -273,9 +275,9 @@ def test_differential_page(browser):
 
 def test_source_is_carried_unless_refused():
     Program().write()
-    sonde("flame")
+    sonde("flame", *SOURCES)
     assert b"sink[0] = 1;" in page_data() and b"#ifndef PADDING" not in page_data()
-    sonde("flame", "--no-source")
+    sonde("flame", "--no-source", *SOURCES)
     assert b"sink[0]" not in page_data() and b"call_shapes.c" in page_data()
     assert sonde("flame", "--no-source", "-o", "-").stdout == Path("flame.html").read_text()
 
@@ -285,7 +287,7 @@ def test_source_that_changed_is_doubted(browser):
     Program("app", f"-I{PROGRAMS}", source=source).write()
     for change, doubts in (0, 0), (1000, 1):
         os.utime(source, (0, source.stat().st_mtime + change))
-        sonde("flame")
+        sonde("flame", "--source-dir", ".")
         browser.open("flame.html")
         assert browser.texts(".source") and len(browser.texts(".doubt")) == doubts
     assert "call_shapes.c is newer than app" in browser.text(".doubt")
@@ -318,7 +320,7 @@ def test_filters_and_several_recordings():
     assert "render (1.00 s, 1,000 samples, 100.00%)" in frames_of("out.svg")
     sonde("flame", "-o", "out.svg")
     assert "worker\ufffd (500 ms, 500 samples, 50.00%)" in frames_of("out.svg")
-    sonde("flame", "-i", "perf.data", "-i", "perf.data", "--no-inline")
+    sonde("flame", "-i", "perf.data", "-i", "perf.data", "--no-inline", *SOURCES)
     assert b"sink[0] = 1;" in page_data()
 
 

@@ -55,7 +55,8 @@ int NAME(void) {
 @pytest.mark.parametrize("is_relative", [False, True])
 def test_cxx(compiler, flag, is_relative):
     need(compiler)
-    sources = [put(f"zqzq-{name}/sort.cpp", SORTER.replace("NAME", name)) for name in ("one", "two")]
+    sources = [put(f"zqzq-{name}/sort.cpp", SORTER.replace("NAME", name))
+               for name in ("one", "two")]
     sources.append(put("main.cpp", "int one(), two(); int main() { one(); two(); }"))
     run(compiler, "-O2", flag, *map(os.path.relpath if is_relative else str, sources),
         "-o", f"{FOLDER}/app")
@@ -96,8 +97,9 @@ def test_node(flag):
     hot += "for (let k = 0; k < 40; k++) hot(200000)\n"
     for name in "zqzq-a/hot.cjs", "zqzq-b/hot.cjs", "hot.mjs":
         put(name, hot)
-    main = put("main.mjs", f"""import './zqzq-a/hot.cjs'; import './zqzq-b/hot.cjs'; import './hot.mjs'
-        import vm from 'vm'; vm.runInThisContext({hot!r}, 'zqzq4 zqzq5/relative.js')""")
+    main = put("main.mjs", f"""import './zqzq-a/hot.cjs'; import './zqzq-b/hot.cjs'
+        import './hot.mjs'; import vm from 'vm'
+        vm.runInThisContext({hot!r}, 'zqzq4 zqzq5/relative.js')""")
     record("--", "node", flag, main)
     assert len([name for name in publish() if "*hot " in name]) == 4
 
@@ -181,7 +183,8 @@ def test_threads_regions_events_and_mappings():
 
 def test_files_of_one_name_match_from_archive_to_archive():
     for name in "one", "two":
-        put(f"zqzq-{name}/util.c", '#include "spin.h"\nstatic KEPT void helper(void) { SPIN_MS(30); }'
+        put(f"zqzq-{name}/util.c",
+            '#include "spin.h"\nstatic KEPT void helper(void) { SPIN_MS(30); }'
             f"\nKEPT void {name}(void) {{ helper(); }}")
     main = put("main.c", "void one(), two(); int main(int n) { if (n > 1) one(); two(); }")
     program = build(main, "-w", f"-I{PROGRAMS}", *Path(FOLDER).glob("*/util.c"), output="app")

@@ -159,9 +159,9 @@ def test_names_of_many_runtimes():
 
 
 def test_threads_regions_events_and_mappings():
-    kept = ["kworker/0:1", "jbd2/vda-8", "read/write", "a / b"]
+    kept = ["kworker/u16:0-e", "jbd2/vda-8", "read/write", "a / b"]
     labels = ["/srv/zqzq-customer", "/srv/zqzq-other", "in /zqzq/x.c", "in /zqzq2/x.c",
-              "zqzq/a/b", "~/zqzq", "zqzqlib/worker", "zqzq a/b.txt", *kept]
+              "zqzq/a/b", "~/zqzq", "zqzqlib/worker", "zqzq a/b.txt", "zqzq-longer/worker.c", *kept]
     recording = Recording()
     events = [recording.add_event(name, 1, 2 + number) for number, name in enumerate(
         ["uprobe:/srv/zqzq/app:main", "uprobe:zqzq/app:parse", "cpu_core/cycles:u/"])]

@@ -147,7 +147,7 @@ static const char *choice_words(const reading_list *readings, struct arena *aren
 {
     OWNED(strings) string_vector names = {0};
     vector_each(reading, readings)
-        if (names.count <= MOST_LISTED)
+        if (*reading && names.count <= MOST_LISTED)
             note_add(&names, "%s.%s", (*reading)->type, (*reading)->path);
     if (!names.count || names.count > MOST_LISTED)
         return "";

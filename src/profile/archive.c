@@ -62,7 +62,7 @@ static bool add_object(struct packer *packer, const char *key, const struct used
         OWNED(free) char *role = role_variant(used->role, number);
         OWNED(free) char *name = bundle_object_name(key, role);
         uint32_t id = intern_find(&packer->names, name, strlen(name));
-        if (!id)
+        if (!id || !packer->members.items)
             return add_member(packer, TAKE(name), image);
         struct bytes packed = packer->members.items[id - 1].content;
         if (packed.size == image.size && memcmp(packed.data, image.data, image.size) == 0)

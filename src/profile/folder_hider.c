@@ -89,13 +89,14 @@ char *folder_hider_symbol(struct folder_hider *hider, const char *symbol)
 
 char *folder_hider_label(struct folder_hider *hider, const char *label, size_t max_length)
 {
-    struct path_span span = path_in_label(label, &hider->folder_names);
+    bool is_cut = strlen(label) >= max_length;
+    struct path_span span = path_in_label(label, is_cut, &hider->folder_names);
     if (!span.start)
         return xstrdup(label);
     int lead = (int)(span.start - label);
     OWNED(free) char *path = span_text(span);
     /* The last part is a folder too, unless it is seen to be a file. */
-    if (!path_has_extension(span) || strlen(label) >= max_length ||
+    if (!path_has_extension(span) || is_cut ||
         intern_find(&hider->folder_names, path_base(path), strlen(path_base(path))))
         return xformat("%.*s/%04x", lead, label, tag_of(hider, span.start, strlen(span.start)));
     OWNED(free) char *short_path = folder_hider_path(hider, path);

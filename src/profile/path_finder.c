@@ -175,7 +175,7 @@ struct path_span path_in_symbol(const char *symbol)
     return path.start ? without_scheme(path) : no_path;
 }
 
-struct path_span path_in_label(const char *label, const struct intern_table *folders)
+struct path_span path_in_label(const char *label, bool is_cut, const struct intern_table *folders)
 {
     for (const char *slash = label; (slash = strchr(slash, '/')); slash++) {
         const char *start = word_start(label, slash);
@@ -185,8 +185,9 @@ struct path_span path_in_label(const char *label, const struct intern_table *fol
             return without_scheme(path);
         if (start == slash)
             continue;
-        if (last_part(word) > slash + 1 || path_has_extension(path) ||
-            intern_find(folders, start, (size_t)(slash - start)))
+        bool is_kernel_thread = text_starts(label, "kworker/") || isdigit((unsigned char)slash[1]);
+        if ((is_cut && !is_kernel_thread) || last_part(word) > slash + 1 ||
+            path_has_extension(path) || intern_find(folders, start, (size_t)(slash - start)))
             return (struct path_span){label, path.end}; /* its first folder may have spaces */
     }
     return no_path;

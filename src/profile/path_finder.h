@@ -14,8 +14,8 @@ struct path_span {
 struct path_span path_in_symbol(const char *symbol);
 /*
  * The same for the name of a thread or a region, which has no grammar. `parse/lex` is taken for a
- * path only if it starts with one of `folders`.
+ * path only if it starts with one of `folders`, or if more of it was cut off.
  */
-struct path_span path_in_label(const char *label, const struct intern_table *folders);
+struct path_span path_in_label(const char *label, bool is_cut, const struct intern_table *folders);
 /* Whether a path's last part ends in something like ".c". */
 bool path_has_extension(struct path_span path);

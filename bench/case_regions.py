@@ -23,14 +23,17 @@ def switches(bench: Bench) -> None:
         ours = microseconds(bench, means, SONDE, "record")
         bench.row(f"one switch by {work}", f"{ours:.1f} µs", beside,
                   Goal("ahead of perf", ours < perf))
+    ours = microseconds(bench, "prctl", SONDE, "record", "--seccomp-regions")
+    bench.row("one switch by prctl, through the filter", f"{ours:.1f} µs", beside)
     ours = microseconds(bench, "fifo", SONDE, "record", *CONTROL)
     bench.row("one switch by `--control`", f"{ours:.1f} µs", beside)
     ours = microseconds(bench, "function", SONDE, "record", "--region-function", "watched")
     bench.row("one switch by `--region-function`", f"{ours:.1f} µs", beside)
-    filtered = microseconds(bench, "other", SONDE, "record", "--regions")
     plain = microseconds(bench, "other", SONDE, "record", "--no-regions")
-    bench.row("another system call under the region filter", f"{filtered * 1000:.0f} ns",
-              f"without it {plain * 1000:.0f} ns")
+    for flag in "--regions", "--seccomp-regions":
+        watched = microseconds(bench, "other", SONDE, "record", flag)
+        bench.row(f"another system call under `{flag}`", f"{watched * 1000:.0f} ns",
+                  f"without it {plain * 1000:.0f} ns")
 
 
 def ptrace_slowdown(bench: Bench) -> None:

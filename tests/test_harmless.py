@@ -120,10 +120,9 @@ def make(name, folder):
         os.chown(path, OTHER, OTHER)
         path.chmod(0o6755 if name == "setuid" else 0o6111)
     elif name == "interruptible32":
-        if not IS_X86 or not Path("/usr/lib32/libc.a").exists():
-            pytest.skip("needs libc6-dev-i386 on x86-64")
-        build("interruptible.c", "-m32", "-static", "-idirafter", "/usr/include/x86_64-linux-gnu",
-              output=path)
+        if not IS_X86:
+            pytest.skip("runs a 32-bit x86 program")
+        build("interruptible.c", "-static", compiler="i686-linux-gnu-gcc", output=path)
     elif name == "switcher":
         build("bystander.c", "-DSWITCHES", output=path)
     elif name in ("bystander", "interruptible", "leaky"):

@@ -139,14 +139,23 @@ def test_no_way_out_of_a_named_folder(named):
     assert "hunter2" not in sonde("where", "--source", "allowed", "app", "main").stdout
 
 
-def test_where_and_explain_need_a_folder():
+@pytest.mark.parametrize("name, text, is_shown", [
+    ("main.c", CODE, True), ("notes.txt", CODE, False),
+    ("other.c", CODE.replace("main", "other"), False)])
+def test_where_shows_only_code_that_has_the_function(name, text, is_shown):
+    program(named=Path(name).resolve())
+    Path(name).write_text(text)
+    shown = sonde("where", "app", "main").stdout
+    assert ("hunter2" in shown, "--source DIR" in shown) == (is_shown, not is_shown)
+
+
+def test_a_file_that_only_a_log_names_needs_a_folder():
     program()
     log = (f"------------[ cut here ]------------\nWARNING: CPU: 0 PID: 7 at {Path.cwd()}"
            "/own/main.c:2 probe+0x10/0x20\n---[ end trace 0000000000000000 ]---\n")
-    for command in ["where", "app", "main"], ["explain"]:
-        text = sonde(*command, input=log).stdout
-        assert "hunter2" not in text and "--source DIR" in text
-        assert "hunter2" in sonde(*command, "--source", "own", input=log).stdout
+    text = sonde("explain", input=log).stdout
+    assert "hunter2" not in text and "--source DIR" in text
+    assert "hunter2" in sonde("explain", "--source", "own", input=log).stdout
 
 
 @pytest.mark.parametrize("recorder", [record, perf_record])

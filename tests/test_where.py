@@ -94,7 +94,7 @@ def test_exact_and_return_overrule_the_form():
 def test_the_text_has_the_inlined_calls_and_the_source():
     kernel = mock_kernel()
     frame = kernel.call_in("returning", "mock")
-    result = sonde("where", "--modules", kernel.module, "--source", PROGRAMS, *frame.split())
+    result = sonde("where", "--modules", kernel.module, *frame.split())
     line = MARKS["returning"][1]
     assert result.stdout.splitlines()[:3] == [
         f"{frame} (the call that returns here)",

@@ -117,9 +117,8 @@ static bool give_temporary_name(struct output_file *file)
     return true;
 }
 
-struct error *output_file_publish(struct output_file *file, enum old_file old)
+struct error *output_file_publish(struct output_file *file)
 {
-    (void)old;
     if (!file->temporary)
         return NULL;
     if ((file->is_unnamed && !give_temporary_name(file)) ||

@@ -21,8 +21,6 @@ struct output_file {
         .fd = -1         \
     }
 
-enum old_file { REPLACE_OLD };
-
 /* A device or a pipe at the path is opened in place. */
 struct error *output_file_open(struct output_file *file, const char *path);
 /* Always a new file, whatever is at the path. */
@@ -30,7 +28,7 @@ struct error *output_file_create(struct output_file *file, const char *path);
 /* For a file that was made with O_TMPFILE. The descriptor stays the caller's. */
 void output_file_adopt(struct output_file *file, const char *path, int unnamed);
 /* Gives the file its name, in place of an earlier file; it stays open. */
-struct error *output_file_publish(struct output_file *file, enum old_file old);
+struct error *output_file_publish(struct output_file *file);
 /*
  * Publishes or moves the file under a name that is free, or fails with errno set. While it is open
  * it has a lock, which tells others that it is in use.

@@ -231,11 +231,6 @@ static void tell_summary(const struct record_settings *settings,
 {
     const struct record_losses *losses = &summary->losses;
     uint64_t lost = losses->in_rings + losses->in_queue;
-    OWNED(error_free) struct error *unkept = finished_file_keep(summary->file, settings);
-    if (unkept) {
-        say("%s", unkept->message);
-        return;
-    }
     tell_other_place(settings, summary->file->file.path);
     settings_notify(settings, "wrote %s: %s samples, %s lost, %s", summary->file->file.path,
                     text_of_count(summary->totals.samples).text, text_of_count(lost).text,
@@ -286,7 +281,8 @@ static int run(int argc, char **argv)
     parse_arguments(&parser, argc, argv, &settings);
     OWNED(record_summary) struct record_summary summary = {0};
     int status = 0;
-    struct error *error = record_program(&settings, &summary, &status);
+    struct error *error =
+        record_program(&settings, &summary, &status) ?: finished_file_keep(summary.file, &settings);
     if (!error)
         tell_summary(&settings, &summary);
     int own_status = finish(error);

@@ -111,7 +111,7 @@ struct error *view_output_finish(struct view_output *output)
     if (output->stream == stdout)
         return NULL;
     TRY(stream_flush(output->stream, output->file.path));
-    return output_file_publish(&output->file, REPLACE_OLD);
+    return output_file_publish(&output->file);
 }
 
 void view_output_cleanup(struct view_output *output)

@@ -50,7 +50,7 @@ struct error *verbs_output_open(struct verbs_output *output)
     TRY(output_file_open(&output->file, output->path));
     if (output->as_json)
         return NULL;
-    TRY(output_file_publish(&output->file, REPLACE_OLD));
+    TRY(output_file_publish(&output->file));
     output->text = checked(fdopen(TAKE_FD(output->file.fd), "w"));
     return NULL;
 }
@@ -74,7 +74,7 @@ struct error *verbs_output_write(struct verbs_output *output, const struct verbs
     struct error *error = stream_flush(out, output->path);
     fclose(out);
     TRY(error);
-    return output_file_publish(&output->file, REPLACE_OLD);
+    return output_file_publish(&output->file);
 }
 
 int verbs_output_status(const struct verbs_output *output, const struct verbs_summary *summary)

@@ -304,5 +304,5 @@ struct error *archive_write(struct recording *recording, const struct input_opti
     summary->size = (uint64_t)lseek(file.fd, 0, SEEK_END);
     TRY(error_in("the archive failed its check and was not kept",
                  verify(&packer, file.temporary, labels, options->symbols_only)));
-    return output_file_publish(&file, REPLACE_OLD);
+    return output_file_publish(&file);
 }

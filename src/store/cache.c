@@ -180,7 +180,7 @@ static bool link_copy(const char *path, int copy)
 {
     OWNED(output_file) struct output_file file = OUTPUT_FILE_INIT;
     output_file_adopt(&file, path, copy);
-    return succeeded(output_file_publish(&file, REPLACE_OLD));
+    return succeeded(output_file_publish(&file));
 }
 
 static struct error *write_item(const char *path, const struct cache_item *item)
@@ -193,7 +193,7 @@ static struct error *write_item(const char *path, const struct cache_item *item)
             return error_errno("cannot write %s", path);
         done += step.size;
     }
-    return output_file_publish(&file, REPLACE_OLD);
+    return output_file_publish(&file);
 }
 
 static struct error *add_item(struct cache_owner owner, const char *key, const char *variant,

@@ -20,6 +20,7 @@ struct source_copy {
 
 struct source_tree {
     source_folders folders;
+    bool has_source_folders; /* from --source */
     struct intern_table paths, shown;
     VECTOR(struct source_copy) copies; /* by the id of the path */
 };
@@ -48,7 +49,7 @@ void source_line_starts(const byte_vector *text, u32_vector *starts)
 
 struct source_tree *source_tree_new(const struct kernel_places *places)
 {
-    struct source_tree tree = {0};
+    struct source_tree tree = {.has_source_folders = places->sources.count};
     vector_each(folder, &places->sources)
         vector_push(&tree.folders, *folder);
     vector_each(folder, &places->modules)
@@ -176,6 +177,29 @@ static const struct source_copy *copy_for(struct source_tree *tree,
     return copy && copy->path ? copy : NULL;
 }
 
+static bool has_source_suffix(const char *path)
+{
+    static const char *const suffixes[] = {".c",   ".h",   ".cc", ".cpp", ".cxx", ".hh",
+                                           ".hpp", ".tcc", ".rs", ".go",  ".cu",  ".zig"};
+    OWNED(free) char *real = realpath(path, NULL);
+    for (size_t i = 0; real && i < ARRAY_SIZE(suffixes); i++)
+        if (text_ends(real, suffixes[i]))
+            return true;
+    return false;
+}
+
+/* gcc gives no checksum. A file of code that has the function on its line is the next best. */
+static bool defines_function(const struct source_copy *copy, const struct source_frame *frame)
+{
+    if (!frame->function || !frame->function_line || !has_source_suffix(copy->path))
+        return false;
+    OWNED(free) char *name = xstrndup(frame->function, strcspn(frame->function, "<("));
+    struct source_frame bare = {.function = name, .function_line = frame->function_line};
+    for (const char *at = name; (at = strpbrk(at, ":."));)
+        bare.function = ++at;
+    return find_function(copy, &bare) == FUNCTION_IN_PLACE;
+}
+
 struct source_excerpt source_tree_excerpt(struct source_tree *tree,
                                           const struct source_frame *frame)
 {
@@ -183,7 +207,8 @@ struct source_excerpt source_tree_excerpt(struct source_tree *tree,
     if (!copy)
         return (struct source_excerpt){0};
     if (!copy->needs_checksum ||
-        (frame->file_md5 && source_has_checksum(&copy->text, frame->file_md5)))
+        (frame->file_md5 ? source_has_checksum(&copy->text, frame->file_md5)
+                         : !tree->has_source_folders && defines_function(copy, frame)))
         return excerpt_of(tree, copy, frame, EXCERPT_REACH);
     OWNED(free) char *path = text_printable(copy->path);
     return (struct source_excerpt){.withheld = kept(tree, path)};

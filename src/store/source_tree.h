@@ -17,7 +17,8 @@ struct source_excerpt {
 
 struct source_tree;
 
-/* Files are sought in the folders that the user named; elsewhere they need their checksum. */
+/* Files are sought in the folders that the user named; elsewhere they must prove to be the source.
+ */
 struct source_tree *source_tree_new(const struct kernel_places *places);
 void source_tree_free(struct source_tree *tree);
 DEFINE_CLEANUP(struct source_tree, source_tree_free)

@@ -10,7 +10,8 @@ from support import (SONDE, build, need_perf_events, record, samples_by, sonde, 
                      sonde_record)
 
 HARM = {
-    "removed": "rm -f out/perf.data*",
+    # Finished files alone may be taken away, and between two files there is no current one.
+    "removed": "for i in $(seq 99); do rm out/perf.data && break; done; rm -f out/perf.data.*",
     "renamed": "touch out/perf.data; mv out/perf.data moved",
     "replaced": "echo theirs > new; mv new out/perf.data",
     "overwritten": "echo theirs > out/perf.data",

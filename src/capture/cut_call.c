@@ -109,6 +109,15 @@ static bool has_failed_by_stop(const struct tracee *tracee, const struct thread_
     }
 }
 
+static enum shortness judge(const struct tracee *tracee, const struct thread_registers *call)
+{
+    if (call->call < 0 || tracee_is_rewound(tracee, call))
+        return TRANSFER_WHOLE;
+    if (call->result >= 0)
+        return short_transfer_judge(tracee, call);
+    return has_failed_by_stop(tracee, call) ? TRANSFER_SHORT : TRANSFER_WHOLE;
+}
+
 static bool is_same_call(const struct thread_registers *a, const struct thread_registers *b)
 {
     return a->call == b->call && a->ip == b->ip && a->sp == b->sp;
@@ -125,10 +134,7 @@ bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
     if (cut->stage != CALL_WHOLE && is_same_call(&registers, &cut->when_cut))
         began_at = cut->began_at;
     cut->stage = CALL_WHOLE;
-    enum shortness shortness = registers.call < 0      ? TRANSFER_WHOLE
-                               : registers.result >= 0 ? short_transfer_judge(tracee, &registers)
-                               : has_failed_by_stop(tracee, &registers) ? TRANSFER_SHORT
-                                                                        : TRANSFER_WHOLE;
+    enum shortness shortness = judge(tracee, &registers);
     if (shortness == TRANSFER_WHOLE || has_handler(tracee, signal))
         return true;
     if (shortness == TRANSFER_BEYOND_REPAIR)

@@ -2,8 +2,22 @@
 #pragma once
 
 #include "capture/prctl_hold.h"
-#include "capture/prctl_watch.h"
 #include "capture/ring.h"
+#include "capture/targets.h"
+
+struct prctl_watch_plan {
+    const struct targets *targets;
+    int program; /* waiting to exec; used unless `targets` has tasks */
+    bool has_thread_scope;
+    bool holds_threads; /* a caller waits until its mark has been handled */
+};
+
+/* What was not followed exactly. */
+struct prctl_watch_flaws {
+    uint64_t calls, late_calls, lost_calls;
+    uint64_t unanswered_requests; /* after which a header of version 1 makes no more */
+    bool has_died;
+};
 
 struct prctl_reader {
     const struct prctl_watch_plan *plan;

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "capture/event_open.h"
 #include "capture/mark_link.h"
-#include "capture/prctl_reader.h"
 #include "capture/region_calls.h"
 #include "capture/tracefs.h"
 

@@ -64,6 +64,10 @@ static void rescue(struct output_file *file, const struct destination *destinati
 void series_check(struct series *series, const struct destination *destination,
                   const struct record_settings *settings, bool rescues)
 {
+    /* Whoever removed the current file may not have got to the others by the last check. */
+    bool has_just_rescued = series->has_just_rescued;
+    series->has_just_rescued = rescues;
+    rescues |= has_just_rescued;
     vector_each(file, &series->files) {
         if (file->fd >= 0 && rescues)
             rescue(file, destination, settings);

@@ -8,6 +8,7 @@
 struct series {
     VECTOR(struct output_file) files; /* oldest first; only the latest are still open */
     uint64_t last_stamp;
+    bool has_just_rescued;
 };
 
 /* Gives the file its dated name, and removes the oldest if there are too many. */

@@ -144,6 +144,15 @@ void tracee_set_registers(const struct tracee *tracee, const struct thread_regis
     ptrace(PTRACE_SETREGS, tracee->tid, NULL, &all);
 }
 
+bool tracee_is_rewound(const struct tracee *tracee, const struct thread_registers *registers)
+{
+    char before[2] = "";
+    if (registers->all.rax != registers->all.orig_rax)
+        return false;
+    task_read_memory(tracee->tid, registers->ip - sizeof(before), before, sizeof(before));
+    return memcmp(before, registers->is_32bit ? "\xcd\x80" : "\x0f\x05", sizeof(before)) != 0;
+}
+
 void tracee_call_execve(const struct tracee *tracee, const struct thread_registers *registers)
 {
     struct thread_registers changed = *registers;
@@ -217,6 +226,8 @@ UNREACHED(bool tracee_get_registers(const struct tracee *tracee,
                                     struct thread_registers *registers))
 UNREACHED(void tracee_set_registers(const struct tracee *tracee,
                                     const struct thread_registers *registers))
+UNREACHED(bool tracee_is_rewound(const struct tracee *tracee,
+                                 const struct thread_registers *registers))
 UNREACHED(void tracee_call_execve(const struct tracee *tracee,
                                   const struct thread_registers *registers))
 UNREACHED(void registers_pack(byte_vector *out, const struct thread_registers *registers))

@@ -65,6 +65,8 @@ long tracee_request(const struct tracee *tracee, int request, uint64_t address, 
 bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers);
 /* Of the named fields, it writes the arguments and the result. */
 void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers);
+/* Whether the kernel has moved it back to make its call again. Its result is then no result. */
+bool tracee_is_rewound(const struct tracee *tracee, const struct thread_registers *registers);
 /* At the start of a system call: makes it an execve with the arguments of `registers`. */
 void tracee_call_execve(const struct tracee *tracee, const struct thread_registers *registers);
 

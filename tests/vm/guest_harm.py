@@ -1,0 +1,50 @@
+"""Debian's kernel, with Yama as Ubuntu sets it: ptrace for users, and no filter for root."""
+import json
+
+PROGRAMS = ["bystander.c", "interruptible.c", "region_server.c"]
+FIRST_BOOT = """
+ip link set lo up
+echo 1 >/proc/sys/kernel/yama/ptrace_scope
+mkdir /tmp/harm
+cp /run/bin/bystander /tmp/harm/helper
+chown 12345:12345 /tmp/harm/helper
+chmod 6755 /tmp/harm/helper
+keep setuid as_user sonde record -o user/1 -- bystander become_helper /tmp/harm/helper
+keep calls as_user sonde record -o user/2 -- interruptible
+keep children as_user sonde record -o user/3 -- bystander trace_children
+keep sampled as_user sonde record -o user/4 -- sh -c 'bystander serve </dev/null'
+keep report as_user sonde report --stdio -i user/4
+keep alone as_user interruptible
+echo 0 >/proc/sys/kernel/yama/ptrace_scope
+printf '\\n\\n\\n\\n\\n' >input
+keep counts sonde stat --json -o - -e faults --paused -- sh -c 'region_server <input >/dev/null'
+keep sandbox sonde record -o root/1 -- bystander sandbox
+rm -r /tmp/harm user/.cache root
+"""
+
+
+def test_a_setuid_program_gains_its_privileges(guest):
+    result = guest.result("setuid")
+    assert "by ptrace" in result.stderr and "let go of helper" in result.stderr
+    assert result.stdout == "> user 12345, group 12345, late, hello\n"
+
+
+def test_no_call_is_cut_short(guest):
+    lines = guest.result("alone").stdout.splitlines()
+    assert guest.result("calls").stdout.splitlines() == lines
+    assert len(lines) == 12 and all(line.endswith(": 0 wrong") for line in lines), lines
+
+
+def test_a_program_traces_its_children(guest):
+    assert guest.result("children").stdout == "> asking to be traced: 0\n> attaching: 0\n"
+
+
+def test_the_tracer_reads_a_program_that_is_not_its_descendant(guest):
+    assert "truncated" not in guest.result("sampled").stderr
+    assert "main > serve" in guest.result("report").stdout
+
+
+def test_root_counts_regions_without_a_filter(guest):
+    [region] = json.loads(guest.result("counts").stdout)["regions"]
+    assert (region["calls"], region["events"][0]["min"]) == (5, 10)
+    assert "seccomp mode 0" in guest.result("sandbox").stdout

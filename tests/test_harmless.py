@@ -11,8 +11,8 @@ from typing import NamedTuple
 import pytest
 
 from harm import Job
-from support import (BUILD, NOBODY, SONDE, build, need, need_prctl_tracepoint, need_root,
-                     paranoid_level, sonde)
+from support import (BUILD, IS_SANITIZED, NOBODY, SONDE, build, need, need_prctl_tracepoint,
+                     need_root, paranoid_level, sonde)
 
 IS_X86 = platform.machine() == "x86_64"
 OTHER = 12345
@@ -61,11 +61,12 @@ class Case(NamedTuple):
 
 
 HANDLED = [signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP,
-           signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH, signal.SIGRTMIN]
+           signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH, signal.SIGRTMIN,
+           signal.SIGABRT, signal.SIGIO]
 REPORTED = [*(f"signal {number:d}" for number in HANDLED), "finished"]
 WHOLE_CALLS = [f"{name}: 0 wrong" for name in (
-    "socket_transfers waiting_for_all datagrams file_transfers epoll_waits signal_waits aio_waits "
-    "sleeps plain_sleeps polls futex_waits ring_waits").split()]
+    "socket_transfers waiting_for_all datagrams file_transfers reads_with_a_minimum socket_waits "
+    "epoll_waits signal_waits aio_waits sleeps plain_sleeps polls futex_waits ring_waits").split()]
 SANDBOXED = ["strict mode: 0", "own listener: 0"]
 CASES = {
     "inheritance": Case("bystander inheritance", [], 7, ignored=(signal.SIGHUP, signal.SIGINT)),
@@ -101,6 +102,7 @@ CASES = {
                 [], 0),
     "LeakSanitizer": Case("leaky", [], 97),
     "setuid": Case("setuid whoami first", []),
+    "unreadable setuid": Case("unreadable whoami first", []),
     "setuid child": Case("bystander run_helper ./setuid", ["status 0"]),
     "unreadable setuid child": Case("bystander run_helper ./unreadable", ["status 0"]),
     "late setuid exec": Case("bystander become_helper ./setuid",
@@ -150,8 +152,10 @@ def options_for(user):
 
 def commands_for(user):
     has_events = paranoid_level() <= (98 if user == "root" else 2)
+    # A sanitized `verbs` brings the sanitizer's runtime into the program.
     return [command for command, needs_events, needs_ptrace in COMMANDS
-            if (has_events or not needs_events) and (IS_X86 or not needs_ptrace)]
+            if (has_events or not needs_events) and (IS_X86 or not needs_ptrace)
+            and not (IS_SANITIZED and command.startswith("verbs"))]
 
 
 # For a program that switches, an ordinary user has only the filter, which a sandbox notices.

@@ -100,3 +100,12 @@ def test_recorders_that_share_a_name(options):
     for name, text in zip(names, said):
         assert check_written(text) & set(names) == {name}
     assert Path("perf.data.old").read_bytes() == earlier
+
+
+def test_counts_outlive_their_file_and_their_folder():
+    need_perf_events()
+    Path("out").mkdir()
+    counting = "stat", "-e", "task-clock", "-o", "out/counts", "--"
+    sonde(*counting, "rm", "out/counts")
+    assert "task-clock" in Path("out/counts").read_text()
+    assert "task-clock" in sonde(*counting, "rm", "-r", "out").stderr

@@ -12,7 +12,7 @@ from attaching import recording
 from counting import stat, values
 from support import (FIXTURES, NOBODY, SONDE, as_ordinary_user, build, need, need_perf_events,
                      need_prctl_tracepoint, paranoid_level, preloading, record, run, samples_by,
-                     share, sonde, sonde_record)
+                     share, sonde, sonde_json, sonde_record)
 
 RECORD = "record", "-e", "cpu-clock"
 FILTERED = {"NoNewPrivs", "Seccomp_filters"}
@@ -54,6 +54,7 @@ def test_ordinary_user_gets_the_filter_only_if_regions_are_in_play(cases):
     for arguments, expected in [
             (status, set()), (("timeout", 9, *status), set()), (("--regions", *status), FILTERED),
             (("--paused", *status), FILTERED), ((program, "status"), FILTERED),
+            (("timeout", 9, "env", "A=1", program, "status"), FILTERED),
             (("--no-regions", program, "status"), set())]:
         assert changes(own_sonde, *arguments, **options)[0] == expected, arguments
     assert "--no-regions" in changes(own_sonde, program, "status", **options)[1]
@@ -77,6 +78,7 @@ CALLS = {
     "prctl(argc > 5 ? PR_TASK_PERF_EVENTS_ENABLE : PR_TASK_PERF_EVENTS_DISABLE)": "switches",
     "syscall(SYS_prctl, PR_TASK_PERF_EVENTS_ENABLE)": "switches",
     "wrapper(PR_TASK_PERF_EVENTS_ENABLE)": "switches",
+    "raw_wrapper(PR_TASK_PERF_EVENTS_DISABLE)": "switches",
     'prctl(PR_SET_NAME, "worker")': "other",
     "malloc(32), prctl(PR_SET_TIMERSLACK, 31)": "other",
     "wrapper(PR_GET_DUMPABLE)": "other",
@@ -91,7 +93,8 @@ def test_the_option_is_read_from_the_code(compiler, flags):
     if platform.machine() != "x86_64" and "-O2" != flags:
         pytest.skip("these forms are those of x86-64")
     for number, call in enumerate(CALLS):
-        wrapper = "__attribute__((noinline)) int wrapper(int o) { return prctl(o, 0) + 1; }"
+        body = "syscall(SYS_prctl, o, 0, 0)" if "raw" in call else "prctl(o, 0)"
+        wrapper = f"__attribute__((noinline)) void {call.split('(')[0]}(int o) {{ {body}; }}"
         Path(f"p{number}.c").write_text(f"""
             #include <stdlib.h>
             #include <sys/prctl.h>
@@ -110,6 +113,45 @@ def test_the_option_is_read_from_the_code(compiler, flags):
         found[call] = ("switches" if changed == FILTERED else
                        "unknown" if "give --regions" in messages else "other")
     assert found == CALLS
+
+
+@pytest.mark.parametrize("option, expected", [(31, FILTERED), (3, set())])
+def test_the_option_is_read_from_go(option, expected):
+    need("go")
+    if platform.machine() != "x86_64":
+        pytest.skip("Go's calls are read only on x86-64")
+    Path("main.go").write_text(f"""package main
+        import ("os"; "syscall")
+        func main() {{
+            syscall.Syscall(syscall.SYS_PRCTL, {option}, 0, 0)
+            status, _ := os.ReadFile("/proc/self/status")
+            os.Stdout.Write(status)
+        }}""")
+    run("go", "build", "main.go")
+    options, own_sonde = as_ordinary_user()
+    changed, messages = changes(own_sonde, "./main", **options)
+    assert changed & FILTERED == expected and "give --regions" not in messages
+
+
+@pytest.mark.parametrize("means", ["--regions", "--seccomp-regions"])
+def test_many_threads_that_map_memory_in_their_regions(means):
+    """A call that is seen late may spoil the figures, but then they must say so."""
+    program = build("region_server.c")
+    document = stat("-e", "faults", means, "--", program, 20)
+    late = document.get("inexact_region_calls", 0)
+    regions = {region["name"]: region for region in document["regions"]}
+    assert late <= 5 and abs(regions["request"]["calls"] - 400) <= late
+    assert late or regions["request"]["events"][0]["min"] == 10
+
+
+def test_late_calls_are_told_by_the_recording(cases):
+    need_prctl_tracepoint()
+    need("strace")
+    # A thread that has a tracer cannot be held.
+    record("--", "strace", "-f", "-o", "/dev/null", cases, "faults")
+    assert sonde_json("info")["inexact_region_calls"] > 0
+    report = sonde("report", "--stdio")
+    assert "seen late" in report.stdout + report.stderr
 
 
 def test_no_filter_where_the_kernel_cannot_let_a_call_go_on(cases):

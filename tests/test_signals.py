@@ -30,6 +30,11 @@ def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
 
 
+def become_job():
+    os.setpgrp()
+    signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+
 def program_of(pid):
     return int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
 
@@ -99,10 +104,6 @@ def test_sonde_leaves_no_core_of_its_own(bystander):
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("command", PLAIN + TRACING[:1])
 def test_ctrl_z_stops_and_continues_the_whole_job(bystander, command, send):
-    def become_job():
-        os.setpgrp()
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-
     with subprocess.Popen([SONDE, *command.split(), "--", bystander, "serve"], text=True,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           preexec_fn=become_job) as job:
@@ -130,3 +131,34 @@ def test_attached_recording_under_nohup_outlasts_a_hangup():
             recorder.wait(0.5)
         recorder.send_signal(signal.SIGINT)
         assert recorder.wait(60) == 0
+
+
+def test_sonde_stops_with_a_program_that_stops_itself_in_the_foreground():
+    need_perf_events()
+    script = f"set -m; {SONDE} stat -- sh -c 'kill -STOP $$; echo \\> on'; echo \\> stopped; fg"
+    with Job(["bash", "-c", f"exec 2>/dev/tty; {script} >/dev/null"]) as job:
+        assert job.finish() == (["stopped", "on"], 0)
+
+
+def test_sonde_goes_on_when_only_its_program_is_continued(bystander):
+    with subprocess.Popen([*RECORD, bystander, "serve"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, preexec_fn=become_job) as job:
+        job.stdout.readline()
+        os.killpg(job.pid, signal.SIGTSTP)
+        os.waitpid(job.pid, os.WUNTRACED)
+        os.kill(program_of(job.pid), signal.SIGCONT)
+        assert job.communicate(timeout=60)[0] == b"> finished\n"
+
+
+def test_only_sonde_is_found_by_its_options(bystander):
+    with Job([*RECORD, "-o", "marker.data", bystander, "serve"]) as job:
+        job.next_line()
+        for child in Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split():
+            wait_until(lambda: b"marker" not in Path(f"/proc/{child}/cmdline").read_bytes())
+
+
+@pytest.mark.parametrize("command", PLAIN[:2])
+def test_a_pipe_that_the_program_closes_is_closed(command):
+    need_perf_events()
+    with Job([SONDE, *command.split(), "--", "sh", "-c", "exec >&-; read line"]) as job:
+        assert job.next_line() is None and job.poll() is None

@@ -1,5 +1,7 @@
 #include "base/helper_process.h"
 
+#include "base/file.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -24,15 +26,16 @@ static void close_all_but(u32_vector *kept)
     closefrom(next);
 }
 
-/* The name takes the place of the first two words of the command line, such as "sonde record". */
-static void take_name(const char *name)
+static void take_name(const struct helper_job *job)
 {
+    OWNED(vector) byte_vector words = {0};
     char *line = program_invocation_name;
-    size_t room = strlen(line) + 1;
-    room += strlen(line + room) + 1;
+    error_free(file_read("/proc/self/cmdline", &words));
+    size_t room = job->kept_words ? (size_t)(job->kept_words - line) : words.count;
+    room = MIN(room, words.count);
     memset(line, 0, room);
-    snprintf(line, room, "%s", name);
-    prctl(PR_SET_NAME, name);
+    snprintf(line, room, "%s", job->name);
+    prctl(PR_SET_NAME, job->name);
 }
 
 static _Noreturn void become_helper(const struct helper_job *job, int socket)
@@ -42,7 +45,7 @@ static _Noreturn void become_helper(const struct helper_job *job, int socket)
     sigprocmask(SIG_SETMASK, &all, NULL);
     if (!job->stays_in_group)
         setsid();
-    take_name(job->name);
+    take_name(job);
     (void)!chdir("/");
     u32_vector kept = {0};
     vector_append(&kept, job->kept_fds.items, job->kept_fds.count);

@@ -21,11 +21,12 @@ struct helper_job {
     const char *name; /* for ps. It is not ours, so that `pkill sonde` passes the helper by. */
     void (*run)(void *context, int socket);
     void *context;
-    u32_vector kept_fds; /* all others are closed, since someone may wait for a pipe to close */
-    bool stays_in_group; /* otherwise it has a session of its own */
+    const char *kept_words; /* our arguments are wiped up to this one; all of them if it is NULL */
+    u32_vector kept_fds;    /* all others are closed, since someone may wait for a pipe to close */
+    bool stays_in_group;    /* otherwise it has a session of its own */
 };
 
-/* The job runs with all signals blocked. */
+/* The job runs with all signals blocked, and must use no text of our command line. */
 struct error *helper_process_start(struct helper_process *helper, const struct helper_job *job);
 /*
  * Closes the socket, waits for the helper, and returns its wait status. That adds its CPU time to

@@ -29,7 +29,7 @@ static struct error *open_watch(struct call_source *source, const struct region_
                                 u32_vector *links)
 {
     struct prctl_watch_plan wanted = {plan->targets, plan->workload ? plan->workload->pid : 0,
-                                      plan->settings->has_thread_scope, plan->holds_threads};
+                                      plan->holds_threads};
     return prctl_watch_open(&source->watch, &wanted, links);
 }
 
@@ -75,7 +75,7 @@ static struct error *open_filter(struct call_source *source, const struct region
         region_plan_tell(plan,
                          "%s has regions, and following them stops sudo and other setuid programs "
                          "from working below it; --no-regions prevents that",
-                         plan->workload->name);
+                         program_behind_wrappers(plan->workload->command));
     return region_listener_open(&source->listener, fd);
 }
 
@@ -83,7 +83,7 @@ static struct error *open_filter(struct call_source *source, const struct region
 static bool could_watch(const struct region_plan *plan)
 {
     const struct region_settings *settings = plan->settings;
-    const char *name = plan->workload->name;
+    const char *name = program_behind_wrappers(plan->workload->command);
     return settings->calls != CALLS_BY_FILTER && !settings->function && !escapes_tracepoint(name) &&
            !(plan->has_tracer && region_signs_of(name).uses_header);
 }
@@ -100,7 +100,8 @@ struct error *call_source_open(struct call_source *source, const struct region_p
         return NULL;
     if (are_calls_asked_for(settings))
         return open_filter(source, plan, true);
-    struct region_signs signs = region_signs_of(plan->workload->name);
+    const char *name = program_behind_wrappers(plan->workload->command);
+    struct region_signs signs = region_signs_of(name);
     /* With --region-function, the function alone decides what is measured. */
     if (signs.uses_header || (signs.switches_events && !settings->function))
         return open_filter(source, plan, !signs.is_privileged);
@@ -113,7 +114,7 @@ struct error *call_source_open(struct call_source *source, const struct region_p
     return NULL;
 }
 
-void call_source_stop(struct call_source *source, const struct region_plan *plan)
+uint64_t call_source_stop(struct call_source *source, const struct region_plan *plan)
 {
     region_listener_hand_over(&source->listener);
     struct prctl_watch_flaws flaws = prctl_watch_stop(&source->watch);
@@ -130,11 +131,13 @@ void call_source_stop(struct call_source *source, const struct region_plan *plan
                          "the thread had run on, so their figures may be off%s",
                          text_of_count(flaws.late_calls).text, text_of_count(flaws.calls).text,
                          advice);
-    if (flaws.unanswered_requests)
+    if (source->watch.has_missed_regions)
         region_plan_tell(plan,
                          "named regions were missed in a traced program that has version 1 of "
                          "<sonde/region.h>; build it with the current one%s",
                          plan->workload ? ", or give --seccomp-regions" : "");
+    source->watch.has_missed_regions = false;
+    return flaws.lost_calls + flaws.late_calls + flaws.has_died;
 }
 
 void call_source_cleanup(struct call_source *source)

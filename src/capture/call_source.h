@@ -16,9 +16,9 @@ struct call_source {
         PRCTL_WATCH_INIT, REGION_LISTENER_INIT \
     }
 
-/* Appends the tracepoint's mark links. Says so if calls that are wanted cannot be seen. */
+/* Appends the tracepoint's links. Says so if calls that are wanted cannot be seen. */
 struct error *call_source_open(struct call_source *source, const struct region_plan *plan,
                                u32_vector *links);
-/* Call after shutting the links. Says what was not followed exactly. */
-void call_source_stop(struct call_source *source, const struct region_plan *plan);
+/* Call after shutting the links. Says what was not followed exactly, and returns how many calls. */
+uint64_t call_source_stop(struct call_source *source, const struct region_plan *plan);
 void call_source_cleanup(struct call_source *source);

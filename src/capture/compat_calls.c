@@ -53,6 +53,7 @@ static const struct {
     {355, SYS_getrandom},
     {357, SYS_bpf},
     {362, SYS_connect},
+    {364, SYS_accept4},
     {369, SYS_sendto},
     {370, SYS_sendmsg},
     {371, SYS_recvfrom},
@@ -76,6 +77,8 @@ static const struct {
 
 static const struct compat_call socket_calls[] = {
     [SYS_CONNECT] = {SYS_connect, .packed_arguments = 3},
+    [SYS_ACCEPT] = {SYS_accept, .packed_arguments = 3},
+    [SYS_ACCEPT4] = {SYS_accept4, .packed_arguments = 4},
     [SYS_SEND] = {SYS_sendto, .packed_arguments = 4},
     [SYS_RECV] = {SYS_recvfrom, .packed_arguments = 4},
     [SYS_SENDTO] = {SYS_sendto, .packed_arguments = 6},

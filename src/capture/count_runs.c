@@ -63,6 +63,7 @@ void count_runs_add(count_runs *runs, const struct counts *run)
     struct counts *sum = vector_at(runs, at);
     sum->events = run->events;
     sum->status = run->status;
+    sum->inexact_region_calls += run->inexact_region_calls;
     rows_merge(&sum->total, &run->total);
     rows_merge(&sum->parts, &run->parts);
     rows_merge(&sum->regions, &run->regions);

@@ -120,6 +120,8 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
         *status = run->workload.status;
         return error;
     }
+    if (settings->runs == 1)
+        workload_release_descriptors(&run->workload);
     if (settings->targets.pids.count)
         cpu_usage_start(&run->usage, &settings->targets, NULL, NULL);
     wait_for_end(run);
@@ -132,6 +134,7 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
     tally_take_total(run->tally, counts);
     int own_status = settings->command ? end_program(run, &before, counts) : 0;
     bool was_interrupted = run->workload.was_interrupted;
+    counts->inexact_region_calls = regions_stop(regions);
     *status = was_interrupted && own_status < 0 ? own_status : *status ?: own_status;
     counts->status = was_interrupted && settings->runs > 1 ? RUN_INTERRUPTED
                      : own_status                          ? run->workload.status

@@ -71,8 +71,9 @@ struct counts {
     count_rows regions;
     /* In nanoseconds, one value for each run. The last two are only for a program that was run. */
     struct spread elapsed, user, system;
-    struct spread measured; /* wall time with events on; empty if tasks switched their own */
-    uint64_t end;           /* of an interval, since the start; 0 for whole runs */
+    struct spread measured;        /* wall time with events on; empty if tasks switched their own */
+    uint64_t inexact_region_calls; /* that were lost or seen late */
+    uint64_t end;                  /* of an interval, since the start; 0 for whole runs */
     struct spread followed; /* the part of `user` and `system` in which tasks had the events */
     struct spread attached; /* in place of `user` and `system`, the CPU time of -p */
     struct spread switches, faults; /* beside it, to tell where the rest went */

@@ -8,6 +8,7 @@
 #include <linux/bpf.h>
 #include <linux/futex.h>
 #include <linux/io_uring.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 /* The kernel's own results for a call that is to start again. */
@@ -118,6 +119,44 @@ static enum shortness judge(const struct tracee *tracee, const struct thread_reg
     return has_failed_by_stop(tracee, call) ? TRANSFER_SHORT : TRANSFER_WHOLE;
 }
 
+/* SO_RCVTIMEO or SO_SNDTIMEO, as far as it applies to the call; else 0. */
+static uint64_t socket_timeout(const struct tracee *tracee, const struct thread_registers *call)
+{
+    int option;
+    switch (call->call) {
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_recvmmsg:
+    case SYS_accept:
+    case SYS_accept4:
+        option = SO_RCVTIMEO;
+        break;
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
+    case SYS_sendfile:
+    case SYS_connect:
+        option = SO_SNDTIMEO;
+        break;
+    default:
+        return 0;
+    }
+    struct timeval timeout = {0};
+    OWNED(close) int socket = tracee_borrow_descriptor(tracee, call->arguments[0]);
+    getsockopt(socket, SOL_SOCKET, option, &timeout, &(socklen_t){sizeof(timeout)});
+    return timeval_ns(timeout);
+}
+
+bool cut_call_is_overdue(const struct tracee *tracee, uint64_t now)
+{
+    return tracee->cut.stage == CALL_RESTARTED && tracee->cut.deadline &&
+           now >= tracee->cut.deadline;
+}
+
 static bool is_same_call(const struct thread_registers *a, const struct thread_registers *b)
 {
     return a->call == b->call && a->ip == b->ip && a->sp == b->sp;
@@ -139,8 +178,14 @@ bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
         return true;
     if (shortness == TRANSFER_BEYOND_REPAIR)
         return false;
-    *cut = (struct cut_call){CALL_WILL_RESTART, registers, .began_at = began_at};
-    registers.result = RESTART_UNLESS_HANDLED;
+    uint64_t timeout = socket_timeout(tracee, &registers);
+    if (!timeout || clock_ns(CLOCK_MONOTONIC) < began_at + timeout) {
+        *cut = (struct cut_call){CALL_WILL_RESTART, registers, began_at,
+                                 .deadline = timeout ? began_at + timeout : 0};
+        registers.result = RESTART_UNLESS_HANDLED;
+    } else if (registers.result < 0) {
+        registers.result = registers.call == SYS_connect ? -EINPROGRESS : -EAGAIN;
+    }
     tracee_set_registers(tracee, &registers);
     return true;
 }

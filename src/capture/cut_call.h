@@ -14,6 +14,8 @@
 bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at);
 /* At the system call stops that are needed while the stage is not CALL_WHOLE. */
 void cut_call_step(struct tracee *tracee, struct thread_registers *registers);
+/* Whether a restarted call has outlasted its timeout. A stop then ends it. */
+bool cut_call_is_overdue(const struct tracee *tracee, uint64_t now);
 /* Whether another stop would undo the call's work again, so that it might never finish. */
 bool cut_call_is_starting_over(const struct tracee *tracee);
 /* After cut_call_mend, if the tracee will be let go instead. */

@@ -45,7 +45,7 @@ struct watched_thread {
 
 struct function_watch {
     struct trace_observer observer;
-    const char *name;
+    char *name;
     bool holds_threads, has_executed;
     struct site_finder finder;
     uint64_t pauses;
@@ -475,9 +475,9 @@ struct function_watch *function_watch_new(const char *name, int link, bool holds
                                                   .trapped = on_trap,
                                                   .ended = on_end,
                                                   .finished = on_finish},
-                                     .name = name,
-                                     .finder.name = name,
+                                     .name = xstrdup(name),
                                      .holds_threads = holds_threads};
+    watch->finder.name = watch->name;
     return watch;
 }
 
@@ -486,6 +486,7 @@ void function_watch_free(struct function_watch *watch)
     if (!watch)
         return;
     site_finder_cleanup(&watch->finder);
+    free(watch->name);
     free(watch);
 }
 

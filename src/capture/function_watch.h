@@ -6,7 +6,7 @@
 struct function_watch;
 
 /*
- * `name` is borrowed, and may be mangled or not. Marks go to `link`, and with `holds_threads` a
+ * `name` may be mangled or not. Marks go to `link`, and with `holds_threads` a
  * thread waits until its marks have been handled. The observer's notes tell of missed calls.
  */
 struct function_watch *function_watch_new(const char *name, int link, bool holds_threads);

@@ -1,12 +1,8 @@
 #include "capture/prctl_reader.h"
 
-#include "base/clock.h"
-#include "capture/mark_link.h"
-#include "capture/region_calls.h"
-#include "capture/running.h"
-
 #include <asm/perf_regs.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #ifdef __x86_64__
 #define SP_AND_IP (1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP)
@@ -31,62 +27,47 @@ struct perf_event_attr prctl_reader_attr(void)
     };
 }
 
-struct seen_call {
-    struct region_call call;
-    struct prctl_hold hold;
-    uint64_t time;
-};
-
-static struct seen_call decode(const struct record *record)
+static void decode(const struct record *record, struct seen_call *seen, struct prctl_hold *hold)
 {
-    struct seen_call seen = {0};
     struct cursor fields = cursor_from(record->whole, RECORD_HEADER_SIZE, false);
-    seen.call.pid = (int32_t)cursor_u32(&fields);
-    seen.call.tid = seen.hold.tid = (int32_t)cursor_u32(&fields);
-    seen.time = cursor_u64(&fields);
+    seen->call.pid = (int32_t)cursor_u32(&fields);
+    seen->call.tid = hold->tid = (int32_t)cursor_u32(&fields);
+    seen->time = cursor_u64(&fields);
     struct cursor raw =
         cursor_from(cursor_bytes(&fields, cursor_u32(&fields)), ARGUMENTS_AT, false);
     for (size_t i = 0; i < PRCTL_ARGUMENTS; i++)
-        seen.call.arguments[i] = cursor_u64(&raw);
+        seen->call.arguments[i] = cursor_u64(&raw);
     cursor_u64(&fields); /* the ABI */
-    seen.hold.sp = cursor_u64(&fields);
-    seen.hold.ip = cursor_u64(&fields);
-    return seen;
+    hold->sp = cursor_u64(&fields);
+    hold->ip = cursor_u64(&fields);
 }
 
-/* Nothing else has run on this CPU since the call, so the caller has not if it is still here. */
-static bool is_still_here(const struct prctl_reader *reader, int32_t tid)
+/* A request's name is left for Sonde to read, since that may have to wait for the mmap lock. */
+static void take_call(struct prctl_reader *reader, const struct record *record)
 {
-    struct task_stat stat = thread_stat(tid);
-    return stat.state == 'R' && stat.cpu == reader->cpu;
-}
-
-static void take_call(struct prctl_reader *reader, struct seen_call *seen)
-{
-    bool must_wait = reader->plan->holds_threads, is_request = region_call_is_request(&seen->call);
-    bool is_held = must_wait && prctl_hold_begin(&seen->hold);
-    /* Version 1 of the header gives up unless its request succeeds. */
-    bool needs_answer = is_request && !region_call_encourage(&seen->call);
-    is_held = is_held || (needs_answer && !must_wait && prctl_hold_begin(&seen->hold));
-    char name[MAX_REGION_NAME + 1];
-    struct mark_record mark;
-    bool is_known = region_call_to_mark(&seen->call, reader->plan->has_thread_scope, name, &mark);
-    bool has_late_name =
-        !is_held && mark.kind == MARK_REGION_BEGIN && !is_still_here(reader, seen->call.tid);
+    struct seen_call seen = {0};
+    struct prctl_hold hold = {0};
+    decode(record, &seen, &hold);
+    bool must_wait = reader->plan->holds_threads || region_call_is_request(&seen.call);
+    seen.is_held = must_wait && prctl_hold_begin(&hold);
     reader->flaws.calls++;
-    reader->flaws.late_calls += has_late_name || (must_wait && !is_held);
-    reader->flaws.unanswered_requests += needs_answer && !is_held;
-    bool is_sent =
-        is_known && mark_link_send(reader->link, &mark, seen->time, must_wait && is_held);
-    if (!is_held)
+    reader->flaws.late_calls += must_wait && !seen.is_held;
+    send(reader->link, &seen, sizeof(seen), MSG_NOSIGNAL);
+    if (!seen.is_held)
         return;
-    seen->hold.succeeds = is_request && is_known;
-    /* Those that need no answer go in front. */
-    size_t place = must_wait && is_sent ? reader->holds.count : 0;
-    struct prctl_hold *holds = vector_reserve(&reader->holds, 1);
-    memmove(holds + place + 1, holds + place, (reader->holds.count++ - place) * sizeof(*holds));
-    holds[place] = seen->hold;
-    reader->unanswered += must_wait && is_sent;
+    hold.succeeds = region_call_is_request(&seen.call);
+    vector_append(&reader->holds, &hold, 1);
+    reader->unanswered++;
+}
+
+/* False once Sonde has shut the link. */
+static bool take_answer(struct prctl_reader *reader)
+{
+    bool was_heard;
+    if (recv(reader->link, &was_heard, sizeof(was_heard), 0) <= 0)
+        return false;
+    reader->holds.items[reader->holds.count - reader->unanswered--].succeeds &= was_heard;
+    return true;
 }
 
 static void read_ring(struct prctl_reader *reader)
@@ -96,10 +77,8 @@ static void read_ring(struct prctl_reader *reader)
     for (struct record record; ring_next(&reader->ring, scratch, &record);) {
         if (record.type == PERF_RECORD_LOST)
             reader->flaws.lost_calls += lost_decode(&record);
-        struct seen_call seen =
-            record.type == PERF_RECORD_SAMPLE ? decode(&record) : (struct seen_call){0};
-        if (seen.call.tid)
-            take_call(reader, &seen);
+        else if (record.type == PERF_RECORD_SAMPLE)
+            take_call(reader, &record);
     }
 }
 
@@ -127,9 +106,7 @@ void *prctl_reader_run(void *argument)
         ppoll(wanted, ARRAY_SIZE(wanted), retry ? &(struct timespec){0, retry} : NULL, NULL);
         if (wanted[0].revents)
             read_ring(reader);
-        if (wanted[1].revents && mark_link_await_answer(reader->link)) {
-            reader->unanswered--;
-        } else if (wanted[1].revents) {
+        if (wanted[1].revents && !take_answer(reader)) {
             reader->unanswered = 0;
             wanted[0].fd = wanted[1].fd = -1;
         }

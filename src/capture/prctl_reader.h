@@ -2,21 +2,26 @@
 #pragma once
 
 #include "capture/prctl_hold.h"
+#include "capture/region_calls.h"
 #include "capture/ring.h"
 #include "capture/targets.h"
 
 struct prctl_watch_plan {
     const struct targets *targets;
-    int program; /* waiting to exec; used unless `targets` has tasks */
-    bool has_thread_scope;
+    int program;        /* waiting to exec; used unless `targets` has tasks */
     bool holds_threads; /* a caller waits until its mark has been handled */
 };
 
 /* What was not followed exactly. */
 struct prctl_watch_flaws {
     uint64_t calls, late_calls, lost_calls;
-    uint64_t unanswered_requests; /* after which a header of version 1 makes no more */
     bool has_died;
+};
+
+/* What it sends on its link. For a held call, Sonde answers with a bool: whether it was heard. */
+struct seen_call {
+    struct region_call call;
+    uint64_t time, is_held;
 };
 
 struct prctl_reader {

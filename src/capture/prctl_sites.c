@@ -21,10 +21,12 @@ static const struct convention {
     uint8_t first, second, call_number, stack;
     uint32_t kept_by_calls;
     uint64_t prctl;
-} conventions[] = {
-    {EM_X86_64, 5, 4, 0, 7, 0xf0c8, 157},
-    {EM_AARCH64, 0, 1, 8, 31, 0xbff80000, 167},
-};
+} conventions[] =
+    {
+        {EM_X86_64, 5, 4, 0, 7, 0xf0c8, 157},
+        {EM_AARCH64, 0, 1, 8, 31, 0xbff80000, 167},
+},
+  go_on_x86 = {EM_X86_64, 0, 3, 0, 7, 0, 157};
 
 enum callee { PRCTL, SYSCALL, KERNEL };
 
@@ -74,13 +76,18 @@ static bool sweep(const struct search *search, size_t site, uint8_t values[stati
         struct effect effect = decoder_effect(search->decoder, rest, search->address + at);
         uint8_t value = value_written(search, &effect, values);
         uint32_t clobbered = effect.flow == FLOW_CALL ? ~search->convention->kept_by_calls : 0;
+        bool leaves = effect.flow == FLOW_RETURN || effect.flow == FLOW_JUMP;
+        /* A jump that goes far is a call, and the last of its function. */
+        bool ends_function = leaves && (!effect.is_direct ||
+                                        effect.destination < search->address + *function_start ||
+                                        effect.destination > search->address + site);
         for (unsigned i = 0; i < NO_REGISTER; i++)
-            if (effect.flow == FLOW_RETURN || clobbered >> i & 1)
+            if (leaves || clobbered >> i & 1)
                 values[i] = 0;
             else if (effect.written >> i & 1)
                 values[i] = value;
         at += MAX(effect.size, 1);
-        *function_start = effect.flow == FLOW_RETURN ? at : *function_start;
+        *function_start = ends_function ? at : *function_start;
     }
     return at == site;
 }
@@ -176,11 +183,11 @@ static void find_entries(const struct elf_file *file, entry_list *entries)
 }
 
 /* Without symbols, syscall() is known only by being called with the number of prctl. */
-static void judge_unnamed_calls(struct search *search)
+static void judge_unnamed_calls(struct search *search, const char *sets_number)
 {
     enum { CALL_WITHIN = 32 };
     const uint8_t *code = search->code.data, *end = code + search->code.size;
-    for (const uint8_t *at = code; (at = memmem(at, (size_t)(end - at), TO_SYSCALL, 5)); at++)
+    for (const uint8_t *at = code; (at = memmem(at, (size_t)(end - at), sets_number, 5)); at++)
         for (const uint8_t *call = at; call < MIN(at + CALL_WITHIN, end); call++)
             if (*call == 0xe8 || *call == 0xe9)
                 judge_site(search, (size_t)(call - code), SYSCALL);
@@ -210,10 +217,14 @@ enum prctl_use prctl_use_of(const struct elf_file *file)
         return has_prctl ? PRCTL_FOR_UNKNOWN_ENDS : PRCTL_FOR_OTHER_ENDS;
     search.decoder = decoder;
     search.address = text->header.sh_addr;
-    if (file->machine == EM_X86_64 && !elf_file_section(file, ".interp") &&
-        !elf_file_section_of_type(file, SHT_SYMTAB))
-        judge_unnamed_calls(&search);
-    search.wrappers.count = 0;
+    if (file->machine == EM_X86_64 && file->is_go) {
+        search.convention = &go_on_x86;
+        judge_unnamed_calls(&search, TO_KERNEL);
+        has_prctl = false;
+    } else if (file->machine == EM_X86_64 && !elf_file_section(file, ".interp") &&
+               !elf_file_section_of_type(file, SHT_SYMTAB)) {
+        judge_unnamed_calls(&search, TO_SYSCALL);
+    }
     find_entries(file, &search.wrappers);
     /* A site whose option is not set nearby may lie in a wrapper, whose callers then tell. */
     for (int depth = 0; depth <= MAX_WRAPPER_DEPTH && (!depth || search.wrappers.count); depth++) {

@@ -12,7 +12,13 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-enum { RING_PAGES = 16, READER_STACK = 512 << 10, LINGER_MS = 300, MAX_MESSAGE = 512 };
+enum {
+    RING_PAGES = 16,
+    LINK_BYTES = 64 << 20,
+    READER_STACK = 512 << 10,
+    LINGER_MS = 300,
+    MAX_MESSAGE = 512
+};
 
 /* The helper's. */
 struct watching {
@@ -142,7 +148,6 @@ static void watch_calls(void *context, int socket)
         flaws.calls += reader->flaws.calls;
         flaws.late_calls += reader->flaws.late_calls;
         flaws.lost_calls += reader->flaws.lost_calls;
-        flaws.unanswered_requests += reader->flaws.unanswered_requests;
     }
     send(socket, &flaws, sizeof(flaws), MSG_NOSIGNAL);
 }
@@ -162,6 +167,8 @@ static struct error *start_helper(struct prctl_watch *watch, struct watching *wa
     vector_each(cpu, &cpus) {
         int near_end, far_end;
         TRY(mark_link_open(&near_end, &far_end));
+        /* A reader that waited for room would let callers slip past. */
+        setsockopt(far_end, SOL_SOCKET, SO_SNDBUFFORCE, &(int){LINK_BYTES}, sizeof(int));
         vector_push(links, (uint32_t)near_end);
         vector_push(far_ends, (uint32_t)far_end);
         vector_push(&watching->readers, {&watching->plan, *cpu, .link = far_end});
@@ -192,6 +199,25 @@ struct error *prctl_watch_open(struct prctl_watch *watch, const struct prctl_wat
     vector_append(links, near_ends.items, near_ends.count);
     vector_free(&near_ends);
     return error;
+}
+
+bool prctl_watch_serve(struct prctl_watch *watch, int link, bool has_thread_scope,
+                       mark_handler *handler, void *context)
+{
+    struct seen_call seen;
+    ssize_t size;
+    while ((size = recv(link, &seen, sizeof(seen), MSG_DONTWAIT)) > 0) {
+        char name[MAX_REGION_NAME + 1];
+        struct mark_record mark;
+        bool is_known = region_call_to_mark(&seen.call, has_thread_scope, name, &mark);
+        if (region_call_is_request(&seen.call) && !region_call_encourage(&seen.call))
+            watch->has_missed_regions |= !seen.is_held;
+        if (is_known)
+            handler(context, &mark, seen.time);
+        if (seen.is_held)
+            send(link, &is_known, sizeof(is_known), MSG_NOSIGNAL);
+    }
+    return size < 0 && errno == EAGAIN;
 }
 
 struct prctl_watch_flaws prctl_watch_stop(struct prctl_watch *watch)

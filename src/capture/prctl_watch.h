@@ -10,10 +10,12 @@
 
 #include "base/helper_process.h"
 #include "capture/prctl_reader.h"
+#include "capture/region_settings.h"
 
 /* Starts as PRCTL_WATCH_INIT. */
 struct prctl_watch {
     struct helper_process helper;
+    bool has_missed_regions; /* a header of version 1 has given up, since its call was not held */
 };
 
 #define PRCTL_WATCH_INIT              \
@@ -21,9 +23,12 @@ struct prctl_watch {
         .helper = HELPER_PROCESS_INIT \
     }
 
-/* Call before starting threads. Appends a mark link for each CPU, which the caller closes. */
+/* Call before starting threads. Appends a link for each CPU, which the caller closes. */
 struct error *prctl_watch_open(struct prctl_watch *watch, const struct prctl_watch_plan *plan,
                                u32_vector *links);
+/* Handles the calls that have come on one link. False once the helper has gone. */
+bool prctl_watch_serve(struct prctl_watch *watch, int link, bool has_thread_scope,
+                       mark_handler *handler, void *context);
 /* Call after shutting the links. All zero if it was not open. */
 struct prctl_watch_flaws prctl_watch_stop(struct prctl_watch *watch);
 void prctl_watch_cleanup(struct prctl_watch *watch);

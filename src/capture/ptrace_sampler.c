@@ -238,7 +238,9 @@ static uint64_t asleep_since(void *context, struct tracee *tracee)
     if (!thread->asleep_since)
         return 0;
     struct thread_usage usage = thread_probe_usage(&thread->probe);
-    bool has_only_woken = usage.turns <= thread->seen.turns + 1 &&
+    /* A call that is being watched makes one more stop, at its end. */
+    uint64_t turns_of_waking = tracee->conflicts.calls_left ? 2 : 1;
+    bool has_only_woken = usage.turns <= thread->seen.turns + turns_of_waking &&
                           usage.cpu_time < thread->seen.cpu_time + WAKING_TIME;
     return has_only_woken ? thread->asleep_since : 0;
 }

@@ -168,6 +168,8 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
     TRY(workload_start(run->workload));
     /* Only now, so that a mistyped command does not push an earlier recording aside. */
     TRY(scribe_begin(intake->scribe));
+    if (!settings->sink)
+        workload_release_descriptors(run->workload);
     if (!settings->command && !settings->targets.duration_ns && !settings->sink)
         settings_notify(settings, "recording; press Ctrl-C to stop");
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
@@ -213,7 +215,7 @@ static struct error *record(struct run *run, struct record_summary *summary)
     tell_plan(run->settings, &sampler.plan);
     intake_start(&intake, run->settings, &sampler, ptrace, scribe);
     struct error *error = record_until_end(run, &intake);
-    regions_stop(run->regions);
+    intake.losses.region_calls = regions_stop(run->regions);
     if (error)
         return error;
     uint64_t ended_at = clock_ns(CLOCK_MONOTONIC);

@@ -37,16 +37,20 @@ bool region_call_to_mark(const struct region_call *call, bool has_thread_scope,
     return true;
 }
 
+/* False if something else than the header's state is there. */
 static bool give_chances(int tid, uint64_t address)
 {
     struct sonde_region_state state;
-    if (task_read_memory(tid, address, &state, sizeof(state)) != sizeof(state) ||
-        memcmp(state.tag, SONDE_REGION_TAG, sizeof(SONDE_REGION_TAG)) != 0)
+    if (task_read_memory(tid, address, &state, sizeof(state)) != sizeof(state))
+        return true;
+    if (memcmp(state.tag, SONDE_REGION_TAG, sizeof(SONDE_REGION_TAG)) != 0)
         return false;
     struct iovec here = {&(int){CHANCES}, sizeof(int)}, there = {.iov_len = sizeof(int)};
     address += offsetof(struct sonde_region_state, chances);
     memcpy(&there.iov_base, &address, sizeof(address));
-    return state.chances > CHANCES / 2 || process_vm_writev(tid, &here, 1, &there, 1, 0) > 0;
+    if (state.chances < CHANCES / 2)
+        process_vm_writev(tid, &here, 1, &there, 1, 0);
+    return true;
 }
 
 bool region_call_encourage(const struct region_call *call)

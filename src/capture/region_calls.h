@@ -16,7 +16,7 @@ bool region_call_is_request(const struct region_call *call);
 bool region_call_to_mark(const struct region_call *call, bool has_thread_scope,
                          char name[static MAX_REGION_NAME + 1], struct mark_record *mark);
 
-/* Tells the header to go on with its requests though they fail. False if it cannot be told. */
+/* Tells the header to go on with its requests though they fail. False for version 1 of it. */
 bool region_call_encourage(const struct region_call *call);
 /* The same for every use of the header in a running process, which may have given up long ago. */
 void region_calls_revive(int pid);

@@ -20,6 +20,29 @@ static char *find_executable(const char *command)
     return xstrdup(command);
 }
 
+static bool is_wrapper(const char *word)
+{
+    static const char *const wrappers[] = {"chrt",   "env",     "ionice",  "nice",
+                                           "nohup",  "numactl", "setarch", "setsid",
+                                           "stdbuf", "taskset", "time",    "timeout"};
+    for (size_t i = 0; i < ARRAY_SIZE(wrappers); i++)
+        if (text_equal(path_base(word), wrappers[i]))
+            return true;
+    return false;
+}
+
+const char *program_behind_wrappers(char *const *command)
+{
+    for (char *const *word = command; is_wrapper(command[0]) && *word; word++) {
+        OWNED(free) char *path = find_executable(*word);
+        struct stat status;
+        if (!is_wrapper(*word) && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+            access(path, X_OK) == 0)
+            return *word;
+    }
+    return command[0];
+}
+
 /* Every version of the header has such a tag. */
 static bool has_tag(const struct elf_file *file, const char *section)
 {

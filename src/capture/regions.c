@@ -7,6 +7,7 @@
 #include "capture/control.h"
 #include "capture/function_watch.h"
 #include "capture/mark_link.h"
+#include "capture/promptness.h"
 #include "capture/region_calls.h"
 #include "capture/running.h"
 #include "capture/tracer_process.h"
@@ -23,7 +24,7 @@ struct regions {
     struct function_watch *watch;
     int watch_link; /* the tracer's end */
     struct tracer_process tracer;
-    u32_vector links;
+    u32_vector links; /* of the function watch, or else of the prctl watch */
 
     pthread_mutex_t links_mutex; /* held while reading them, so that marks keep their order */
     pthread_mutex_t mutex;
@@ -83,7 +84,10 @@ static bool hear_call(struct regions *regions, const struct seccomp_notif *notic
 static bool serve_link(struct regions *regions, int link)
 {
     LOCK_SCOPE(&regions->links_mutex);
-    return mark_link_serve(link, deliver, regions);
+    return regions->watch
+               ? mark_link_serve(link, deliver, regions)
+               : prctl_watch_serve(&regions->calls.watch, link,
+                                   regions->plan.settings->has_thread_scope, deliver, regions);
 }
 
 void regions_catch_up(struct regions *regions)
@@ -128,6 +132,7 @@ static void *serve(void *argument)
     enum { CALLS, COMMANDS, STOP, LINKS };
     struct regions *regions = argument;
     struct region_listener *listener = &regions->calls.listener;
+    ask_for_prompt_wakeups();
     OWNED(vector) VECTOR(struct pollfd) list = {0};
     vector_push(&list, {listener->fd, POLLIN, 0});
     vector_push(&list, {-1, POLLIN, 0});
@@ -228,10 +233,8 @@ static void explain_outcome(const struct regions *regions)
     }
 }
 
-void regions_stop(struct regions *regions)
+uint64_t regions_stop(struct regions *regions)
 {
-    if (!regions)
-        return;
     if (regions->stop_request >= 0) {
         eventfd_write(regions->stop_request, 1);
         pthread_join(regions->thread, NULL);
@@ -241,11 +244,12 @@ void regions_stop(struct regions *regions)
     vector_each(link, &regions->links)
         shutdown((int)*link, SHUT_RDWR);
     tracer_process_finish(&regions->tracer, regions->plan.notify);
-    call_source_stop(&regions->calls, &regions->plan);
+    uint64_t inexact_calls = call_source_stop(&regions->calls, &regions->plan);
     const struct workload *workload = regions->plan.workload;
     LOCK_SCOPE(&regions->mutex);
     if (TAKE(regions->handler) && (!workload || workload->has_started))
         explain_outcome(regions);
+    return inexact_calls;
 }
 
 void regions_free(struct regions *regions)

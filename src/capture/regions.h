@@ -23,8 +23,9 @@ DEFINE_CLEANUP(struct regions, regions_free)
 struct error *regions_start(struct regions *regions, mark_handler *handler, void *context);
 /* Handles the marks that are on their way. */
 void regions_catch_up(struct regions *regions);
-/* No mark is handled after this. It may be called twice. */
-void regions_stop(struct regions *regions);
+/* No mark is handled after this. It may be called twice. Returns how many of the program's calls
+ * were lost or seen late. */
+uint64_t regions_stop(struct regions *regions);
 
 /* All zero without --region-function. */
 struct trace_observer regions_observer(const struct regions *regions);

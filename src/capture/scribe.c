@@ -460,6 +460,7 @@ static void describe_outcome(const struct scribe *scribe, const struct record_su
 {
     json_t *section = scribe->header.sonde;
     json_put(section, "end", run_end_to_json(summary->end));
+    json_put(section, "inexact_region_calls", json_count(summary->losses.region_calls));
     /* The rest is of the whole run, so it would be untrue of a file that has only a part. */
     if (scribe->rotation.files.has_only_part)
         return;

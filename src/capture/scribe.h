@@ -10,6 +10,7 @@ struct record_losses {
     uint64_t in_rings, in_queue; /* samples that were taken, and found no room */
     uint64_t skipped_periods;    /* samples that a late timer never took */
     uint64_t side_records;       /* of mappings, names and tasks */
+    uint64_t region_calls;       /* of the program, that were lost or seen late */
     uint64_t throttles;
 };
 

@@ -6,11 +6,13 @@
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
+#include <termios.h>
 
 /* The kernel moves no more bytes than this in one call. */
 enum { MAX_TRANSFER = 0x7ffff000, MEMORY_DEVICES = 1 };
@@ -94,6 +96,28 @@ static enum shortness of_endless_device(const struct tracee *tracee,
     unsigned device = minor(file.st_rdev);
     return short_if(S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES &&
                     (device == ZERO || (device >= FULL && device <= URANDOM)));
+}
+
+/* How many bytes a read waits for, if SO_RCVLOWAT or a terminal's VMIN is what ends it; else 0. */
+static uint64_t low_water_mark(const struct tracee *tracee, const struct thread_registers *call)
+{
+    bool is_recv = call->call == SYS_recvfrom;
+    if (is_recv ? call->arguments[3] & (MSG_WAITALL | MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE)
+                : call->call != SYS_read)
+        return 0;
+    mode_t mode = file_of(tracee, call->arguments[0]).st_mode;
+    if (!S_ISSOCK(mode) && !S_ISCHR(mode))
+        return 0;
+    OWNED(close) int fd = tracee_borrow_descriptor(tracee, call->arguments[0]);
+    struct termios terminal;
+    int mark = 0;
+    if (S_ISSOCK(mode))
+        getsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &mark, &(socklen_t){sizeof(mark)});
+    else if (tcgetattr(fd, &terminal) == 0 && ioctl(fd, TIOCGPTN, &(unsigned){0}) != 0)
+        mark = terminal.c_lflag & ICANON || terminal.c_cc[VTIME] ? 0 : terminal.c_cc[VMIN];
+    bool applies =
+        mark > 1 && (S_ISCHR(mode) || socket_kind(tracee, call->arguments[0]) != DATAGRAMS);
+    return applies ? MIN((uint64_t)mark, call->arguments[2]) : 0;
 }
 
 static enum shortness to_stream(const struct tracee *tracee, const struct thread_registers *call)
@@ -252,8 +276,11 @@ enum shortness short_transfer_judge(const struct tracee *tracee,
                                     const struct thread_registers *returned)
 {
     const struct transfer *transfer = transfer_of(returned);
-    return transfer && has_work_left(tracee, returned, transfer) ? transfer->judge(tracee, returned)
-                                                                 : TRANSFER_WHOLE;
+    if (!transfer || !has_work_left(tracee, returned, transfer))
+        return TRANSFER_WHOLE;
+    return (uint64_t)returned->result < low_water_mark(tracee, returned)
+               ? TRANSFER_SHORT
+               : transfer->judge(tracee, returned);
 }
 
 /* A part that was begun goes by itself, since there may be no room for a copy of the array. If this
@@ -314,6 +341,8 @@ struct rest_of_call short_transfer_continue(const struct tracee *tracee,
         arguments[1] = 0;
         return (struct rest_of_call){.adds_result = false};
     }
-    arguments[transfer->size] = MIN(arguments[transfer->size], MAX_TRANSFER) - done;
+    uint64_t wanted =
+        low_water_mark(tracee, returned) ?: MIN(arguments[transfer->size], MAX_TRANSFER);
+    arguments[transfer->size] = wanted - MIN(done, wanted);
     return (struct rest_of_call){.adds_result = true};
 }

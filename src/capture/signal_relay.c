@@ -5,6 +5,7 @@
 #include "capture/promptness.h"
 #include "capture/running.h"
 
+#include <ctype.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
@@ -12,11 +13,14 @@
 
 /* timeout(1) and systemd signal one process first, and the others a moment later. */
 enum { GROUP_DELAY_MS = 20 };
+/* Beside the numbers of signals, the witness is told these. */
+enum { SONDE_STOPS = -1, SONDE_GOES_ON = -2 };
 
 void signal_relay_add_signals(sigset_t *set)
 {
-    static const int ordinary[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGTSTP,
-                                   SIGUSR1, SIGUSR2, SIGALRM, SIGPWR,  SIGWINCH};
+    static const int ordinary[] = {SIGHUP,  SIGINT, SIGQUIT,  SIGTERM,   SIGTSTP,  SIGUSR1, SIGUSR2,
+                                   SIGALRM, SIGPWR, SIGWINCH, SIGURG,    SIGABRT,  SIGTRAP, SIGSYS,
+                                   SIGXCPU, SIGIO,  SIGPROF,  SIGVTALRM, SIGSTKFLT};
     for (size_t i = 0; i < ARRAY_SIZE(ordinary); i++)
         sigaddset(set, ordinary[i]);
     for (int signal = SIGRTMIN; signal <= SIGRTMAX; signal++)
@@ -34,11 +38,29 @@ bool signal_take_pending(int signal)
     return was_pending;
 }
 
+/* Someone may continue the program alone, and Sonde must not sleep through its work. */
+static void wake_sonde_with(pid_t program, int socket)
+{
+    while (poll(&(struct pollfd){socket, POLLIN, 0}, 1, GROUP_DELAY_MS) == 0)
+        if (tolower(thread_stat(program).state) != 't' && thread_stat(getppid()).state == 'T')
+            kill(getppid(), SIGCONT);
+}
+
 static void bear_witness(void *context, int socket)
 {
-    (void)context;
-    for (int signal; recv(socket, &signal, sizeof(signal), 0) > 0;)
-        send(socket, &(bool){signal_take_pending(signal)}, sizeof(bool), MSG_NOSIGNAL);
+    const struct signal_relay *relay = context;
+    for (int signal; recv(socket, &signal, sizeof(signal), 0) > 0;) {
+        if (signal > 0)
+            send(socket, &(bool){signal_take_pending(signal)}, sizeof(bool), MSG_NOSIGNAL);
+        else if (signal == SONDE_STOPS)
+            wake_sonde_with(relay->program, socket);
+    }
+}
+
+void signal_relay_note_stop(const struct signal_relay *relay, bool is_stopping)
+{
+    send(relay->witness.socket, &(int){is_stopping ? SONDE_STOPS : SONDE_GOES_ON}, sizeof(int),
+         MSG_NOSIGNAL);
 }
 
 static bool witness_has(const struct signal_relay *relay, int signal)
@@ -74,7 +96,8 @@ static bool would_kill(pid_t program, int signal)
                         task_status_number(program, "SigBlk", 16) |
                         task_status_number(program, "SigIgn", 16);
     /* sigwait unblocks the signals that it waits for. */
-    return signal != SIGWINCH && !(expected & signal_bit(signal)) && !task_awaits_signal(program);
+    return signal != SIGWINCH && signal != SIGURG && !(expected & signal_bit(signal)) &&
+           !task_awaits_signal(program);
 }
 
 /*
@@ -92,6 +115,8 @@ static void pass_to_program(const struct signal_relay *relay, const struct signa
     int signal = (int)info->ssi_signo;
     if (!asks_to_end_or_stop(signal) && (pid_t)info->ssi_pid == relay->program)
         return; /* it has told its parent something, as an X server does when it is ready */
+    if (signal == SIGXCPU && info->ssi_code == SI_KERNEL)
+        return; /* the CPU time is ours */
     if (!asks_to_end_or_stop(signal) && would_kill(relay->program, signal)) {
         OWNED(free)
         char *message =
@@ -147,8 +172,10 @@ struct error *signal_relay_open(struct signal_relay *relay, pid_t program, const
     relay->stop_request = eventfd(0, EFD_CLOEXEC);
     if (relay->signals < 0 || relay->stop_request < 0)
         return error_errno("cannot wait for signals");
-    return helper_process_start(
-        &relay->witness, &(struct helper_job){"witness", bear_witness, .stays_in_group = true});
+    /* `pkill -f` then finds the witness when it finds the program. */
+    return helper_process_start(&relay->witness,
+                                &(struct helper_job){"witness", bear_witness, relay,
+                                                     .kept_words = name, .stays_in_group = true});
 }
 
 void signal_relay_start(struct signal_relay *relay)

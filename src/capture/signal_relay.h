@@ -45,6 +45,8 @@ void signal_relay_add_signals(sigset_t *set);
 struct error *signal_relay_open(struct signal_relay *relay, pid_t program, const char *name,
                                 const sigset_t *signals, void (*notify)(const char *message));
 void signal_relay_start(struct signal_relay *relay);
+/* Call around a stop of Sonde. Meanwhile the witness continues it if the program goes on. */
+void signal_relay_note_stop(const struct signal_relay *relay, bool is_stopping);
 /* Call before reaping the program. Signals that are still pending are only noted. */
 void signal_relay_stop(struct signal_relay *relay);
 void signal_relay_cleanup(struct signal_relay *relay);

@@ -172,11 +172,12 @@ static uint64_t own_path(const struct tracee *tracee, struct thread_registers *c
 }
 
 /* A new stack has the number of arguments, then those, the variables and the auxiliary vector. */
-void conflict_exec_again(const struct tracee *tracee, struct thread_registers *call,
+bool conflict_exec_again(const struct tracee *tracee, struct thread_registers *call,
                          uint64_t first_sp)
 {
     uint64_t word = 0, size = word_size(call->is_32bit);
-    tracee_read_words(tracee, call->is_32bit, first_sp, &word, 1);
+    if (!tracee_read_words(tracee, call->is_32bit, first_sp, &word, 1))
+        return false;
     uint64_t variables = first_sp + (word + 2) * size, after = variables;
     /* The loader may have taken variables out, which leaves more than one NULL. */
     while (tracee_read_words(tracee, call->is_32bit, after, &word, 1) && word)
@@ -187,6 +188,7 @@ void conflict_exec_again(const struct tracee *tracee, struct thread_registers *c
     call->arguments[1] = first_sp + size;
     call->arguments[2] = variables;
     tracee_call_execve(tracee, call);
+    return true;
 }
 
 void conflict_finder_cleanup(struct conflict_finder *finder)

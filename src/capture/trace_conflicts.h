@@ -30,7 +30,8 @@ bool conflicts_watch_exec(struct conflict_finder *finder, struct tracee *tracee)
 /* At the start of a system call, while `calls_left` is not 0. */
 struct conflict conflict_of_call(struct conflict_finder *finder, struct tracee *tracee,
                                  const struct thread_registers *call);
-/* At a new program's first system call: turns that into the exec that started it. */
-void conflict_exec_again(const struct tracee *tracee, struct thread_registers *call,
+/* At a new program's first system call: turns that into the exec that started it. False if the
+ * program cannot be read. */
+bool conflict_exec_again(const struct tracee *tracee, struct thread_registers *call,
                          uint64_t first_sp);
 void conflict_finder_cleanup(struct conflict_finder *finder);

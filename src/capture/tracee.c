@@ -42,6 +42,12 @@ bool tracee_has_trap_pending(const struct tracee *tracee)
     return task_status_number(tracee->tid, "SigPnd", 16) >> (SIGTRAP - 1) & 1;
 }
 
+int tracee_borrow_descriptor(const struct tracee *tracee, uint64_t fd)
+{
+    OWNED(close) int process = (int)syscall(SYS_pidfd_open, tracee->pid, 0);
+    return process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, (int)fd, 0);
+}
+
 bool tracee_read_words(const struct tracee *tracee, bool is_32bit, uint64_t address,
                        uint64_t *words, size_t count)
 {

@@ -29,7 +29,8 @@ struct cut_call {
     enum { CALL_WHOLE, CALL_WILL_RESTART, CALL_RESTARTED, CALL_RETURNED } stage;
     struct thread_registers when_cut;
     uint64_t began_at;
-    bool adds_result;    /* of the restarted call, to that of the first */
+    uint64_t deadline; /* by a socket's timeout, which a restarted call knows nothing of; else 0 */
+    bool adds_result;  /* of the restarted call, to that of the first */
     uint64_t piece_size; /* if the restarted call transfers only a piece of the rest */
 };
 
@@ -75,6 +76,8 @@ static inline size_t word_size(bool is_32bit)
     return is_32bit ? 4 : 8;
 }
 
+/* Our own descriptor for one of its files; -1 before Linux 5.6, or if that is not allowed. */
+int tracee_borrow_descriptor(const struct tracee *tracee, uint64_t fd);
 bool tracee_read_words(const struct tracee *tracee, bool is_32bit, uint64_t address,
                        uint64_t *words, size_t count);
 /* The program's own arguments may be shared or read-only, so changed ones go below its stack.

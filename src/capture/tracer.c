@@ -287,8 +287,11 @@ static void on_call(struct tracee *tracee)
     bool is_at_start = call.result == -ENOSYS && tracee->cut.stage != CALL_RESTARTED;
     cut_call_step(tracee, &call);
     if (is_at_start && tracee->first_sp) {
-        note_let_go(tracee, "to gain privileges", NULL);
-        conflict_exec_again(tracee, &call, tracee->first_sp);
+        note_let_go(tracee,
+                    conflict_exec_again(tracee, &call, tracee->first_sp)
+                        ? "to gain privileges"
+                        : "too late for it to gain privileges",
+                    NULL);
         detach_in_call(tracee);
         return;
     }
@@ -345,6 +348,8 @@ static void tick(struct tracer *tracer, uint64_t now)
         struct tracee *tracee = tracer->tracees.items[i].tracee;
         if (!tracee->is_announced && tracee->held_since && now > tracee->held_since + PATIENCE)
             announce(tracee, NULL);
+        else if (cut_call_is_overdue(tracee, now))
+            tracee_interrupt(tracee);
         else if (tracee->is_announced && !tracee->is_interrupted && !tracee->is_job_stopped)
             OBSERVE(tracer, tick, tracee, now);
     }
@@ -410,6 +415,9 @@ static struct error *seize(struct tracer *tracer, int32_t tid, bool follows_offs
                            PTRACE_O_TRACESYSGOOD) == 0) {
         conflicts_watch_seized(&tracer->conflicts, tracee, !tracer->plan.program);
         announce(tracee, NULL);
+        /* Its system calls can be watched only from a stop on. */
+        if (tracee->conflicts.calls_left && tracer->plan.program)
+            tracee_interrupt(tracee);
         return NULL;
     }
     int failure = errno;

@@ -63,7 +63,9 @@ struct error *tracer_process_start(struct tracer_process *process, const struct 
 {
     if (!CAN_TRACE)
         return error_new(ERROR_UNSUPPORTED, "Sonde uses ptrace only on x86-64");
+    OWNED(free) char *name = xstrdup_or_null(plan->name);
     struct trace_plan copy = *plan;
+    copy.name = name;
     uint32_t kept[1 + ARRAY_SIZE(plan->observers)] = {STDERR_FILENO};
     size_t count = 1;
     for (size_t i = 0; i < ARRAY_SIZE(plan->observers); i++)

@@ -1,6 +1,7 @@
 #include "capture/workload.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "capture/region_filter.h"
 
 #include <errno.h>
@@ -145,6 +146,7 @@ struct error *workload_prepare(struct workload *workload, char **command)
     const struct inheritance *inherited = take_over_signals(&ours);
     TRY(open_signals(workload, &of_child));
 
+    workload->command = command;
     workload->name = command[0];
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -194,6 +196,19 @@ struct error *workload_start(struct workload *workload)
     return NULL;
 }
 
+void workload_release_descriptors(const struct workload *workload)
+{
+    OWNED(strings) string_vector names = {0};
+    OWNED(close) int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (workload->pid && nothing >= 0)
+        directory_list("/proc/self/fd", &names);
+    vector_each(name, &names) {
+        int fd = (int)strtol(*name, NULL, 10);
+        if (fd != STDERR_FILENO && fcntl(fd, F_GETFD) == 0) /* all of ours close on exec */
+            dup2(nothing, fd);
+    }
+}
+
 static void reap(struct workload *workload)
 {
     int status = 0;
@@ -216,10 +231,11 @@ static int stopping_signal(const struct workload *workload)
     return change.si_pid ? change.si_status : 0;
 }
 
-static bool is_foreground_job(void)
+static bool is_foreground_job(const struct workload *workload)
 {
     OWNED(close) int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
+    pid_t group = terminal < 0 ? -1 : tcgetpgrp(terminal);
+    return group == getpgrp() || group == workload->pid;
 }
 
 /* A shell sees only Sonde, which must therefore stop when the program does, and no sooner. */
@@ -229,7 +245,7 @@ static void suspend_with_program(struct workload *workload)
     uint64_t asked_at = workload->relay.suspend_asked_at;
     bool was_asked = asked_at && clock_ns(CLOCK_MONOTONIC) < asked_at + SUSPEND_PATIENCE;
     if (!cause || workload->reserved_signals & signal_bit(SIGTSTP) ||
-        !(was_asked || (cause == SIGTSTP && is_foreground_job())))
+        !(was_asked || is_foreground_job(workload)))
         return;
     /* SIGCONT takes the witness's SIGTSTP away, so the relay must not be in the middle of one. */
     LOCK_SCOPE(&workload->relay.mutex);
@@ -241,8 +257,10 @@ static void suspend_with_program(struct workload *workload)
     raise(SIGTSTP);
     if (!stopping_signal(workload))
         raise(SIGCONT);
+    signal_relay_note_stop(&workload->relay, true);
     pthread_sigmask(SIG_UNBLOCK, &suspend, NULL);
     pthread_sigmask(SIG_BLOCK, &suspend, NULL);
+    signal_relay_note_stop(&workload->relay, false);
     /* The SIGCONT that woke us was for the program. A later SIGTSTP would have cancelled it. */
     if (stopping_signal(workload) && signal_take_pending(SIGCONT))
         kill(getpgid(workload->pid) == workload->pid ? -workload->pid : workload->pid, SIGCONT);

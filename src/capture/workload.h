@@ -10,6 +10,7 @@ struct workload {
     uint64_t reserved_signals; /* those that it handles itself, by signal_bit */
 
     pid_t pid;
+    char **command;
     const char *name;
     int gate;    /* a byte lets it go; then it sends errno if exec fails */
     int signals; /* readable when workload_check has news */
@@ -36,6 +37,9 @@ struct error *workload_prepare(struct workload *workload, char **command);
 int workload_install_filter(struct workload *workload, bool may_drop_privileges);
 /* Fails, with the shell's status of 126 or 127, if the program cannot be run. */
 struct error *workload_start(struct workload *workload);
+/* Gives up what this process was started with, but for stderr, so that a pipe which the program
+ * closes is closed. */
+void workload_release_descriptors(const struct workload *workload);
 
 /* Whether measuring should stop: the program has ended, or `must_stop` is set. */
 bool workload_check(struct workload *workload);

@@ -222,7 +222,7 @@ static void tell_other_place(const struct record_settings *settings, const char 
     const char *rest = text_starts(path, settings->output) ? path + strlen(settings->output) : NULL;
     bool is_dated = rest && settings_switch_output(settings) && !strchr(rest, '/');
     if (!is_dated && !text_equal(path, settings->output))
-        say("the recording is in %s, since another program uses, moved or removed %s", path,
+        say("the recording is in %s, since %s was in use, or was moved or removed", path,
             settings->output);
 }
 

@@ -6,6 +6,7 @@
 #include "view/counts_view.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #define DEFAULT_EVENTS \
     "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
@@ -228,6 +229,23 @@ static struct error *open_output(struct stat_options *options)
     return options->out ? NULL : error_errno("cannot write %s", output_name(options));
 }
 
+/* The program may have removed the file, as `git clean` does. */
+static struct error *reopen_if_removed(struct stat_options *options)
+{
+    struct stat file;
+    if (!options->output || text_equal(options->output, "-") ||
+        fstat(fileno(options->out), &file) != 0 || !S_ISREG(file.st_mode) || file.st_nlink)
+        return NULL;
+    fclose(options->out);
+    options->appends = true;
+    OWNED(error_free) struct error *error = open_output(options);
+    if (error || options->settings.interval_ns)
+        say("the program has removed %s%s", options->output,
+            error ? " and its folder, so the counts follow here" : ", with the intervals so far");
+    options->output = error ? NULL : options->output;
+    return error ? open_output(options) : NULL;
+}
+
 static struct error *count_and_print(struct stat_options *options, int *status)
 {
     TRY(open_output(options));
@@ -235,8 +253,10 @@ static struct error *count_and_print(struct stat_options *options, int *status)
     OWNED(counts) struct counts counts = {0};
     OWNED(tally_free) struct tally *tally = NULL;
     struct error *error = count_events(&options->settings, &events, &counts, &tally, status);
-    if (!error)
+    if (!error) {
+        TRY(reopen_if_removed(options));
         print_counts(options, &counts);
+    }
     error = error ?: stream_flush(options->out, output_name(options));
     fclose(options->out);
     if (!error)

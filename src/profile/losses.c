@@ -116,6 +116,13 @@ void losses_finish(struct losses *losses, struct recording *recording)
                  text_of_count(totals->lost).text,
                  percent_of(totals->lost, totals->lost + totals->samples), fewer_samples);
     note_skipped_periods(&recording->notes, totals->skipped_periods, totals->samples);
+    totals->inexact_region_calls = carried_count(recording, "inexact_region_calls");
+    if (totals->inexact_region_calls)
+        note_add(
+            &recording->notes,
+            "%s prctl switches or edges of named regions were lost or seen late, so samples may "
+            "be in the wrong region; record with --seccomp-regions",
+            text_of_count(totals->inexact_region_calls).text);
     if (recording->totals.throttles)
         note_add(&recording->notes,
                  "the kernel throttled sampling %s times, which leaves gaps; %s helps",

@@ -24,7 +24,8 @@ struct recording_totals {
     uint64_t samples, period, branch_entries;
     uint64_t lost, throttles;
     uint64_t lost_side_records; /* of mappings, names and tasks, where that can be told */
-    uint64_t skipped_periods;   /* by a late timer */
+    uint64_t inexact_region_calls;
+    uint64_t skipped_periods; /* by a late timer */
     uint64_t first_time, last_time;
     u64_vector samples_by_event;
 };

@@ -97,7 +97,8 @@ static void describe(struct scrubber *scrubber)
                               (json_int_t)recording_stack_dump_size(scrubber->recording));
     /* These hold only numbers and fixed words. */
     static const char *const kept[] = {
-        "off_cpu_stacks", "end", "partial", "cpu_time", "skipped_periods", "lost_side_records"};
+        "off_cpu_stacks",      "end", "partial", "cpu_time", "skipped_periods", "lost_side_records",
+        "inexact_region_calls"};
     for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
         json_object_set(header->sonde, kept[i], json_object_get(original->sonde, kept[i]));
 }

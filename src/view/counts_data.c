@@ -139,6 +139,8 @@ json_t *counts_json(const struct counts *counts)
         json_put(document, "uncounted_cpu_ns", json_amount(round(counts_missed_time(counts))));
         json_put(document, "uncounted_cpu_reason", json_text(counts_missed_cause(counts)));
     }
+    if (counts->inexact_region_calls)
+        json_put(document, "inexact_region_calls", json_count(counts->inexact_region_calls));
     if (counts->parts.count) {
         json_t *parts = json_array();
         vector_each(row, &counts->parts)

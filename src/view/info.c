@@ -197,6 +197,7 @@ json_t *info_to_json(const struct recording *recording, const struct coverage *c
     json_put(info, "branch_faults", branch_faults_to_json(&recording->branch_checker));
     json_put(info, "lost", json_count(totals->lost));
     json_put(info, "lost_side_records", json_count(totals->lost_side_records));
+    json_put(info, "inexact_region_calls", json_count(totals->inexact_region_calls));
     json_put(info, "skipped_periods", json_count(totals->skipped_periods));
     json_put(info, "cpu_time", cpu_coverage_to_json(&recording->cpu_coverage));
     json_put(info, "throttles", json_count(totals->throttles));

@@ -71,7 +71,7 @@ static void serve(void)
 static void handle_signals(void)
 {
     for (const int *number = (int[]){SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
-                                     SIGALRM, SIGWINCH, SIGRTMIN, 0};
+                                     SIGALRM, SIGWINCH, SIGRTMIN, SIGABRT, SIGIO, 0};
          *number; number++)
         sigaction(*number,
                   &(struct sigaction){.sa_sigaction = report_signal, .sa_flags = SA_SIGINFO}, NULL);

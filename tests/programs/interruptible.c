@@ -13,6 +13,7 @@
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <pty.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -197,6 +198,33 @@ static bool datagrams(void)
            over_socket(SOCK_SEQPACKET, true, FEW_BYTES, by_single_messages);
 }
 
+static ssize_t by_low_water_mark(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){FEW_BYTES}, sizeof(int));
+    return read(fd, got, SIZE);
+}
+
+enum { KEYS = 16 };
+
+static ssize_t by_read(int fd)
+{
+    return read(fd, got, SIZE);
+}
+
+static bool reads_with_a_minimum(void)
+{
+    int ends[2];
+    struct termios raw = {0};
+    cfmakeraw(&raw);
+    raw.c_cflag |= CREAD | B9600;
+    raw.c_cc[VMIN] = KEYS;
+    CHECK(openpty(&ends[1], &ends[0], NULL, &raw, NULL) == 0);
+    int kept_open = dup(ends[1]); /* a hangup would discard what has been typed */
+    bool is_right = with_peer(ends, true, KEYS, by_read);
+    close(kept_open);
+    return is_right && over_socket(SOCK_STREAM, true, FEW_BYTES, by_low_water_mark);
+}
+
 static bool file_transfers(void)
 {
     int from = filled_file(), to = memfd_create("copy", 0), zero = open("/dev/zero", O_RDONLY);
@@ -219,6 +247,18 @@ static bool epoll_waits(void)
     int fd = epoll_create1(0), result = epoll_wait(fd, &(struct epoll_event){0}, 1, WAIT_MS);
     close(fd);
     return result == 0;
+}
+
+static bool socket_waits(void)
+{
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, WAIT_MS * 3000L},
+               sizeof(struct timeval));
+    bool has_timed_out = recv(ends[0], got, 1, 0) < 0 && errno == EAGAIN;
+    close(ends[0]);
+    close(ends[1]);
+    return has_timed_out;
 }
 
 static bool signal_waits(void)
@@ -321,6 +361,11 @@ int main(void)
     TRY(waiting_for_all, 0);
     TRY(datagrams, 0);
     TRY(file_transfers, 0);
+    /* For these, Sonde needs pidfd_getfd. */
+    int process = (int)syscall(SYS_pidfd_open, self, 0);
+    bool lends_files = syscall(SYS_pidfd_getfd, process, process, 0) >= 0;
+    try("reads_with_a_minimum", lends_files ? reads_with_a_minimum : sleeps, 0);
+    try("socket_waits", lends_files ? socket_waits : sleeps, WAIT_MS);
     TRY(epoll_waits, WAIT_MS);
     TRY(signal_waits, WAIT_MS);
     TRY(aio_waits, WAIT_MS);

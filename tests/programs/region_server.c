@@ -1,6 +1,9 @@
-/* For each line of input: page faults with measuring off, and a tenth as many in a region. */
+/* For each line of input: page faults with measuring off, and a tenth as many in a region.
+ * With an argument, that many threads go through the region 20 times instead. */
+#include <pthread.h>
 #include <sonde/region.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,9 +17,25 @@ static void touch(size_t pages)
     munmap((void *)memory, pages * page);
 }
 
-int main(void)
+static void *serve_by_itself(void *unused)
 {
-    while (getchar() != EOF) {
+    for (int i = 0; i < 20; i++) {
+        sonde_region_begin("request");
+        touch(10);
+        sonde_region_end();
+    }
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t threads[100];
+    int count = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 0;
+    for (int i = 0; i < count; i++)
+        pthread_create(&threads[i], NULL, serve_by_itself, NULL);
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+    while (!count && getchar() != EOF) {
         touch(100);
         prctl(PR_TASK_PERF_EVENTS_ENABLE);
         sonde_region_begin("request");

@@ -32,7 +32,7 @@ def test_a_setuid_program_gains_its_privileges(guest):
 def test_no_call_is_cut_short(guest):
     lines = guest.result("alone").stdout.splitlines()
     assert guest.result("calls").stdout.splitlines() == lines
-    assert len(lines) == 12 and all(line.endswith(": 0 wrong") for line in lines), lines
+    assert len(lines) == 14 and all(line.endswith(": 0 wrong") for line in lines), lines
 
 
 def test_a_program_traces_its_children(guest):

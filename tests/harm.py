@@ -46,8 +46,8 @@ class Job(subprocess.Popen):
     def next_line(self):
         """None at the end of the output."""
         while True:
-            assert select.select([self.stdout], [], [], 60)[0], (self.args, self.lines,
-                                                                  self.messages)
+            is_ready = select.select([self.stdout], [], [], 60)[0]
+            assert is_ready, (self.args, self.lines, self.messages)
             line = self.stdout.readline().decode(errors="backslashreplace")
             if not line:
                 return None

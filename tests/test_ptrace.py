@@ -160,3 +160,11 @@ def test_32_bit_program_is_not_sampled_where_it_waits():
     program = build(Path("bursts.c").resolve(), "-m32", "-nostdlib", "-static")
     trace("-F", 5000, program)
     assert share(samples_by("symbol"), lambda name: name == "work") > 0.95
+
+
+def test_says_when_an_unreadable_program_is_let_go():
+    shutil.copy(shutil.which("true"), "closed")
+    options, own_sonde = as_ordinary_user()
+    os.chmod("closed", 0o111)
+    said = run(own_sonde, "record", "--sampler", "ptrace", "env", "./closed", **options).stderr
+    assert "let go of closed, which cannot be read" in said

@@ -212,7 +212,7 @@ def test_recording_a_running_program_follows_its_regions(server):
 
 def test_counting_a_running_program_follows_its_regions(server):
     need_prctl_tracepoint()
-    feed = f"for i in 1 2 3; do echo >/proc/{server.pid}/fd/0; read x </proc/{server.pid}/fd/1; done"
+    feed = f"cd /proc/{server.pid}/fd; for i in 1 2 3; do echo >0; read x <1; done"
     document = stat("-e", "faults", "--paused", "-p", server.pid, "--", "sh", "-c", feed)
     assert values(document)["faults"] == 30
     [region] = document["regions"]

@@ -112,7 +112,8 @@ def test_header_stands_alone(compiler, language):
 def test_control_fifo(cases):
     os.mkfifo("ctl")
     os.mkfifo("ack")
-    result = sonde_record("-D", -1, "--control", "fifo:ctl,ack", cases, "controlled", status=-signal.SIGTERM)
+    result = sonde_record("-D", -1, "--control", "fifo:ctl,ack", cases, "controlled",
+                          status=-signal.SIGTERM)
     assert "not 'dance'" in result.stderr
     assert_only("inside")
 

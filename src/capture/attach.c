@@ -167,7 +167,8 @@ static void follow_setuid_program(struct attachment *attachment, int32_t pid)
 {
     struct intake *intake = attachment->intake;
     struct task_stat stat = thread_stat(pid);
-    struct record_origin origin = {pid, pid, .time = clock_ns(CLOCK_MONOTONIC)};
+    /* Not now: an exec would end the regions that it has begun since. */
+    struct record_origin origin = {pid, pid, .time = family_cut_off_at(&intake->family, pid) + 1};
     if (!task_lives(stat) || !sampler_follow_again(intake->sampler, pid)) {
         intake->setuid_programs++;
         return;
@@ -190,7 +191,7 @@ static void follow_setuid_programs(struct attachment *attachment)
     family->ended_in_exec = (u32_vector){0};
     intake_empty_rings(attachment->intake); /* another CPU's ring may yet hold their mappings */
     vector_each(tid, &suspects)
-        if (!(*map_slot(&judged, *tid))++ && family_is_cut_off(family, (int32_t)*tid) &&
+        if (!(*map_slot(&judged, *tid))++ && family_cut_off_at(family, (int32_t)*tid) &&
             !attachment->intake->lacks_mappings)
             follow_setuid_program(attachment, (int32_t)*tid);
 }

@@ -99,10 +99,10 @@ bool family_has_process(const struct family *family, int32_t pid)
     return false;
 }
 
-bool family_is_cut_off(const struct family *family, int32_t tid)
+uint64_t family_cut_off_at(const struct family *family, int32_t tid)
 {
     const struct relative *thread = find(family, tid);
-    return thread && is_cut_off(thread);
+    return thread && is_cut_off(thread) ? thread->exited_at : 0;
 }
 
 void family_processes(const struct family *family, u32_vector *pids)

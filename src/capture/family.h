@@ -19,7 +19,7 @@ struct family {
     VECTOR(struct relative) threads;
     size_t prunes_at;
     uint64_t exits;
-    u32_vector ended_in_exec; /* tids that family_is_cut_off may hold for */
+    u32_vector ended_in_exec; /* tids that family_cut_off_at may hold for */
 };
 
 /* Takes fork, exit, name and mapping records, and ignores others. */
@@ -29,10 +29,10 @@ bool family_has(const struct family *family, int32_t tid, uint64_t time);
 /* Whether any thread of it is known, living or not. This looks through all of them. */
 bool family_has_process(const struct family *family, int32_t pid);
 /*
- * Whether the kernel reported the thread's exit in the middle of an exec. It does that when the
- * program is setuid or the like: the thread lives on, without its events.
+ * When the kernel reported the thread's exit in the middle of an exec. It does that when the
+ * program is setuid or the like: the thread lives on, without its events. 0 if it has not.
  */
-bool family_is_cut_off(const struct family *family, int32_t tid);
+uint64_t family_cut_off_at(const struct family *family, int32_t tid);
 
 /* Appends each process that has a living thread, once. */
 void family_processes(const struct family *family, u32_vector *pids);

@@ -131,12 +131,35 @@ static uint64_t destination_at(const struct search *search, size_t at, bool *ent
     return address + opcode + sizeof(word) + (uint64_t)(int64_t)word;
 }
 
+/* The place of the next instruction that may be a site. On x86, few bytes are worth a look. */
+static size_t next_candidate(const struct search *search, size_t at)
+{
+    typedef uint8_t block __attribute__((vector_size(16)));
+    for (; search->convention->machine == EM_X86_64 && at + sizeof(block) < search->code.size;
+         at += sizeof(block)) {
+        block first, second;
+        uint64_t halves[2];
+        memcpy(&first, search->code.data + at, sizeof(first));
+        memcpy(&second, search->code.data + at + 1, sizeof(second));
+        __auto_type found = (first == 0xe8) | (first == 0xe9) |
+                            ((first == 0x0f) & (second == 0x05)) |
+                            ((first == 0xff) & ((second == 0x15) | (second == 0x25)));
+        memcpy(halves, &found, sizeof(halves));
+        if (halves[0] | halves[1])
+            return at + (size_t)(halves[0] ? __builtin_ctzll(halves[0])
+                                           : 64 + __builtin_ctzll(halves[1])) /
+                            8;
+    }
+    return at;
+}
+
 /* Returns how many sites lead to the entries. */
 static size_t judge_sites(struct search *search, const entry_list *entries, bool wants_raw_calls)
 {
     enum { LONGEST_CALL = 6 };
     size_t step = search->convention->machine == EM_AARCH64 ? 4 : 1, count = 0;
-    for (size_t at = 0; at + LONGEST_CALL <= search->code.size; at += step) {
+    for (size_t at = 0; at + LONGEST_CALL <= search->code.size;
+         at = next_candidate(search, at + step)) {
         bool enters_kernel;
         uint64_t destination = destination_at(search, at, &enters_kernel);
         uint64_t address = search->address + at;

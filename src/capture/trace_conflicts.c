@@ -116,7 +116,7 @@ bool conflicts_watch_exec(struct conflict_finder *finder, struct tracee *tracee)
     OWNED(free) char *program = xformat("/proc/%d/exe", tracee->tid);
     tracee->conflicts.sign = sign_of_process(finder, tracee->tid);
     watch(tracee, 0);
-    return loses_privileges(tracee->tid, program);
+    return loses_privileges(tracee->tid, program) || (geteuid() && access(program, F_OK) != 0);
 }
 
 /* The path at `address`, as this process can open it. */

@@ -25,7 +25,8 @@ struct conflict_finder {
 /* For a thread that is about to exec, or is already running its program. */
 void conflicts_watch_seized(struct conflict_finder *finder, struct tracee *tracee, bool is_running);
 void conflicts_watch_child(struct tracee *creator, struct tracee *child);
-/* After an exec. True if being traced has cost it privileges. */
+/* After an exec. True if being traced has cost it privileges, or it is closed to us and so may
+ * have. */
 bool conflicts_watch_exec(struct conflict_finder *finder, struct tracee *tracee);
 /* At the start of a system call, while `calls_left` is not 0. */
 struct conflict conflict_of_call(struct conflict_finder *finder, struct tracee *tracee,

@@ -290,7 +290,7 @@ static void on_call(struct tracee *tracee)
         note_let_go(tracee,
                     conflict_exec_again(tracee, &call, tracee->first_sp)
                         ? "to gain privileges"
-                        : "too late for it to gain privileges",
+                        : "which cannot be read, too late for it to gain any privileges",
                     NULL);
         detach_in_call(tracee);
         return;

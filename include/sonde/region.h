@@ -21,6 +21,8 @@
 /* Sonde looks for this text to tell that an executable has regions, even a stripped one. */
 #define SONDE_REGION_TAG "<sonde/region.h> version 2"
 
+#include <stddef.h>
+
 #ifdef __linux__
 #include <errno.h>
 #include <sys/prctl.h>
@@ -59,7 +61,7 @@ static __inline__ void sonde_region_begin(const char *name)
 /* Ends the thread's innermost region. */
 static __inline__ void sonde_region_end(void)
 {
-    sonde_region_request(SONDE_REGION_END, "");
+    sonde_region_request(SONDE_REGION_END, NULL);
 }
 
 #endif

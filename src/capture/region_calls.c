@@ -15,6 +15,11 @@ bool region_call_is_request(const struct region_call *call)
     return (uint32_t)call->arguments[0] == SONDE_REGION_PRCTL;
 }
 
+bool region_call_needs_hold(const struct region_call *call)
+{
+    return region_call_is_request(call) && call->arguments[NAME];
+}
+
 bool region_call_to_mark(const struct region_call *call, bool has_thread_scope,
                          char name[static MAX_REGION_NAME + 1], struct mark_record *mark)
 {

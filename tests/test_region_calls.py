@@ -42,7 +42,7 @@ def changes(own_sonde, *arguments, **options):
         pytest.skip("no_new_privs is already set")
     result = run(own_sonde, *RECORD, *arguments, **options)
     fields = status_fields(result)
-    watched = "NoNew", "Seccomp_filters", "Specul", "SigIgn", "SigBlk"
+    watched = "NoNew", "Seccomp_filters", "Specul"
     return {name for name in plain
             if fields[name] != plain[name] and name.startswith(watched)}, result.stderr
 
@@ -88,7 +88,8 @@ CALLS = {
 
 
 @pytest.mark.parametrize("compiler, flags", [
-    ("gcc", "-O0"), ("gcc", "-O2 -fno-plt"), ("clang", "-O2"), ("gcc", "-O2 -static -s")])
+    ("gcc", "-O0"), ("gcc", "-O2"), ("gcc", "-O2 -fno-plt"), ("clang", "-O2"),
+    ("gcc", "-O2 -static -s")])
 def test_the_option_is_read_from_the_code(compiler, flags):
     if platform.machine() != "x86_64" and "-O2" != flags:
         pytest.skip("these forms are those of x86-64")
@@ -154,6 +155,19 @@ def test_late_calls_are_told_by_the_recording(cases):
     assert "seen late" in report.stdout + report.stderr
 
 
+def test_the_option_is_read_from_optimised_rust():
+    need("rustc")
+    Path("main.rs").write_text("""
+        extern "C" { fn prctl(option: i32, ...) -> i32; }
+        fn main() {
+            unsafe { prctl(31); prctl(32); prctl(31); prctl(32) };
+            print!("{}", std::fs::read_to_string("/proc/self/status").unwrap());
+        }""")
+    run("rustc", "-O", "main.rs")
+    options, own_sonde = as_ordinary_user()
+    assert changes(own_sonde, "./main", **options)[0] == FILTERED
+
+
 def test_no_filter_where_the_kernel_cannot_let_a_call_go_on(cases):
     result = sonde_record("--seccomp-regions", cases, "switches",
                           env=preloading("pretend_old_seccomp.c"))
@@ -217,6 +231,19 @@ def test_counting_a_running_program_follows_its_regions(server):
     assert values(document)["faults"] == 30
     [region] = document["regions"]
     assert (region["name"], region["calls"], region["events"][0]["value"]) == ("request", 3, 30)
+
+
+def test_ptrace_sampler_attaches_to_a_program_that_is_busy_with_regions():
+    need_prctl_tracepoint()
+    if platform.machine() != "x86_64":
+        pytest.skip("ptrace is for x86-64")
+    with subprocess.Popen([build("region_server.c")], stdin=open("/dev/zero"),
+                          stdout=subprocess.DEVNULL) as program:
+        try:
+            for flags in [], ["--regions"]:
+                sonde("record", "--sampler", "ptrace", *flags, "-p", program.pid, "--duration", 0.1)
+        finally:
+            program.kill()
 
 
 def test_attaching_without_privilege_warns_only_if_regions_were_asked_for():

@@ -10,7 +10,7 @@ import pytest
 
 from attaching import Recorder, Server, wait_until
 from harm import Job
-from support import SONDE, build, need_perf_events, samples_by, sonde_json
+from support import SONDE, build, need_perf_events, need_root, run, samples_by, sonde_json
 
 RECORD = SONDE, "record", "-e", "cpu-clock"
 needs_ptrace = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
@@ -162,3 +162,16 @@ def test_a_pipe_that_the_program_closes_is_closed(command):
     need_perf_events()
     with Job([SONDE, *command.split(), "--", "sh", "-c", "exec >&-; read line"]) as job:
         assert job.next_line() is None and job.poll() is None
+
+
+def test_as_the_first_process_of_a_container():
+    need_root("a PID namespace")
+    if run("unshare", "-pf", "--mount-proc", "true", status=None).returncode:
+        pytest.skip("cannot make a PID namespace")
+    inside = "unshare", "-pf", "--mount-proc", *RECORD, "--", "sh", "-c"
+    run(*inside, "lost=$(sleep .1 >/dev/null & echo $!); while kill -0 $lost; do sleep .05; done")
+    run(*inside, "kill -TERM $$", status=128 + signal.SIGTERM)
+    foreign = run("unshare", "-pf", SONDE, "stat", "--paused", "-e", "faults", "--",
+                  build("region_server.c"), input="\n", status=1,
+                  env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})  # which needs /proc too
+    assert "another PID namespace" in foreign.stderr

@@ -9,6 +9,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+static u32_vector helpers; /* for the main thread */
+
 static int compare_fds(const void *a, const void *b)
 {
     return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
@@ -66,8 +68,14 @@ struct error *helper_process_start(struct helper_process *helper, const struct h
         return error_errno("cannot start the %s process", job->name);
     if (pid == 0)
         become_helper(job, far_end);
+    vector_push(&helpers, (uint32_t)pid);
     *helper = (struct helper_process){pid, TAKE_FD(near_end)};
     return NULL;
+}
+
+bool is_helper_process(pid_t pid)
+{
+    return vector_has(&helpers, (uint32_t)pid);
 }
 
 int helper_process_finish(struct helper_process *helper)
@@ -78,6 +86,9 @@ int helper_process_finish(struct helper_process *helper)
     close_cleanup(&helper->socket);
     if (helper->pid > 0)
         TEMP_FAILURE_RETRY(waitpid(helper->pid, &status, 0));
+    vector_each(pid, &helpers)
+        if (*pid == (uint32_t)helper->pid)
+            *pid = helpers.items[--helpers.count];
     helper->pid = 0;
     return status;
 }

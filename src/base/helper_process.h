@@ -28,6 +28,7 @@ struct helper_job {
 
 /* The job runs with all signals blocked, and must use no text of our command line. */
 struct error *helper_process_start(struct helper_process *helper, const struct helper_job *job);
+bool is_helper_process(pid_t pid);
 /*
  * Closes the socket, waits for the helper, and returns its wait status. That adds its CPU time to
  * RUSAGE_CHILDREN, so read the program's figures first.

@@ -29,13 +29,16 @@ static struct error *open_watch(struct call_source *source, const struct region_
                                 u32_vector *links)
 {
     struct prctl_watch_plan wanted = {plan->targets, plan->workload ? plan->workload->pid : 0,
-                                      plan->holds_threads};
+                                      plan->has_tracer, plan->holds_threads};
     return prctl_watch_open(&source->watch, &wanted, links);
 }
 
 static struct error *open_on_running(struct call_source *source, const struct region_plan *plan,
                                      u32_vector *links)
 {
+    /* No thread of it could be held, so every named region would be seen late. */
+    if (plan->has_tracer && !are_calls_asked_for(plan->settings))
+        return NULL;
     const char *obstacle = plan->targets->tids.count    ? "with -t"
                            : !plan->targets->pids.count ? "with -a, -C or -G"
                            : plan->settings->calls == CALLS_BY_FILTER

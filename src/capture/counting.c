@@ -115,15 +115,17 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
         settings->notify(*note);
     /* Only now, so that the control channel acknowledges nothing before the events are open. */
     TRY(regions_start(regions, tally_mark, run->tally));
+    /* Before the command, which may make the process start a child. */
+    if (settings->targets.pids.count)
+        cpu_usage_start(&run->usage, &settings->targets, NULL, NULL);
     struct error *error = workload_start(&run->workload);
     if (error) {
+        cpu_usage_cleanup(&run->usage);
         *status = run->workload.status;
         return error;
     }
     if (settings->runs == 1)
         workload_release_descriptors(&run->workload);
-    if (settings->targets.pids.count)
-        cpu_usage_start(&run->usage, &settings->targets, NULL, NULL);
     wait_for_end(run);
     struct attached_use attached = cpu_usage_of_attached(&run->usage);
     cpu_usage_cleanup(&run->usage);

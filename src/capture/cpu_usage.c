@@ -52,23 +52,6 @@ static struct machine_time machine_time(void)
     return time;
 }
 
-/* False if the kernel does not list them. */
-static bool list_children(int pid, u32_vector *children)
-{
-    OWNED(vector) u32_vector tids = {0};
-    process_threads(pid, &tids);
-    vector_each(tid, &tids) {
-        OWNED(free) char *path = xformat("/proc/%d/task/%u/children", pid, *tid);
-        OWNED(vector) byte_vector text = {0};
-        if (!succeeded(file_read(path, &text)))
-            return false;
-        char *at = (char *)text.items;
-        for (unsigned long child; (child = strtoul(at, &at, 10));)
-            vector_push(children, (uint32_t)child);
-    }
-    return true;
-}
-
 /* A child that is reaped adds its whole life to its parent's figure. */
 static bool has_reaped_only_new_children(const struct attached_task *task)
 {
@@ -103,7 +86,7 @@ void cpu_usage_start(struct cpu_usage *usage, const struct targets *targets,
         if (is_attached(usage, (uint32_t)pid))
             continue;
         struct attached_task task = {.pid = pid};
-        task.knows_children = list_children(pid, &task.earlier_children);
+        task.knows_children = process_children(pid, &task.earlier_children);
         vector_append(&usage->attached, &task, 1);
     }
     OWNED(vector) u32_vector whole = {0};

@@ -49,7 +49,7 @@ static void take_call(struct prctl_reader *reader, const struct record *record)
     struct prctl_hold hold = {0};
     decode(record, &seen, &hold);
     bool must_wait = reader->plan->holds_threads || region_call_needs_hold(&seen.call);
-    seen.is_held = must_wait && prctl_hold_begin(&hold);
+    seen.is_held = must_wait && !reader->plan->has_tracer && prctl_hold_begin(&hold);
     reader->flaws.calls++;
     reader->flaws.late_calls += must_wait && !seen.is_held;
     send(reader->link, &seen, sizeof(seen), MSG_NOSIGNAL);

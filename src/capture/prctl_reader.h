@@ -9,6 +9,7 @@
 struct prctl_watch_plan {
     const struct targets *targets;
     int program;        /* waiting to exec; used unless `targets` has tasks */
+    bool has_tracer;    /* so that no thread can be held */
     bool holds_threads; /* a caller waits until its mark has been handled */
 };
 

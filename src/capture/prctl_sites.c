@@ -112,7 +112,8 @@ static void judge_site(struct search *search, size_t site, enum callee callee)
 /* Where the call or jump at `at` leads, or the slot that it reads or loads; 0 if there is none. */
 static uint64_t destination_at(const struct search *search, size_t at, bool *enters_kernel)
 {
-    const uint8_t *bytes = search->code.data + at;
+    uint8_t bytes[6] = {0};
+    memcpy(bytes, search->code.data + at, MIN(sizeof(bytes), search->code.size - at));
     uint64_t address = search->address + at;
     int32_t word;
     if (search->convention->machine == EM_AARCH64) {
@@ -156,10 +157,8 @@ static size_t next_candidate(const struct search *search, size_t at)
 /* Returns how many sites lead to the entries. */
 static size_t judge_sites(struct search *search, const entry_list *entries, bool wants_raw_calls)
 {
-    enum { LONGEST_CALL = 6 };
     size_t step = search->convention->machine == EM_AARCH64 ? 4 : 1, count = 0;
-    for (size_t at = 0; at + LONGEST_CALL <= search->code.size;
-         at = next_candidate(search, at + step)) {
+    for (size_t at = 0; at < search->code.size; at = next_candidate(search, at + step)) {
         bool enters_kernel;
         uint64_t destination = destination_at(search, at, &enters_kernel);
         uint64_t address = search->address + at;
@@ -216,9 +215,32 @@ static void judge_unnamed_calls(struct search *search, const char *sets_number)
                 judge_site(search, (size_t)(call - code), SYSCALL);
 }
 
+/* Rust loads the function's address from the GOT once, and then calls through the register. */
+static void judge_calls_by_register(struct search *search, const entry_list *entries)
+{
+    enum { LOAD = 0x8b, LOAD_SIZE = 6, CALLED_WITHIN = 1024 };
+    const uint8_t *code = search->code.data, *end = code + search->code.size;
+    for (const uint8_t *at = code;
+         (at = memchr(at, LOAD, (size_t)(end - at))) && at + LOAD_SIZE < end; at++) {
+        int32_t offset;
+        memcpy(&offset, at + 2, sizeof(offset));
+        uint64_t slot = search->address + (uint64_t)(at + LOAD_SIZE - code + offset);
+        vector_each(entry, entries)
+            for (const uint8_t *call = at; entry->callee == PRCTL && slot == entry->first &&
+                                           call < MIN(at + CALLED_WITHIN, end - 1);
+                 call++)
+                if (call[0] == 0xff && ((call[1] & 0xf8) == 0xd0 || (call[1] & 0xf8) == 0xe0))
+                    judge_site(search, (size_t)(call - code) - (call[-1] == 0x41), PRCTL);
+    }
+}
+
 static bool has_number_of_prctl(const struct search *search)
 {
+    /* In a large program, the bare number is sure to be there for other reasons. */
+    enum { SMALL_PROGRAM = 1 << 20 };
     return search->convention->machine != EM_X86_64 ||
+           (search->code.size < SMALL_PROGRAM &&
+            memmem(search->code.data, search->code.size, "\x9d\0\0\0", 4)) ||
            memmem(search->code.data, search->code.size, TO_SYSCALL, 5) ||
            memmem(search->code.data, search->code.size, TO_KERNEL, 5);
 }
@@ -258,6 +280,11 @@ enum prctl_use prctl_use_of(const struct elf_file *file)
     }
     if (search.wrappers.count)
         search.use = MAX(search.use, PRCTL_FOR_UNKNOWN_ENDS);
+    if (search.use == PRCTL_FOR_UNKNOWN_ENDS && file->machine == EM_X86_64) {
+        OWNED(vector) entry_list entries = {0};
+        find_entries(file, &entries);
+        judge_calls_by_register(&search, &entries);
+    }
     vector_free(&search.wrappers);
     return search.use;
 }

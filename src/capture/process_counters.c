@@ -193,6 +193,8 @@ struct error *process_counters_switch(struct process_counters *counters, int pid
 {
     if (process_counters_is_on(counters, pid) == is_on)
         return NULL;
+    if (!counters->processes.count)
+        TRY(running_check_proc());
     if (!find(counters, pid))
         vector_push(&counters->processes, {.pid = pid});
     struct switched_process *process = find(counters, pid);

@@ -11,6 +11,15 @@ enum { KERNEL_THREAD_FLAG = 0x200000 };
 enum { STATE = 3, PARENT, FLAGS = 9, MINOR_FAULTS, MAJOR_FAULTS = 12, START_TIME = 22, CPU = 39 };
 enum { USER_TIME = 14, SYSTEM_TIME, REAPED_USER_TIME, REAPED_SYSTEM_TIME, EXIT_CODE = 52 };
 
+struct error *running_check_proc(void)
+{
+    char own[32] = "";
+    if (readlink("/proc/self", own, sizeof(own) - 1) > 0 && strtol(own, NULL, 10) == getpid())
+        return NULL;
+    return error_new(ERROR_UNSUPPORTED, "/proc is missing or belongs to another PID namespace; "
+                                        "mount it, as `unshare --mount-proc` does");
+}
+
 static void list_numbers(const char *folder, u32_vector *numbers)
 {
     OWNED(strings) string_vector names = {0};
@@ -30,6 +39,22 @@ void process_threads(int pid, u32_vector *tids)
 {
     OWNED(free) char *folder = xformat("/proc/%d/task", pid);
     list_numbers(folder, tids);
+}
+
+bool process_children(int pid, u32_vector *children)
+{
+    OWNED(vector) u32_vector tids = {0};
+    process_threads(pid, &tids);
+    vector_each(tid, &tids) {
+        OWNED(free) char *path = xformat("/proc/%d/task/%u/children", pid, *tid);
+        OWNED(vector) byte_vector text = {0};
+        if (!succeeded(file_read(path, &text)))
+            return false;
+        char *at = (char *)text.items;
+        for (unsigned long child; (child = strtoul(at, &at, 10));)
+            vector_push(children, (uint32_t)child);
+    }
+    return true;
 }
 
 void running_in_cgroup(const char *folder, u32_vector *tids)

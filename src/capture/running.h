@@ -1,14 +1,20 @@
 /* Which tasks there are, and what /proc says about each. */
 #pragma once
 
+#include "base/error.h"
 #include "base/vector.h"
 
 #include <stdbool.h>
+
+/* Fails if /proc shows another PID namespace than ours, as after `unshare --pid`. */
+struct error *running_check_proc(void);
 
 /* All three append. A cgroup's threads include those of the cgroups below it. */
 void running_processes(u32_vector *pids);
 void process_threads(int pid, u32_vector *tids);
 void running_in_cgroup(const char *folder, u32_vector *tids);
+/* Appends too. False if the kernel does not list them. */
+bool process_children(int pid, u32_vector *children);
 
 /* A number in /proc/TID/status, such as "PPid"; 0 if the thread has gone. */
 uint64_t task_status_number(int tid, const char *field, int base);

@@ -1,5 +1,7 @@
 #include "capture/tracer_process.h"
 
+#include "capture/running.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -63,6 +65,7 @@ struct error *tracer_process_start(struct tracer_process *process, const struct 
 {
     if (!CAN_TRACE)
         return error_new(ERROR_UNSUPPORTED, "Sonde uses ptrace only on x86-64");
+    TRY(error_in("cannot trace", running_check_proc()));
     OWNED(free) char *name = xstrdup_or_null(plan->name);
     struct trace_plan copy = *plan;
     copy.name = name;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "capture/region_filter.h"
+#include "capture/running.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -143,6 +144,9 @@ struct error *workload_prepare(struct workload *workload, char **command)
             sigdelset(&relayed, signal);
     sigorset(&ours, &of_child, &relayed);
     sigaddset(&ours, SIGCONT);
+    /* Under `stty tostop`, a message of ours would stop the job. */
+    if (!(workload->reserved_signals & signal_bit(SIGTSTP)))
+        sigaddset(&ours, SIGTTOU);
     const struct inheritance *inherited = take_over_signals(&ours);
     TRY(open_signals(workload, &of_child));
 
@@ -231,11 +235,10 @@ static int stopping_signal(const struct workload *workload)
     return change.si_pid ? change.si_status : 0;
 }
 
-static bool is_foreground_job(const struct workload *workload)
+static bool has_terminal(void)
 {
     OWNED(close) int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    pid_t group = terminal < 0 ? -1 : tcgetpgrp(terminal);
-    return group == getpgrp() || group == workload->pid;
+    return terminal >= 0;
 }
 
 /* A shell sees only Sonde, which must therefore stop when the program does, and no sooner. */
@@ -245,7 +248,7 @@ static void suspend_with_program(struct workload *workload)
     uint64_t asked_at = workload->relay.suspend_asked_at;
     bool was_asked = asked_at && clock_ns(CLOCK_MONOTONIC) < asked_at + SUSPEND_PATIENCE;
     if (!cause || workload->reserved_signals & signal_bit(SIGTSTP) ||
-        !(was_asked || is_foreground_job(workload)))
+        !(was_asked || has_terminal()))
         return;
     /* SIGCONT takes the witness's SIGTSTP away, so the relay must not be in the middle of one. */
     LOCK_SCOPE(&workload->relay.mutex);
@@ -266,8 +269,20 @@ static void suspend_with_program(struct workload *workload)
         kill(getpgid(workload->pid) == workload->pid ? -workload->pid : workload->pid, SIGCONT);
 }
 
+/* As the first process of a container, the program would have been given them. */
+static void reap_orphans(const struct workload *workload)
+{
+    OWNED(vector) u32_vector children = {0};
+    process_children(getpid(), &children);
+    vector_each(child, &children)
+        if ((pid_t)*child != workload->pid && !is_helper_process((pid_t)*child))
+            waitpid((pid_t)*child, NULL, WNOHANG);
+}
+
 static void check_program(struct workload *workload)
 {
+    if (getpid() == 1)
+        reap_orphans(workload);
     siginfo_t change = {0};
     waitid(P_PID, (id_t)workload->pid, &change, WEXITED | WNOHANG | WNOWAIT);
     if (change.si_pid)

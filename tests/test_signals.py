@@ -112,7 +112,8 @@ def test_ctrl_z_stops_and_continues_the_whole_job(bystander, command, send):
         for _ in range(2):
             send(job.pid, signal.SIGTSTP)
             assert os.WSTOPSIG(os.waitpid(job.pid, os.WUNTRACED)[1]) == signal.SIGTSTP
-            assert state_of(program) in "Tt"
+            # Both get a signal to the group, so either may be the first to stop.
+            wait_until(lambda: state_of(program) in "Tt")
             send(job.pid, signal.SIGCONT)
             wait_until(lambda: state_of(program) in "RS")
         assert "> finished\n" in job.communicate(timeout=60)[0]

@@ -4,6 +4,8 @@ import json
 PROGRAMS = ["bystander.c", "interruptible.c", "region_server.c"]
 FIRST_BOOT = """
 ip link set lo up
+mkdir -p /dev/pts
+mount -t devpts devpts /dev/pts
 echo 1 >/proc/sys/kernel/yama/ptrace_scope
 mkdir /tmp/harm
 cp /run/bin/bystander /tmp/harm/helper

@@ -37,12 +37,13 @@ def status_fields(result):
 
 def changes(own_sonde, *arguments, **options):
     """What differs in the /proc/self/status that the command prints, and what Sonde says."""
-    plain = status_fields(run("cat", "/proc/self/status", **options))
+    plain = status_fields(run(*(word for word in arguments if not str(word).startswith("--")),
+                              **options))
     if plain["NoNewPrivs"] == "1":
         pytest.skip("no_new_privs is already set")
     result = run(own_sonde, *RECORD, *arguments, **options)
     fields = status_fields(result)
-    watched = "NoNew", "Seccomp_filters", "Specul"
+    watched = "NoNew", "Seccomp_filters", "Specul", "SigIgn", "SigBlk"
     return {name for name in plain
             if fields[name] != plain[name] and name.startswith(watched)}, result.stderr
 
@@ -181,7 +182,8 @@ def test_root_needs_no_sign_and_no_filter(cases):
     assert changes(SONDE, "--paused", cases, "status")[0] == set()
     record("--", "env", cases, "switches")
     assert share(samples_by("symbol"), lambda name: name.startswith("outside")) < 0.005
-    assert samples_by("symbol")["inside"] and samples_by("symbol")["inside_too"]
+    assert {name for name in samples_by("symbol") if name.startswith("inside")} == {
+        "inside", "inside_too"}
 
 
 def test_root_follows_a_setuid_program(cases):

@@ -41,6 +41,11 @@ uint64_t file_birth_time(const struct statx *status);
 /* A number that stays with a file when it is renamed, and that no copy of it has. */
 uint64_t file_stamp(const struct statx *status, uid_t owner);
 
+static inline bool is_same_inode(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 bool path_is_pipe(const char *path);
 const char *path_base(const char *path);
 NEVER_NULL char *path_directory(const char *path);

@@ -78,17 +78,15 @@ bool is_helper_process(pid_t pid)
     return vector_has(&helpers, (uint32_t)pid);
 }
 
-int helper_process_finish(struct helper_process *helper)
+void helper_process_finish(struct helper_process *helper)
 {
-    int status = 0;
     /* Unlike close, this is felt even if a program that has yet to exec holds a copy. */
     shutdown(helper->socket, SHUT_RDWR);
     close_cleanup(&helper->socket);
     if (helper->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(helper->pid, &status, 0));
+        TEMP_FAILURE_RETRY(waitpid(helper->pid, NULL, 0));
     vector_each(pid, &helpers)
         if (*pid == (uint32_t)helper->pid)
             *pid = helpers.items[--helpers.count];
     helper->pid = 0;
-    return status;
 }

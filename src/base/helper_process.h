@@ -30,7 +30,7 @@ struct helper_job {
 struct error *helper_process_start(struct helper_process *helper, const struct helper_job *job);
 bool is_helper_process(pid_t pid);
 /*
- * Closes the socket, waits for the helper, and returns its wait status. That adds its CPU time to
+ * Closes the socket and waits for the helper. That adds its CPU time to
  * RUSAGE_CHILDREN, so read the program's figures first.
  */
-int helper_process_finish(struct helper_process *helper);
+void helper_process_finish(struct helper_process *helper);

@@ -134,7 +134,7 @@ static void reopen_by_name(struct output_file *file)
     OWNED(close) int named = open(file->temporary, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     struct stat old, new;
     if (named >= 0 && fstat(file->fd, &old) == 0 && fstat(named, &new) == 0 &&
-        old.st_dev == new.st_dev && old.st_ino == new.st_ino)
+        is_same_inode(&old, &new))
         dup3(named, file->fd, O_CLOEXEC);
 }
 

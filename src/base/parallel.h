@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 #include <stddef.h>
 
 /* The CPUs that this process may use, up to the most that its work can keep busy. */
@@ -15,3 +16,11 @@ void parallel_for(size_t count, unsigned workers, parallel_job *job, void *conte
 
 /* A thread that leaves asynchronous signals to the main one. */
 pthread_t thread_start(void *(*run)(void *), void *argument);
+
+static inline sigset_t signal_set_of(int signal)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signal);
+    return set;
+}

@@ -60,7 +60,7 @@ static bool has_lost_privileges(const struct workload *workload)
 }
 
 static struct error *open_filter(struct call_source *source, const struct region_plan *plan,
-                                 bool may_drop_privileges)
+                                 const char *program, bool may_drop_privileges)
 {
     int fd = region_filter_is_possible()
                  ? workload_install_filter(plan->workload, may_drop_privileges)
@@ -78,43 +78,45 @@ static struct error *open_filter(struct call_source *source, const struct region
         region_plan_tell(plan,
                          "%s has regions, and following them stops sudo and other setuid programs "
                          "from working below it; --no-regions prevents that",
-                         program_behind_wrappers(plan->workload->command));
+                         program);
     return region_listener_open(&source->listener, fd);
 }
 
-/* Holding a thread takes ptrace, and a thread has one tracer. */
-static bool could_watch(const struct region_plan *plan)
+static struct error *open_on_program(struct call_source *source, const struct region_plan *plan,
+                                     u32_vector *links)
 {
     const struct region_settings *settings = plan->settings;
-    const char *name = program_behind_wrappers(plan->workload->command);
-    return settings->calls != CALLS_BY_FILTER && !settings->function && !escapes_tracepoint(name) &&
-           !(plan->has_tracer && region_signs_of(name).uses_header);
-}
-
-struct error *call_source_open(struct call_source *source, const struct region_plan *plan,
-                               u32_vector *links)
-{
-    const struct region_settings *settings = plan->settings;
-    if (settings->calls == CALLS_NEVER)
-        return NULL;
-    if (!plan->workload)
-        return open_on_running(source, plan, links);
-    if (could_watch(plan) && succeeded(open_watch(source, plan, links)))
+    const char *program = program_behind_wrappers(plan->workload->command);
+    /* Reading the signs takes time, so it is put off where the tracepoint may do without them. */
+    struct region_signs signs =
+        plan->has_tracer ? region_signs_of(program) : (struct region_signs){0};
+    /* Holding a thread takes ptrace, and a thread has one tracer. */
+    bool could_watch = settings->calls != CALLS_BY_FILTER && !settings->function &&
+                       !signs.uses_header && !escapes_tracepoint(program);
+    if (could_watch && succeeded(open_watch(source, plan, links)))
         return NULL;
     if (are_calls_asked_for(settings))
-        return open_filter(source, plan, true);
-    const char *name = program_behind_wrappers(plan->workload->command);
-    struct region_signs signs = region_signs_of(name);
+        return open_filter(source, plan, program, true);
+    if (!plan->has_tracer)
+        signs = region_signs_of(program);
     /* With --region-function, the function alone decides what is measured. */
     if (signs.uses_header || (signs.switches_events && !settings->function))
-        return open_filter(source, plan, !signs.is_privileged);
+        return open_filter(source, plan, program, !signs.is_privileged);
     if (signs.may_switch && !settings->function)
         region_plan_tell(
             plan,
             "%s calls prctl for a purpose that Sonde cannot tell; if that is to switch "
             "measuring on and off, give --regions",
-            plan->workload->name);
+            program);
     return NULL;
+}
+
+struct error *call_source_open(struct call_source *source, const struct region_plan *plan,
+                               u32_vector *links)
+{
+    if (plan->settings->calls == CALLS_NEVER)
+        return NULL;
+    return (plan->workload ? open_on_program : open_on_running)(source, plan, links);
 }
 
 uint64_t call_source_stop(struct call_source *source, const struct region_plan *plan)

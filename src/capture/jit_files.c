@@ -9,8 +9,8 @@ static int open_if_foreign_tmp(int32_t pid)
 {
     OWNED(free) char *path = xformat("/proc/%d/root/tmp", pid);
     struct stat theirs, ours;
-    bool is_ours = stat(path, &theirs) == 0 && stat("/tmp", &ours) == 0 &&
-                   theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+    bool is_ours =
+        stat(path, &theirs) == 0 && stat("/tmp", &ours) == 0 && is_same_inode(&theirs, &ours);
     return is_ours ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 

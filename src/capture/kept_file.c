@@ -23,7 +23,7 @@ static bool is_file_at(int fd, const char *path)
 {
     struct stat open_file, named;
     return fstat(fd, &open_file) == 0 && lstat(path, &named) == 0 &&
-           open_file.st_dev == named.st_dev && open_file.st_ino == named.st_ino;
+           is_same_inode(&open_file, &named);
 }
 
 static int hold_folder(const char *path)

@@ -6,6 +6,8 @@
 
 #include <sys/xattr.h>
 
+#define ANY_HEADER_TAG "<sonde/region.h> version "
+
 static char *find_executable(const char *command)
 {
     if (strchr(command, '/'))
@@ -43,14 +45,6 @@ const char *program_behind_wrappers(char *const *command)
     return command[0];
 }
 
-/* Every version of the header has such a tag. */
-static bool has_tag(const struct elf_file *file, const char *section)
-{
-    static const char tag[] = "<sonde/region.h> version ";
-    struct bytes content = elf_file_content(file, section);
-    return content.size && memmem(content.data, content.size, tag, strlen(tag));
-}
-
 static bool is_privileged(const char *path)
 {
     struct stat status;
@@ -66,7 +60,8 @@ struct region_signs region_signs_of(const char *command)
     if (!succeeded(elf_file_open(path, &file)))
         return signs;
     bool can_call = !elf_file_section(file, ".interp") || elf_file_links_function(file, "prctl");
-    signs.uses_header = can_call && (has_tag(file, ".data") || has_tag(file, ".rodata"));
+    signs.uses_header = can_call && (elf_file_has_text(file, ".data", ANY_HEADER_TAG) ||
+                                     elf_file_has_text(file, ".rodata", ANY_HEADER_TAG));
     enum prctl_use use = signs.uses_header ? PRCTL_FOR_OTHER_ENDS : prctl_use_of(file);
     signs.switches_events = use == PRCTL_SWITCHES_EVENTS;
     signs.may_switch = use == PRCTL_FOR_UNKNOWN_ENDS;

@@ -29,9 +29,7 @@ void signal_relay_add_signals(sigset_t *set)
 
 bool signal_take_pending(int signal)
 {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, signal);
+    sigset_t set = signal_set_of(signal);
     bool was_pending = false;
     while (sigtimedwait(&set, NULL, &(struct timespec){0}) == signal)
         was_pending = true;

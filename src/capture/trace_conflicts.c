@@ -18,23 +18,18 @@
 /* How many calls are looked at. Each costs about as much as a sample. */
 enum { CALLS_OF_CHILD = 16, CALLS_OF_PARENT = 6, CALLS_OF_TRACER = 20000 };
 
-static bool has_text(const struct elf_file *file, const char *section, const char *text)
-{
-    struct bytes content = elf_file_content(file, section);
-    return content.size && memmem(content.data, content.size, text, strlen(text));
-}
-
 static enum tracing_sign sign_of_file(const char *path)
 {
     OWNED(elf_file_close) struct elf_file *file = NULL;
     if (!succeeded(elf_file_open(path, &file)))
         return MAY_NOT_TRACE;
-    if (has_text(file, ".dynstr", "libasan.so") || has_text(file, ".dynstr", "liblsan.so") ||
-        has_text(file, ".dynstr", "libclang_rt.asan") ||
-        has_text(file, ".rodata", "LeakSanitizer does not work under ptrace"))
+    if (elf_file_has_text(file, ".dynstr", "libasan.so") ||
+        elf_file_has_text(file, ".dynstr", "liblsan.so") ||
+        elf_file_has_text(file, ".dynstr", "libclang_rt.asan") ||
+        elf_file_has_text(file, ".rodata", "LeakSanitizer does not work under ptrace"))
         return MAY_CHECK_LEAKS;
-    bool traces = file->is_go ? has_text(file, ".gopclntab", "syscall.Ptrace") ||
-                                    has_text(file, ".gopclntab", "unix.Ptrace")
+    bool traces = file->is_go ? elf_file_has_text(file, ".gopclntab", "syscall.Ptrace") ||
+                                    elf_file_has_text(file, ".gopclntab", "unix.Ptrace")
                               : elf_file_links_function(file, "ptrace");
     return traces ? MAY_TRACE_OTHERS : MAY_NOT_TRACE;
 }
@@ -165,8 +160,7 @@ static uint64_t own_path(const struct tracee *tracee, struct thread_registers *c
     OWNED(free) char *named = path_in_tracee(tracee, entry[1]);
     OWNED(free) char *running = xformat("/proc/%d/exe", tracee->tid);
     struct stat a, b;
-    if (stat(named, &a) == 0 && stat(running, &b) == 0 && a.st_dev == b.st_dev &&
-        a.st_ino == b.st_ino)
+    if (stat(named, &a) == 0 && stat(running, &b) == 0 && is_same_inode(&a, &b))
         return entry[1];
     return tracee_place_words(tracee, call, false, by_proc, ARRAY_SIZE(by_proc));
 }

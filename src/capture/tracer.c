@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/notes.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "capture/cut_call.h"
 #include "capture/promptness.h"
@@ -456,9 +457,7 @@ static void interrupt_waiting(int signal)
 struct error *tracer_open(const struct trace_plan *plan, struct tracer **result)
 {
     struct tracer *tracer = *result = xmemdup(&(struct tracer){.plan = *plan}, sizeof(*tracer));
-    sigset_t ticks;
-    sigemptyset(&ticks);
-    sigaddset(&ticks, TICK_SIGNAL);
+    sigset_t ticks = signal_set_of(TICK_SIGNAL);
     sigaction(TICK_SIGNAL, &(struct sigaction){.sa_handler = interrupt_waiting}, NULL);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
     sigprocmask(SIG_UNBLOCK, &ticks, NULL);

@@ -1,5 +1,6 @@
 #include "capture/tracer_process.h"
 
+#include "base/parallel.h"
 #include "capture/running.h"
 
 #include <errno.h>
@@ -38,9 +39,7 @@ static bool hear(int socket, struct packet *packet)
 
 static void trace(void *context, int socket)
 {
-    sigset_t leave;
-    sigemptyset(&leave);
-    sigaddset(&leave, LEAVE_SIGNAL);
+    sigset_t leave = signal_set_of(LEAVE_SIGNAL);
     sigaction(LEAVE_SIGNAL, &(struct sigaction){.sa_handler = note_leave_signal}, NULL);
     sigprocmask(SIG_UNBLOCK, &leave, NULL);
     prctl(PR_SET_PDEATHSIG, LEAVE_SIGNAL);

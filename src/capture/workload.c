@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/parallel.h"
 #include "capture/region_filter.h"
 #include "capture/running.h"
 
@@ -120,9 +121,7 @@ static struct error *open_signals(struct workload *workload, const sigset_t *sig
 /* A script's background job ignores SIGINT, but `kill -INT` is the usual way to end a profiler. */
 static struct error *prepare_without_program(struct workload *workload)
 {
-    sigset_t ours;
-    sigemptyset(&ours);
-    sigaddset(&ours, SIGCHLD);
+    sigset_t ours = signal_set_of(SIGCHLD);
     for (size_t i = 0; i < ARRAY_SIZE(ending_signals); i++)
         if (ending_signals[i] == SIGINT || !is_ignored(ending_signals[i]))
             sigaddset(&ours, ending_signals[i]);
@@ -134,9 +133,7 @@ struct error *workload_prepare(struct workload *workload, char **command)
 {
     if (!command)
         return prepare_without_program(workload);
-    sigset_t of_child, relayed, ours;
-    sigemptyset(&of_child);
-    sigaddset(&of_child, SIGCHLD);
+    sigset_t of_child = signal_set_of(SIGCHLD), relayed, ours;
     sigemptyset(&relayed);
     signal_relay_add_signals(&relayed);
     for (int signal = 1; signal < SIGRTMIN; signal++)
@@ -253,9 +250,7 @@ static void suspend_with_program(struct workload *workload)
     /* SIGCONT takes the witness's SIGTSTP away, so the relay must not be in the middle of one. */
     LOCK_SCOPE(&workload->relay.mutex);
     workload->relay.suspend_asked_at = 0;
-    sigset_t suspend;
-    sigemptyset(&suspend);
-    sigaddset(&suspend, SIGTSTP);
+    sigset_t suspend = signal_set_of(SIGTSTP);
     /* It is raised while blocked, so that a SIGCONT from here on cancels it. */
     raise(SIGTSTP);
     if (!stopping_signal(workload))

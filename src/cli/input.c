@@ -1,5 +1,6 @@
 #include "cli/input.h"
 
+#include "base/file.h"
 #include "profile/core_kinds.h"
 #include "profile/flow_merge.h"
 #include "profile/origin.h"
@@ -210,7 +211,7 @@ static bool is_same_file(const char *first, const char *second)
 {
     struct stat a, b;
     return first && second && stat(first, &a) == 0 && stat(second, &b) == 0 &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+           is_same_inode(&a, &b);
 }
 
 struct error *input_must_not_be(const struct input *input, const char *output)

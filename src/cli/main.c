@@ -1,4 +1,5 @@
 #include "base/guards.h"
+#include "base/parallel.h"
 #include "cli/completion.h"
 #include "cli/manual.h"
 
@@ -58,9 +59,7 @@ static int die_by_signal(int number)
     enum { KILLED_BY_SIGNAL = 128 };
     fflush(NULL);
     prctl(PR_SET_DUMPABLE, 0); /* a core of ours would replace the program's */
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
+    sigset_t set = signal_set_of(number);
     signal(number, SIG_DFL);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
     kill(getpid(), number);

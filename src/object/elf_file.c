@@ -309,6 +309,12 @@ const char *elf_symbols_get(const struct elf_symbols *symbols, size_t index, GEl
                : "";
 }
 
+bool elf_file_has_text(const struct elf_file *file, const char *section_name, const char *text)
+{
+    struct bytes content = elf_file_content(file, section_name);
+    return content.size && memmem(content.data, content.size, text, strlen(text));
+}
+
 bool elf_file_links_function(const struct elf_file *file, const char *name)
 {
     /* A static PIE has a dynamic table too, but an empty one. */

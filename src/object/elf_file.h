@@ -57,6 +57,8 @@ static inline bool elf_file_is_mapped(const struct elf_file *file)
     return !file->owned_image;
 }
 
+bool elf_file_has_text(const struct elf_file *file, const char *section_name, const char *text);
+
 bool elf_section_holds_code(const struct elf_section *section);
 /* Whether an address lies in an executable section, or segment if there are no sections. */
 bool elf_file_is_code(const struct elf_file *file, uint64_t address);

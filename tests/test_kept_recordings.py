@@ -6,15 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from support import (SONDE, build, need_perf_events, record, samples_by, sonde, sonde_json,
-                     sonde_record)
+from support import (SONDE, build, need, need_perf_events, record, run, samples_by, sonde,
+                     sonde_json, sonde_record)
 
 HARM = {
     # Finished files alone may be taken away, and between two files there is no current one.
     "removed": "for i in $(seq 99); do rm out/perf.data && break; done; rm -f out/perf.data.*",
     "renamed": "touch out/perf.data; mv out/perf.data moved",
     "replaced": "echo theirs > new; mv new out/perf.data",
-    "overwritten": "echo theirs > out/perf.data",
+    # Two writes in the same instant would mix, so this one follows a write of Sonde's.
+    "overwritten": ("touch seen; while [ -e out/perf.data -a ! out/perf.data -nt seen ]; do :; done;"
+                    "sleep .03; echo theirs > out/perf.data"),
     "folder removed": "rm -r out",
     "folder renamed": "mv out elsewhere",
     "folder replaced": "rm -r out; mkdir out",
@@ -36,7 +38,7 @@ def check_written(said):
     assert files
     for path, count in files.items():
         info = sonde("info", "-i", path)
-        assert "not finished" not in info.stderr
+        assert "not finished" not in info.stderr and "damaged" not in info.stderr
         assert sonde_json("info", "-i", path)["samples"] == count
     return {comm for path in files for comm in samples_by("comm", path)}
 
@@ -54,6 +56,20 @@ def test_the_program_does_away_with_the_file(harm, options):
         assert Path("out/perf.data").read_text() == "theirs\n"
     assert Path("out").exists() == (harm not in ("folder removed", "folder renamed"))
     assert not list(Path().rglob("sonde.*"))
+
+
+def test_the_program_writes_into_a_finished_file_before_that_has_its_date(monkeypatch):
+    """strace holds Sonde at the start of the rename, and the program writes when it sees that."""
+    need_perf_events()
+    need("strace")
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # which uses ptrace itself
+    script = ("until grep -q data.2 calls; do sleep .01; done; echo theirs > perf.data; "
+              f"{build('two_functions.c')}")
+    said = run("strace", "-f", "-b", "execve", "-o", "calls", "-e", "trace=renameat2", "-e",
+               "inject=renameat2:delay_enter=200ms", SONDE, "record", "-e", "cpu-clock",
+               "--switch-output=1s", "--", "sh", "-c", script).stderr
+    assert "two_functions" in check_written(said)
+    assert Path("perf.data").read_text() == "theirs\n"
 
 
 def test_the_working_folder_is_removed_at_once():

@@ -166,6 +166,7 @@ static struct error *write_segments(struct record_files *files)
 /* Makes sure that the file has a name, and that `path` is that name. */
 static struct error *keep_file(struct record_files *files, bool *was_lost)
 {
+    TRY(writer_check(files->writer));
     int content = writer_content(files->writer);
     if (!writer_is_overwritten(files->writer) && kept_file_locate(&files->file))
         return NULL;
@@ -187,6 +188,25 @@ static struct error *complete_file(struct record_files *files, bool *was_lost)
     return failure ?: TAKE(unkept) ?: writer_finish(files->writer);
 }
 
+static bool is_overwritten(struct record_files *files)
+{
+    return !succeeded(writer_check(files->writer)) || writer_is_overwritten(files->writer);
+}
+
+/* The program may open the file just before that gets its date, and so write into it afterwards. */
+static struct error *add_to_series(struct record_files *files)
+{
+    OWNED(free) char *name = xstrdup(path_base(files->file.path));
+    TRY(series_name(&files->series, &files->file, files->settings));
+    if (is_overwritten(files)) {
+        kept_file_rename(&files->file, name);
+        TRY(keep_file(files, &(bool){false}) ?: writer_finish(files->writer));
+        TRY(series_name(&files->series, &files->file, files->settings));
+    }
+    series_add(&files->series, &files->file, files->settings);
+    return NULL;
+}
+
 struct error *record_files_finish(struct record_files *files, bool is_last)
 {
     bool was_lost = !destination_check_folder(&files->destination);
@@ -200,7 +220,7 @@ struct error *record_files_finish(struct record_files *files, bool is_last)
     series_check(&files->series, &files->destination, files->settings, was_lost);
     OWNED(error_free)
     struct error *unnamed = !is_last || settings_switch_output(files->settings)
-                                ? series_add(&files->series, &files->file, files->settings)
+                                ? add_to_series(files)
                                 : record_files_publish(files);
     return failure ?: TAKE(unnamed);
 }

@@ -21,11 +21,11 @@ static char *next_name(struct series *series, const char *output)
     return xformat("%s.%s%02d", path_base(output), date, (int)(series->last_stamp % STAMPS_PER_S));
 }
 
-static struct error *give_dated_name(struct series *series, struct output_file *file,
-                                     const char *output)
+struct error *series_name(struct series *series, struct output_file *file,
+                          const struct record_settings *settings)
 {
     for (;;) {
-        OWNED(free) char *name = next_name(series, output);
+        OWNED(free) char *name = next_name(series, settings->output);
         if (kept_file_rename(file, name))
             return NULL;
         if (errno != EEXIST) /* which means that another recorder has this date */
@@ -33,10 +33,9 @@ static struct error *give_dated_name(struct series *series, struct output_file *
     }
 }
 
-struct error *series_add(struct series *series, struct output_file *file,
-                         const struct record_settings *settings)
+void series_add(struct series *series, const struct output_file *file,
+                const struct record_settings *settings)
 {
-    TRY(give_dated_name(series, file, settings->output));
     vector_push(&series->files, {fcntl(file->fd, F_DUPFD_CLOEXEC, 0), .path = xstrdup(file->path)});
     if (series->files.count > MAX_OPEN_FILES)
         close_cleanup(&series->files.items[series->files.count - MAX_OPEN_FILES - 1].fd);
@@ -45,7 +44,6 @@ struct error *series_add(struct series *series, struct output_file *file,
         output_file_cleanup(&series->files.items[0]);
         vector_drop_front(&series->files, 1);
     }
-    return NULL;
 }
 
 static void rescue(struct output_file *file, const struct destination *destination,

@@ -11,9 +11,12 @@ struct series {
     bool has_just_rescued;
 };
 
-/* Gives the file its dated name, and removes the oldest if there are too many. */
-struct error *series_add(struct series *series, struct output_file *file,
-                         const struct record_settings *settings);
+/* Gives the file a dated name. */
+struct error *series_name(struct series *series, struct output_file *file,
+                          const struct record_settings *settings);
+/* For a file that has its dated name. Removes the oldest if there are too many. */
+void series_add(struct series *series, const struct output_file *file,
+                const struct record_settings *settings);
 /*
  * Finished files are there to be taken away, so one that has gone is let go. But those that went
  * with the current file or the folder were not meant, and `rescues` brings them back.

@@ -90,8 +90,7 @@ static bool is_as_written(const struct writer *writer)
            memcmp(lead, writer->lead.items, writer->lead.count) == 0;
 }
 
-/* From then on the file is left to whoever wrote into it. */
-static struct error *check_not_overwritten(struct writer *writer)
+struct error *writer_check(struct writer *writer)
 {
     if (!writer->is_guarded || writer->is_overwritten || is_as_written(writer))
         return NULL;
@@ -138,7 +137,7 @@ static struct error *write_file_header(struct writer *writer)
     pack_bytes(&out, PERF_MAGIC, 8);
     pack_bytes(&out, fields, sizeof(fields));
     pack_bytes(&out, writer->features, sizeof(writer->features));
-    return write_at(writer, 0, &out);
+    return writer_check(writer) ?: write_at(writer, 0, &out);
 }
 
 /* The feature sections follow the data, so a file that is never finished needs this copy. */
@@ -217,11 +216,12 @@ static struct error *keep_whole_records(struct writer *writer, struct bytes roun
 
 struct error *writer_flush(struct writer *writer)
 {
-    TRY(writer->data_offset ? check_not_overwritten(writer) : write_events(writer));
+    TRY(writer->data_offset ? NULL : write_events(writer));
     if (!writer->buffer.count && writer->data_size)
-        return NULL;
+        return writer_check(writer);
     byte_vector *round = writer->zstd ? compress_buffer(writer) : &writer->buffer;
     record_end(round, record_begin(round, RECORD_FINISHED_ROUND, 0), NULL, NULL);
+    TRY(writer_check(writer));
     struct error *error = write_at(writer, writer->data_offset + writer->data_size, round);
     struct bytes written = {round->items, round->count};
     writer->buffer.count = 0;
@@ -255,6 +255,7 @@ struct error *writer_finish(struct writer *writer)
         offset += *size;
     }
     pack_bytes(&out, contents.items, contents.count);
+    TRY(writer_check(writer));
     struct error *error = write_at(writer, table_offset, &out);
     if (error)
         return keep_whole_records(writer, (struct bytes){0}, error);

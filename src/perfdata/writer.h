@@ -16,6 +16,8 @@ DEFINE_CLEANUP(struct writer, writer_free)
  * It also takes a descriptor of its own, so the caller may reopen the file meanwhile.
  */
 void writer_guard(struct writer *writer);
+/* Looks for that now, as each write does first. Fails if it has happened without a spare copy. */
+struct error *writer_check(struct writer *writer);
 bool writer_is_overwritten(const struct writer *writer);
 /* The descriptor that has the recording: the writer's own, or the spare copy's. */
 int writer_content(const struct writer *writer);

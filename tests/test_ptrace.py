@@ -3,15 +3,20 @@ import os
 import platform
 import shutil
 import signal
+import socket
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from support import (PROGRAMS, SONDE, as_ordinary_user, build, need, perf, record, run, samples_by,
-                     share, sonde, sonde_json, stacks)
+from attaching import Recorder
+from support import (PROGRAMS, SONDE, as_ordinary_user, build, need, need_perf_events, perf, record,
+                     run, samples_by, share, sonde, sonde_json, stacks)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
+ANY_TRACER = "import ctypes; ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_long(-1))"  # for Yama
 SHARES = {"large": 0.6, "medium": 0.3, "small": 0.1}
 
 
@@ -168,3 +173,43 @@ def test_says_when_an_unreadable_program_is_let_go():
     os.chmod("closed", 0o111)
     said = run(own_sonde, "record", "--sampler", "ptrace", "env", "./closed", **options).stderr
     assert "let go of closed, which cannot be read" in said
+
+
+def test_an_unreadable_program_stays_closed():
+    shutil.copy(shutil.which("cat"), "closed")
+    options, own_sonde = as_ordinary_user()
+    os.chmod("closed", 0o111)
+    said = run(own_sonde, "record", "--sampler", "ptrace", "env", "./closed", "/proc/self/environ",
+               status=1, **options).stderr
+    assert "Permission denied" in said
+
+
+def test_transfer_is_completed_after_the_recording_has_ended():
+    own, theirs = socket.socketpair()
+    script = ("import socket; print('ready', flush=True); "
+              "print(len(socket.socket(fileno=0).recv(9, socket.MSG_WAITALL)), flush=True)")
+    with own, theirs, subprocess.Popen([sys.executable, "-c", f"{ANY_TRACER}; {script}"], text=True,
+                                       stdin=theirs, stdout=subprocess.PIPE) as program:
+        own.send(b"abc")
+        assert program.stdout.readline() == "ready\n"
+        with Recorder("--sampler", "ptrace", "-p", program.pid) as recorder:
+            recorder.await_line("recording;")
+            program.send_signal(signal.SIGWINCH)
+            time.sleep(0.2)
+            recorder.send_signal(signal.SIGINT)
+            assert "goes on tracing" in recorder.await_line("process ")
+            assert recorder.wait(60) == 0
+        own.send(b"def")
+        time.sleep(0.1)
+        own.send(b"ghi")
+        assert program.stdout.readline() == "9\n"
+
+
+@pytest.mark.parametrize("options", ["--sampler ptrace", "-e cpu-clock --region-function absent"])
+def test_ignored_signal_does_not_lengthen_a_wait(options):
+    need_perf_events()
+    script = ("import ctypes, os, signal, time; libc = ctypes.CDLL(None); began = time.time()\n"
+              "if not os.fork(): time.sleep(1.8); os._exit(0)\n"
+              "woken = libc.epoll_wait(libc.epoll_create(1), bytes(99), 1, 2000)\n"
+              "print(woken, int(time.time() - began))")
+    assert sonde("record", *options.split(), sys.executable, "-c", script).stdout == "0 2\n"

@@ -18,10 +18,11 @@ static const struct {
     {4, SYS_write},
     {6, SYS_close},
     {7, SYS_wait4}, /* waitpid */
-    {COMPAT_EXECVE, SYS_execve},
+    {11, SYS_execve},
     {26, SYS_ptrace},
     {29, SYS_pause},
     {43, SYS_times},
+    {54, SYS_ioctl},
     {77, SYS_getrusage},
     {114, SYS_wait4},
     {120, SYS_clone},
@@ -31,6 +32,7 @@ static const struct {
     {146, SYS_writev},
     {162, SYS_nanosleep},
     {168, SYS_poll},
+    {172, SYS_prctl},
     {177, SYS_rt_sigtimedwait},
     {179, SYS_rt_sigsuspend},
     {180, SYS_pread64},
@@ -54,6 +56,7 @@ static const struct {
     {357, SYS_bpf},
     {362, SYS_connect},
     {364, SYS_accept4},
+    {365, SYS_getsockopt},
     {369, SYS_sendto},
     {370, SYS_sendmsg},
     {371, SYS_recvfrom},
@@ -99,6 +102,14 @@ struct compat_call compat_call(int64_t number, uint64_t first_argument)
             return (struct compat_call){calls[i].native,
                                         .has_64bit_time = number >= FIRST_OF_TIME64};
     return (struct compat_call){.number = number < 0 ? -1 : OTHER_CALL};
+}
+
+int64_t compat_number(int64_t native)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+        if (calls[i].native == native)
+            return calls[i].compat;
+    return -1;
 }
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { COMPAT_EXECVE = 11, COMPAT_SOCKETCALL = 102, OTHER_CALL = INT32_MAX };
+enum { COMPAT_SOCKETCALL = 102, OTHER_CALL = INT32_MAX };
 
 struct compat_call {
     int64_t number; /* OTHER_CALL if the tracer has no need to know it */
@@ -14,3 +14,5 @@ struct compat_call {
 
 /* `first_argument` tells the calls behind socketcall apart. */
 struct compat_call compat_call(int64_t number, uint64_t first_argument);
+/* The other way round, for the calls that Sonde has a thread make. */
+int64_t compat_number(int64_t native);

@@ -1,6 +1,7 @@
 #include "capture/cut_call.h"
 
 #include "base/clock.h"
+#include "capture/file_setting.h"
 #include "capture/running.h"
 #include "capture/short_transfer.h"
 
@@ -8,7 +9,6 @@
 #include <linux/bpf.h>
 #include <linux/futex.h>
 #include <linux/io_uring.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 /* The kernel's own results for a call that is to start again. */
@@ -86,14 +86,6 @@ static bool has_handler(const struct tracee *tracee, int signal)
     return signal && task_status_number(tracee->tid, "SigCgt", 16) >> (signal - 1) & 1;
 }
 
-/* A filter that Sonde runs under too, as in Docker, is not the program's own. */
-static bool has_own_filter(const struct tracee *tracee)
-{
-    uint64_t filters = task_status_number(tracee->tid, "Seccomp_filters", 10);
-    return filters ? filters > task_status_number(getpid(), "Seccomp_filters", 10)
-                   : task_status_number(tracee->tid, "Seccomp", 10);
-}
-
 static bool has_failed_by_stop(const struct tracee *tracee, const struct thread_registers *call)
 {
     switch (call->result) {
@@ -104,13 +96,13 @@ static bool has_failed_by_stop(const struct tracee *tracee, const struct thread_
     case RESTART_UNLESS_HANDLED: /* the kernel would give it its whole timeout again */
         return call->call == SYS_io_pgetevents;
     case RESTART_BY_OTHER_CALL: /* by restart_syscall, which the program's filter may not know */
-        return call->call != SYS_restart_syscall && has_own_filter(tracee);
+        return call->call != SYS_restart_syscall && tracee_has_own_filter(tracee);
     default:
         return false;
     }
 }
 
-static enum shortness judge(const struct tracee *tracee, const struct thread_registers *call)
+static enum shortness judge(struct tracee *tracee, const struct thread_registers *call)
 {
     if (call->call < 0 || tracee_is_rewound(tracee, call))
         return TRANSFER_WHOLE;
@@ -120,9 +112,8 @@ static enum shortness judge(const struct tracee *tracee, const struct thread_reg
 }
 
 /* SO_RCVTIMEO or SO_SNDTIMEO, as far as it applies to the call; else 0. */
-static uint64_t socket_timeout(const struct tracee *tracee, const struct thread_registers *call)
+static uint64_t socket_timeout(struct tracee *tracee, const struct thread_registers *call)
 {
-    int option;
     switch (call->call) {
     case SYS_read:
     case SYS_readv:
@@ -131,8 +122,7 @@ static uint64_t socket_timeout(const struct tracee *tracee, const struct thread_
     case SYS_recvmmsg:
     case SYS_accept:
     case SYS_accept4:
-        option = SO_RCVTIMEO;
-        break;
+        return file_setting_get(tracee, call, RECEIVE_TIMEOUT);
     case SYS_write:
     case SYS_writev:
     case SYS_sendto:
@@ -140,15 +130,10 @@ static uint64_t socket_timeout(const struct tracee *tracee, const struct thread_
     case SYS_sendmmsg:
     case SYS_sendfile:
     case SYS_connect:
-        option = SO_SNDTIMEO;
-        break;
+        return file_setting_get(tracee, call, SEND_TIMEOUT);
     default:
         return 0;
     }
-    struct timeval timeout = {0};
-    OWNED(close) int socket = tracee_borrow_descriptor(tracee, call->arguments[0]);
-    getsockopt(socket, SOL_SOCKET, option, &timeout, &(socklen_t){sizeof(timeout)});
-    return timeval_ns(timeout);
 }
 
 bool cut_call_is_overdue(const struct tracee *tracee, uint64_t now)
@@ -172,9 +157,12 @@ bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
         return true;
     if (cut->stage != CALL_WHOLE && is_same_call(&registers, &cut->when_cut))
         began_at = cut->began_at;
+    else
+        tracee->settings = (struct file_settings){0};
     cut->stage = CALL_WHOLE;
+    tracee->settings.is_wanted = false;
     enum shortness shortness = judge(tracee, &registers);
-    if (shortness == TRANSFER_WHOLE || has_handler(tracee, signal))
+    if ((shortness == TRANSFER_WHOLE && !tracee->settings.is_wanted) || has_handler(tracee, signal))
         return true;
     if (shortness == TRANSFER_BEYOND_REPAIR)
         return false;
@@ -199,6 +187,11 @@ bool cut_call_is_starting_over(const struct tracee *tracee)
 {
     const struct cut_call *cut = &tracee->cut;
     return (cut->stage == CALL_WILL_RESTART || cut->stage == CALL_RESTARTED) && starts_over(cut);
+}
+
+bool cut_call_is_completing(const struct tracee *tracee)
+{
+    return tracee->cut.stage != CALL_WHOLE && !starts_over(&tracee->cut);
 }
 
 void cut_call_abandon(struct tracee *tracee)
@@ -245,6 +238,11 @@ static void shorten_timeout(const struct tracee *tracee, struct thread_registers
 static void on_restart(struct tracee *tracee, struct thread_registers *call)
 {
     struct cut_call *cut = &tracee->cut;
+    if (tracee->settings.is_wanted) {
+        file_setting_ask(tracee, call);
+        cut->stage = CALL_REPLACED;
+        return;
+    }
     if (!starts_over(cut)) {
         struct rest_of_call rest = short_transfer_continue(tracee, &cut->when_cut, call);
         cut->adds_result = rest.adds_result;
@@ -275,6 +273,15 @@ static void on_return(struct tracee *tracee, int64_t result)
     tracee_set_registers(tracee, &call);
 }
 
+/* The thread stops again as it did when the call was cut, and is then judged with the answer. */
+static void on_answer(struct tracee *tracee, const struct thread_registers *returned)
+{
+    file_setting_take_answer(tracee, returned);
+    tracee->cut.stage = CALL_RETURNED;
+    tracee_set_registers(tracee, &tracee->cut.when_cut);
+    tracee_interrupt(tracee);
+}
+
 void cut_call_step(struct tracee *tracee, struct thread_registers *registers)
 {
     struct cut_call *cut = &tracee->cut;
@@ -282,6 +289,8 @@ void cut_call_step(struct tracee *tracee, struct thread_registers *registers)
         on_restart(tracee, registers);
     else if (cut->stage == CALL_RESTARTED && is_same_call(registers, &cut->when_cut))
         on_return(tracee, registers->result);
+    else if (cut->stage == CALL_REPLACED)
+        on_answer(tracee, registers);
     else
         cut->stage = CALL_WHOLE;
 }

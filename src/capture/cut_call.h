@@ -18,6 +18,8 @@ void cut_call_step(struct tracee *tracee, struct thread_registers *registers);
 bool cut_call_is_overdue(const struct tracee *tracee, uint64_t now);
 /* Whether another stop would undo the call's work again, so that it might never finish. */
 bool cut_call_is_starting_over(const struct tracee *tracee);
+/* Whether part of a transfer is done, so that only a tracer can add up the result. */
+bool cut_call_is_completing(const struct tracee *tracee);
 /* After cut_call_mend, if the tracee will be let go instead. */
 void cut_call_abandon(struct tracee *tracee);
 

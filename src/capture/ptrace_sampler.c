@@ -14,10 +14,6 @@
 enum { USUAL_FREQUENCY = 1000, BRANCH_FREQUENCY = 100, HIGHEST_FREQUENCY = 10000 };
 enum { MOST_LEADING_EMPTY_STACKS = 50 };
 enum { EVENT_ID = 1, MOST_COPIES = 256 };
-/* A sleeper is looked at every so many ticks, or less often if a tick would need too many looks. */
-enum { LONGEST_REST = 16, LOOKS_PER_TICK = 4 };
-/* The CPU time that it takes a thread to wake up and stop. */
-#define WAKING_TIME (NS_PER_MS / 10)
 /* How long before a tick our own waking may have taken the CPU from a thread. */
 #define TICK_DELAY (NS_PER_MS / 20)
 
@@ -31,12 +27,9 @@ struct sampled_process {
 
 struct sampled_thread {
     struct sampled_process *process;
-    struct thread_probe probe;
     char name[THREAD_NAME_SIZE];
     uint64_t sampled_time; /* the CPU time that samples stand for */
-    struct thread_usage seen;
-    uint64_t asleep_since; /* 0 unless it was asleep when last seen */
-    uint64_t next_look, interrupted_at;
+    uint64_t interrupted_at;
     struct tracee_sample sample;
     uint64_t next_trace; /* the CPU time at which one is due */
     uint32_t cpu;
@@ -51,7 +44,6 @@ struct ptrace_sampler {
 
     /* Of use only in the tracer's process. */
     uint64_t dropped_samples;
-    size_t threads;
     struct branch_follower *follower; /* NULL unless branches are wanted */
     unsigned leading_empty_stacks;
 };
@@ -156,7 +148,7 @@ static uint64_t time_owed(const struct ptrace_sampler *sampler, const struct sam
 }
 
 /* The sample stays where the timer fired: that, not the end of the trace, is where time goes. */
-static void write_trace(struct ptrace_sampler *sampler, const struct tracee *tracee,
+static void write_trace(struct ptrace_sampler *sampler, struct tracee *tracee,
                         const struct thread_registers *registers, uint64_t cpu_time)
 {
     struct sampled_thread *thread = tracee->sampled;
@@ -171,27 +163,28 @@ static void write_trace(struct ptrace_sampler *sampler, const struct tracee *tra
     }
     thread->next_trace += sampler->period;
     /* However high the rate, the thread gets to run as well. */
-    thread->next_look = clock_ns(CLOCK_MONOTONIC) + sampler->period / 8;
+    tracee->activity.next_look = clock_ns(CLOCK_MONOTONIC) + sampler->period / 8;
 }
 
 static void on_pause(void *context, struct tracee *tracee)
 {
     struct ptrace_sampler *sampler = context;
     struct sampled_thread *thread = tracee->sampled;
+    struct thread_activity *activity = &tracee->activity;
     struct thread_registers registers;
     struct task_stat status;
     if (!tracee->is_interrupted || tracee->is_leaving || !thread->process->has_executed)
         return;
-    struct thread_usage at_tick = thread->seen;
-    thread->seen = thread_probe_usage(&thread->probe);
-    uint64_t waited = thread->seen.waiting_time - at_tick.waiting_time;
+    struct thread_usage at_tick = activity->seen;
+    activity->seen = thread_probe_usage(&activity->probe);
+    uint64_t waited = activity->seen.waiting_time - at_tick.waiting_time;
     bool was_off_cpu = waited > clock_ns(CLOCK_MONOTONIC) - thread->interrupted_at + TICK_DELAY;
-    uint64_t owed = time_owed(sampler, thread, thread->seen.cpu_time);
+    uint64_t owed = time_owed(sampler, thread, activity->seen.cpu_time);
     /* Threads gather at the calls in which they sleep or lose their CPU, but spent their time
      * elsewhere: the next sample gets it. */
     if (!owed || !tracee_get_registers(tracee, &registers) || call_is_waiting(&registers) ||
         (was_off_cpu && registers.call >= 0) || (waited && call_offers_cpu(&registers)) ||
-        !thread_probe_stat(&thread->probe, &status))
+        !thread_probe_stat(&activity->probe, &status))
         return;
     thread->cpu = status.cpu;
     if (!text_equal(status.name, thread->name))
@@ -208,46 +201,17 @@ static void on_pause(void *context, struct tracee *tracee)
 
 static void on_tick(void *context, struct tracee *tracee, uint64_t now)
 {
-    const struct ptrace_sampler *sampler = context;
-    struct sampled_thread *thread = tracee->sampled;
-    if (now < thread->next_look || !thread->process->has_executed)
-        return;
-    struct thread_usage usage = thread_probe_usage(&thread->probe);
-    bool has_run = usage.turns != thread->seen.turns || usage.cpu_time != thread->seen.cpu_time;
-    thread->seen = usage;
-    if (thread->asleep_since && !has_run) {
-        /* The longer it sleeps, the less often we look. */
-        uint64_t rest = MAX(sampler->threads / LOOKS_PER_TICK, LONGEST_REST) * sampler->period;
-        thread->next_look = now + MIN((now - thread->asleep_since) / 4, rest);
-        return;
-    }
-    if (!has_run) /* it still waits for a CPU */
-        return;
-    thread->interrupted_at = now;
-    struct task_stat status;
-    bool is_running = thread_probe_stat(&thread->probe, &status) && status.state == 'R';
-    thread->asleep_since = is_running ? 0 : clock_ns(CLOCK_MONOTONIC);
-    if (is_running)
-        tracer_ask_for_pause(tracee);
-}
-
-static uint64_t asleep_since(void *context, struct tracee *tracee)
-{
     (void)context;
-    struct sampled_thread *thread = tracee->sampled;
-    if (!thread->asleep_since)
-        return 0;
-    struct thread_usage usage = thread_probe_usage(&thread->probe);
-    /* A call that is being watched makes one more stop, at its end. */
-    uint64_t turns_of_waking = tracee->conflicts.calls_left ? 2 : 1;
-    bool has_only_woken = usage.turns <= thread->seen.turns + turns_of_waking &&
-                          usage.cpu_time < thread->seen.cpu_time + WAKING_TIME;
-    return has_only_woken ? thread->asleep_since : 0;
+    if (!tracee->sampled->process->has_executed)
+        return;
+    tracee->sampled->interrupted_at = now;
+    tracer_ask_for_pause(tracee);
 }
 
-static void count_from_now(const struct ptrace_sampler *sampler, struct sampled_thread *thread)
+static void count_from_now(const struct ptrace_sampler *sampler, const struct tracee *tracee)
 {
-    thread->sampled_time = thread_probe_usage(&thread->probe).cpu_time;
+    struct sampled_thread *thread = tracee->sampled;
+    thread->sampled_time = thread_probe_usage(&tracee->activity.probe).cpu_time;
     thread->next_trace = thread->sampled_time + sampler->period / 2;
 }
 
@@ -255,8 +219,7 @@ static void on_birth(void *context, struct tracee *tracee, const struct tracee *
 {
     struct ptrace_sampler *sampler = context;
     struct sampled_thread *thread = tracee->sampled = xcalloc(1, sizeof(*thread));
-    thread_probe_open(&thread->probe, tracee->pid, tracee->tid);
-    count_from_now(sampler, thread);
+    count_from_now(sampler, tracee);
     const struct tracee *sibling = tracer_find_sibling(tracee);
     if (sibling) {
         thread->process = sibling->sampled->process;
@@ -266,7 +229,6 @@ static void on_birth(void *context, struct tracee *tracee, const struct tracee *
         process_probe_open(&thread->process->probe, tracee->pid);
     }
     thread->process->threads++;
-    sampler->threads++;
     if (creator)
         write_task(sampler, PERF_RECORD_FORK, tracee, creator);
 }
@@ -274,11 +236,11 @@ static void on_birth(void *context, struct tracee *tracee, const struct tracee *
 static void on_exec(void *context, struct tracee *tracee)
 {
     struct sampled_thread *thread = tracee->sampled;
-    count_from_now(context, thread);
+    count_from_now(context, tracee);
     thread->process->has_executed = true;
     thread->process->mappings.list.count = 0;
     struct task_stat status;
-    if (thread_probe_stat(&thread->probe, &status))
+    if (thread_probe_stat(&tracee->activity.probe, &status))
         write_name(context, tracee, status.name, true);
     write_new_mappings(context, tracee, 0);
 }
@@ -287,7 +249,6 @@ static void on_end(void *context, struct tracee *tracee, bool has_exited)
 {
     struct ptrace_sampler *sampler = context;
     struct sampled_process *process = tracee->sampled->process;
-    sampler->threads--;
     if (has_exited && process->has_executed)
         write_task(sampler, PERF_RECORD_EXIT, tracee, tracee);
     if (--process->threads == 0) {
@@ -295,7 +256,6 @@ static void on_end(void *context, struct tracee *tracee, bool has_exited)
         process_probe_cleanup(&process->probe);
         free(process);
     }
-    thread_probe_cleanup(&tracee->sampled->probe);
     vector_free(&tracee->sampled->sample.fields);
     free(TAKE(tracee->sampled));
 }
@@ -375,7 +335,6 @@ struct error *ptrace_sampler_open(const struct record_settings *settings, struct
                                   struct ptrace_sampler **result)
 {
     TRY(thread_probe_check());
-    raise_open_file_limit();
     OWNED(ptrace_sampler_free) struct ptrace_sampler *sampler = xmalloc(sizeof(*sampler));
     *sampler = (struct ptrace_sampler){.attr = describe_event(settings),
                                        .period = NS_PER_S / choose_frequency(settings),
@@ -395,10 +354,9 @@ struct error *ptrace_sampler_open(const struct record_settings *settings, struct
                                       .ended = on_end,
                                       .idle = on_idle,
                                       .finished = on_finish,
-                                      .tick_interval = tick_interval,
-                                      .tick = on_tick,
-                                      .asleep_since = asleep_since};
+                                      .tick = on_tick};
     struct trace_plan plan = {.targets = &settings->targets,
+                              .tick_interval = tick_interval,
                               .observers = {observer, regions_observer(regions)}};
     if (!targets_has_tasks(&settings->targets)) {
         plan.program = workload->pid;

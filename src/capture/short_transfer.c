@@ -2,17 +2,16 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "capture/file_setting.h"
 
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
-#include <termios.h>
 
 /* The kernel moves no more bytes than this in one call. */
 enum { MAX_TRANSFER = 0x7ffff000, MEMORY_DEVICES = 1 };
@@ -43,14 +42,6 @@ static char *descriptor_path(const struct tracee *tracee, const char *folder, ui
     return xformat("/proc/%d/%s/%d", tracee->tid, folder, (int)fd);
 }
 
-/* All zero if it is not open. */
-static struct stat file_of(const struct tracee *tracee, uint64_t fd)
-{
-    OWNED(free) char *path = descriptor_path(tracee, "fd", fd);
-    struct stat file;
-    return stat(path, &file) == 0 ? file : (struct stat){0};
-}
-
 enum socket_kind { DATAGRAMS, STREAM, LOCAL_STREAM };
 
 /* Before Linux 5.15, only this table tells the type of a local socket. */
@@ -59,7 +50,7 @@ static bool is_listed_as_stream(const struct tracee *tracee, uint64_t fd)
     enum { TYPE = 4, INODE = 6 };
     OWNED(free) char *path = xformat("/proc/%d/net/unix", tracee->tid);
     OWNED(vector) byte_vector table = {0};
-    uint64_t inode = file_of(tracee, fd).st_ino;
+    uint64_t inode = tracee_file(tracee, fd).st_ino;
     if (!succeeded(file_read(path, &table)))
         return false;
     for (char *rest = (char *)table.items, *line; (line = strsep(&rest, "\n"));) {
@@ -92,37 +83,30 @@ static enum shortness of_endless_device(const struct tracee *tracee,
                                         const struct thread_registers *call)
 {
     enum { ZERO = 5, FULL = 7, RANDOM, URANDOM };
-    struct stat file = file_of(tracee, call->arguments[0]);
+    struct stat file = tracee_file(tracee, call->arguments[0]);
     unsigned device = minor(file.st_rdev);
     return short_if(S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES &&
                     (device == ZERO || (device >= FULL && device <= URANDOM)));
 }
 
 /* How many bytes a read waits for, if SO_RCVLOWAT or a terminal's VMIN is what ends it; else 0. */
-static uint64_t low_water_mark(const struct tracee *tracee, const struct thread_registers *call)
+static uint64_t low_water_mark(struct tracee *tracee, const struct thread_registers *call)
 {
     bool is_recv = call->call == SYS_recvfrom;
     if (is_recv ? call->arguments[3] & (MSG_WAITALL | MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE)
                 : call->call != SYS_read)
         return 0;
-    mode_t mode = file_of(tracee, call->arguments[0]).st_mode;
-    if (!S_ISSOCK(mode) && !S_ISCHR(mode))
+    mode_t mode = tracee_file(tracee, call->arguments[0]).st_mode;
+    if (!S_ISCHR(mode) && (!S_ISSOCK(mode) || socket_kind(tracee, call->arguments[0]) == DATAGRAMS))
         return 0;
-    OWNED(close) int fd = tracee_borrow_descriptor(tracee, call->arguments[0]);
-    struct termios terminal;
-    int mark = 0;
-    if (S_ISSOCK(mode))
-        getsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &mark, &(socklen_t){sizeof(mark)});
-    else if (tcgetattr(fd, &terminal) == 0 && ioctl(fd, TIOCGPTN, &(unsigned){0}) != 0)
-        mark = terminal.c_lflag & ICANON || terminal.c_cc[VTIME] ? 0 : terminal.c_cc[VMIN];
-    bool applies =
-        mark > 1 && (S_ISCHR(mode) || socket_kind(tracee, call->arguments[0]) != DATAGRAMS);
-    return applies ? MIN((uint64_t)mark, call->arguments[2]) : 0;
+    uint64_t mark =
+        file_setting_get(tracee, call, S_ISCHR(mode) ? TERMINAL_MINIMUM : LOW_WATER_MARK);
+    return mark > 1 ? MIN(mark, call->arguments[2]) : 0;
 }
 
 static enum shortness to_stream(const struct tracee *tracee, const struct thread_registers *call)
 {
-    mode_t mode = file_of(tracee, call->arguments[0]).st_mode;
+    mode_t mode = tracee_file(tracee, call->arguments[0]).st_mode;
     return short_if(S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode));
 }
 
@@ -130,7 +114,7 @@ static enum shortness to_stream(const struct tracee *tracee, const struct thread
 static enum shortness not_to_pipe(const struct tracee *tracee, const struct thread_registers *call)
 {
     uint64_t output = call->arguments[call->call == SYS_splice ? 2 : 0];
-    return short_if(!S_ISFIFO(file_of(tracee, output).st_mode));
+    return short_if(!S_ISFIFO(tracee_file(tracee, output).st_mode));
 }
 
 static enum shortness waits_for_all(const struct tracee *tracee,
@@ -272,8 +256,7 @@ static bool has_work_left(const struct tracee *tracee, const struct thread_regis
     return (uint64_t)call->result < call->arguments[transfer->size];
 }
 
-enum shortness short_transfer_judge(const struct tracee *tracee,
-                                    const struct thread_registers *returned)
+enum shortness short_transfer_judge(struct tracee *tracee, const struct thread_registers *returned)
 {
     const struct transfer *transfer = transfer_of(returned);
     if (!transfer || !has_work_left(tracee, returned, transfer))
@@ -312,7 +295,7 @@ bool short_transfer_only_looks(const struct thread_registers *call)
            (call->call == SYS_recvmsg && call->arguments[2] & MSG_PEEK);
 }
 
-struct rest_of_call short_transfer_continue(const struct tracee *tracee,
+struct rest_of_call short_transfer_continue(struct tracee *tracee,
                                             const struct thread_registers *returned,
                                             struct thread_registers *next)
 {

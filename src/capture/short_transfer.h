@@ -10,8 +10,7 @@ enum shortness {
 };
 
 /* For a call that has not failed. */
-enum shortness short_transfer_judge(const struct tracee *tracee,
-                                    const struct thread_registers *returned);
+enum shortness short_transfer_judge(struct tracee *tracee, const struct thread_registers *returned);
 
 /* Whether it leaves its data in place, so that it must start over instead. */
 bool short_transfer_only_looks(const struct thread_registers *call);
@@ -22,6 +21,6 @@ struct rest_of_call {
 };
 
 /* Turns the arguments of a short call into those for the rest of its work. */
-struct rest_of_call short_transfer_continue(const struct tracee *tracee,
+struct rest_of_call short_transfer_continue(struct tracee *tracee,
                                             const struct thread_registers *returned,
                                             struct thread_registers *next);

@@ -19,7 +19,7 @@ struct error *tick_timer_make(int signal, timer_t *timer)
 /* Regular ticks would fall into step with a program that works and sleeps in turns. */
 uint64_t tick_timer_set(timer_t timer, uint64_t mean)
 {
-    mean = MIN(mean ?: SLOW_TICK, SLOW_TICK);
+    mean = MIN(mean, SLOW_TICK);
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     uint64_t due = now + mean / 10 + hash_word(now) % (mean * 18 / 10);
     /* It repeats, in case its signal comes just before we begin to wait. */

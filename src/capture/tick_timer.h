@@ -8,5 +8,5 @@
 
 /* It signals the calling thread. End it with timer_delete. */
 struct error *tick_timer_make(int signal, timer_t *timer);
-/* Returns when the next tick is due. `mean` is in nanoseconds; 0 gives the slowest ticks. */
+/* Returns when the next tick is due. `mean` is in nanoseconds. */
 uint64_t tick_timer_set(timer_t timer, uint64_t mean);

@@ -8,8 +8,10 @@
 #include "capture/task_memory.h"
 #include "object/elf_file.h"
 
+#include <errno.h>
 #include <linux/capability.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
@@ -106,12 +108,26 @@ static bool loses_privileges(int32_t tid, const char *program)
            !(mount.f_flag & ST_NOSUID);
 }
 
-bool conflicts_watch_exec(struct conflict_finder *finder, struct tracee *tracee)
+static char *program_of(const struct tracee *tracee)
 {
-    OWNED(free) char *program = xformat("/proc/%d/exe", tracee->tid);
-    tracee->conflicts.sign = sign_of_process(finder, tracee->tid);
+    return xformat("/proc/%d/exe", tracee->tid);
+}
+
+/* The kernel closes the memory and the /proc files of a program that its user cannot read. */
+static bool is_closed(const char *program)
+{
+    return geteuid() && access(program, F_OK) != 0;
+}
+
+void conflicts_watch_exec(struct conflict_finder *finder, struct tracee *tracee)
+{
+    OWNED(free) char *program = program_of(tracee);
+    tracee->conflicts = (struct conflict_watch){.sign = sign_of_process(finder, tracee->tid)};
     watch(tracee, 0);
-    return loses_privileges(tracee->tid, program) || (geteuid() && access(program, F_OK) != 0);
+    struct thread_registers registers;
+    if ((loses_privileges(tracee->tid, program) || is_closed(program)) &&
+        tracee_get_registers(tracee, &registers))
+        tracee->conflicts.first_sp = registers.sp;
 }
 
 /* The path at `address`, as this process can open it. */
@@ -158,7 +174,7 @@ static uint64_t own_path(const struct tracee *tracee, struct thread_registers *c
          at += 2 * word_size(call->is_32bit))
         continue;
     OWNED(free) char *named = path_in_tracee(tracee, entry[1]);
-    OWNED(free) char *running = xformat("/proc/%d/exe", tracee->tid);
+    OWNED(free) char *running = program_of(tracee);
     struct stat a, b;
     if (stat(named, &a) == 0 && stat(running, &b) == 0 && is_same_inode(&a, &b))
         return entry[1];
@@ -166,12 +182,11 @@ static uint64_t own_path(const struct tracee *tracee, struct thread_registers *c
 }
 
 /* A new stack has the number of arguments, then those, the variables and the auxiliary vector. */
-bool conflict_exec_again(const struct tracee *tracee, struct thread_registers *call,
-                         uint64_t first_sp)
+static void exec_again(const struct tracee *tracee, struct thread_registers *call)
 {
-    uint64_t word = 0, size = word_size(call->is_32bit);
+    uint64_t first_sp = tracee->conflicts.first_sp, word = 0, size = word_size(call->is_32bit);
     if (!tracee_read_words(tracee, call->is_32bit, first_sp, &word, 1))
-        return false;
+        return;
     uint64_t variables = first_sp + (word + 2) * size, after = variables;
     /* The loader may have taken variables out, which leaves more than one NULL. */
     while (tracee_read_words(tracee, call->is_32bit, after, &word, 1) && word)
@@ -181,8 +196,37 @@ bool conflict_exec_again(const struct tracee *tracee, struct thread_registers *c
     call->arguments[0] = own_path(tracee, call, after);
     call->arguments[1] = first_sp + size;
     call->arguments[2] = variables;
-    tracee_call_execve(tracee, call);
-    return true;
+    tracee_replace_call(tracee, call, SYS_execve);
+}
+
+/* Its path and arguments lie in its memory. The second exec closes that again. */
+static void open_memory(struct tracee *tracee, struct thread_registers *call)
+{
+    tracee->conflicts.first_call = call->all;
+    tracee->conflicts.stage = OPENING_MEMORY;
+    call->arguments[0] = PR_SET_DUMPABLE;
+    call->arguments[1] = 1;
+    tracee_replace_call(tracee, call, SYS_prctl);
+}
+
+const char *conflict_step_to_exec(struct tracee *tracee, struct thread_registers *call)
+{
+    struct conflict_watch *own = &tracee->conflicts;
+    if (own->stage == OPENING_MEMORY) {
+        tracee_repeat_call(tracee, &own->first_call);
+        own->stage = HAS_OPENED_MEMORY;
+        return NULL;
+    }
+    if (call->result != -ENOSYS) /* the end of the exec */
+        return NULL;
+    OWNED(free) char *program = program_of(tracee);
+    if (own->stage == AT_FIRST_CALL && is_closed(program) &&
+        !task_status_number(tracee->tid, "NoNewPrivs", 10)) {
+        open_memory(tracee, call);
+        return NULL;
+    }
+    exec_again(tracee, call);
+    return loses_privileges(tracee->tid, program) ? "to gain privileges" : "which cannot be read";
 }
 
 void conflict_finder_cleanup(struct conflict_finder *finder)

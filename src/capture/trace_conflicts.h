@@ -25,14 +25,13 @@ struct conflict_finder {
 /* For a thread that is about to exec, or is already running its program. */
 void conflicts_watch_seized(struct conflict_finder *finder, struct tracee *tracee, bool is_running);
 void conflicts_watch_child(struct tracee *creator, struct tracee *child);
-/* After an exec. True if being traced has cost it privileges, or it is closed to us and so may
- * have. */
-bool conflicts_watch_exec(struct conflict_finder *finder, struct tracee *tracee);
+/* After an exec. It sets `first_sp` if being traced has cost the program privileges, or may have.
+ */
+void conflicts_watch_exec(struct conflict_finder *finder, struct tracee *tracee);
 /* At the start of a system call, while `calls_left` is not 0. */
 struct conflict conflict_of_call(struct conflict_finder *finder, struct tracee *tracee,
                                  const struct thread_registers *call);
-/* At a new program's first system call: turns that into the exec that started it. False if the
- * program cannot be read. */
-bool conflict_exec_again(const struct tracee *tracee, struct thread_registers *call,
-                         uint64_t first_sp);
+/* At each system call stop while `first_sp` is set. It turns the program's first call into the exec
+ * that started it, and then returns the reason to let it go. */
+const char *conflict_step_to_exec(struct tracee *tracee, struct thread_registers *call);
 void conflict_finder_cleanup(struct conflict_finder *finder);

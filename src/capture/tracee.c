@@ -42,6 +42,20 @@ bool tracee_has_trap_pending(const struct tracee *tracee)
     return task_status_number(tracee->tid, "SigPnd", 16) >> (SIGTRAP - 1) & 1;
 }
 
+bool tracee_has_own_filter(const struct tracee *tracee)
+{
+    uint64_t filters = task_status_number(tracee->tid, "Seccomp_filters", 10);
+    return filters ? filters > task_status_number(getpid(), "Seccomp_filters", 10)
+                   : task_status_number(tracee->tid, "Seccomp", 10);
+}
+
+struct stat tracee_file(const struct tracee *tracee, uint64_t fd)
+{
+    OWNED(free) char *path = xformat("/proc/%d/fd/%d", tracee->tid, (int)fd);
+    struct stat file;
+    return stat(path, &file) == 0 ? file : (struct stat){0};
+}
+
 int tracee_borrow_descriptor(const struct tracee *tracee, uint64_t fd)
 {
     OWNED(close) int process = (int)syscall(SYS_pidfd_open, tracee->pid, 0);
@@ -80,6 +94,7 @@ uint64_t tracee_place_words(const struct tracee *tracee, struct thread_registers
 #ifdef __x86_64__
 
 enum { COMPAT_CODE_SEGMENT = 0x23, DEBUG_STATUS = 6, DEBUG_CONTROL = 7, DEBUG_WRITE_BIT = 16 };
+enum { CALL_INSTRUCTION_SIZE = 2 };
 
 /* Where the arguments of a system call are, as a list of pointers into `all`. */
 #define ARGUMENTS_IN(all) &(all).rdi, &(all).rsi, &(all).rdx, &(all).r10, &(all).r8, &(all).r9
@@ -152,18 +167,27 @@ void tracee_set_registers(const struct tracee *tracee, const struct thread_regis
 
 bool tracee_is_rewound(const struct tracee *tracee, const struct thread_registers *registers)
 {
-    char before[2] = "";
+    char before[CALL_INSTRUCTION_SIZE] = "";
     if (registers->all.rax != registers->all.orig_rax)
         return false;
     task_read_memory(tracee->tid, registers->ip - sizeof(before), before, sizeof(before));
     return memcmp(before, registers->is_32bit ? "\xcd\x80" : "\x0f\x05", sizeof(before)) != 0;
 }
 
-void tracee_call_execve(const struct tracee *tracee, const struct thread_registers *registers)
+void tracee_replace_call(const struct tracee *tracee, const struct thread_registers *registers,
+                         int64_t call)
 {
     struct thread_registers changed = *registers;
-    changed.all.orig_rax = registers->is_32bit ? COMPAT_EXECVE : SYS_execve;
+    changed.all.orig_rax = (uint64_t)(registers->is_32bit ? compat_number(call) : call);
     tracee_set_registers(tracee, &changed);
+}
+
+void tracee_repeat_call(const struct tracee *tracee, const struct user_regs_struct *at_start)
+{
+    struct user_regs_struct all = *at_start;
+    all.rip -= CALL_INSTRUCTION_SIZE;
+    all.rax = all.orig_rax;
+    ptrace(PTRACE_SETREGS, tracee->tid, NULL, &all);
 }
 
 void registers_pack(byte_vector *out, const struct thread_registers *registers)
@@ -234,8 +258,10 @@ UNREACHED(void tracee_set_registers(const struct tracee *tracee,
                                     const struct thread_registers *registers))
 UNREACHED(bool tracee_is_rewound(const struct tracee *tracee,
                                  const struct thread_registers *registers))
-UNREACHED(void tracee_call_execve(const struct tracee *tracee,
-                                  const struct thread_registers *registers))
+UNREACHED(void tracee_replace_call(const struct tracee *tracee,
+                                   const struct thread_registers *registers, int64_t call))
+UNREACHED(void tracee_repeat_call(const struct tracee *tracee,
+                                  const struct user_regs_struct *at_start))
 UNREACHED(void registers_pack(byte_vector *out, const struct thread_registers *registers))
 UNREACHED(uint64_t registers_numbered(const struct thread_registers *registers, unsigned number))
 UNREACHED(uint64_t registers_control_block(const struct thread_registers *registers))

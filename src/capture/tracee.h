@@ -3,8 +3,10 @@
 
 #include "base/error.h"
 #include "base/vector.h"
+#include "capture/thread_activity.h"
 
 #include <stdbool.h>
+#include <sys/stat.h>
 #include <sys/user.h>
 
 #ifdef __x86_64__
@@ -26,7 +28,13 @@ struct thread_registers {
 
 /* A system call that tracing has cut short, on its way to being completed. */
 struct cut_call {
-    enum { CALL_WHOLE, CALL_WILL_RESTART, CALL_RESTARTED, CALL_RETURNED } stage;
+    enum {
+        CALL_WHOLE,
+        CALL_WILL_RESTART,
+        CALL_RESTARTED,
+        CALL_REPLACED, /* by one that reads a setting of its file */
+        CALL_RETURNED,
+    } stage;
     struct thread_registers when_cut;
     uint64_t began_at;
     uint64_t deadline; /* by a socket's timeout, which a restarted call knows nothing of; else 0 */
@@ -34,10 +42,29 @@ struct cut_call {
     uint64_t piece_size; /* if the restarted call transfers only a piece of the rest */
 };
 
+enum file_setting {
+    RECEIVE_TIMEOUT,
+    SEND_TIMEOUT,
+    LOW_WATER_MARK,
+    TERMINAL_MINIMUM,
+    FILE_SETTING_COUNT
+};
+
+/* What file_setting.h knows of the file of a cut call. */
+struct file_settings {
+    uint64_t values[FILE_SETTING_COUNT]; /* in nanoseconds or bytes */
+    bool is_known[FILE_SETTING_COUNT], is_wanted;
+    enum file_setting wanted;
+    uint64_t answer_at;
+};
+
 /* What trace_conflicts.h keeps of a thread. */
 struct conflict_watch {
     enum tracing_sign { MAY_NOT_TRACE, MAY_TRACE_OTHERS, MAY_CHECK_LEAKS } sign;
     uint64_t calls_left; /* that are to be looked at */
+    uint64_t first_sp;   /* of a new program that must be executed again, untraced; else 0 */
+    enum { AT_FIRST_CALL, OPENING_MEMORY, HAS_OPENED_MEMORY } stage;
+    struct user_regs_struct first_call;
 };
 
 struct tracee {
@@ -49,8 +76,9 @@ struct tracee {
     uint64_t held_since; /* stopped for `awaited_pid`, or until its creator reports it */
     int held_status;
     int32_t awaited_pid; /* it is kept stopped until that process has been let go */
-    uint64_t first_sp;   /* of a new program that must be executed again, untraced; else 0 */
+    struct thread_activity activity;
     struct cut_call cut;
+    struct file_settings settings;
     struct conflict_watch conflicts;
     struct sampled_thread *sampled;
     struct watched_thread *watched;
@@ -68,14 +96,21 @@ bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *
 void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers);
 /* Whether the kernel has moved it back to make its call again. Its result is then no result. */
 bool tracee_is_rewound(const struct tracee *tracee, const struct thread_registers *registers);
-/* At the start of a system call: makes it an execve with the arguments of `registers`. */
-void tracee_call_execve(const struct tracee *tracee, const struct thread_registers *registers);
+/* At the start of a system call: makes it another one, with the arguments of `registers`. */
+void tracee_replace_call(const struct tracee *tracee, const struct thread_registers *registers,
+                         int64_t call);
+/* At the end of a system call: moves it back to the call that it began with these registers. */
+void tracee_repeat_call(const struct tracee *tracee, const struct user_regs_struct *at_start);
+/* A seccomp filter that Sonde runs under too, as in Docker, is not its own. */
+bool tracee_has_own_filter(const struct tracee *tracee);
 
 static inline size_t word_size(bool is_32bit)
 {
     return is_32bit ? 4 : 8;
 }
 
+/* What one of its descriptors stands for. All zero if it is not open. */
+struct stat tracee_file(const struct tracee *tracee, uint64_t fd);
 /* Our own descriptor for one of its files; -1 before Linux 5.6, or if that is not allowed. */
 int tracee_borrow_descriptor(const struct tracee *tracee, uint64_t fd);
 bool tracee_read_words(const struct tracee *tracee, bool is_32bit, uint64_t address,

@@ -19,6 +19,10 @@
 /* For a stop that may never come, since the thread that owes it was killed. */
 #define PATIENCE (2 * NS_PER_S)
 enum { SYSCALL_STOP = SIGTRAP | 0x80, MAX_NAMED = 5, MANY_SLOW_CALLS = 10000 };
+/* A sleeper is looked at every so many ticks, or less often if a tick would need too many looks. */
+enum { MAX_REST = 16, LOOKS_PER_TICK = 4 };
+/* Without a sampler, ticks only find out when threads fall asleep. */
+#define USUAL_TICK (10 * NS_PER_MS)
 
 struct tracee_slot {
     int32_t tid;
@@ -34,6 +38,7 @@ struct tracer {
     string_vector let_go; /* each with the reason */
     size_t held_threads;  /* that wait for a process to be let go */
     uint64_t short_calls;
+    bool is_closing;
 };
 
 #define OBSERVE(tracer, event, ...)                                                  \
@@ -54,6 +59,7 @@ static struct tracee *add(struct tracer *tracer, int32_t id)
 {
     struct tracee *tracee = xmalloc(sizeof(*tracee));
     *tracee = (struct tracee){.tracer = tracer, .pid = thread_process(id) ?: id, .tid = id};
+    thread_probe_open(&tracee->activity.probe, tracee->pid, id);
     size_t rank = vector_rank(&tracer->tracees, tid, id);
     struct tracee_slot *slot = vector_reserve(&tracer->tracees, 1) + rank;
     memmove(slot + 1, slot, (tracer->tracees.count++ - rank) * sizeof(*slot));
@@ -70,6 +76,7 @@ static void forget(struct tracee *tracee, bool has_exited)
     size_t rank = vector_rank(&tracer->tracees, tid, tracee->tid);
     struct tracee_slot *next = &tracer->tracees.items[rank];
     memmove(next - 1, next, (tracer->tracees.count-- - rank) * sizeof(*next));
+    thread_probe_cleanup(&tracee->activity.probe);
     free(tracee);
 }
 
@@ -91,8 +98,8 @@ void tracer_interrupt_siblings(const struct tracee *tracee)
 
 static void go_on(struct tracee *tracee, int signal)
 {
-    bool wants_calls =
-        tracee->cut.stage != CALL_WHOLE || tracee->conflicts.calls_left || tracee->first_sp;
+    bool wants_calls = tracee->cut.stage != CALL_WHOLE || tracee->conflicts.calls_left ||
+                       tracee->conflicts.first_sp;
     tracee_request(tracee, wants_calls ? PTRACE_SYSCALL : PTRACE_CONT, 0, (uint64_t)signal);
 }
 
@@ -112,12 +119,19 @@ static void detach(struct tracee *tracee, int signal)
     forget(tracee, false);
 }
 
+/* A process that needs another tracer cannot wait for a transfer to end. */
+static bool is_free_to_leave(const struct tracee *tracee)
+{
+    return tracee->is_leaving && !tracee->conflicts.first_sp &&
+           !(tracee->tracer->is_closing && cut_call_is_completing(tracee));
+}
+
 /* For a stop on the way back to the program's code, the only kind at which it can be let go. */
 static void release(struct tracee *tracee, int signal, uint64_t asleep_since)
 {
     tracee->tracer->short_calls +=
         !cut_call_mend(tracee, signal, asleep_since ?: clock_ns(CLOCK_MONOTONIC));
-    if (tracee->is_leaving && !tracee->first_sp) {
+    if (is_free_to_leave(tracee)) {
         detach(tracee, signal);
     } else if (tracee->is_job_stopped) {
         tracee_request(tracee, PTRACE_LISTEN, 0, 0);
@@ -144,15 +158,15 @@ static bool is_at_breakpoint(const struct tracee *tracee, int signal)
 
 static void on_signal(struct tracee *tracee, int signal)
 {
-    const struct trace_observer *sampler = &tracee->tracer->plan.observers[0];
     if (is_at_breakpoint(tracee, signal)) {
         OBSERVE(tracee->tracer, trapped, tracee);
         signal = 0;
     }
     if (tracee->is_interrupted && !tracee->is_leaving)
         tracee_interrupt(tracee);
-    release(tracee, signal,
-            sampler->asleep_since ? sampler->asleep_since(sampler->context, tracee) : 0);
+    /* A call that is being watched makes one more stop, at its end. */
+    uint64_t turns = tracee->conflicts.calls_left ? 2 : 1;
+    release(tracee, signal, thread_activity_asleep_since(&tracee->activity, turns));
 }
 
 static void announce(struct tracee *tracee, const struct tracee *creator)
@@ -202,17 +216,14 @@ static void on_exec(struct tracee *tracee)
     tracee->cut.stage = CALL_WHOLE;
     tracee->has_breakpoints = tracee->is_fork = false;
     OBSERVE(tracee->tracer, executed, tracee);
-    struct thread_registers registers;
-    if (conflicts_watch_exec(&tracee->tracer->conflicts, tracee) &&
-        tracee_get_registers(tracee, &registers))
-        tracee->first_sp = registers.sp;
+    conflicts_watch_exec(&tracee->tracer->conflicts, tracee);
 }
 
 /* For a thread that has stopped elsewhere than on the way back to its code. */
 static void resume(struct tracee *tracee)
 {
     /* Any stop uses up a request for one. */
-    if (tracee->is_leaving || (tracee->is_interrupted && !cut_call_is_starting_over(tracee)))
+    if (is_free_to_leave(tracee) || (tracee->is_interrupted && !cut_call_is_starting_over(tracee)))
         tracee_interrupt(tracee);
     go_on(tracee, 0);
 }
@@ -287,17 +298,14 @@ static void on_call(struct tracee *tracee)
         return;
     bool is_at_start = call.result == -ENOSYS && tracee->cut.stage != CALL_RESTARTED;
     cut_call_step(tracee, &call);
-    if (is_at_start && tracee->first_sp) {
-        note_let_go(tracee,
-                    conflict_exec_again(tracee, &call, tracee->first_sp)
-                        ? "to gain privileges"
-                        : "which cannot be read, too late for it to gain any privileges",
-                    NULL);
+    const char *reason = tracee->conflicts.first_sp ? conflict_step_to_exec(tracee, &call) : NULL;
+    if (reason) {
+        note_let_go(tracee, reason, NULL);
         detach_in_call(tracee);
         return;
     }
     struct conflict conflict = {0};
-    if (is_at_start && tracee->conflicts.calls_left)
+    if (is_at_start && tracee->conflicts.calls_left && !tracee->conflicts.first_sp)
         conflict = conflict_of_call(&tracee->tracer->conflicts, tracee, &call);
     OWNED(free) char *program = conflict.program;
     const struct tracee *subject = conflict.pid ? find_as_seen_by(tracee, conflict.pid) : tracee;
@@ -345,13 +353,16 @@ static bool take_event(struct tracer *tracer)
 
 static void tick(struct tracer *tracer, uint64_t now)
 {
+    uint64_t max_rest =
+        MAX(tracer->tracees.count / LOOKS_PER_TICK, MAX_REST) * tracer->plan.tick_interval;
     for (size_t i = tracer->tracees.count; i-- > 0;) {
         struct tracee *tracee = tracer->tracees.items[i].tracee;
         if (!tracee->is_announced && tracee->held_since && now > tracee->held_since + PATIENCE)
             announce(tracee, NULL);
         else if (cut_call_is_overdue(tracee, now))
             tracee_interrupt(tracee);
-        else if (tracee->is_announced && !tracee->is_interrupted && !tracee->is_job_stopped)
+        else if (tracee->is_announced && !tracee->is_interrupted && !tracee->is_job_stopped &&
+                 thread_activity_look(&tracee->activity, now, max_rest))
             OBSERVE(tracer, tick, tracee, now);
     }
 }
@@ -363,7 +374,7 @@ bool tracer_step(struct tracer *tracer)
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     if (now >= tracer->tick_due) {
         tick(tracer, now);
-        tracer->tick_due = tick_timer_set(tracer->timer, tracer->plan.observers[0].tick_interval);
+        tracer->tick_due = tick_timer_set(tracer->timer, tracer->plan.tick_interval);
     }
     return true;
 }
@@ -378,8 +389,9 @@ void tracer_ask_for_pause(struct tracee *tracee)
 
 static bool needs_stop_to_leave(const struct tracee *tracee)
 {
-    return tracee->has_breakpoints || tracee->is_interrupted || tracee->cut.stage != CALL_WHOLE ||
-           tracee->first_sp;
+    return !cut_call_is_completing(tracee) &&
+           (tracee->has_breakpoints || tracee->is_interrupted || tracee->cut.stage != CALL_WHOLE ||
+            tracee->conflicts.first_sp);
 }
 
 static bool can_leave(const struct tracer *tracer)
@@ -393,6 +405,7 @@ static bool can_leave(const struct tracer *tracer)
 /* The kernel lets the rest go when this process ends, without waking them. */
 static void leave(struct tracer *tracer)
 {
+    tracer->is_closing = true;
     vector_each(slot, &tracer->tracees) {
         slot->tracee->is_leaving = true;
         if (needs_stop_to_leave(slot->tracee))
@@ -401,8 +414,6 @@ static void leave(struct tracer *tracer)
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE;
     while (!can_leave(tracer) && clock_ns(CLOCK_MONOTONIC) < deadline && take_event(tracer))
         continue;
-    while (tracer->tracees.count)
-        forget(vector_last(&tracer->tracees)->tracee, false);
 }
 
 static struct error *seize(struct tracer *tracer, int32_t tid, bool follows_offspring)
@@ -457,6 +468,8 @@ static void interrupt_waiting(int signal)
 struct error *tracer_open(const struct trace_plan *plan, struct tracer **result)
 {
     struct tracer *tracer = *result = xmemdup(&(struct tracer){.plan = *plan}, sizeof(*tracer));
+    tracer->plan.tick_interval = plan->tick_interval ?: USUAL_TICK;
+    raise_open_file_limit();
     sigset_t ticks = signal_set_of(TICK_SIGNAL);
     sigaction(TICK_SIGNAL, &(struct sigaction){.sa_handler = interrupt_waiting}, NULL);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
@@ -465,7 +478,7 @@ struct error *tracer_open(const struct trace_plan *plan, struct tracer **result)
     struct error *error =
         plan->program ? seize(tracer, plan->program, true) : seize_targets(tracer);
     ask_for_prompt_wakeups();
-    tracer->tick_due = tick_timer_set(tracer->timer, plan->observers[0].tick_interval);
+    tracer->tick_due = tick_timer_set(tracer->timer, tracer->plan.tick_interval);
     return error;
 }
 
@@ -491,15 +504,35 @@ static void add_notes(const struct tracer *tracer, string_vector *notes)
                  text_of_count(tracer->short_calls).text);
 }
 
-bool tracer_close(struct tracer *tracer, string_vector *notes)
+bool tracer_finish(struct tracer *tracer, string_vector *notes)
 {
     leave(tracer);
+    vector_each(slot, &tracer->tracees)
+        if (slot->tracee->is_announced)
+            OBSERVE(tracer, ended, slot->tracee, false);
     add_notes(tracer, notes);
     OBSERVE(tracer, finished, notes);
-    bool has_let_go = tracer->let_go.count;
+    memset(tracer->plan.observers, 0, sizeof(tracer->plan.observers));
+    return tracer->let_go.count;
+}
+
+bool tracer_is_needed(const struct tracer *tracer)
+{
+    vector_each(slot, &tracer->tracees)
+        if (cut_call_is_completing(slot->tracee))
+            return true;
+    return false;
+}
+
+void tracer_close(struct tracer *tracer)
+{
+    while (tracer_is_needed(tracer) && tracer_step(tracer))
+        if (!tracer_is_needed(tracer))
+            leave(tracer);
+    while (tracer->tracees.count)
+        forget(vector_last(&tracer->tracees)->tracee, false);
     strings_cleanup(&tracer->let_go);
     conflict_finder_cleanup(&tracer->conflicts);
     vector_free(&tracer->tracees);
     free(tracer);
-    return has_let_go;
 }

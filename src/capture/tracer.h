@@ -25,18 +25,16 @@ struct trace_observer {
     void (*idle)(void *context);
     /* After all have been let go. */
     void (*finished)(void *context, string_vector *notes);
-
-    uint64_t tick_interval; /* the mean, in nanoseconds */
+    /* At each tick, for each thread that runs. */
     void (*tick)(void *context, struct tracee *tracee, uint64_t now);
-    /* Since when a thread that a signal has just woken had slept; 0 if not known. */
-    uint64_t (*asleep_since)(void *context, struct tracee *tracee);
 };
 
 struct trace_plan {
     int32_t program; /* waiting to exec; if 0, the running tasks of `targets` are traced */
     const char *name;
     const struct targets *targets;
-    struct trace_observer observers[2]; /* the first is the sampler */
+    uint64_t tick_interval; /* the mean, in nanoseconds; 0 if the observers need no ticks */
+    struct trace_observer observers[2];
 };
 
 /* Seizes the tasks, which does not stop or wake them. All is borrowed. Close it also if it fails.
@@ -44,8 +42,12 @@ struct trace_plan {
 struct error *tracer_open(const struct trace_plan *plan, struct tracer **result);
 /* Waits for one event, tick or signal. False if nobody is left. */
 bool tracer_step(struct tracer *tracer);
-/* Lets all run on untraced, as soon as this process ends. True if it had let go of one earlier. */
-bool tracer_close(struct tracer *tracer, string_vector *notes);
+/* Ends the observing. True if it had let go of a process earlier. */
+bool tracer_finish(struct tracer *tracer, string_vector *notes);
+/* Whether a thread is in a transfer that would come back short without the tracer. */
+bool tracer_is_needed(const struct tracer *tracer);
+/* Waits until it is not needed. All run on untraced as soon as this process ends. */
+void tracer_close(struct tracer *tracer);
 
 /* For observers: has `paused` called soon. */
 void tracer_ask_for_pause(struct tracee *tracee);

@@ -1,5 +1,6 @@
 #include "capture/tracer_process.h"
 
+#include "base/notes.h"
 #include "base/parallel.h"
 #include "capture/running.h"
 
@@ -12,7 +13,8 @@
 
 struct packet {
     enum { HAS_STARTED, HAS_FAILED, NOTE, HAS_FINISHED } kind;
-    int detail; /* an error's kind, or whether a process was let go */
+    enum error_kind error;
+    bool has_let_go, stays;
     char text[4096];
 };
 
@@ -46,7 +48,7 @@ static void trace(void *context, int socket)
     struct tracer *tracer = NULL;
     OWNED(error_free) struct error *error = tracer_open(context, &tracer);
     if (error)
-        tell(socket, (struct packet){HAS_FAILED, .detail = (int)error->kind}, error->message);
+        tell(socket, (struct packet){HAS_FAILED, .error = error->kind}, error->message);
     else
         tell(socket, (struct packet){.kind = HAS_STARTED}, "");
     /* Sonde may have died before we asked for a signal. */
@@ -54,10 +56,16 @@ static void trace(void *context, int socket)
     while (is_wanted && !should_leave && tracer_step(tracer))
         continue;
     OWNED(strings) string_vector notes = {0};
-    bool has_let_go = tracer_close(tracer, &notes);
+    bool has_let_go = tracer_finish(tracer, &notes), stays = tracer_is_needed(tracer);
+    if (stays)
+        note_add(&notes,
+                 "process %d goes on tracing until a transfer that it had to interrupt is complete",
+                 getpid());
     vector_each(note, &notes)
         tell(socket, (struct packet){.kind = NOTE}, *note);
-    tell(socket, (struct packet){HAS_FINISHED, .detail = has_let_go}, "");
+    tell(socket, (struct packet){HAS_FINISHED, .has_let_go = has_let_go, .stays = stays}, "");
+    close(STDERR_FILENO); /* someone may wait for that to close */
+    tracer_close(tracer);
 }
 
 struct error *tracer_process_start(struct tracer_process *process, const struct trace_plan *plan)
@@ -81,7 +89,7 @@ struct error *tracer_process_start(struct tracer_process *process, const struct 
     if (has_answered && packet.kind == HAS_STARTED)
         return NULL;
     helper_process_finish(&process->helper);
-    return has_answered ? error_new((enum error_kind)packet.detail, "%s", packet.text)
+    return has_answered ? error_new(packet.error, "%s", packet.text)
                         : error_new(ERROR_SYSTEM, "the tracer process has died");
 }
 
@@ -101,7 +109,9 @@ void tracer_process_finish(struct tracer_process *process, void (*notify)(const 
         notify(packet.text);
     if (packet.kind != HAS_FINISHED)
         notify("the tracer process was killed, so what ran after that was not measured");
-    process->has_let_go = packet.kind != HAS_FINISHED || packet.detail;
+    process->has_let_go = packet.kind != HAS_FINISHED || packet.has_let_go;
+    if (packet.stays)
+        process->helper.pid = 0; /* Sonde does not wait for it */
     close_cleanup(&process->helper.socket);
 }
 

@@ -21,6 +21,6 @@ struct tracer_process {
 /* Call on the main thread. The observers go on in that process, on copies of their state. */
 struct error *tracer_process_start(struct tracer_process *process, const struct trace_plan *plan);
 void tracer_process_ask_to_leave(const struct tracer_process *process);
-/* Waits until all run on untraced, and passes on the tracer's notes. It may be called twice. */
+/* Waits until it has finished, and passes on the tracer's notes. It may be called twice. */
 void tracer_process_finish(struct tracer_process *process, void (*notify)(const char *message));
 void tracer_process_cleanup(struct tracer_process *process);

@@ -361,11 +361,8 @@ int main(void)
     TRY(waiting_for_all, 0);
     TRY(datagrams, 0);
     TRY(file_transfers, 0);
-    /* For these, Sonde needs pidfd_getfd. */
-    int process = (int)syscall(SYS_pidfd_open, self, 0);
-    bool lends_files = syscall(SYS_pidfd_getfd, process, process, 0) >= 0;
-    try("reads_with_a_minimum", lends_files ? reads_with_a_minimum : sleeps, 0);
-    try("socket_waits", lends_files ? socket_waits : sleeps, WAIT_MS);
+    TRY(reads_with_a_minimum, 0);
+    TRY(socket_waits, WAIT_MS);
     TRY(epoll_waits, WAIT_MS);
     TRY(signal_waits, WAIT_MS);
     TRY(aio_waits, WAIT_MS);

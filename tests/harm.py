@@ -61,6 +61,14 @@ class Job(subprocess.Popen):
     def signal_group(self, number):
         os.killpg(self.pid, number)
 
+    def signal_executable(self, number):
+        """As `kill $(pidof ...)` does."""
+        with open(f"/proc/{self.pid}/task/{self.pid}/children") as children:
+            family = [self.pid, *map(int, children.read().split())]
+        for pid in family:
+            if os.path.samefile(f"/proc/{pid}/exe", f"/proc/{self.pid}/exe"):
+                os.kill(pid, number)
+
     def signal_with_value(self, number):
         ctypes.CDLL(None).sigqueue(self.pid, number, ctypes.c_void_p(1))
 

@@ -195,6 +195,17 @@ def test_root_follows_a_setuid_child(options):
     assert "heavy" in perf("script", "-F", "ip,sym").stdout
 
 
+def test_root_follows_what_a_setuid_child_starts_at_once():
+    program = setuid_program()
+    build("region_cases.c", output=program)
+    make_setuid(program)
+    for _ in range(4):
+        record("--no-regions", "--", "sh", "-c", f"{program} named; true")
+        counts = samples_by("symbol")
+        shares = [counts[name] / counts.total() for name in ("outside_child", "inside_too")]
+        assert shares == pytest.approx([0.4, 0.2], abs=0.1)
+
+
 def test_an_ordinary_user_learns_of_a_setuid_child():
     program = setuid_program()
     user, copy = as_ordinary_user()

@@ -85,6 +85,12 @@ CASES = {
         0, signals(("type", b"\x03"), ("type", b"\x1c"), ("signal_with_value", signal.SIGUSR1))),
     "a group of its own": Case("bystander lead_group", ["ready", "signal 2", "finished"], 0,
                                signals(("type", b"\x03"))),
+    "the terminal, from its own group": Case("bystander read_terminal", ["ready", "typed"], 0,
+                                             signals(("type", b"typed\n"))),
+    "the terminal, under timeout": Case("timeout 99 sh -c echo\\ \\>\\ ready;head\\ -1</dev/tty",
+                                        ["typed"], 0, signals(("type", b"> typed\n"))),
+    "a signal by executable": Case("bystander handle_signals", ["ready", "signal 15", "finished"],
+                                   0, signals(("signal_executable", signal.SIGTERM))),
     "nohup": Case("bystander serve", ["ready", "finished"], 0,
                   unanswered("signal_group", signal.SIGHUP), (signal.SIGHUP,)),
     "in a script's background": Case("bystander serve", ["ready", "finished"], 0,
@@ -107,6 +113,8 @@ CASES = {
     "unreadable setuid child": Case("bystander run_helper ./unreadable", ["status 0"]),
     "late setuid exec": Case("bystander become_helper ./setuid",
                              [f"user {OTHER}, group {OTHER}, late, hello"]),
+    "late unreadable exec": Case("bystander become_helper ./unreadable",
+                                 [f"user {OTHER}, group {OTHER}, late, hello"]),
 }
 
 
@@ -188,3 +196,12 @@ def test_program_behaves_as_it_does_alone(name, user, folder, monkeypatch):
         if command.startswith("record"):
             info = sonde("info")
             assert "wrote perf.data" in messages and "not finished" not in info.stderr + info.stdout
+
+
+@pytest.mark.parametrize("program", ["interruptible", "interruptible32"])
+def test_calls_are_whole_under_a_filter_like_that_of_docker(program, folder):
+    if not IS_X86:
+        pytest.skip("ptrace is for x86-64")
+    make(program, folder)
+    with Job([build("ptrace_deny.c"), SONDE, "record", "--", folder / program]) as job:
+        assert job.finish() == (WHOLE_CALLS, 0), job.messages

@@ -194,6 +194,22 @@ def test_root_follows_a_setuid_program(cases):
     assert {"first", "nested"} <= set(samples_by("region"))
 
 
+@pytest.mark.parametrize("kind", ["32-bit", "setuid"])
+def test_root_is_told_of_a_child_that_the_tracepoint_misses(kind, cases):
+    need_prctl_tracepoint()
+    if kind == "setuid":
+        os.chown(shutil.copy(cases, "./child"), NOBODY, NOBODY)
+        os.chmod("child", 0o4755)
+    elif platform.machine() == "x86_64":
+        build("region_cases.c", "-static", compiler="i686-linux-gnu-gcc", output="child")
+    else:
+        pytest.skip("runs a 32-bit x86 program")
+    command = "--", "sh", "-c", "./child named; true"
+    assert "child is 32-bit or setuid" in sonde_record(*command).stderr
+    assert "32-bit or setuid" not in sonde_record("--seccomp-regions", *command).stderr
+    assert {"first", "nested"} <= set(samples_by("region"))
+
+
 @pytest.mark.parametrize("means", ["--regions", "--seccomp-regions"])
 def test_program_with_version_1_of_the_header(means):
     need_perf_events()

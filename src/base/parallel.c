@@ -58,3 +58,12 @@ pthread_t thread_start(void *(*run)(void *), void *argument)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return *(pthread_t *)checked(failure ? NULL : &thread);
 }
+
+bool signal_take_pending(int signal)
+{
+    sigset_t set = signal_set_of(signal);
+    bool was_pending = false;
+    while (sigtimedwait(&set, NULL, &(struct timespec){0}) == signal)
+        was_pending = true;
+    return was_pending;
+}

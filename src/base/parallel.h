@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 /* The CPUs that this process may use, up to the most that its work can keep busy. */
@@ -24,3 +25,6 @@ static inline sigset_t signal_set_of(int signal)
     sigaddset(&set, signal);
     return set;
 }
+
+/* Takes all of that kind that this process has pending, and says whether there were any. */
+bool signal_take_pending(int signal);

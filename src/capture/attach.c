@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/peek.h"
+#include "capture/regions.h"
 #include "capture/running.h"
 #include "capture/task_memory.h"
 
@@ -163,13 +164,26 @@ static void reread_processes(struct attachment *attachment)
     intake->rereads_after = began + REREAD_REST_FACTOR * (clock_ns(CLOCK_MONOTONIC) - began);
 }
 
+/* Those that it forked before its exec have kept their events. */
+static void list_followed_children(const struct family *family, int32_t pid, u32_vector *followed)
+{
+    OWNED(vector) u32_vector children = {0};
+    process_children(pid, &children);
+    vector_each(child, &children)
+        if (family_has_process(family, (int32_t)*child))
+            vector_push(followed, *child);
+}
+
 static void follow_setuid_program(struct attachment *attachment, int32_t pid)
 {
     struct intake *intake = attachment->intake;
     struct task_stat stat = thread_stat(pid);
     /* Not now: an exec would end the regions that it has begun since. */
     struct record_origin origin = {pid, pid, .time = family_cut_off_at(&intake->family, pid) + 1};
-    if (!task_lives(stat) || !sampler_follow_again(intake->sampler, pid)) {
+    OWNED(vector) u32_vector followed = {0}, pids = {0};
+    list_followed_children(&intake->family, pid, &followed);
+    regions_note_setuid(intake->regions, pid);
+    if (!task_lives(stat) || !sampler_follow_again(intake->sampler, pid, &followed)) {
         intake->setuid_programs++;
         return;
     }
@@ -177,7 +191,9 @@ static void follow_setuid_program(struct attachment *attachment, int32_t pid)
     comm_encode(&intake->batch, &(struct comm_record){pid, pid, stat.name, .is_exec = true},
                 intake_attr(intake), &origin);
     attachment->followed.count = 0;
-    describe_again(attachment, pid);
+    process_tree(pid, &followed, &pids);
+    vector_each(member, &pids)
+        describe_again(attachment, (int32_t)*member);
     /* After its mappings, which the stack needs, and before the kernel's switch records. */
     for (size_t i = 0; attachment->wants_waits && i < attachment->followed.count; i++)
         describe_wait(intake, attachment->followed.items[i]);

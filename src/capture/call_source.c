@@ -1,5 +1,6 @@
 #include "capture/call_source.h"
 
+#include "base/notes.h"
 #include "base/text.h"
 #include "capture/region_signs.h"
 #include "capture/running.h"
@@ -33,6 +34,14 @@ static struct error *open_watch(struct call_source *source, const struct region_
     return prctl_watch_open(&source->watch, &wanted, links);
 }
 
+static void note_program(struct call_source *source, int pid, bool only_if_32bit)
+{
+    OWNED(free) char *link = xformat("/proc/%d/exe", pid);
+    OWNED(free) char *path = !only_if_32bit || is_32bit_file(link) ? realpath(link, NULL) : NULL;
+    if (path)
+        note_add(&source->unseen_files, "%s", path);
+}
+
 static struct error *open_on_running(struct call_source *source, const struct region_plan *plan,
                                      u32_vector *links)
 {
@@ -45,6 +54,9 @@ static struct error *open_on_running(struct call_source *source, const struct re
                                ? "by a filter in a process that is already running"
                                : plan->obstacle;
     OWNED(error_free) struct error *refusal = obstacle ? NULL : open_watch(source, plan, links);
+    if (!obstacle && !refusal)
+        vector_each(pid, &plan->targets->pids)
+            note_program(source, (int)*pid, true);
     if ((!obstacle && !refusal) || !are_calls_asked_for(plan->settings))
         return NULL;
     OWNED(free)
@@ -119,10 +131,31 @@ struct error *call_source_open(struct call_source *source, const struct region_p
     return (plan->workload ? open_on_program : open_on_running)(source, plan, links);
 }
 
+void call_source_note_setuid(struct call_source *source, int pid)
+{
+    if (source->watch.helper.pid)
+        note_program(source, pid, false);
+}
+
+static void tell_of_unseen_files(struct call_source *source, const struct region_plan *plan)
+{
+    vector_each(path, &source->unseen_files) {
+        struct region_signs signs = region_signs_of(*path);
+        if (signs.uses_header || signs.switches_events || signs.may_switch)
+            region_plan_tell(
+                plan,
+                "%s is 32-bit or setuid, so any prctl switches and named regions in it "
+                "were missed%s",
+                *path, plan->workload ? "; --seccomp-regions follows them" : "");
+    }
+    strings_cleanup(&source->unseen_files);
+}
+
 uint64_t call_source_stop(struct call_source *source, const struct region_plan *plan)
 {
     region_listener_hand_over(&source->listener);
-    struct prctl_watch_flaws flaws = prctl_watch_stop(&source->watch);
+    struct prctl_watch_flaws flaws = prctl_watch_stop(&source->watch, &source->unseen_files);
+    tell_of_unseen_files(source, plan);
     const char *advice = plan->workload ? "; --seccomp-regions is exact" : "";
     if (flaws.has_died)
         region_plan_tell(plan, "the prctl-watch process was killed, so later prctl switches and "

@@ -1,5 +1,7 @@
 #include "capture/prctl_reader.h"
 
+#include "base/notes.h"
+
 #include <asm/perf_regs.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -12,6 +14,7 @@
 
 /* A held thread stops as soon as it has the CPU again. */
 enum { FIRST_RETRY_NS = 10000, LAST_RETRY_NS = 5000000, ARGUMENTS_AT = 16 };
+enum { MAX_LOW_FILES = 1000 };
 
 struct perf_event_attr prctl_reader_attr(void)
 {
@@ -22,6 +25,7 @@ struct perf_event_attr prctl_reader_attr(void)
         .sample_regs_user = SP_AND_IP,
         .wakeup_events = 1,
         .inherit = 1,
+        .mmap = 1, /* these records wake nobody */
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
     };
@@ -70,15 +74,25 @@ static bool take_answer(struct prctl_reader *reader)
     return true;
 }
 
-static void read_ring(struct prctl_reader *reader)
+static void note_low_code(struct prctl_reader *reader, const struct record *record)
+{
+    struct mapping_record mapping;
+    if (mapping_decode(record, &mapping) && mapping.start <= UINT32_MAX &&
+        reader->low_files.count < MAX_LOW_FILES)
+        note_add(&reader->low_files, "%s", mapping.path);
+}
+
+static void read_ring(struct prctl_reader *reader, bool takes_calls)
 {
     uint8_t scratch[UINT16_MAX];
     ring_begin(&reader->ring);
     for (struct record record; ring_next(&reader->ring, scratch, &record);) {
         if (record.type == PERF_RECORD_LOST)
             reader->flaws.lost_calls += lost_decode(&record);
-        else if (record.type == PERF_RECORD_SAMPLE)
+        else if (record.type == PERF_RECORD_SAMPLE && takes_calls)
             take_call(reader, &record);
+        else if (record.type == PERF_RECORD_MMAP)
+            note_low_code(reader, &record);
     }
 }
 
@@ -105,8 +119,9 @@ void *prctl_reader_run(void *argument)
     for (long retry = 0; wanted[1].fd >= 0 || (retry && retry < LAST_RETRY_NS);) {
         ppoll(wanted, ARRAY_SIZE(wanted), retry ? &(struct timespec){0, retry} : NULL, NULL);
         if (wanted[0].revents)
-            read_ring(reader);
+            read_ring(reader, true);
         if (wanted[1].revents && !take_answer(reader)) {
+            read_ring(reader, false);
             reader->unanswered = 0;
             wanted[0].fd = wanted[1].fd = -1;
         }

@@ -32,6 +32,7 @@ struct prctl_reader {
     struct ring ring;
     pthread_t thread;
     struct prctl_watch_flaws flaws;
+    string_vector low_files; /* with code below 4 GiB, as that of a 32-bit program is */
     /* Oldest first. Sonde has yet to answer the last `unanswered` of them. */
     VECTOR(struct prctl_hold) holds;
     size_t unanswered;

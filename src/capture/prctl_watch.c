@@ -1,9 +1,11 @@
 #include "capture/prctl_watch.h"
 
 #include "base/clock.h"
+#include "base/notes.h"
 #include "capture/event_open.h"
 #include "capture/mark_link.h"
 #include "capture/region_calls.h"
+#include "capture/region_signs.h"
 #include "capture/tracefs.h"
 
 #include <errno.h>
@@ -128,7 +130,7 @@ static struct error *begin(struct watching *watching)
         TRY(open_ring(reader) ?: start_reader(reader));
     OWNED(strings) string_vector notes = {0};
     TRY(targets_attach(&(struct targets){.pids = targets->pids}, watching->plan.program,
-                       &(struct attacher){open_events, close_events, watching}, &notes));
+                       &(struct attacher){open_events, close_events, .context = watching}, &notes));
     vector_each(pid, &targets->pids)
         region_calls_revive((int)*pid);
     return NULL;
@@ -150,6 +152,11 @@ static void watch_calls(void *context, int socket)
         flaws.lost_calls += reader->flaws.lost_calls;
     }
     send(socket, &flaws, sizeof(flaws), MSG_NOSIGNAL);
+    vector_each(reader, &watching->readers)
+        vector_each(path, &reader->low_files)
+            if (is_32bit_file(*path))
+                send(socket, *path, strlen(*path), MSG_NOSIGNAL);
+    shutdown(socket, SHUT_WR);
 }
 
 static void close_all(u32_vector *fds)
@@ -220,11 +227,14 @@ bool prctl_watch_serve(struct prctl_watch *watch, int link, bool has_thread_scop
     return size < 0 && errno == EAGAIN;
 }
 
-struct prctl_watch_flaws prctl_watch_stop(struct prctl_watch *watch)
+struct prctl_watch_flaws prctl_watch_stop(struct prctl_watch *watch, string_vector *unseen_files)
 {
     struct prctl_watch_flaws flaws = {0};
     if (watch->helper.socket >= 0 && recv(watch->helper.socket, &flaws, sizeof(flaws), 0) <= 0)
         flaws.has_died = true;
+    char path[PATH_MAX];
+    for (ssize_t size; (size = recv(watch->helper.socket, path, sizeof(path), 0)) > 0;)
+        note_add(unseen_files, "%.*s", (int)size, path);
     close_cleanup(&watch->helper.socket);
     return flaws;
 }

@@ -29,6 +29,6 @@ struct error *prctl_watch_open(struct prctl_watch *watch, const struct prctl_wat
 /* Handles the calls that have come on one link. False once the helper has gone. */
 bool prctl_watch_serve(struct prctl_watch *watch, int link, bool has_thread_scope,
                        mark_handler *handler, void *context);
-/* Call after shutting the links. All zero if it was not open. */
-struct prctl_watch_flaws prctl_watch_stop(struct prctl_watch *watch);
+/* Call after shutting the links. All zero if it was not open. Adds the 32-bit files that ran. */
+struct prctl_watch_flaws prctl_watch_stop(struct prctl_watch *watch, string_vector *unseen_files);
 void prctl_watch_cleanup(struct prctl_watch *watch);

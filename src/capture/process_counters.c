@@ -97,9 +97,9 @@ static struct error *add_layer(struct process_counters *counters, struct switche
     struct opening opening = {.events = counters->events};
     uint32_t pid = (uint32_t)process->pid;
     OWNED(strings) string_vector notes = {0};
-    struct error *error =
-        targets_attach(&(struct targets){.pids = {&pid, 1, 1}}, 0,
-                       &(struct attacher){open_on_thread, close_opened, &opening}, &notes);
+    struct error *error = targets_attach(
+        &(struct targets){.pids = {&pid, 1, 1}}, 0,
+        &(struct attacher){open_on_thread, close_opened, .context = &opening}, &notes);
     vector_each(set, &opening.sets)
         counter_set_switch(set, true);
     struct layer layer = {process->layer, process->pid, is_on, .processes = 1,

@@ -68,9 +68,14 @@ struct region_signs region_signs_of(const char *command)
     return signs;
 }
 
+bool is_32bit_file(const char *path)
+{
+    OWNED(elf_file_close) struct elf_file *file = NULL;
+    return succeeded(elf_file_open(path, &file)) && !file->is_64bit;
+}
+
 bool escapes_tracepoint(const char *command)
 {
     OWNED(free) char *path = find_executable(command);
-    OWNED(elf_file_close) struct elf_file *file = NULL;
-    return is_privileged(path) || (succeeded(elf_file_open(path, &file)) && !file->is_64bit);
+    return is_privileged(path) || is_32bit_file(path);
 }

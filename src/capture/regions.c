@@ -221,6 +221,11 @@ struct error *regions_start(struct regions *regions, mark_handler *handler, void
     return NULL;
 }
 
+void regions_note_setuid(struct regions *regions, int pid)
+{
+    call_source_note_setuid(&regions->calls, pid);
+}
+
 static void explain_outcome(const struct regions *regions)
 {
     const struct region_settings *settings = regions->plan.settings;

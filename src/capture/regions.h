@@ -23,6 +23,8 @@ DEFINE_CLEANUP(struct regions, regions_free)
 struct error *regions_start(struct regions *regions, mark_handler *handler, void *context);
 /* Handles the marks that are on their way. */
 void regions_catch_up(struct regions *regions);
+/* For a process that has executed a setuid program, and is being measured again. */
+void regions_note_setuid(struct regions *regions, int pid);
 /* No mark is handled after this. It may be called twice. Returns how many of the program's calls
  * were lost or seen late. */
 uint64_t regions_stop(struct regions *regions);

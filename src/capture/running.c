@@ -57,6 +57,19 @@ bool process_children(int pid, u32_vector *children)
     return true;
 }
 
+void process_tree(int pid, const u32_vector *skipped, u32_vector *pids)
+{
+    size_t next = pids->count;
+    vector_push(pids, (uint32_t)pid);
+    for (; next < pids->count; next++) {
+        OWNED(vector) u32_vector children = {0};
+        process_children((int)pids->items[next], &children);
+        vector_each(child, &children)
+            if (!vector_has(skipped, *child))
+                vector_push(pids, *child);
+    }
+}
+
 void running_in_cgroup(const char *folder, u32_vector *tids)
 {
     OWNED(strings) string_vector folders = {0};

@@ -15,6 +15,8 @@ void process_threads(int pid, u32_vector *tids);
 void running_in_cgroup(const char *folder, u32_vector *tids);
 /* Appends too. False if the kernel does not list them. */
 bool process_children(int pid, u32_vector *children);
+/* Appends it and its descendants, but for those in `skipped` and all below them. */
+void process_tree(int pid, const u32_vector *skipped, u32_vector *pids);
 
 /* A number in /proc/TID/status, such as "PPid"; 0 if the thread has gone. */
 uint64_t task_status_number(int tid, const char *field, int base);
@@ -42,7 +44,7 @@ struct task_stat {
     char state; /* as ps shows it */
     bool is_of_kernel;
     uint32_t parent, cpu;
-    int wait_status; /* of a zombie */
+    int wait_status; /* of a zombie; for a stopped process, the signal that stopped it */
     uint64_t faults;
     /* In clock ticks. */
     uint64_t start_time, user_time, system_time, reaped_user_time, reaped_system_time;

@@ -146,7 +146,7 @@ struct error *sampler_open(struct sampler *sampler, const struct record_settings
     TRY(event_plan_make(&sampler->plan, settings, program, &sampler->live));
     TRY(ring_set_open(&sampler->rings, settings));
     TRY(targets_attach(&settings->targets, program,
-                       &(struct attacher){open_target, close_events, sampler},
+                       &(struct attacher){open_target, close_events, .context = sampler},
                        &sampler->plan.notes));
     invent_missing_ids(&sampler->live);
     sampler->is_open = true;
@@ -236,15 +236,26 @@ static void close_ended_events(struct sampler *sampler)
     }
 }
 
-bool sampler_follow_again(struct sampler *sampler, int pid)
+static void close_latest_events(void *context)
+{
+    struct sampler *sampler = context;
+    while (sampler->events.count > sampler->earlier_events)
+        close_cleanup(&sampler->events.items[--sampler->events.count].fd);
+    map_cleanup(&sampler->watched_threads);
+}
+
+bool sampler_follow_again(struct sampler *sampler, int pid, const u32_vector *followed_children)
 {
     close_ended_events(sampler);
-    map_cleanup(&sampler->watched_threads);
-    size_t before = sampler->events.count;
-    bool is_open = succeeded(open_target(sampler, &(struct target){pid, pid, -1, true}));
-    if (sampler->events.count > before)
-        sampler_start_samples(sampler);
-    return is_open && sampler->events.count > before;
+    sampler->earlier_events = sampler->events.count;
+    OWNED(strings) string_vector doubts = {0};
+    bool is_open = succeeded(targets_attach(
+        &(struct targets){.pids = {&(uint32_t){(uint32_t)pid}, 1, 1}}, 0,
+        &(struct attacher){open_target, close_latest_events, sampler, followed_children}, &doubts));
+    if (sampler->events.count == sampler->earlier_events)
+        return false;
+    sampler_start_samples(sampler);
+    return is_open;
 }
 
 bool sampler_open_whole_cpus(struct sampler *sampler)

@@ -28,6 +28,7 @@ struct sampler {
     /* The file's list of ids is fixed at the start, so a late event borrows another's id. */
     struct map late_ids; /* to the event's index + 1 */
     bool is_open, uses_whole_cpus;
+    size_t earlier_events; /* than those that sampler_follow_again is opening */
     uint64_t switched_at, repeats_after;
     struct map watched_threads; /* those with side events */
     struct map sampled_threads, sampled_processes;
@@ -45,7 +46,7 @@ void sampler_repeat_switch(struct sampler *sampler, uint64_t now);
 void sampler_stop(const struct sampler *sampler);
 
 /* These two open more events while recording, and are false if the kernel refuses. */
-bool sampler_follow_again(struct sampler *sampler, int pid);
+bool sampler_follow_again(struct sampler *sampler, int pid, const u32_vector *followed_children);
 bool sampler_open_whole_cpus(struct sampler *sampler);
 void sampler_use_whole_cpus(struct sampler *sampler, bool is_on);
 bool sampler_has_stand_in(const struct sampler *sampler, const struct event *event);

@@ -1,20 +1,18 @@
 #include "capture/signal_relay.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/parallel.h"
+#include "capture/foreground.h"
 #include "capture/promptness.h"
 #include "capture/running.h"
 
-#include <ctype.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 
 /* timeout(1) and systemd signal one process first, and the others a moment later. */
-enum { GROUP_DELAY_MS = 20 };
-/* Beside the numbers of signals, the witness is told these. */
-enum { SONDE_STOPS = -1, SONDE_GOES_ON = -2 };
+enum { GROUP_DELAY_MS = 20, TERMINAL_INTERVAL_MS = 50 };
 
 void signal_relay_add_signals(sigset_t *set)
 {
@@ -27,57 +25,15 @@ void signal_relay_add_signals(sigset_t *set)
         sigaddset(set, signal);
 }
 
-bool signal_take_pending(int signal)
-{
-    sigset_t set = signal_set_of(signal);
-    bool was_pending = false;
-    while (sigtimedwait(&set, NULL, &(struct timespec){0}) == signal)
-        was_pending = true;
-    return was_pending;
-}
-
-/* Someone may continue the program alone, and Sonde must not sleep through its work. */
-static void wake_sonde_with(pid_t program, int socket)
-{
-    while (poll(&(struct pollfd){socket, POLLIN, 0}, 1, GROUP_DELAY_MS) == 0)
-        if (tolower(thread_stat(program).state) != 't' && thread_stat(getppid()).state == 'T')
-            kill(getppid(), SIGCONT);
-}
-
-static void bear_witness(void *context, int socket)
-{
-    const struct signal_relay *relay = context;
-    for (int signal; recv(socket, &signal, sizeof(signal), 0) > 0;) {
-        if (signal > 0)
-            send(socket, &(bool){signal_take_pending(signal)}, sizeof(bool), MSG_NOSIGNAL);
-        else if (signal == SONDE_STOPS)
-            wake_sonde_with(relay->program, socket);
-    }
-}
-
-void signal_relay_note_stop(const struct signal_relay *relay, bool is_stopping)
-{
-    send(relay->witness.socket, &(int){is_stopping ? SONDE_STOPS : SONDE_GOES_ON}, sizeof(int),
-         MSG_NOSIGNAL);
-}
-
-static bool witness_has(const struct signal_relay *relay, int signal)
-{
-    bool has_it = false;
-    if (send(relay->witness.socket, &signal, sizeof(signal), MSG_NOSIGNAL) > 0)
-        recv(relay->witness.socket, &has_it, sizeof(has_it), 0);
-    return has_it;
-}
-
 static bool was_sent_to_group(const struct signal_relay *relay, int signal)
 {
-    if (!witness_has(relay, signal)) {
+    if (!witness_has(&relay->witness, signal)) {
         poll(&(struct pollfd){relay->stop_request, POLLIN, 0}, 1, GROUP_DELAY_MS);
-        if (!witness_has(relay, signal))
+        if (!witness_has(&relay->witness, signal))
             return false;
     }
     /* Both end up with none pending, so that the next one is judged by itself. */
-    while (signal_take_pending(signal) && witness_has(relay, signal))
+    while (signal_take_pending(signal) && witness_has(&relay->witness, signal))
         continue;
     return true;
 }
@@ -98,13 +54,10 @@ static bool would_kill(pid_t program, int signal)
            !task_awaits_signal(program);
 }
 
-/*
- * A program such as timeout makes itself the leader of a group. Where Sonde leads the job's group,
- * the program would have led it, so the job's signals are its own.
- */
+/* Alone, the program would have led the job, so the job's signals are its own. */
 static void pass_to_own_group(const struct signal_relay *relay, int signal)
 {
-    if (getpgrp() == getpid() && getpgid(relay->program) == relay->program)
+    if (program_leads_own_group(relay->program))
         killpg(relay->program, signal);
 }
 
@@ -147,8 +100,11 @@ static void *run(void *argument)
     struct signal_relay *relay = argument;
     ask_for_prompt_wakeups();
     struct pollfd wanted[] = {{relay->signals, POLLIN, 0}, {relay->stop_request, POLLIN, 0}};
-    while (poll(wanted, ARRAY_SIZE(wanted), -1) < 0 || !wanted[1].revents) {
+    /* Nothing tells of a new group, or of a grandchild that stops. */
+    int timeout = relay->terminal >= 0 && getpgrp() == getpid() ? TERMINAL_INTERVAL_MS : -1;
+    while (poll(wanted, ARRAY_SIZE(wanted), timeout) < 0 || !wanted[1].revents) {
         LOCK_SCOPE(&relay->mutex);
+        foreground_lend(relay->terminal, relay->program);
         struct signalfd_siginfo info;
         if (!receive(relay, &info))
             continue;
@@ -160,20 +116,19 @@ static void *run(void *argument)
     return NULL;
 }
 
-struct error *signal_relay_open(struct signal_relay *relay, pid_t program, const char *name,
+struct error *signal_relay_open(struct signal_relay *relay, pid_t program, char **command,
                                 const sigset_t *signals, void (*notify)(const char *message))
 {
     relay->program = program;
-    relay->name = name;
+    relay->name = command[0];
     relay->notify = notify;
     relay->signals = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
     relay->stop_request = eventfd(0, EFD_CLOEXEC);
     if (relay->signals < 0 || relay->stop_request < 0)
         return error_errno("cannot wait for signals");
-    /* `pkill -f` then finds the witness when it finds the program. */
-    return helper_process_start(&relay->witness,
-                                &(struct helper_job){"witness", bear_witness, relay,
-                                                     .kept_words = name, .stays_in_group = true});
+    /* Whoever keeps SIGTSTP for itself uses the terminal too. */
+    relay->terminal = sigismember(signals, SIGTSTP) ? foreground_open_terminal() : -1;
+    return witness_start(&relay->witness, program, command);
 }
 
 void signal_relay_start(struct signal_relay *relay)
@@ -189,17 +144,17 @@ void signal_relay_stop(struct signal_relay *relay)
     eventfd_write(relay->stop_request, 1);
     pthread_join(relay->thread, NULL);
     relay->is_running = false;
+    foreground_take_back(relay->terminal, relay->program);
     for (struct signalfd_siginfo info; receive(relay, &info);)
         continue;
 }
 
 void signal_relay_cleanup(struct signal_relay *relay)
 {
-    /* It may have been stopped with its group, and never continued. */
-    if (relay->witness.pid > 0)
-        kill(relay->witness.pid, SIGKILL);
+    witness_end(&relay->witness);
     signal_relay_stop(relay);
     helper_process_finish(&relay->witness);
+    close_cleanup(&relay->terminal);
     close_cleanup(&relay->signals);
     close_cleanup(&relay->stop_request);
 }

@@ -1,12 +1,7 @@
-/*
- * Passes the signals that Sonde gets on to its program, unless the program has got them too.
- *
- * The kernel does not tell whether a signal was sent to one process or to its whole group. So a
- * witness process stays in the group, and a signal that it has too has reached the program.
- */
+/* Passes the signals that Sonde gets on to its program, unless the program has got them too. */
 #pragma once
 
-#include "base/helper_process.h"
+#include "capture/witness.h"
 
 #include <signal.h>
 
@@ -17,6 +12,7 @@ struct signal_relay {
     void (*notify)(const char *message);
     struct helper_process witness;
     int signals, stop_request;
+    int terminal; /* -1 unless the program may have it */
     pthread_t thread;
     bool is_running;
     pthread_mutex_t mutex;             /* held while a signal is judged */
@@ -24,10 +20,10 @@ struct signal_relay {
     _Atomic uint64_t suspend_asked_at; /* the latest SIGTSTP; a SIGCHLD follows each change */
 };
 
-#define SIGNAL_RELAY_INIT                                                  \
-    {                                                                      \
-        .witness = HELPER_PROCESS_INIT, .signals = -1, .stop_request = -1, \
-        .mutex = PTHREAD_MUTEX_INITIALIZER                                 \
+#define SIGNAL_RELAY_INIT                                                                  \
+    {                                                                                      \
+        .witness = HELPER_PROCESS_INIT, .signals = -1, .stop_request = -1, .terminal = -1, \
+        .mutex = PTHREAD_MUTEX_INITIALIZER                                                 \
     }
 
 /* As in the masks of /proc/PID/status. */
@@ -36,17 +32,13 @@ static inline uint64_t signal_bit(int signal)
     return UINT64_C(1) << (signal - 1);
 }
 
-/* Takes all of that kind that this process has pending, and says whether there were any. */
-bool signal_take_pending(int signal);
 /* Adds the signals that a relay can pass on. */
 void signal_relay_add_signals(sigset_t *set);
 
 /* Call after forking the program, with `signals` blocked. `notify` is called on another thread. */
-struct error *signal_relay_open(struct signal_relay *relay, pid_t program, const char *name,
+struct error *signal_relay_open(struct signal_relay *relay, pid_t program, char **command,
                                 const sigset_t *signals, void (*notify)(const char *message));
 void signal_relay_start(struct signal_relay *relay);
-/* Call around a stop of Sonde. Meanwhile the witness continues it if the program goes on. */
-void signal_relay_note_stop(const struct signal_relay *relay, bool is_stopping);
 /* Call before reaping the program. Signals that are still pending are only noted. */
 void signal_relay_stop(struct signal_relay *relay);
 void signal_relay_cleanup(struct signal_relay *relay);

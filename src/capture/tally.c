@@ -112,8 +112,8 @@ struct error *tally_open(struct tally *tally, const struct targets *targets, int
         targets_cpus(targets, &tally->cpus);
     else
         vector_push(&tally->cpus, UINT32_MAX);
-    TRY(targets_attach(targets, program, &(struct attacher){open_target, close_sets, tally},
-                       notes));
+    TRY(targets_attach(targets, program,
+                       &(struct attacher){open_target, close_sets, .context = tally}, notes));
     tally->was_ever_on = !tally->processes.all_are_off;
     if (tally->was_ever_on && targets_are_given(targets))
         switch_sets(tally, true);

@@ -138,7 +138,15 @@ static void add_thread(struct attachment *attachment, struct target thread)
 static bool list_threads(struct attachment *attachment)
 {
     size_t known = attachment->threads.count;
+    const u32_vector *skipped = attachment->attacher->skipped_children;
+    OWNED(vector) u32_vector pids = {0};
     vector_each(given, &attachment->targets->pids) {
+        if (skipped)
+            process_tree((int)*given, skipped, &pids);
+        else
+            vector_push(&pids, *given);
+    }
+    vector_each(given, &pids) {
         OWNED(vector) u32_vector tids = {0};
         int pid = thread_process((int)*given);
         process_threads(pid, &tids);
@@ -190,10 +198,12 @@ static struct error *try_attaching(struct attachment *attachment)
     map_cleanup(&attachment->listed);
     attachment->threads.count = 0;
     list_threads(attachment);
+    int creations = PTRACE_O_TRACECLONE |
+                    (attacher->skipped_children ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
     /* Seizing stops no thread until it makes another, which then waits too. */
     vector_each(thread, &attachment->threads)
         if (attachment->holds_creators && thread->inherits)
-            ptrace(PTRACE_SEIZE, thread->tid, 0, PTRACE_O_TRACECLONE);
+            ptrace(PTRACE_SEIZE, thread->tid, 0, (long)creations);
     vector_each(thread, &attachment->threads)
         TRY(attacher->open(attacher->context, thread));
     if (list_threads(attachment))

@@ -37,6 +37,8 @@ struct attacher {
     /* Closes all that `open` has opened, before another try. */
     void (*close_all)(void *context);
     void *context;
+    /* If set, the descendants of the processes are opened too, but for these and theirs. */
+    const u32_vector *skipped_children;
 };
 
 /*

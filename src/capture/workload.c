@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/parallel.h"
+#include "capture/foreground.h"
 #include "capture/region_filter.h"
 #include "capture/running.h"
 
@@ -161,8 +162,7 @@ struct error *workload_prepare(struct workload *workload, char **command)
     close(ends[1]);
     if (workload->pid < 0)
         return error_errno("cannot start %s", command[0]);
-    TRY(signal_relay_open(&workload->relay, workload->pid, workload->name, &relayed,
-                          workload->notify));
+    TRY(signal_relay_open(&workload->relay, workload->pid, command, &relayed, workload->notify));
     (void)!read(workload->gate, &(char){0}, 1);
     return NULL;
 }
@@ -232,33 +232,28 @@ static int stopping_signal(const struct workload *workload)
     return change.si_pid ? change.si_status : 0;
 }
 
-static bool has_terminal(void)
-{
-    OWNED(close) int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return terminal >= 0;
-}
-
 /* A shell sees only Sonde, which must therefore stop when the program does, and no sooner. */
 static void suspend_with_program(struct workload *workload)
 {
     int cause = stopping_signal(workload);
     uint64_t asked_at = workload->relay.suspend_asked_at;
     bool was_asked = asked_at && clock_ns(CLOCK_MONOTONIC) < asked_at + SUSPEND_PATIENCE;
-    if (!cause || workload->reserved_signals & signal_bit(SIGTSTP) ||
-        !(was_asked || has_terminal()))
+    if (!cause || !(was_asked || workload->relay.terminal >= 0))
         return;
     /* SIGCONT takes the witness's SIGTSTP away, so the relay must not be in the middle of one. */
     LOCK_SCOPE(&workload->relay.mutex);
+    if (foreground_lend(workload->relay.terminal, workload->pid))
+        return;
     workload->relay.suspend_asked_at = 0;
     sigset_t suspend = signal_set_of(SIGTSTP);
     /* It is raised while blocked, so that a SIGCONT from here on cancels it. */
     raise(SIGTSTP);
     if (!stopping_signal(workload))
         raise(SIGCONT);
-    signal_relay_note_stop(&workload->relay, true);
+    witness_note_stop(&workload->relay.witness, true);
     pthread_sigmask(SIG_UNBLOCK, &suspend, NULL);
     pthread_sigmask(SIG_BLOCK, &suspend, NULL);
-    signal_relay_note_stop(&workload->relay, false);
+    witness_note_stop(&workload->relay.witness, false);
     /* The SIGCONT that woke us was for the program. A later SIGTSTP would have cancelled it. */
     if (stopping_signal(workload) && signal_take_pending(SIGCONT))
         kill(getpgid(workload->pid) == workload->pid ? -workload->pid : workload->pid, SIGCONT);

@@ -1,5 +1,6 @@
 #include "base/guards.h"
 #include "base/parallel.h"
+#include "capture/witness.h"
 #include "cli/completion.h"
 #include "cli/manual.h"
 
@@ -43,6 +44,8 @@ static int dispatch(int count, char **words)
         return print_manual(words[1]);
     if (text_equal(first, "--complete"))
         return completion_print(count - 1, words + 1);
+    if (text_equal(first, WITNESS_FLAG) && count > 1)
+        witness_main(words[1]);
     if (text_equal(first, "--check-usage") && count > 1) {
         parse_hooks.only_parses = true;
         return dispatch(count - 1, words + 1);

@@ -84,6 +84,16 @@ static void lead_group(void)
     handle_signals();
 }
 
+static void read_terminal(void)
+{
+    char line[64] = "";
+    setpgid(0, 0);
+    SAY("ready\n");
+    FILE *terminal = fopen("/dev/tty", "r");
+    SAY("%s", fgets(line, sizeof(line), terminal) ?: "no line\n");
+    fclose(terminal);
+}
+
 static void do_nothing(int number)
 {
     (void)number;
@@ -161,6 +171,7 @@ int main(int argc, char **argv)
     CASE(serve);
     CASE(handle_signals);
     CASE(lead_group);
+    CASE(read_terminal);
     CASE(sandbox);
     CASE(trace_children);
     CASE(whoami);

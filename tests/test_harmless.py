@@ -66,7 +66,8 @@ HANDLED = [signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.
 REPORTED = [*(f"signal {number:d}" for number in HANDLED), "finished"]
 WHOLE_CALLS = [f"{name}: 0 wrong" for name in (
     "socket_transfers waiting_for_all datagrams file_transfers reads_with_a_minimum socket_waits "
-    "epoll_waits signal_waits aio_waits sleeps plain_sleeps polls futex_waits ring_waits").split()]
+    "splice_waits terminal_waits partial_waits resets epoll_waits signal_waits aio_waits sleeps "
+    "plain_sleeps polls futex_waits ring_waits").split()]
 SANDBOXED = ["strict mode: 0", "own listener: 0"]
 CASES = {
     "inheritance": Case("bystander inheritance", [], 7, ignored=(signal.SIGHUP, signal.SIGINT)),

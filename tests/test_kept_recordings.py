@@ -15,8 +15,8 @@ HARM = {
     "renamed": "touch out/perf.data; mv out/perf.data moved",
     "replaced": "echo theirs > new; mv new out/perf.data",
     # Two writes in the same instant would mix, so this one follows a write of Sonde's.
-    "overwritten": ("touch seen; while [ -e out/perf.data -a ! out/perf.data -nt seen ]; do :; done;"
-                    "sleep .03; echo theirs > out/perf.data"),
+    "overwritten": ("touch seen; while [ -e out/perf.data -a ! out/perf.data -nt seen ]; do :; "
+                    "done; sleep .03; echo theirs > out/perf.data"),
     "folder removed": "rm -r out",
     "folder renamed": "mv out elsewhere",
     "folder replaced": "rm -r out; mkdir out",

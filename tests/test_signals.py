@@ -141,6 +141,18 @@ def test_sonde_stops_with_a_program_that_stops_itself_in_the_foreground():
         assert job.finish() == (["stopped", "on"], 0)
 
 
+@pytest.mark.parametrize("key, status", [(b"\x1a", 128 + signal.SIGTSTP), (b"\x03", None)])
+def test_keys_reach_the_whole_pipeline_of_a_program_with_its_own_group(key, status):
+    need_perf_events()
+    pipeline = f"{SONDE} stat -- timeout 99 sh -c 'cat >&3' </dev/tty | sleep 99"
+    script = f"exec 3>&1 2>/dev/tty; set -m; {pipeline}; echo \\> $?; kill %1"
+    with Job(["bash", "-c", script]) as job:
+        job.type(b"> typed\n")
+        assert job.next_line() == "typed"
+        job.type(key)
+        assert job.next_line() == (status and str(status))
+
+
 def test_sonde_goes_on_when_only_its_program_is_continued(bystander):
     with subprocess.Popen([*RECORD, bystander, "serve"], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, preexec_fn=become_job) as job:

@@ -1,50 +1,19 @@
 #include "capture/cut_call.h"
 
 #include "base/clock.h"
+#include "capture/call_timeout.h"
 #include "capture/file_setting.h"
+#include "capture/owed_error.h"
 #include "capture/running.h"
 #include "capture/short_transfer.h"
 
 #include <errno.h>
 #include <linux/bpf.h>
 #include <linux/futex.h>
-#include <linux/io_uring.h>
 #include <sys/syscall.h>
 
 /* The kernel's own results for a call that is to start again. */
 enum { RESTART_IF_ALLOWED = -512, RESTART_UNLESS_HANDLED = -514, RESTART_BY_OTHER_CALL = -516 };
-/* Since Linux 6.12 and 6.13: an absolute timeout, and one that lies in registered memory. */
-enum { RING_HAS_OTHER_TIMEOUT = 1 << 5 | 1 << 6 };
-
-static const struct timed_call {
-    int number;
-    enum { IN_MILLISECONDS, IN_TIMESPEC, IN_RING_ARGUMENT } form;
-    int argument;
-} timed_calls[] = {
-#ifdef SYS_epoll_wait
-    {SYS_epoll_wait, IN_MILLISECONDS, 3},  {SYS_poll, IN_MILLISECONDS, 2},
-#endif
-    {SYS_epoll_pwait, IN_MILLISECONDS, 3}, {SYS_epoll_pwait2, IN_TIMESPEC, 3},
-    {SYS_rt_sigtimedwait, IN_TIMESPEC, 2}, {SYS_semtimedop, IN_TIMESPEC, 3},
-    {SYS_io_getevents, IN_TIMESPEC, 4},    {SYS_io_pgetevents, IN_TIMESPEC, 4},
-    {SYS_nanosleep, IN_TIMESPEC, 0},       {SYS_clock_nanosleep, IN_TIMESPEC, 2},
-    {SYS_futex, IN_TIMESPEC, 3},           {SYS_io_uring_enter, IN_RING_ARGUMENT, 4},
-};
-
-/* NULL unless it has a timeout that counts from its start. */
-static const struct timed_call *timed_call(const struct thread_registers *call)
-{
-    const uint64_t *arguments = call->arguments;
-    if ((call->call == SYS_futex && (arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAIT) ||
-        (call->call == SYS_clock_nanosleep && arguments[1] & TIMER_ABSTIME) ||
-        (call->call == SYS_io_uring_enter &&
-         (arguments[3] & (IORING_ENTER_EXT_ARG | RING_HAS_OTHER_TIMEOUT)) != IORING_ENTER_EXT_ARG))
-        return NULL;
-    for (size_t i = 0; i < ARRAY_SIZE(timed_calls); i++)
-        if (timed_calls[i].number == call->call)
-            return &timed_calls[i];
-    return NULL;
-}
 
 bool call_is_waiting(const struct thread_registers *registers)
 {
@@ -86,14 +55,18 @@ static bool has_handler(const struct tracee *tracee, int signal)
     return signal && task_status_number(tracee->tid, "SigCgt", 16) >> (signal - 1) & 1;
 }
 
-static bool has_failed_by_stop(const struct tracee *tracee, const struct thread_registers *call)
+static bool has_failed_by_stop(struct tracee *tracee, const struct thread_registers *call)
 {
     switch (call->result) {
     case -EINTR:
         return call->call != SYS_close; /* its descriptor is gone all the same */
     case -EAGAIN:
         return call->call == SYS_bpf && call->arguments[0] == BPF_PROG_LOAD;
-    case RESTART_UNLESS_HANDLED: /* the kernel would give it its whole timeout again */
+    /* The kernel would give these two their whole timeout again. */
+    case RESTART_IF_ALLOWED:
+        return S_ISCHR(tracee_file(tracee, call->arguments[0]).st_mode) &&
+               call_timeout_of_file(tracee, call);
+    case RESTART_UNLESS_HANDLED:
         return call->call == SYS_io_pgetevents;
     case RESTART_BY_OTHER_CALL: /* by restart_syscall, which the program's filter may not know */
         return call->call != SYS_restart_syscall && tracee_has_own_filter(tracee);
@@ -109,31 +82,6 @@ static enum shortness judge(struct tracee *tracee, const struct thread_registers
     if (call->result >= 0)
         return short_transfer_judge(tracee, call);
     return has_failed_by_stop(tracee, call) ? TRANSFER_SHORT : TRANSFER_WHOLE;
-}
-
-/* SO_RCVTIMEO or SO_SNDTIMEO, as far as it applies to the call; else 0. */
-static uint64_t socket_timeout(struct tracee *tracee, const struct thread_registers *call)
-{
-    switch (call->call) {
-    case SYS_read:
-    case SYS_readv:
-    case SYS_recvfrom:
-    case SYS_recvmsg:
-    case SYS_recvmmsg:
-    case SYS_accept:
-    case SYS_accept4:
-        return file_setting_get(tracee, call, RECEIVE_TIMEOUT);
-    case SYS_write:
-    case SYS_writev:
-    case SYS_sendto:
-    case SYS_sendmsg:
-    case SYS_sendmmsg:
-    case SYS_sendfile:
-    case SYS_connect:
-        return file_setting_get(tracee, call, SEND_TIMEOUT);
-    default:
-        return 0;
-    }
 }
 
 bool cut_call_is_overdue(const struct tracee *tracee, uint64_t now)
@@ -155,7 +103,10 @@ bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
     struct thread_registers registers;
     if (!tracee_get_registers(tracee, &registers))
         return true;
-    if (cut->stage != CALL_WHOLE && is_same_call(&registers, &cut->when_cut))
+    bool is_same = cut->stage != CALL_WHOLE && is_same_call(&registers, &cut->when_cut);
+    if (is_same && cut->has_ended)
+        return true;
+    if (is_same)
         began_at = cut->began_at;
     else
         tracee->settings = (struct file_settings){0};
@@ -166,13 +117,16 @@ bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
         return true;
     if (shortness == TRANSFER_BEYOND_REPAIR)
         return false;
-    uint64_t timeout = socket_timeout(tracee, &registers);
+    uint64_t timeout = call_timeout_of_file(tracee, &registers);
     if (!timeout || clock_ns(CLOCK_MONOTONIC) < began_at + timeout) {
         *cut = (struct cut_call){CALL_WILL_RESTART, registers, began_at,
                                  .deadline = timeout ? began_at + timeout : 0};
         registers.result = RESTART_UNLESS_HANDLED;
-    } else if (registers.result < 0) {
-        registers.result = registers.call == SYS_connect ? -EINPROGRESS : -EAGAIN;
+    } else {
+        /* Another stop may follow before it is back in its code. */
+        *cut = (struct cut_call){CALL_RETURNED, registers, .has_ended = true};
+        registers.result =
+            registers.result < 0 ? call_timeout_result(tracee, &registers) : registers.result;
     }
     tracee_set_registers(tracee, &registers);
     return true;
@@ -191,7 +145,10 @@ bool cut_call_is_starting_over(const struct tracee *tracee)
 
 bool cut_call_is_completing(const struct tracee *tracee)
 {
-    return tracee->cut.stage != CALL_WHOLE && !starts_over(&tracee->cut);
+    const struct cut_call *cut = &tracee->cut;
+    bool goes_on = cut->stage == CALL_RETURNED ? tracee->is_interrupted && !cut->has_ended
+                                               : cut->stage != CALL_WHOLE;
+    return (goes_on && !starts_over(cut)) || tracee->owed.drops_sigpipe;
 }
 
 void cut_call_abandon(struct tracee *tracee)
@@ -199,40 +156,6 @@ void cut_call_abandon(struct tracee *tracee)
     /* Unwatched, a wait can start over but a transfer cannot. */
     if (tracee->cut.stage == CALL_WILL_RESTART && !starts_over(&tracee->cut))
         tracee_set_registers(tracee, &tracee->cut.when_cut);
-}
-
-/* The address of a copy that is shorter by `passed`, or else of the timespec itself. */
-static uint64_t shorter_timespec(const struct tracee *tracee, struct thread_registers *call,
-                                 uint64_t address, uint64_t passed)
-{
-    uint64_t words[2];
-    if (!address || !tracee_read_words(tracee, call->has_32bit_time, address, words, 2) ||
-        words[0] > INT32_MAX)
-        return address;
-    uint64_t whole = words[0] * NS_PER_S + (uint32_t)words[1], left = whole - MIN(whole, passed);
-    uint64_t shorter[] = {left / NS_PER_S, left % NS_PER_S};
-    return tracee_place_words(tracee, call, call->has_32bit_time, shorter, 2) ?: address;
-}
-
-static void shorten_timeout(const struct tracee *tracee, struct thread_registers *call)
-{
-    enum { RING_TIMEOUT = 2, RING_WORDS }; /* of struct io_uring_getevents_arg */
-    const struct timed_call *timed = timed_call(call);
-    if (!timed)
-        return;
-    uint64_t passed = clock_ns(CLOCK_MONOTONIC) - tracee->cut.began_at, ring[RING_WORDS];
-    uint64_t *argument = &call->arguments[timed->argument];
-    if ((call->call == SYS_nanosleep || call->call == SYS_clock_nanosleep) && argument[1]) {
-        *argument = argument[1]; /* there the kernel has left the time that remains */
-    } else if (timed->form == IN_TIMESPEC) {
-        *argument = shorter_timespec(tracee, call, *argument, passed);
-    } else if (timed->form == IN_MILLISECONDS && (int32_t)*argument > 0) {
-        *argument = (uint32_t)*argument - MIN((uint32_t)*argument, passed / NS_PER_MS);
-    } else if (timed->form == IN_RING_ARGUMENT &&
-               tracee_read_words(tracee, false, *argument, ring, RING_WORDS)) {
-        ring[RING_TIMEOUT] = shorter_timespec(tracee, call, ring[RING_TIMEOUT], passed);
-        *argument = tracee_place_words(tracee, call, false, ring, RING_WORDS) ?: *argument;
-    }
 }
 
 static void on_restart(struct tracee *tracee, struct thread_registers *call)
@@ -248,7 +171,7 @@ static void on_restart(struct tracee *tracee, struct thread_registers *call)
         cut->adds_result = rest.adds_result;
         cut->piece_size = rest.piece_size;
     }
-    shorten_timeout(tracee, call);
+    call_timeout_shorten(tracee, call, clock_ns(CLOCK_MONOTONIC) - cut->began_at);
     cut->stage = CALL_RESTARTED;
     tracee_set_registers(tracee, call);
 }
@@ -267,9 +190,14 @@ static void on_return(struct tracee *tracee, int64_t result)
         /* That stop goes on with the rest. recvmmsg keeps its interruption for the next call. */
         if (was_cut_again || (cut->piece_size && (uint64_t)result == cut->piece_size))
             tracee_interrupt(tracee);
+        else if (result < 0)
+            owed_error_note(tracee, &call, result);
     }
-    /* If it was cut again, the next stop must still know when it began. */
-    cut->stage = was_cut_again ? CALL_RETURNED : CALL_WHOLE;
+    if (result > 0 && cut->deadline && !short_transfer_has_one_timeout(tracee, &call))
+        cut->began_at = clock_ns(CLOCK_MONOTONIC);
+    /* A stop that has cut it again may follow, and must still know when it began. */
+    cut->stage = CALL_RETURNED;
+    cut->has_ended = result <= 0 && !was_cut_again;
     tracee_set_registers(tracee, &call);
 }
 
@@ -285,6 +213,7 @@ static void on_answer(struct tracee *tracee, const struct thread_registers *retu
 void cut_call_step(struct tracee *tracee, struct thread_registers *registers)
 {
     struct cut_call *cut = &tracee->cut;
+    owed_error_step(tracee, registers);
     if (cut->stage == CALL_WILL_RESTART && is_same_call(registers, &cut->when_cut))
         on_restart(tracee, registers);
     else if (cut->stage == CALL_RESTARTED && is_same_call(registers, &cut->when_cut))

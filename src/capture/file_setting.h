@@ -8,10 +8,9 @@
 
 #include "capture/tracee.h"
 
-/* For the file in the call's first argument. 0 if it has no such setting, or if the thread must be
- * asked first; `settings.is_wanted` then says so. */
-uint64_t file_setting_get(struct tracee *tracee, const struct thread_registers *call,
-                          enum file_setting setting);
+/* For a file of the call that was cut. 0 if it has no such setting, or if the thread must be asked
+ * first; `settings.is_wanted` then says so. */
+uint64_t file_setting_get(struct tracee *tracee, uint64_t fd, enum file_setting setting);
 /* At the start of that call: replaces it by one that reads the wanted setting. */
 void file_setting_ask(struct tracee *tracee, struct thread_registers *call);
 /* At the end of the replacement. */

@@ -38,8 +38,12 @@ bool foreground_lend(int terminal, pid_t program)
            killpg(program, SIGCONT) == 0;
 }
 
-void foreground_take_back(int terminal, pid_t program)
+bool foreground_is_lent(int terminal, pid_t program)
 {
-    if (tcgetpgrp(terminal) == program)
-        tcsetpgrp(terminal, getpgrp());
+    return getpgrp() == getpid() && tcgetpgrp(terminal) == program;
+}
+
+void foreground_take_back(int terminal)
+{
+    tcsetpgrp(terminal, getpgrp());
 }

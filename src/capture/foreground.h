@@ -14,5 +14,7 @@ int foreground_open_terminal(void);
 bool program_leads_own_group(pid_t program);
 /* True if that group had stopped for want of the terminal, and now has it and runs. */
 bool foreground_lend(int terminal, pid_t program);
+/* Whether that group has the terminal, so that its keys miss the other commands of the job. */
+bool foreground_is_lent(int terminal, pid_t program);
 /* Call with SIGTTOU blocked. */
-void foreground_take_back(int terminal, pid_t program);
+void foreground_take_back(int terminal);

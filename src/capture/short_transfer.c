@@ -99,8 +99,8 @@ static uint64_t low_water_mark(struct tracee *tracee, const struct thread_regist
     mode_t mode = tracee_file(tracee, call->arguments[0]).st_mode;
     if (!S_ISCHR(mode) && (!S_ISSOCK(mode) || socket_kind(tracee, call->arguments[0]) == DATAGRAMS))
         return 0;
-    uint64_t mark =
-        file_setting_get(tracee, call, S_ISCHR(mode) ? TERMINAL_MINIMUM : LOW_WATER_MARK);
+    uint64_t mark = file_setting_get(tracee, call->arguments[0],
+                                     S_ISCHR(mode) ? TERMINAL_MINIMUM : LOW_WATER_MARK);
     return mark > 1 ? MIN(mark, call->arguments[2]) : 0;
 }
 
@@ -215,6 +215,27 @@ static const struct transfer *transfer_of(const struct thread_registers *call)
         if (transfers[i].number == call->call)
             return &transfers[i];
     return NULL;
+}
+
+bool call_is_transfer(const struct thread_registers *call)
+{
+    return transfer_of(call);
+}
+
+bool short_transfer_is_on_tcp(const struct tracee *tracee, const struct thread_registers *call)
+{
+    return socket_kind(tracee, call->arguments[0]) == STREAM;
+}
+
+bool short_transfer_has_one_timeout(const struct tracee *tracee,
+                                    const struct thread_registers *call)
+{
+    const struct transfer *transfer = transfer_of(call);
+    if (!transfer || transfer->form == COUNT || transfer->form == MESSAGES)
+        return false;
+    enum socket_kind kind = socket_kind(tracee, call->arguments[0]);
+    bool receives = call->call == SYS_read || transfer->judge == waits_for_all;
+    return kind == STREAM || (kind == LOCAL_STREAM && receives);
 }
 
 /* What a call with an array of iovec has yet to move. */

@@ -144,7 +144,6 @@ void signal_relay_stop(struct signal_relay *relay)
     eventfd_write(relay->stop_request, 1);
     pthread_join(relay->thread, NULL);
     relay->is_running = false;
-    foreground_take_back(relay->terminal, relay->program);
     for (struct signalfd_siginfo info; receive(relay, &info);)
         continue;
 }

@@ -37,7 +37,8 @@ struct cut_call {
     } stage;
     struct thread_registers when_cut;
     uint64_t began_at;
-    uint64_t deadline; /* by a socket's timeout, which a restarted call knows nothing of; else 0 */
+    uint64_t deadline; /* by its file's timeout, which a restarted call knows nothing of; else 0 */
+    bool has_ended;    /* for a reason of its own, so that a further stop must leave it alone */
     bool adds_result;  /* of the restarted call, to that of the first */
     uint64_t piece_size; /* if the restarted call transfers only a piece of the rest */
 };
@@ -47,6 +48,7 @@ enum file_setting {
     SEND_TIMEOUT,
     LOW_WATER_MARK,
     TERMINAL_MINIMUM,
+    TERMINAL_TIMEOUT,
     FILE_SETTING_COUNT
 };
 
@@ -55,7 +57,15 @@ struct file_settings {
     uint64_t values[FILE_SETTING_COUNT]; /* in nanoseconds or bytes */
     bool is_known[FILE_SETTING_COUNT], is_wanted;
     enum file_setting wanted;
-    uint64_t answer_at;
+    uint64_t fd, answer_at;
+};
+
+/* What owed_error.h keeps of a thread. */
+struct owed_error {
+    uint64_t fd;
+    int64_t error;
+    unsigned stops_left;
+    bool drops_sigpipe;
 };
 
 /* What trace_conflicts.h keeps of a thread. */
@@ -79,6 +89,7 @@ struct tracee {
     struct thread_activity activity;
     struct cut_call cut;
     struct file_settings settings;
+    struct owed_error owed;
     struct conflict_watch conflicts;
     struct sampled_thread *sampled;
     struct watched_thread *watched;

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "capture/cut_call.h"
+#include "capture/owed_error.h"
 #include "capture/promptness.h"
 #include "capture/running.h"
 #include "capture/tick_timer.h"
@@ -98,7 +99,8 @@ void tracer_interrupt_siblings(const struct tracee *tracee)
 
 static void go_on(struct tracee *tracee, int signal)
 {
-    bool wants_calls = tracee->cut.stage != CALL_WHOLE || tracee->conflicts.calls_left ||
+    bool wants_calls = tracee->cut.stage != CALL_WHOLE || tracee->owed.stops_left ||
+                       tracee->owed.drops_sigpipe || tracee->conflicts.calls_left ||
                        tracee->conflicts.first_sp;
     tracee_request(tracee, wants_calls ? PTRACE_SYSCALL : PTRACE_CONT, 0, (uint64_t)signal);
 }
@@ -158,6 +160,7 @@ static bool is_at_breakpoint(const struct tracee *tracee, int signal)
 
 static void on_signal(struct tracee *tracee, int signal)
 {
+    signal = owed_error_filter_signal(tracee, signal);
     if (is_at_breakpoint(tracee, signal)) {
         OBSERVE(tracee->tracer, trapped, tracee);
         signal = 0;

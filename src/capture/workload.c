@@ -210,6 +210,18 @@ void workload_release_descriptors(const struct workload *workload)
     }
 }
 
+/* The key that has ended the program was meant for the rest of the pipeline too. */
+static void take_terminal_back(struct workload *workload)
+{
+    int cause = workload->fatal_signal;
+    if (!foreground_is_lent(workload->relay.terminal, workload->pid))
+        return;
+    foreground_take_back(workload->relay.terminal);
+    workload->was_interrupted |= cause == SIGINT;
+    if (cause == SIGINT || cause == SIGQUIT)
+        killpg(getpgrp(), cause);
+}
+
 static void reap(struct workload *workload)
 {
     int status = 0;
@@ -222,6 +234,7 @@ static void reap(struct workload *workload)
     uint64_t requests = (is_ignored(SIGINT) ? 0 : signal_bit(SIGINT)) | signal_bit(SIGTERM) |
                         (workload->fatal_signal ? signal_bit(workload->fatal_signal) : 0);
     workload->was_interrupted |= (workload->relay.received & requests) != 0;
+    take_terminal_back(workload);
 }
 
 /* The signal that keeps it stopped, or 0. */
@@ -246,10 +259,11 @@ static void suspend_with_program(struct workload *workload)
         return;
     workload->relay.suspend_asked_at = 0;
     sigset_t suspend = signal_set_of(SIGTSTP);
-    /* It is raised while blocked, so that a SIGCONT from here on cancels it. */
-    raise(SIGTSTP);
+    pid_t job = foreground_is_lent(workload->relay.terminal, workload->pid) ? -getpgrp() : getpid();
+    /* It is sent while blocked, so that a SIGCONT from here on cancels it. */
+    kill(job, SIGTSTP);
     if (!stopping_signal(workload))
-        raise(SIGCONT);
+        kill(job, SIGCONT);
     witness_note_stop(&workload->relay.witness, true);
     pthread_sigmask(SIG_UNBLOCK, &suspend, NULL);
     pthread_sigmask(SIG_BLOCK, &suspend, NULL);

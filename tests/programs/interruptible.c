@@ -39,6 +39,43 @@ static bool has_succeeded(pid_t child)
     return waitpid(child, &status, 0) == child && status == 0;
 }
 
+static bool is_asleep(pid_t pid)
+{
+    char path[64], state = 0;
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "r");
+    CHECK(file && fscanf(file, "%*s %*s %c", &state) == 1);
+    fclose(file);
+    return state == 'S';
+}
+
+static void close_both(const int ends[2])
+{
+    close(ends[0]);
+    close(ends[1]);
+}
+
+static void set_timeout(int fd, int option, long ms)
+{
+    setsockopt(fd, SOL_SOCKET, option, &(struct timeval){0, ms * 1000}, sizeof(struct timeval));
+}
+
+static void set_small_buffers(const int ends[2])
+{
+    setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){SIZE / 16}, sizeof(int));
+    setsockopt(ends[1], SOL_SOCKET, SO_RCVBUF, &(int){SIZE / 16}, sizeof(int));
+}
+
+static void open_terminal(int ends[2], cc_t minimum, cc_t tenths_of_second)
+{
+    struct termios raw = {0};
+    cfmakeraw(&raw);
+    raw.c_cflag |= CREAD | B9600;
+    raw.c_cc[VMIN] = minimum;
+    raw.c_cc[VTIME] = tenths_of_second;
+    CHECK(openpty(&ends[1], &ends[0], NULL, &raw, NULL) == 0);
+}
+
 static void connect_by_tcp(int ends[2])
 {
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -128,8 +165,7 @@ static ssize_t by_splice(int fd)
     CHECK(pipe(ends) == 0 && fcntl(ends[1], F_SETPIPE_SZ, SIZE) >= SIZE &&
           write(ends[1], sent, SIZE) == SIZE);
     ssize_t size = splice(ends[0], NULL, fd, NULL, 2 * (size_t)SIZE, 0);
-    close(ends[0]);
-    close(ends[1]);
+    close_both(ends);
     return size;
 }
 
@@ -214,11 +250,7 @@ static ssize_t by_read(int fd)
 static bool reads_with_a_minimum(void)
 {
     int ends[2];
-    struct termios raw = {0};
-    cfmakeraw(&raw);
-    raw.c_cflag |= CREAD | B9600;
-    raw.c_cc[VMIN] = KEYS;
-    CHECK(openpty(&ends[1], &ends[0], NULL, &raw, NULL) == 0);
+    open_terminal(ends, KEYS, 0);
     int kept_open = dup(ends[1]); /* a hangup would discard what has been typed */
     bool is_right = with_peer(ends, true, KEYS, by_read);
     close(kept_open);
@@ -253,12 +285,78 @@ static bool socket_waits(void)
 {
     int ends[2];
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, WAIT_MS * 3000L},
-               sizeof(struct timeval));
+    set_timeout(ends[0], SO_RCVTIMEO, 3 * WAIT_MS);
     bool has_timed_out = recv(ends[0], got, 1, 0) < 0 && errno == EAGAIN;
-    close(ends[0]);
-    close(ends[1]);
+    close_both(ends);
     return has_timed_out;
+}
+
+static bool splice_waits(void)
+{
+    int ends[2], output[2];
+    connect_by_tcp(ends);
+    CHECK(pipe(output) == 0);
+    set_timeout(ends[0], SO_RCVTIMEO, 3 * WAIT_MS);
+    bool has_timed_out = splice(ends[0], NULL, output[1], NULL, 1, 0) < 0 && errno == EAGAIN;
+    close_both(ends);
+    close_both(output);
+    return has_timed_out;
+}
+
+static bool terminal_waits(void)
+{
+    int ends[2];
+    open_terminal(ends, 0, 1);
+    bool has_timed_out = read(ends[0], got, KEYS) == 0;
+    close_both(ends);
+    return has_timed_out;
+}
+
+/* Each of these moves part of its data, and then the time runs out. */
+static bool partial_waits(void)
+{
+    int ends[2], terminal[2];
+    connect_by_tcp(ends);
+    set_timeout(ends[0], SO_RCVTIMEO, 3 * WAIT_MS);
+    set_timeout(ends[0], SO_SNDTIMEO, 3 * WAIT_MS);
+    set_small_buffers(ends);
+    open_terminal(terminal, KEYS, 1);
+    bool is_right = write(ends[1], sent, 3) == 3 && recv(ends[0], got, 9, MSG_WAITALL) == 3 &&
+                    write(ends[0], sent, SIZE) < SIZE && write(terminal[1], "abc", 3) == 3 &&
+                    read(terminal[0], got, KEYS) == 3;
+    close_both(ends);
+    close_both(terminal);
+    return is_right;
+}
+
+/* The peer resets the connection in the middle of a call. */
+static bool with_reset(ssize_t (*call)(int fd))
+{
+    int ends[2];
+    connect_by_tcp(ends);
+    set_small_buffers(ends);
+    CHECK(write(ends[1], sent, 3) == 3 && write(ends[0], sent, 3) == 3);
+    pid_t self = getpid(), peer = fork();
+    if (!peer) {
+        while (!is_asleep(self))
+            usleep(1000);
+        _exit(usleep(WAIT_MS * 1000));
+    }
+    close(ends[1]);
+    ssize_t part = call(ends[0]), rest = call(ends[0]);
+    bool is_right = part > 0 && part < SIZE && rest < 0 && errno == ECONNRESET;
+    close(ends[0]);
+    return has_succeeded(peer) && is_right;
+}
+
+static ssize_t by_write(int fd)
+{
+    return write(fd, sent, SIZE);
+}
+
+static bool resets(void)
+{
+    return with_reset(by_recv) && with_reset(by_write);
 }
 
 static bool signal_waits(void)
@@ -363,6 +461,10 @@ int main(void)
     TRY(file_transfers, 0);
     TRY(reads_with_a_minimum, 0);
     TRY(socket_waits, WAIT_MS);
+    TRY(splice_waits, WAIT_MS);
+    TRY(terminal_waits, 90);
+    TRY(partial_waits, 90);
+    TRY(resets, 0);
     TRY(epoll_waits, WAIT_MS);
     TRY(signal_waits, WAIT_MS);
     TRY(aio_waits, WAIT_MS);

@@ -445,14 +445,29 @@ static void try(const char *name, bool (*is_right)(void), double least_ms)
 
 #define TRY(function, least_ms) try(#function, function, least_ms)
 
+/* In microseconds. Under any tracer a program stands still if signals come faster than they are
+ * handled, so they are rarer on a slow machine, such as an emulated one. */
+static unsigned pause_between_signals(void)
+{
+    double shortest_ms = 1;
+    for (int i = 0; i < 20; i++) {
+        double start = wall_ms();
+        is_asleep(getpid());
+        double taken = wall_ms() - start;
+        shortest_ms = taken < shortest_ms ? taken : shortest_ms;
+    }
+    return shortest_ms < 0.01 ? 300 : (unsigned)(30 * 1000 * shortest_ms);
+}
+
 int main(void)
 {
     for (size_t i = 0; i < SIZE; i++)
         sent[i] = (unsigned char)(i * i >> 5);
     pid_t self = getpid();
+    unsigned pause = pause_between_signals();
     if (!fork()) {
         while (getppid() == self && kill(self, SIGWINCH) == 0)
-            usleep(300);
+            usleep(pause);
         _exit(0);
     }
     TRY(socket_transfers, 0);

@@ -15,7 +15,7 @@ keep setuid as_user sonde record -o user/1 -- bystander become_helper /tmp/harm/
 keep calls as_user sonde record -o user/2 -- interruptible
 keep children as_user sonde record -o user/3 -- bystander trace_children
 keep sampled as_user sonde record -o user/4 -- sh -c 'bystander serve </dev/null'
-keep report as_user sonde report --stdio -i user/4
+keep stacks as_user sonde export --format folded -o - -i user/4
 keep alone as_user interruptible
 echo 0 >/proc/sys/kernel/yama/ptrace_scope
 printf '\\n\\n\\n\\n\\n' >input
@@ -34,7 +34,7 @@ def test_a_setuid_program_gains_its_privileges(guest):
 def test_no_call_is_cut_short(guest):
     lines = guest.result("alone").stdout.splitlines()
     assert guest.result("calls").stdout.splitlines() == lines
-    assert len(lines) == 14 and all(line.endswith(": 0 wrong") for line in lines), lines
+    assert len(lines) == 18 and all(line.endswith(": 0 wrong") for line in lines), lines
 
 
 def test_a_program_traces_its_children(guest):
@@ -43,7 +43,7 @@ def test_a_program_traces_its_children(guest):
 
 def test_the_tracer_reads_a_program_that_is_not_its_descendant(guest):
     assert "truncated" not in guest.result("sampled").stderr
-    assert "main > serve" in guest.result("report").stdout
+    assert "main;serve" in guest.result("stacks").stdout
 
 
 def test_root_counts_regions_without_a_filter(guest):

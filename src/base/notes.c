@@ -17,3 +17,13 @@ void note_add(string_vector *notes, const char *format, ...)
     }
     vector_push(notes, text);
 }
+
+void note_tell(void (*notify)(const char *message), const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = xvformat(format, args);
+    va_end(args);
+    notify(text);
+    free(text);
+}

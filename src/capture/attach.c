@@ -1,6 +1,7 @@
 #include "capture/attach.h"
 
 #include "base/clock.h"
+#include "base/notes.h"
 #include "capture/peek.h"
 #include "capture/regions.h"
 #include "capture/running.h"
@@ -116,10 +117,10 @@ uint64_t attach_start(struct intake *intake, const struct record_settings *setti
         intake_empty_rings(intake);
     }
     if (attachment.unreadable)
-        settings_notify(settings,
-                        "the code of %zu %s will have no names: its mappings are private%s",
-                        attachment.unreadable, attachment.unreadable > 1 ? "processes" : "process",
-                        geteuid() ? "; use sudo" : "");
+        note_tell(settings->notify,
+                  "the code of %zu %s will have no names: its mappings are private%s",
+                  attachment.unreadable, attachment.unreadable > 1 ? "processes" : "process",
+                  geteuid() ? "; use sudo" : "");
     sampler_start_samples(intake->sampler);
     uint64_t started_at = clock_ns(CLOCK_MONOTONIC);
     if (settings->targets.duration_ns)
@@ -222,6 +223,6 @@ void attach_catch_up(struct intake *intake, const struct record_settings *settin
     if (!intake->lacks_mappings || clock_ns(CLOCK_MONOTONIC) < intake->rereads_after)
         return;
     if (settings->sink && !intake->found_mappings_at)
-        settings_notify(settings, "records of mappings were lost: " LOST_MAPPINGS_EFFECT);
+        note_tell(settings->notify, "records of mappings were lost: " LOST_MAPPINGS_EFFECT);
     reread_processes(&attachment);
 }

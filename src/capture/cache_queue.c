@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/intern.h"
 #include "base/map.h"
+#include "base/notes.h"
 #include "base/parallel.h"
 
 /* Each file of a series asks again, which matters only once another process may have pruned. */
@@ -30,10 +31,10 @@ static void put(struct cache_queue *queue, const struct job *job)
     if (job->path && !error)
         cache_note_path(job->key, job->path);
     if (error && !queue->has_failed)
-        settings_notify(queue->settings,
-                        "not all sampled files were cached, so rebuilding them will spoil this "
-                        "recording: %s: %s",
-                        job->path ?: job->role, error->message);
+        note_tell(queue->settings->notify,
+                  "not all sampled files were cached, so rebuilding them will spoil this "
+                  "recording: %s: %s",
+                  job->path ?: job->role, error->message);
     queue->has_failed |= error != NULL;
 }
 

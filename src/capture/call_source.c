@@ -22,7 +22,7 @@ static struct error *do_without(const struct region_plan *plan, const char *reas
                          "--paused would measure nothing: prctl calls cannot be followed %s; use "
                          "--control fifo:FILE",
                          reason);
-    region_plan_tell(plan, "prctl switches and named regions cannot be followed %s", reason);
+    note_tell(plan->notify, "prctl switches and named regions cannot be followed %s", reason);
     return NULL;
 }
 
@@ -87,10 +87,10 @@ static struct error *open_filter(struct call_source *source, const struct region
         return do_without(plan, reason);
     }
     if (!are_calls_asked_for(plan->settings) && has_lost_privileges(plan->workload))
-        region_plan_tell(plan,
-                         "%s has regions, and following them stops sudo and other setuid programs "
-                         "from working below it; --no-regions prevents that",
-                         program);
+        note_tell(plan->notify,
+                  "%s has regions, and following them stops sudo and other setuid programs "
+                  "from working below it; --no-regions prevents that",
+                  program);
     return region_listener_open(&source->listener, fd);
 }
 
@@ -115,11 +115,10 @@ static struct error *open_on_program(struct call_source *source, const struct re
     if (signs.uses_header || (signs.switches_events && !settings->function))
         return open_filter(source, plan, program, !signs.is_privileged);
     if (signs.may_switch && !settings->function)
-        region_plan_tell(
-            plan,
-            "%s calls prctl for a purpose that Sonde cannot tell; if that is to switch "
-            "measuring on and off, give --regions",
-            program);
+        note_tell(plan->notify,
+                  "%s calls prctl for a purpose that Sonde cannot tell; if that is to switch "
+                  "measuring on and off, give --regions",
+                  program);
     return NULL;
 }
 
@@ -142,11 +141,10 @@ static void tell_of_unseen_files(struct call_source *source, const struct region
     vector_each(path, &source->unseen_files) {
         struct region_signs signs = region_signs_of(*path);
         if (signs.uses_header || signs.switches_events || signs.may_switch)
-            region_plan_tell(
-                plan,
-                "%s is 32-bit or setuid, so any prctl switches and named regions in it "
-                "were missed%s",
-                *path, plan->workload ? "; --seccomp-regions follows them" : "");
+            note_tell(plan->notify,
+                      "%s is 32-bit or setuid, so any prctl switches and named regions in it "
+                      "were missed%s",
+                      *path, plan->workload ? "; --seccomp-regions follows them" : "");
     }
     strings_cleanup(&source->unseen_files);
 }
@@ -158,22 +156,21 @@ uint64_t call_source_stop(struct call_source *source, const struct region_plan *
     tell_of_unseen_files(source, plan);
     const char *advice = plan->workload ? "; --seccomp-regions is exact" : "";
     if (flaws.has_died)
-        region_plan_tell(plan, "the prctl-watch process was killed, so later prctl switches and "
-                               "named regions were missed");
+        note_tell(plan->notify, "the prctl-watch process was killed, so later prctl switches and "
+                                "named regions were missed");
     if (flaws.lost_calls)
-        region_plan_tell(plan, "%s prctl switches or edges of named regions were lost%s",
-                         text_of_count(flaws.lost_calls).text, advice);
+        note_tell(plan->notify, "%s prctl switches or edges of named regions were lost%s",
+                  text_of_count(flaws.lost_calls).text, advice);
     if (flaws.late_calls)
-        region_plan_tell(plan,
-                         "%s of %s prctl switches or edges of named regions were seen only after "
-                         "the thread had run on, so their figures may be off%s",
-                         text_of_count(flaws.late_calls).text, text_of_count(flaws.calls).text,
-                         advice);
+        note_tell(plan->notify,
+                  "%s of %s prctl switches or edges of named regions were seen only after "
+                  "the thread had run on, so their figures may be off%s",
+                  text_of_count(flaws.late_calls).text, text_of_count(flaws.calls).text, advice);
     if (source->watch.has_missed_regions)
-        region_plan_tell(plan,
-                         "named regions were missed in a traced program that has version 1 of "
-                         "<sonde/region.h>; build it with the current one%s",
-                         plan->workload ? ", or give --seccomp-regions" : "");
+        note_tell(plan->notify,
+                  "named regions were missed in a traced program that has version 1 of "
+                  "<sonde/region.h>; build it with the current one%s",
+                  plan->workload ? ", or give --seccomp-regions" : "");
     source->watch.has_missed_regions = false;
     return flaws.lost_calls + flaws.late_calls + flaws.has_died;
 }

@@ -1,6 +1,7 @@
 #include "capture/ptrace_sampler.h"
 
 #include "base/clock.h"
+#include "base/notes.h"
 #include "base/pack.h"
 #include "capture/branch_trace.h"
 #include "capture/cut_call.h"
@@ -365,7 +366,8 @@ struct error *ptrace_sampler_open(const struct record_settings *settings, struct
     TRY(tracer_process_start(&sampler->tracer, &plan));
     close_cleanup(&sampler->pipe.writer);
     header_add_id(live, header_add_event(live, &sampler->attr), EVENT_ID);
-    settings_notify(settings, "sampling CPU time at %llu Hz by ptrace", sampler->attr.sample_freq);
+    note_tell(settings->notify, "sampling CPU time at %llu Hz by ptrace",
+              sampler->attr.sample_freq);
     *result = TAKE(sampler);
     return NULL;
 }

@@ -1,6 +1,7 @@
 #include "capture/recorder.h"
 
 #include "base/clock.h"
+#include "base/notes.h"
 #include "capture/attach.h"
 #include "capture/cpu_gaps.h"
 #include "capture/event_open.h"
@@ -55,7 +56,7 @@ static void tell_plan(const struct record_settings *settings, const struct event
     if (!plan->samples_kernel || host_shows_kernel_addresses())
         return;
     OWNED(free) char *why = host_why_addresses_are_hidden();
-    settings_notify(settings, "kernel names will be missing: %s", why);
+    note_tell(settings->notify, "kernel names will be missing: %s", why);
 }
 
 /* NULL if the ptrace sampler can do what is asked. */
@@ -98,10 +99,10 @@ static bool must_fall_back(const struct record_settings *settings)
 {
     OWNED(error_free) struct error *refusal = why_perf_is_forbidden();
     if (refusal)
-        settings_notify(settings, "falling back to ptrace: %s", refusal->message);
+        note_tell(settings->notify, "falling back to ptrace: %s", refusal->message);
     else if (settings->branch_sample_type && !has_branch_hardware())
-        settings_notify(settings,
-                        "this machine has no LBR or BRBE, so branches are followed in software");
+        note_tell(settings->notify,
+                  "this machine has no LBR or BRBE, so branches are followed in software");
     else
         return false;
     return true;
@@ -171,7 +172,7 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
     if (!settings->sink)
         workload_release_descriptors(run->workload);
     if (!settings->command && !settings->targets.duration_ns && !settings->sink)
-        settings_notify(settings, "recording; press Ctrl-C to stop");
+        note_tell(settings->notify, "recording; press Ctrl-C to stop");
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     run->stops_at = after(attached_at ?: now, settings->targets.duration_ns);
     run->switches_at = after(now, settings->switch_interval);
@@ -233,8 +234,8 @@ static int await_program(const struct run *run, const struct error *error)
 {
     struct workload *workload = run->workload;
     if (error && !run->ending && workload->has_started && workload->pid)
-        settings_notify(run->settings, "recording has stopped (%s); %s runs on", error->message,
-                        workload->name);
+        note_tell(run->settings->notify, "recording has stopped (%s); %s runs on", error->message,
+                  workload->name);
     return run->ending > ENDED_BY_PROGRAM ? workload_terminate(workload) : workload_wait(workload);
 }
 

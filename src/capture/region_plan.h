@@ -15,13 +15,3 @@ struct region_plan {
     bool has_tracer;           /* the sampler traces the program, and must take regions_observer */
     void (*notify)(const char *message); /* called on any thread */
 };
-
-PRINTF_LIKE(2)
-static inline void region_plan_tell(const struct region_plan *plan, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    OWNED(free) char *message = xvformat(format, arguments);
-    va_end(arguments);
-    plan->notify(message);
-}

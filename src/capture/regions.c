@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/notes.h"
 #include "base/parallel.h"
 #include "capture/call_source.h"
 #include "capture/control.h"
@@ -104,8 +105,8 @@ static void obey_control(struct regions *regions)
     if (command == CONTROL_ENABLE || command == CONTROL_DISABLE)
         switch_all(regions, command == CONTROL_ENABLE);
     else if (command == CONTROL_OTHER)
-        region_plan_tell(&regions->plan, "--control takes enable, disable, ping and stop, not '%s'",
-                         regions->control.line);
+        note_tell(regions->plan.notify, "--control takes enable, disable, ping and stop, not '%s'",
+                  regions->control.line);
     control_acknowledge(&regions->control);
     if (command == CONTROL_STOP)
         workload_ask_to_stop();
@@ -230,11 +231,11 @@ static void explain_outcome(const struct regions *regions)
 {
     const struct region_settings *settings = regions->plan.settings;
     if (!regions->watch && region_settings_start_off(settings) && !regions->was_switched_on) {
-        region_plan_tell(&regions->plan, "nothing was measured: %s",
-                         settings->window_count ? "the run ended before the delay of -D"
-                         : settings->control
-                             ? "no enable came through --control"
-                             : "the program never called prctl(PR_TASK_PERF_EVENTS_ENABLE)");
+        note_tell(regions->plan.notify, "nothing was measured: %s",
+                  settings->window_count ? "the run ended before the delay of -D"
+                  : settings->control
+                      ? "no enable came through --control"
+                      : "the program never called prctl(PR_TASK_PERF_EVENTS_ENABLE)");
     }
 }
 

@@ -1,5 +1,6 @@
 #include "capture/ring_set.h"
 
+#include "base/notes.h"
 #include "capture/event_open.h"
 
 #include <errno.h>
@@ -115,8 +116,8 @@ struct error *ring_set_open(struct ring_set *set, const struct record_settings *
     uint64_t stall = power_of_two_at_least(MIN(settings->frequency, FASTEST_DUMPS) * dump / 8);
     uint64_t useful = dump ? MAX(DUMP_RING_BYTES, stall) : PLAIN_RING_BYTES;
     if (settings->ring_size && power_of_two_at_least(MAX(settings->ring_size, page)) < least)
-        settings_notify(settings, "-m is too small for one sample; using %" PRIu64 " pages",
-                        least / page);
+        note_tell(settings->notify, "-m is too small for one sample; using %" PRIu64 " pages",
+                  least / page);
     OWNED(ring_plan)
     struct ring_plan plan = {
         .sizes = {[RING_SAMPLES] = MAX(power_of_two_at_least(settings->ring_size ?: useful), least),

@@ -1,6 +1,7 @@
 #include "capture/rotation.h"
 
 #include "base/clock.h"
+#include "base/notes.h"
 #include "capture/epilogue.h"
 
 /* A shorter run is not held up, and has nothing to lose. */
@@ -73,9 +74,8 @@ struct error *rotation_switch(struct rotation *rotation, uint64_t time)
     struct record_files *files = &rotation->files;
     TRY(finish_file(rotation, time, false));
     cache_file(rotation, false);
-    settings_notify(rotation->settings, "wrote %s: %s samples, %s", files->file.path,
-                    text_of_count(files->totals.samples).text,
-                    text_of_size(files->finished_size).text);
+    note_tell(rotation->settings->notify, "wrote %s: %s samples, %s", files->file.path,
+              text_of_count(files->totals.samples).text, text_of_size(files->finished_size).text);
     forget_sampled_code(rotation->header, &rotation->sampled);
     OWNED(vector) byte_vector prologue = {0};
     write_prologue(rotation, &prologue);

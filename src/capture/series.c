@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/notes.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -56,7 +57,7 @@ static void rescue(struct output_file *file, const struct destination *destinati
     if (error)
         settings->notify(error->message);
     else if (!text_equal(file->path, was))
-        settings_notify(settings, "%s was moved or removed, and is now %s", was, file->path);
+        note_tell(settings->notify, "%s was moved or removed, and is now %s", was, file->path);
 }
 
 void series_check(struct series *series, const struct destination *destination,

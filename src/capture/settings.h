@@ -50,6 +50,3 @@ static inline void record_settings_cleanup(struct record_settings *settings)
     event_specs_cleanup(&settings->events);
     targets_cleanup(&settings->targets);
 }
-
-PRINTF_LIKE(2)
-void settings_notify(const struct record_settings *settings, const char *format, ...);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/notes.h"
 #include "base/parallel.h"
 #include "capture/foreground.h"
 #include "capture/promptness.h"
@@ -69,11 +70,9 @@ static void pass_to_program(const struct signal_relay *relay, const struct signa
     if (signal == SIGXCPU && info->ssi_code == SI_KERNEL)
         return; /* the CPU time is ours */
     if (!asks_to_end_or_stop(signal) && would_kill(relay->program, signal)) {
-        OWNED(free)
-        char *message =
-            xformat("signal %d (%s) was not passed on, since it would kill %s (process %d)", signal,
-                    strsignal(signal), relay->name, relay->program);
-        relay->notify(message);
+        note_tell(relay->notify,
+                  "signal %d (%s) was not passed on, since it would kill %s (process %d)", signal,
+                  strsignal(signal), relay->name, relay->program);
     } else if (info->ssi_code == SI_QUEUE) {
         union sigval value;
         memcpy(&value, &info->ssi_ptr, sizeof(value));

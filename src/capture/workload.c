@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/notes.h"
 #include "base/parallel.h"
 #include "capture/foreground.h"
 #include "capture/region_filter.h"
@@ -362,13 +363,10 @@ int workload_terminate(struct workload *workload)
     kill(workload->pid, SIGTERM);
     workload->was_cut_short = !workload->must_stop;
     wait_until(workload, clock_ns(CLOCK_MONOTONIC) + QUIET_WAIT);
-    if (!workload->has_ended) {
-        OWNED(free)
-        char *message =
-            xformat("measuring is over; waiting for %s (process %d) to end after SIGTERM",
-                    workload->name, workload->pid);
-        workload->notify(message);
-    }
+    if (!workload->has_ended)
+        note_tell(workload->notify,
+                  "measuring is over; waiting for %s (process %d) to end after SIGTERM",
+                  workload->name, workload->pid);
     return workload_wait(workload);
 }
 

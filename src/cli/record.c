@@ -1,3 +1,4 @@
+#include "base/notes.h"
 #include "capture/recorder.h"
 #include "cli/duration.h"
 #include "cli/region_options.h"
@@ -209,11 +210,11 @@ static void tell_lost_samples(const struct record_settings *settings,
     const char *larger_rings = !losses->in_rings            ? ""
                                : summary->had_cramped_rings ? ", or a higher `ulimit -l`"
                                                             : ", or a larger -m";
-    settings_notify(
-        settings, "lost %s samples in the kernel's rings and %s in the unwinding queue; try %s%s%s",
-        text_of_count(losses->in_rings).text, text_of_count(losses->in_queue).text,
-        fewer_samples(settings), larger_rings,
-        settings->stacks == STACKS_DWARF ? ", or a smaller --call-graph dwarf,SIZE" : "");
+    note_tell(settings->notify,
+              "lost %s samples in the kernel's rings and %s in the unwinding queue; try %s%s%s",
+              text_of_count(losses->in_rings).text, text_of_count(losses->in_queue).text,
+              fewer_samples(settings), larger_rings,
+              settings->stacks == STACKS_DWARF ? ", or a smaller --call-graph dwarf,SIZE" : "");
 }
 
 /* A recording that is not where it was asked for is worth a word even with -q. */
@@ -232,17 +233,17 @@ static void tell_summary(const struct record_settings *settings,
     const struct record_losses *losses = &summary->losses;
     uint64_t lost = losses->in_rings + losses->in_queue;
     tell_other_place(settings, summary->file->file.path);
-    settings_notify(settings, "wrote %s: %s samples, %s lost, %s", summary->file->file.path,
-                    text_of_count(summary->totals.samples).text, text_of_count(lost).text,
-                    text_of_size(summary->file_size).text);
+    note_tell(settings->notify, "wrote %s: %s samples, %s lost, %s", summary->file->file.path,
+              text_of_count(summary->totals.samples).text, text_of_count(lost).text,
+              text_of_size(summary->file_size).text);
     if (lost)
         tell_lost_samples(settings, summary);
     if (summary->unmeasured)
-        settings_notify(settings, "left out %s samples from while measuring was off",
-                        text_of_count(summary->unmeasured).text);
+        note_tell(settings->notify, "left out %s samples from while measuring was off",
+                  text_of_count(summary->unmeasured).text);
     if (losses->throttles)
-        settings_notify(settings, "the kernel throttled sampling, which leaves gaps; %s helps",
-                        fewer_samples(settings));
+        note_tell(settings->notify, "the kernel throttled sampling, which leaves gaps; %s helps",
+                  fewer_samples(settings));
     OWNED(strings) string_vector notes = {0};
     if (losses->side_records)
         note_lost_mappings(&notes, losses->side_records);

@@ -213,3 +213,20 @@ def test_ignored_signal_does_not_lengthen_a_wait(options):
               "woken = libc.epoll_wait(libc.epoll_create(1), bytes(99), 1, 2000)\n"
               "print(woken, int(time.time() - began))")
     assert sonde("record", *options.split(), sys.executable, "-c", script).stdout == "0 2\n"
+
+
+@pytest.mark.parametrize("start, name", [
+    ("os.execv('./script', ['script', '/proc/self/comm'])", "script"),
+    ("os.execv('./with_option', ['script', '/proc/self/comm'])", "with_option"),
+    ("os.execve(os.open('closed', os.O_PATH), ['cat', '/proc/self/comm'], {})", "closed")])
+def test_a_program_that_is_executed_again_keeps_its_name(start, name):
+    shutil.copy(shutil.which("cat"), "closed")
+    for script, option in ("script", ""), ("with_option", " -u"):
+        Path(script).write_text(f"#!./closed{option}\n")
+        os.chmod(script, 0o755)
+    options, own_sonde = as_ordinary_user()
+    os.chmod("closed", 0o111)
+    result = run(own_sonde, "record", "--sampler", "ptrace", "/usr/bin/python3", "-c",
+                 f"import os; {start}", **options)
+    assert "let go of" in result.stderr
+    assert result.stdout == (Path(name).read_text() if name != "closed" else "") + f"{name}\n"

@@ -164,21 +164,48 @@ struct conflict conflict_of_call(struct conflict_finder *finder, struct tracee *
                              .pid = (int32_t)arguments[1]};
 }
 
-/* The name that the program was started by, unless that is a script's or has gone. */
-static uint64_t own_path(const struct tracee *tracee, struct thread_registers *call, uint64_t at)
+/* The address of the path that the exec was given. */
+static uint64_t find_exec_path(const struct tracee *tracee, bool is_32bit, uint64_t auxiliary)
 {
-    static const uint64_t by_proc[] = {0x65732f636f72702f, 0x6578652f666c}; /* /proc/self/exe */
     uint64_t entry[2] = {AT_IGNORE};
-    for (; entry[0] != AT_EXECFN && tracee_read_words(tracee, call->is_32bit, at, entry, 2) &&
-           entry[0] != AT_NULL;
-         at += 2 * word_size(call->is_32bit))
-        continue;
-    OWNED(free) char *named = path_in_tracee(tracee, entry[1]);
+    while (entry[0] != AT_EXECFN && tracee_read_words(tracee, is_32bit, auxiliary, entry, 2) &&
+           entry[0] != AT_NULL)
+        auxiliary += 2 * word_size(is_32bit);
+    return entry[1];
+}
+
+static bool is_program(const struct tracee *tracee, const char *path)
+{
     OWNED(free) char *running = program_of(tracee);
     struct stat a, b;
-    if (stat(named, &a) == 0 && stat(running, &b) == 0 && is_same_inode(&a, &b))
-        return entry[1];
-    return tracee_place_words(tracee, call, false, by_proc, ARRAY_SIZE(by_proc));
+    return stat(path, &a) == 0 && stat(running, &b) == 0 && is_same_inode(&a, &b);
+}
+
+/* The kernel puts an interpreter, and perhaps one option, before a script. 0 if it is none. */
+static uint64_t find_script_arguments(const struct tracee *tracee, bool is_32bit,
+                                      uint64_t arguments, const char *script)
+{
+    uint64_t words[3] = {0};
+    tracee_read_words(tracee, is_32bit, arguments, words, ARRAY_SIZE(words));
+    for (size_t i = 1; i < ARRAY_SIZE(words) && words[i]; i++) {
+        OWNED(free) char *argument = path_in_tracee(tracee, words[i]);
+        if (text_equal(argument, script))
+            return arguments + i * word_size(is_32bit);
+    }
+    return 0;
+}
+
+/* For a program that was started by descriptor, or whose path has gone. */
+static uint64_t place_real_path(const struct tracee *tracee, struct thread_registers *call)
+{
+    uint64_t words[PATH_MAX / sizeof(uint64_t)] = {0};
+    char *path = (char *)words;
+    OWNED(free) char *running = program_of(tracee);
+    (void)!readlink(running, path, sizeof(words) - 1);
+    OWNED(free) char *from_here = xformat("/proc/%d/root%s", tracee->tid, path);
+    if (!is_program(tracee, from_here))
+        snprintf(path, sizeof(words), "/proc/self/exe");
+    return tracee_place_words(tracee, call, false, words, strlen(path) / sizeof(*words) + 1);
 }
 
 /* A new stack has the number of arguments, then those, the variables and the auxiliary vector. */
@@ -193,8 +220,15 @@ static void exec_again(const struct tracee *tracee, struct thread_registers *cal
         after += size;
     while (tracee_read_words(tracee, call->is_32bit, after, &word, 1) && !word)
         after += size;
-    call->arguments[0] = own_path(tracee, call, after);
-    call->arguments[1] = first_sp + size;
+    uint64_t path = find_exec_path(tracee, call->is_32bit, after), arguments = first_sp + size;
+    OWNED(free) char *named = path_in_tracee(tracee, path);
+    if (!is_program(tracee, named)) {
+        uint64_t of_script = find_script_arguments(tracee, call->is_32bit, arguments, named);
+        arguments = of_script ?: arguments;
+        path = of_script ? path : place_real_path(tracee, call);
+    }
+    call->arguments[0] = path;
+    call->arguments[1] = arguments;
     call->arguments[2] = variables;
     tracee_replace_call(tracee, call, SYS_execve);
 }

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from support import (ROOT, SONDE, as_ordinary_user, build, need, need_perf_events, paranoid_level,
-                     perf, record, run, samples_by, share, sonde, sonde_json, sonde_record)
+from support import (PROGRAMS, ROOT, SONDE, as_ordinary_user, build, need, need_perf_events,
+                     paranoid_level, perf, record, run, samples_by, share, sonde, sonde_json,
+                     sonde_record)
 
 needs_ptrace = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
 RECORD = "record", "-e", "cpu-clock"
@@ -91,6 +92,21 @@ def test_odd_names(cases):
     record("--", cases, "odd_names")
     assert {"x" * 255, "[unnamed]"} <= set(samples_by("region"))
     assert "\033" not in sonde("report", "--stdio", "--sort", "region").stdout
+
+
+@pytest.mark.parametrize("first", ["sonde_region_end()", "sonde_region_begin(0)"])
+def test_regions_follow_a_first_call_without_a_name(first):
+    """On one CPU, Sonde can have answered before the next call only if it held the first."""
+    Path("first.c").write_text(f"""
+        #include "spin.h"
+        #include <sonde/region.h>
+        int main(void) {{ {first}; sonde_region_begin("next"); SPIN_MS(20); }}""")
+    program = build(Path("first.c").resolve(), f"-I{PROGRAMS}")
+    need_perf_events()
+    for _ in range(10):
+        run("taskset", "-c", min(os.sched_getaffinity(0)), "nice", SONDE, "record", "-e",
+            "cpu-clock", "--", program)
+        assert samples_by("region")["next"]
 
 
 def test_own_events_of_the_program_are_switched_by_prctl_alone(cases):

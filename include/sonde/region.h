@@ -36,13 +36,15 @@ struct sonde_region_state {
 static __inline__ void sonde_region_request(unsigned long request, const char *name)
 {
     static struct sonde_region_state state = {SONDE_REGION_TAG, 1};
-    int saved_errno, result;
-    if (__atomic_load_n(&state.chances, __ATOMIC_RELAXED) <= 0)
+    int saved_errno, result, chances = __atomic_load_n(&state.chances, __ATOMIC_RELAXED);
+    unsigned long size;
+    if (chances <= 0)
         return;
+    /* Sonde answers at once only if there is a size, and the last chance needs that answer. */
+    size = name ? __builtin_strlen(name) : chances == 1;
     saved_errno = errno;
     do
-        result =
-            prctl(SONDE_REGION_PRCTL, request, name, name ? __builtin_strlen(name) : 0, &state);
+        result = prctl(SONDE_REGION_PRCTL, request, name, size, &state);
     while (result != 0 && errno == EINTR);
     if (result != 0)
         __atomic_sub_fetch(&state.chances, 1, __ATOMIC_RELAXED);

@@ -17,7 +17,7 @@ bool region_call_is_request(const struct region_call *call)
 
 bool region_call_needs_hold(const struct region_call *call)
 {
-    return region_call_is_request(call) && call->arguments[NAME];
+    return region_call_is_request(call) && (call->arguments[NAME] || call->arguments[NAME_LENGTH]);
 }
 
 bool region_call_to_mark(const struct region_call *call, bool has_thread_scope,
@@ -32,7 +32,7 @@ bool region_call_to_mark(const struct region_call *call, bool has_thread_scope,
     }
     if (call->arguments[REQUEST] != SONDE_REGION_BEGIN)
         return call->arguments[REQUEST] == SONDE_REGION_END;
-    size_t length = MIN(call->arguments[NAME_LENGTH], MAX_REGION_NAME);
+    size_t length = call->arguments[NAME] ? MIN(call->arguments[NAME_LENGTH], MAX_REGION_NAME) : 0;
     name[length] = '\0';
     mark->kind = MARK_REGION_BEGIN;
     mark->name = task_read_memory(call->tid, call->arguments[NAME], name, length) != length

@@ -12,7 +12,7 @@ struct region_call {
 
 /* Whether <sonde/region.h> made it. The kernel rejects those. */
 bool region_call_is_request(const struct region_call *call);
-/* Whether its caller must wait: for its name to be read or, with version 1, to succeed. */
+/* Whether its caller must wait: for its name to be read, or to succeed before it gives up. */
 bool region_call_needs_hold(const struct region_call *call);
 /* The caller must not have run on. False for a request from a later version of the header. */
 bool region_call_to_mark(const struct region_call *call, bool has_thread_scope,

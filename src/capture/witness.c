@@ -23,6 +23,7 @@ enum { SONDE_STOPS = -1, SONDE_GOES_ON = -2 };
 struct witnessed {
     pid_t program;
     char **command;
+    int until_exec; /* the end of a pipe, which Sonde waits to see closed */
 };
 
 /* Someone may continue the program alone, and Sonde must not sleep through its work. */
@@ -93,16 +94,25 @@ static void become_witness(void *context, int socket)
     dup2(socket, STDIN_FILENO);
     fcntl(STDIN_FILENO, F_SETFD, 0);
     exec_by_loader(program, witnessed->command);
+    close(witnessed->until_exec);
     witness_main(program);
 }
 
 struct error *witness_start(struct helper_process *witness, pid_t program, char **command)
 {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return error_errno("cannot start the " WITNESS_NAME " process");
     /* With the program's words, `pkill -f` finds the witness when it finds the program. */
-    return helper_process_start(witness, &(struct helper_job){WITNESS_NAME, become_witness,
-                                                              &(struct witnessed){program, command},
-                                                              .kept_words = command[0],
-                                                              .stays_in_group = true});
+    struct error *error = helper_process_start(
+        witness, &(struct helper_job){
+                     WITNESS_NAME, become_witness, &(struct witnessed){program, command, ends[1]},
+                     .kept_words = command[0], .kept_fds = {&(uint32_t){(uint32_t)ends[1]}, 1, 1},
+                     .stays_in_group = true});
+    close(ends[1]);
+    (void)!read(ends[0], &(char){0}, 1);
+    close(ends[0]);
+    return error;
 }
 
 bool witness_has(const struct helper_process *witness, int signal)

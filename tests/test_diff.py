@@ -163,7 +163,9 @@ def test_what_a_series_or_overwriting_left_passes_no_threshold():
     record("--", program, 20, output="whole.data")
     record("--overwrite=64K", "--", program, 400, output="overwritten.data")
     record("--switch-output=100ms", "--", program, 250, output="series")
-    series = sorted(map(str, Path().glob("series.2*")))
+    # The program may end just after a switch, and an empty file cannot be compared at all.
+    series = [path for path in sorted(map(str, Path().glob("series.2*")))
+              if sonde_json("info", "-i", path)["samples"]]
     for path in "overwritten.data", series[0], series[-1]:
         assert_refused(path, "only part of a run")
     record("--overwrite", "--", program, 20, output="fits.data")

@@ -27,9 +27,11 @@ find_package(Threads REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
                   jansson libarchive libdeflate libelf libtraceevent libzstd)
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/cli/")
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_SOURCE_DIR} src/*.c)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+# These two export the names of libibverbs and librdmacm, so only the preloaded library has them.
+list(FILTER core_sources EXCLUDE REGEX "^src/(cli|rdma/preload|rdma/softdev/device)/")
+list(FILTER core_sources EXCLUDE REGEX "^src/rdma/softdev/cm/[^/]*$")
 
 add_library(sonde_core STATIC ${core_sources})
 target_include_directories(sonde_core PUBLIC src include)

@@ -1,6 +1,6 @@
-# Joins the files of src/view/page into one HTML text, and that into the program.
+# Joins the files of src/view/html/page into one HTML text, and that into the program.
 function(embed_flame_page)
-  set(folder ${CMAKE_SOURCE_DIR}/src/view/page)
+  set(folder ${CMAKE_SOURCE_DIR}/src/view/html/page)
   # They become one module, so a file comes after those that it imports.
   set(scripts dom model format selection search tree colours flame timeline table details main)
 

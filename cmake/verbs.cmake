@@ -1,11 +1,12 @@
 # The library that `sonde verbs` preloads: the checker and the software device.
 find_path(VERBS_HEADERS infiniband/verbs.h REQUIRED)
-file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS src/verbs/preload/*.c src/roce/*.c src/rdma/*.c)
-foreach(name base/alloc base/build_id base/error base/file base/map base/output_file base/text)
+file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS
+     src/rdma/preload/*.c src/rdma/softdev/*.c src/rdma/spec/*.c)
+foreach(name base/alloc base/build_id base/error base/map base/text os/file os/output_file)
   list(APPEND preload_sources src/${name}.c)
 endforeach()
 
-set(versions ${CMAKE_SOURCE_DIR}/src/verbs/preload/versions.map)
+set(versions ${CMAKE_SOURCE_DIR}/src/rdma/preload/versions.map)
 add_library(sonde-verbs MODULE ${preload_sources})
 set_target_properties(sonde-verbs PROPERTIES LINK_DEPENDS ${versions})
 target_include_directories(sonde-verbs PRIVATE src include)
@@ -19,7 +20,7 @@ add_dependencies(sonde sonde-verbs)
 
 if(SONDE_SANITIZE_THREADS OR (SONDE_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL "GNU"))
   # `sonde verbs` preloads the runtime as well, which calls dlsym before it is ready for checks.
-  set_source_files_properties(src/verbs/preload/dlsym.c src/verbs/preload/symbols.c
+  set_source_files_properties(src/rdma/preload/dlsym.c src/rdma/preload/state/symbols.c
                               PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 elseif(SONDE_SANITIZE)
   # Clang's runtime is linked statically, so an ordinary program cannot be given it.
@@ -29,7 +30,7 @@ endif()
 
 # The data path spans these files, and calls between them would be a third of its time.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT SONDE_SANITIZE)
-  foreach(name completion post post_extended queues request site)
-    set_source_files_properties(src/verbs/preload/${name}.c PROPERTIES COMPILE_OPTIONS -flto)
+  foreach(name completion post post_extended request state/queues state/site)
+    set_source_files_properties(src/rdma/preload/${name}.c PROPERTIES COMPILE_OPTIONS -flto)
   endforeach()
 endif()

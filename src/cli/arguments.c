@@ -1,6 +1,6 @@
 #include "cli/arguments.h"
 
-#include "base/choice.h"
+#include "base/format/choice.h"
 #include "cli/messages.h"
 #include "cli/option_table.h"
 

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 
-#include "base/choice.h"
+#include "base/format/choice.h"
 
 /* The linker provides the ends of the section that COMMAND fills. */
 extern const struct command *const first_command[] __asm__("__start_sonde_commands");

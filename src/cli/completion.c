@@ -1,6 +1,6 @@
 #include "cli/completion.h"
 
-#include "base/choice.h"
+#include "base/format/choice.h"
 #include "cli/command.h"
 #include "cli/option_table.h"
 

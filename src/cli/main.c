@@ -1,8 +1,8 @@
-#include "base/guards.h"
-#include "base/parallel.h"
-#include "capture/witness.h"
 #include "cli/completion.h"
 #include "cli/manual.h"
+#include "os/guards.h"
+#include "os/parallel.h"
+#include "record/workload/witness.h"
 
 #include <locale.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 #include "cli/messages.h"
 
-#include "base/clock.h"
-#include "base/output_file.h"
+#include "os/clock.h"
+#include "os/output_file.h"
 
 #include <stdarg.h>
 

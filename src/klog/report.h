@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "base/build_id.h"
 #include "base/vector.h"
-#include "rdma/mlx5_cqe.h"
+#include "rdma/spec/mlx5_cqe.h"
 
 /* The rest of a longer line is left out. The kernel's own limit is 1024 bytes. */
 enum { LONGEST_LOG_LINE = 64 << 10 };

@@ -1,6 +1,6 @@
 #include "object/code_targets.h"
 
-#include "object/demangle.h"
+#include "object/symbols/demangle.h"
 
 #include <inttypes.h>
 

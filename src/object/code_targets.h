@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "object/instruction.h"
+#include "object/disasm/instruction.h"
 #include "object/object.h"
 
 struct relocated {

@@ -1,6 +1,6 @@
 #include "object/function_index.h"
 
-#include "object/demangle.h"
+#include "object/symbols/demangle.h"
 
 static void add_name(struct function_index *index, const char *name, size_t length,
                      const struct symbol *symbol)

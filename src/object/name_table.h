@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/json.h"
+#include "base/format/json.h"
 #include "object/object.h"
 
 struct named_range {

@@ -2,10 +2,10 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "object/demangle.h"
-#include "object/elf_functions.h"
-#include "object/folding.h"
-#include "object/inner_labels.h"
+#include "object/elf/elf_functions.h"
+#include "object/symbols/demangle.h"
+#include "object/symbols/folding.h"
+#include "object/symbols/inner_labels.h"
 
 struct object {
     pthread_mutex_t mutex;

@@ -1,9 +1,9 @@
 /* One program, library, kernel image or module with its debug data. Loads lazily. Thread-safe. */
 #pragma once
 
-#include "object/cfi.h"
-#include "object/debug_info.h"
-#include "object/namesakes.h"
+#include "object/elf/cfi.h"
+#include "object/symbols/debug_info.h"
+#include "object/symbols/namesakes.h"
 
 struct object;
 

@@ -1,7 +1,7 @@
 /* How much of a program's CPU time its samples stand for, and where the rest went. */
 #pragma once
 
-#include "base/json.h"
+#include "base/format/json.h"
 
 enum gap_cause {
     GAP_SETUID,

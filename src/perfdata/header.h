@@ -1,9 +1,9 @@
 /* All that a recording says about itself, whether in sections or, in a pipe, in records. */
 #pragma once
 
-#include "base/json.h"
+#include "base/format/json.h"
 #include "base/map.h"
-#include "perfdata/record.h"
+#include "perfdata/records/record.h"
 #include "perfdata/unknown_parts.h"
 
 struct listed_object {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "perfdata/header.h"
-#include "perfdata/sample.h"
+#include "perfdata/records/sample.h"
 
 /* Zero-initialised is the start of a recording. */
 struct read_periods {

@@ -1,10 +1,10 @@
 #include "perfdata/reader.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/guards.h"
 #include "base/notes.h"
 #include "base/pack.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "os/guards.h"
 #include "perfdata/layout.h"
 
 #include <errno.h>

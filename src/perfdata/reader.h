@@ -2,7 +2,7 @@
 #pragma once
 
 #include "perfdata/header.h"
-#include "perfdata/order.h"
+#include "perfdata/records/order.h"
 
 struct reader;
 

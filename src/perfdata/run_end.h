@@ -1,7 +1,7 @@
 /* How a recorded run ended, as Sonde's own section of the file keeps it. */
 #pragma once
 
-#include "base/json.h"
+#include "base/format/json.h"
 
 enum run_end_kind {
     END_NOT_KNOWN, /* perf's file, an unfinished one, or one from the middle of a series */

@@ -1,12 +1,12 @@
 #include "perfdata/source.h"
 
-#include "base/channel.h"
-#include "base/file.h"
 #include "base/limits.h"
 #include "base/notes.h"
 #include "base/pack.h"
-#include "base/parallel.h"
 #include "base/text.h"
+#include "os/channel.h"
+#include "os/file.h"
+#include "os/parallel.h"
 
 #include <errno.h>
 #include <inttypes.h>

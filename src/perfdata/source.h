@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "perfdata/order.h"
+#include "perfdata/records/order.h"
 
 /* Records of one stream. A recording made with --threads has several. */
 struct source_part {

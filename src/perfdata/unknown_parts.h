@@ -1,7 +1,7 @@
 /* Notices the parts of a recording that are newer than this reader, which knows perf 7.2's. */
 #pragma once
 
-#include "perfdata/event.h"
+#include "perfdata/records/event.h"
 
 /* Zero-initialised is none. Each has a bit for each number, or the bits of an attr's field. */
 struct unknown_parts {

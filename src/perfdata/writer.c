@@ -1,7 +1,7 @@
 #include "perfdata/writer.h"
 
-#include "base/file.h"
 #include "base/pack.h"
+#include "os/file.h"
 
 #include <fcntl.h>
 #include <zstd.h>

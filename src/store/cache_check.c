@@ -1,9 +1,9 @@
 #include "store/cache_check.h"
 
-#include "base/file.h"
 #include "base/notes.h"
 #include "base/text.h"
-#include "store/host.h"
+#include "os/file.h"
+#include "os/host.h"
 #include "store/store.h"
 
 static bool is_cut_short(const struct elf_file *file)

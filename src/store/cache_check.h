@@ -1,7 +1,7 @@
 /* Adding users' files to the cache, and finding bad entries in it and in perf's. */
 #pragma once
 
-#include "store/cache.h"
+#include "store/cache/cache.h"
 
 /* Takes an ELF file or the running kernel's kallsyms table, if sound. Sets `*key`, to be freed. */
 struct error *cache_add_file(const char *path, char **key);

@@ -1,8 +1,8 @@
 /* A container's files can be read only while one of its processes lives. */
 #include "store/internal.h"
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 #include "store/debug_paths.h"
 
 static bool has_other_mounts(const char *root)

@@ -1,8 +1,8 @@
 #include "store/entry.h"
 
-#include "base/content.h"
 #include "base/intern.h"
 #include "base/text.h"
+#include "os/content.h"
 
 #include <inttypes.h>
 

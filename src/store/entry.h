@@ -2,7 +2,7 @@
 #pragma once
 
 #include "object/object.h"
-#include "store/bundle.h"
+#include "store/cache/bundle.h"
 
 struct store;
 

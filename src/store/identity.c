@@ -1,10 +1,10 @@
 /* Decides, where there is no build-id, whether what is here now is what was recorded. */
 #include "store/identity.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
-#include "store/host.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "os/host.h"
 #include "store/internal.h"
 
 #include <linux/fs.h>

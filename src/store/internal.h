@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "object/kallsyms.h"
+#include "object/elf/kallsyms.h"
 #include "store/debuginfod.h"
 #include "store/entry.h"
 

@@ -1,7 +1,7 @@
 #include "store/kernel_files.h"
 
-#include "base/file.h"
 #include "base/text.h"
+#include "os/file.h"
 #include "store/debug_paths.h"
 
 #include <fts.h>

@@ -2,7 +2,7 @@
 #include "store/internal.h"
 
 #include "base/notes.h"
-#include "store/cache.h"
+#include "store/cache/cache.h"
 #include "store/store.h"
 
 enum table_source {

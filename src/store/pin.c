@@ -1,11 +1,11 @@
 /* Holds on to the files that a running program maps, whatever happens to their paths or bytes. */
 #include "store/internal.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
-#include "object/code_id.h"
-#include "store/cache.h"
+#include "object/elf/code_id.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "store/cache/cache.h"
 #include "store/store.h"
 
 #include <fcntl.h>

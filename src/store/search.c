@@ -1,14 +1,14 @@
 /* The places where binaries and debug data are looked for, in order. */
 #include "store/internal.h"
 
-#include "base/content.h"
-#include "base/file.h"
 #include "base/notes.h"
 #include "base/text.h"
-#include "object/code_id.h"
-#include "store/cache.h"
+#include "object/elf/code_id.h"
+#include "os/content.h"
+#include "os/file.h"
+#include "os/host.h"
+#include "store/cache/cache.h"
 #include "store/debug_paths.h"
-#include "store/host.h"
 #include "store/store.h"
 
 #include <inttypes.h>

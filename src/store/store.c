@@ -2,8 +2,8 @@
 
 #include "base/notes.h"
 #include "base/text.h"
-#include "object/code_id.h"
-#include "store/cache.h"
+#include "object/elf/code_id.h"
+#include "store/cache/cache.h"
 #include "store/internal.h"
 
 #include <stdarg.h>

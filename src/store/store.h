@@ -1,7 +1,7 @@
 /* Finds the files that a recording refers to, and never one that differs from it. Thread-safe. */
 #pragma once
 
-#include "object/kallsyms.h"
+#include "object/elf/kallsyms.h"
 #include "store/entry.h"
 
 struct live_mapping {

@@ -1,7 +1,7 @@
 /* What fuzz targets share. */
 #pragma once
 
-#include "object/elf_file.h"
+#include "object/elf/elf_file.h"
 
 #include <stdio.h>
 

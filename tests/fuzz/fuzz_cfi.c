@@ -1,7 +1,7 @@
 /* .eh_frame and .debug_frame as named parts: each rule is found, then applied to a stack. */
 #include "fuzz.h"
 
-#include "space/frame_state.h"
+#include "unwind/frame_state.h"
 
 static void unwind_one_frame(const struct unwind_rule *rule, bool is_arm64)
 {

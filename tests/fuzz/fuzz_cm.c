@@ -2,8 +2,8 @@
  */
 #include "fuzz.h"
 
-#include "base/clock.h"
-#include "roce/cm_machine.h"
+#include "os/clock.h"
+#include "rdma/softdev/cm/protocol/machine.h"
 
 enum { MOST_STEPS = 200 };
 

@@ -1,7 +1,7 @@
 /* Debug sections as named parts. The one file also serves as its own .dwo, .dwp and dwz file. */
 #include "fuzz.h"
 
-#include "object/debug_info.h"
+#include "object/symbols/debug_info.h"
 
 static struct elf_file *find_itself(void *context, const struct companion_request *request)
 {

@@ -1,8 +1,8 @@
 /* A whole ELF file: its tables, symbols, stubs, relocations and compressed sections. */
 #include "fuzz.h"
 
-#include "object/code_id.h"
-#include "object/frame_recipe.h"
+#include "object/disasm/frame_recipe.h"
+#include "object/elf/code_id.h"
 #include "object/object.h"
 
 enum { MOST_SYMBOLS = 12 };

@@ -1,7 +1,7 @@
 /* /proc/kallsyms and System.map. */
 #include "fuzz.h"
 
-#include "object/kallsyms.h"
+#include "object/elf/kallsyms.h"
 
 static void check_functions(const struct symbol_table *functions)
 {

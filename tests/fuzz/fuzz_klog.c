@@ -1,7 +1,7 @@
 /* Kernel logs: the parser, fed whole and in pieces, and both views of what it finds. */
 #include "commands.h"
 
-#include "klog/parser.h"
+#include "klog/parse/parser.h"
 #include "klog/repeats.h"
 
 static void add_to_digest(void *digest, const struct klog_report *report)

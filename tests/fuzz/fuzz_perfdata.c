@@ -4,9 +4,9 @@
  */
 #include "commands.h"
 
-#include "base/file.h"
 #include "base/pack.h"
-#include "perfdata/format.h"
+#include "os/file.h"
+#include "perfdata/records/format.h"
 
 #include <fcntl.h>
 

@@ -5,7 +5,7 @@
 #include "../unit/transport_rig.h"
 #include "fuzz.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 enum { MOST_STEPS = 200, DEPTH = 8, PEER = 2, REGION_SIZE = 8192, QP_COUNT = 3 };
 

@@ -1,7 +1,7 @@
 /* Stands in for libFuzzer: gives the target each file that is named. */
 #include "fuzz.h"
 
-#include "base/file.h"
+#include "os/file.h"
 
 int main(int argc, char **argv)
 {

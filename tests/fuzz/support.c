@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "base/file.h"
+#include "os/file.h"
 
 #include <locale.h>
 #include <sys/mman.h>

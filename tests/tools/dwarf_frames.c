@@ -7,7 +7,7 @@
  * The first problem goes to stderr. Companion files are taken from the paths that FILE gives.
  */
 #include "base/text.h"
-#include "object/debug_info.h"
+#include "object/symbols/debug_info.h"
 
 #include <stdio.h>
 

@@ -5,8 +5,8 @@
  *   emulator_check random COUNT                   runs random instructions on random registers
  *   emulator_check avx512 COUNT                   the same with AVX-512's encoding
  */
-#include "capture/emulator.h"
-#include "capture/task_memory.h"
+#include "record/samplers/softbranch/emulator.h"
+#include "record/tasks/task_memory.h"
 
 #include <err.h>
 #include <signal.h>

@@ -4,8 +4,8 @@
  * `bare`, it does so as if the file had no symbols.
  */
 #include "base/text.h"
-#include "object/cfi.h"
-#include "object/frame_recipe.h"
+#include "object/disasm/frame_recipe.h"
+#include "object/elf/cfi.h"
 
 #include <inttypes.h>
 #include <stdio.h>

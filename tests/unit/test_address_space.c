@@ -1,5 +1,5 @@
 /* Address spaces that fork and change, against an array with an entry for each address. */
-#include "space/address_space.h"
+#include "process/address_space.h"
 
 #include <setjmp.h>
 

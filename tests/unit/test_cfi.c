@@ -1,6 +1,6 @@
 /* Unwind rules beside libdw's, all over real libraries. */
-#include "base/file.h"
-#include "object/cfi.h"
+#include "object/elf/cfi.h"
+#include "os/file.h"
 
 #include <dlfcn.h>
 #include <dwarf.h>

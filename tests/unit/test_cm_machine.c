@@ -1,7 +1,7 @@
 /* Two connection managers and their programs, on a network that loses, repeats and reorders. */
 #include "base/cleanup.h"
-#include "base/clock.h"
-#include "roce/cm_machine.h"
+#include "os/clock.h"
+#include "rdma/softdev/cm/protocol/machine.h"
 
 #include <errno.h>
 #include <setjmp.h>

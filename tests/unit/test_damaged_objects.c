@@ -2,8 +2,8 @@
 #include "base/pack.h"
 #include "base/text.h"
 #include "object/jit.h"
-#include "space/frame_state.h"
-#include "store/host.h"
+#include "os/host.h"
+#include "unwind/frame_state.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

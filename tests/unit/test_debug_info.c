@@ -1,7 +1,7 @@
 /* The DWARF reader on this program's own debug data: whole beside libdw, then damaged. */
-#include "base/file.h"
 #include "base/text.h"
-#include "object/debug_info.h"
+#include "object/symbols/debug_info.h"
+#include "os/file.h"
 
 #include <elfutils/libdw.h>
 #include <setjmp.h>

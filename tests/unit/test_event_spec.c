@@ -1,5 +1,5 @@
 /* Falling back when the kernel refuses an event. This program's syscall() plays the kernel. */
-#include "capture/event_spec.h"
+#include "record/events/event_spec.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "base/map.h"
 #include "base/pack.h"
 #include "base/text.h"
-#include "object/kallsyms.h"
+#include "object/elf/kallsyms.h"
 
 #include <inttypes.h>
 #include <setjmp.h>

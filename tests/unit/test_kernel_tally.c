@@ -1,4 +1,4 @@
-#include "verbs/kernel_tally.h"
+#include "rdma/kernel/kernel_stats.h"
 
 #include <infiniband/verbs.h>
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* What the later files of a series are told about the kernel's code. */
-#include "capture/prologue.h"
+#include "record/file/synthesize.h"
 
 #include <setjmp.h>
 

@@ -1,6 +1,6 @@
 /* Two transports that run random requests over a network that loses, repeats and reorders. */
-#include "base/clock.h"
 #include "base/vector.h"
+#include "os/clock.h"
 #include "transport_rig.h"
 
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* The checker's lock-free tables, against plain arrays. */
-#include "verbs/preload/address_index.c" /* NOLINT(bugprone-suspicious-include) */
-#include "verbs/preload/table.c"         /* NOLINT(bugprone-suspicious-include) */
+#include "rdma/preload/state/address_index.c" /* NOLINT(bugprone-suspicious-include) */
+#include "rdma/preload/state/table.c"         /* NOLINT(bugprone-suspicious-include) */
 
 #include <setjmp.h>
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/alloc.h"
-#include "rdma/qp_move.h"
-#include "roce/queue_pair.h"
-#include "roce/transport.h"
+#include "rdma/softdev/transport/queue_pair.h"
+#include "rdma/softdev/transport/transport.h"
+#include "rdma/spec/qp_move.h"
 
 enum { RIG_QKEY = 0x1234, RIG_SGES = 3, RIG_INLINE = 300, RIG_START = 0x10000 };
 

@@ -1,9 +1,0 @@
-/* Tells a stopped thread's own stack from those of fibers. */
-#pragma once
-
-#include "base/ranges.h"
-#include "capture/tracee.h"
-
-/* `known` is the thread's own stack as last found, or zeros. It is kept up to date. */
-bool is_on_own_stack(const struct tracee *tracee, const struct thread_registers *registers,
-                     struct range *known);

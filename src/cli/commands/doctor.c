@@ -1,0 +1,56 @@
+#include "doctor/doctor.h"
+#include "cli/command.h"
+
+enum { OPTION_JSON = 256 };
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    (void)argument;
+    if (key != OPTION_JSON)
+        return ARGP_ERR_UNKNOWN;
+    *(bool *)state->input = true;
+    return 0;
+}
+
+static void print_text(const checks *results)
+{
+    vector_each(check, results) {
+        OWNED(free) char *finding = text_printable(check->finding);
+        printf("%-4s%-19s%s\n", check->works ? "ok" : "no", check->name, finding);
+        if (check->mend)
+            printf("%23sto mend: %s\n", "", check->mend);
+    }
+}
+
+static json_t *to_json(const checks *results)
+{
+    json_t *list = json_array();
+    vector_each(check, results)
+        json_array_append_new(list, json_pack("{sssbsoso}", "name", check->name, "works",
+                                              check->works, "finding", json_text(check->finding),
+                                              "mend", json_text(check->mend)));
+    return json_pack("{so}", "checks", list);
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct argp_option option_list[] = {
+        {"json", OPTION_JSON, NULL, 0, "Print one JSON document", 0}, {0}};
+    static const struct argp parser = {
+        option_list,
+        parse_option,
+        .doc = "Say what works on this machine for this user, and how to mend the rest. It changes "
+               "nothing.\vExamples:\n  sonde doctor\n  sonde doctor --json",
+    };
+    bool as_json = false;
+    parse_arguments(&parser, argc, argv, &as_json);
+    OWNED(checks) checks results = {0};
+    checkup_run(&results);
+    if (as_json)
+        print_json(to_json(&results));
+    else
+        print_text(&results);
+    return finish(NULL);
+}
+
+COMMAND(80, "doctor", "Say what works on this machine, and how to mend the rest", run);

@@ -1,0 +1,209 @@
+#include "doctor/doctor.h"
+
+#include "base/text.h"
+#include "object/elf/elf_file.h"
+#include "os/file.h"
+#include "os/host.h"
+#include "record/events/event_open.h"
+#include "record/events/ring.h"
+#include "record/events/tracefs.h"
+#include "record/samplers/perf/event_plan.h"
+#include "record/settings/settings.h"
+#include "store/cache/cache.h"
+#include "store/debug_paths.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#define SYSCTL(name) file_number("/proc/sys/kernel/" name, 0)
+#define ALLOW_IN_CONTAINER "docker run --cap-add PERFMON (or --privileged)"
+
+PRINTF_LIKE(5)
+static void add(checks *results, const char *name, bool works, const char *mend, const char *format,
+                ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *finding = xvformat(format, args);
+    va_end(args);
+    vector_push(results, {name, works, finding, works ? NULL : mend});
+}
+
+/* errno, or 0 if the kernel accepts the event. A pid of -1 asks for a whole CPU. */
+static int try_event(struct perf_event_attr attr, int pid)
+{
+    attr.size = sizeof(attr);
+    attr.disabled = attr.exclude_hv = 1;
+    attr.sample_period = 1000000;
+    OWNED(close) int fd = event_open(&attr, pid, pid < 0 ? sched_getcpu() : -1, -1);
+    return fd < 0 ? errno : 0;
+}
+
+static void check_permission(checks *results, const char *name, int failure, long needed,
+                             const char *sysctl)
+{
+    long level = paranoid_level();
+    if (!failure || (level > needed && geteuid() != 0))
+        add(results, name, !failure, sysctl, "%s (kernel.perf_event_paranoid is %ld)",
+            failure ? "forbidden" : "allowed", level);
+    else
+        add(results, name, false, ALLOW_IN_CONTAINER,
+            "blocked by a seccomp filter or security policy, though kernel.perf_event_paranoid is "
+            "%ld",
+            level);
+}
+
+static void check_events(checks *results)
+{
+    struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK},
+                           user_clock = clock;
+    user_clock.exclude_kernel = 1;
+    int sampling = try_event(user_clock, 0);
+    check_permission(results, "sampling", sampling, 2, "sudo sysctl kernel.perf_event_paranoid=2");
+    check_permission(results, "kernel samples", try_event(clock, 0), 1,
+                     "sudo sysctl kernel.perf_event_paranoid=1");
+    check_permission(results, "whole machine", try_event(clock, -1), 0,
+                     "sudo sysctl kernel.perf_event_paranoid=0");
+
+    struct perf_event_attr cycles = {
+        .type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES, .exclude_kernel = 1};
+    bool has_pmu = !try_event(cycles, 0);
+    add(results, "PMU", has_pmu,
+        sampling ? "allow sampling first"
+                 : "in a virtual machine, pass it through: qemu -cpu host,pmu=on",
+        "%s",
+        has_pmu    ? "hardware counters work"
+        : sampling ? "cannot be tried"
+                   : "no hardware counters; cpu-clock is sampled instead of cycles");
+    bool has_branches = has_branch_hardware();
+    add(results, "branch records", has_branches,
+        "use a machine with LBR or BRBE, usually on bare metal", "%s",
+        has_branches ? "the CPU records branches" : "no LBR or BRBE");
+
+    long rate = SYSCTL("perf_event_max_sample_rate");
+    add(results, "sample rate", rate >= DEFAULT_FREQUENCY,
+        "sudo sysctl kernel.perf_event_max_sample_rate=100000", "up to %ld Hz", rate);
+    const char *tracefs;
+    bool is_mounted = access("/sys/kernel/tracing/events", F_OK) == 0 || errno == EACCES,
+         is_readable = succeeded(tracefs_root(&tracefs));
+    add(results, "tracepoints", is_readable,
+        is_mounted ? "sudo mount -o remount,mode=755 /sys/kernel/tracing"
+                   : "sudo mount -t tracefs tracefs /sys/kernel/tracing",
+        "tracefs is %s",
+        is_readable  ? "readable"
+        : is_mounted ? "closed to this user"
+                     : "not mounted");
+}
+
+static void check_kernel_names(checks *results)
+{
+    long restriction = SYSCTL("kptr_restrict");
+    bool is_shown = host_shows_kernel_addresses();
+    const char *mend = geteuid() != 0
+                           ? "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
+                       : restriction > 1 ? "sysctl kernel.kptr_restrict=1"
+                                         : "docker run --cap-add SYSLOG";
+    add(results, "kernel names", is_shown, mend,
+        "/proc/kallsyms %s addresses (kernel.kptr_restrict is %ld, kernel.perf_event_paranoid is "
+        "%ld)",
+        is_shown ? "shows" : "hides", restriction, paranoid_level());
+}
+
+static void check_locked_memory(checks *results)
+{
+    /* A ring should hold the stack dumps of a few scheduler ticks. */
+    enum { COMFORTABLE_RING = 1 << 20 };
+    uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN), allowed = ring_memory_allowed(cpus);
+    if (allowed == UINT64_MAX)
+        add(results, "locked memory", true, NULL, "no limit");
+    else
+        add(results, "locked memory", allowed / cpus > COMFORTABLE_RING,
+            "sudo sysctl kernel.perf_event_mlock_kb=4400",
+            "%s for each CPU's rings (ulimit -l and kernel.perf_event_mlock_kb)",
+            text_of_size(allowed / cpus).text);
+}
+
+static bool has_debug_file(const struct build_id *id)
+{
+    OWNED(free) char *path = debug_path_by_build_id(id);
+    return id->size && access(path, R_OK) == 0;
+}
+
+static bool has_kernel_debug_file(void)
+{
+    OWNED(strings) string_vector paths = {0};
+    debug_paths_of_kernel(host_names().release, &paths);
+    vector_each(path, &paths)
+        if (access(*path, R_OK) == 0)
+            return true;
+    struct build_id kernel = host_kernel_build_id();
+    return has_debug_file(&kernel);
+}
+
+static void check_debug_packages(checks *results)
+{
+    Dl_info libc;
+    OWNED(elf_file_close) struct elf_file *file = NULL;
+    bool has_libc = dladdr(dlsym(RTLD_NEXT, "gnu_get_libc_version"), &libc) &&
+                    succeeded(elf_file_open(libc.dli_fname, &file)) && file &&
+                    (has_debug_file(&file->build_id) || elf_file_richness(file) == RICHEST_FILE);
+    add(results, "libc debug data", has_libc, "sudo apt install libc6-dbg", "%s",
+        has_libc ? "installed" : "not installed; its inner functions have no names");
+
+    bool has_kernel = has_kernel_debug_file();
+    add(results, "kernel debug data", has_kernel, "sudo apt install linux-image-$(uname -r)-dbg",
+        "%s", has_kernel ? "installed" : "not installed; kernel frames have no source lines");
+
+    const char *servers = getenv("DEBUGINFOD_URLS") ?: "";
+    add(results, "debuginfod", *servers, "export DEBUGINFOD_URLS=<your distribution's server>",
+        "%s", *servers ? servers : "no server is set; debug data must be installed");
+}
+
+static void check_container(checks *results)
+{
+    bool is_container = access("/.dockerenv", F_OK) == 0 ||
+                        access("/run/.containerenv", F_OK) == 0 || getenv("container");
+    bool is_filtered = prctl(PR_GET_SECCOMP) > 0,
+         is_blocked = is_filtered && !results->items[0].works;
+    add(results, "container", !is_blocked, ALLOW_IN_CONTAINER, "%s; %s",
+        is_container ? "in a container" : "no container seen",
+        is_filtered ? "a seccomp filter is in force" : "no seccomp filter");
+
+    OWNED(free) char *quota = file_first_line("/sys/fs/cgroup/cpu.max");
+    if (quota && !text_starts(quota, "max"))
+        add(results, "CPU quota", false, "docker update --cpus $(nproc) CONTAINER",
+            "cpu.max is %s; the recorder shares it with the program", quota);
+    long scope = SYSCTL("yama/ptrace_scope");
+    add(results, "ptrace", scope < (geteuid() == 0 ? 3 : 2),
+        scope < 3 ? "sudo sysctl kernel.yama.ptrace_scope=1"
+                  : "reboot with kernel.yama.ptrace_scope=1",
+        "kernel.yama.ptrace_scope is %ld", scope);
+}
+
+static void check_cache(checks *results)
+{
+    OWNED(free) char *directory = cache_directory();
+    OWNED(free) char *nearest = path_nearest_existing(directory ?: "");
+    bool is_writable = directory && access(nearest, W_OK) == 0;
+    add(results, "cache", is_writable, "export XDG_CACHE_HOME=<a folder of yours>", "%s %s",
+        directory ?: "its folder", is_writable ? "can be written" : "cannot be written");
+}
+
+void checkup_run(checks *results)
+{
+    check_events(results);
+    check_kernel_names(results);
+    check_locked_memory(results);
+    check_debug_packages(results);
+    check_container(results);
+    check_cache(results);
+}
+
+void checks_cleanup(checks *results)
+{
+    vector_each(check, results)
+        free(check->finding);
+    vector_free(results);
+}

@@ -1,0 +1,238 @@
+#include "klog/input/log_lines.h"
+
+#include "base/cleanup.h"
+#include "klog/input/records.h"
+#include "klog/input/unescape.h"
+#include "klog/input/wraps.h"
+
+enum {
+    /* Quoted-printable mail breaks lines near 76 columns, with `=` as the last. */
+    SHORTEST_SOFT_BREAK = 72,
+    LONGEST_SOFT_BREAK = 77,
+    QUOTED_PRINTABLE_REACH = 200, /* lines after the last sign of it */
+};
+
+struct log_lines {
+    struct line_window *window;
+
+    VECTOR(char) raw; /* the line being read */
+    size_t joined;    /* how much of it came before a soft break */
+    bool needs_unescaping, is_overlong, follows_return;
+    uint64_t number, overlong, quoted_printable_until;
+
+    uint64_t lines_without_prefix; /* in a row */
+    uint64_t caller;
+    char next_break;
+    bool is_in_diff;
+    struct wraps wraps;
+};
+
+struct log_lines *log_lines_new(log_line_handler *handler, void *context)
+{
+    struct log_lines *lines = xcalloc(1, sizeof(*lines));
+    lines->window = line_window_new(handler, context);
+    lines->number = 1;
+    return lines;
+}
+
+void log_lines_free(struct log_lines *lines)
+{
+    if (!lines)
+        return;
+    vector_free(&lines->raw);
+    line_window_free(lines->window);
+    free(lines);
+}
+
+uint64_t log_lines_overlong(const struct log_lines *lines)
+{
+    return lines->overlong;
+}
+
+void log_lines_flush(struct log_lines *lines)
+{
+    line_window_flush(lines->window);
+}
+
+static char break_before(struct log_lines *lines, const struct prefix *prefix, struct span message)
+{
+    if (prefix->is_stamped) {
+        lines->wraps.width = 0;
+        return '\0';
+    }
+    bool is_rest = wraps_take(&lines->wraps, message, lines->raw.count);
+    return (char)(is_rest && lines->next_break ? BREAK_WRAP : lines->next_break);
+}
+
+static void hold(struct log_lines *lines, const struct prefix *prefix, const char *start,
+                 const char *end)
+{
+    while (end > start && (end[-1] == ' ' || end[-1] == '`'))
+        end--;
+    if (prefix->is_stamped)
+        lines->caller = prefix->caller;
+    if (start == end) {
+        if (prefix->is_stamped)
+            lines->next_break = '\0';
+        else if (lines->next_break)
+            lines->next_break = BREAK_PLAIN;
+        lines->wraps.width = 0;
+        return;
+    }
+    struct log_line line = {
+        .text = start,
+        .number = lines->number,
+        .caller = lines->caller,
+        .second = prefix->second,
+        .time = prefix->time.at,
+        .time_length = prefix->time.length,
+        .is_stamped = prefix->is_stamped,
+    };
+    line_window_add(lines->window, &line, (size_t)(end - start),
+                    break_before(lines, prefix, span_between(start, end)));
+    lines->lines_without_prefix = prefix->is_stamped ? 0 : lines->lines_without_prefix + 1;
+    /* No message is wrapped more than three times: text without prefixes has begun. */
+    bool may_be_wrapped =
+        prefix->is_stamped || (lines->next_break == BREAK_WRAP && lines->lines_without_prefix < 3);
+    lines->next_break = may_be_wrapped ? BREAK_WRAP : BREAK_PLAIN;
+}
+
+static bool is_dump_row(const char *text)
+{
+    uint8_t first[4], second[4];
+    return scan_hex_word(&text, first) && scan_hex_word(&text, second);
+}
+
+/* A wrap can also put the `+` of a frame or a release first on a line. */
+static const char *strip_prefix(struct log_lines *lines, const char *line, struct prefix *prefix)
+{
+    const char *message = prefix_strip(line, prefix), *mark = prefix->diff_mark;
+    lines->is_in_diff = mark && (lines->is_in_diff || prefix->is_stamped ||
+                                 (lines->next_break != BREAK_WRAP && !is_digit(mark[1])));
+    return mark && !lines->is_in_diff ? mark : message;
+}
+
+/*
+ * A kernel time inside a line starts another message: newlines were lost, or a console or a test
+ * harness put text of its own before it. Such text is dropped if the line has just that one time.
+ */
+static void hold_messages(struct log_lines *lines, const char *start, const char *end)
+{
+    for (bool is_first = true; start; is_first = false) {
+        struct prefix prefix;
+        const char *message = strip_prefix(lines, start, &prefix);
+        start = prefix_find_kernel_time(message, end);
+        if (!start || !is_first || prefix.has_kernel_time || is_dump_row(message) ||
+            prefix_find_kernel_time(start + 1, end))
+            hold(lines, &prefix, message, start ?: end);
+    }
+}
+
+static bool ends_in_soft_break(const struct log_lines *lines)
+{
+    size_t length = lines->raw.count - lines->joined;
+    const char *end = lines->raw.items + lines->raw.count;
+    if (length < 2 || length > LONGEST_SOFT_BREAK || end[-1] != '=' || end[-2] == '=')
+        return false;
+    return length >= SHORTEST_SOFT_BREAK || lines->number < lines->quoted_printable_until;
+}
+
+static void hold_escaped(struct log_lines *lines, char *start, size_t length)
+{
+    bool was_quoted = lines->number < lines->quoted_printable_until, is_quoted = was_quoted;
+    const char *end = start + unescape_line(start, length, &is_quoted);
+    if (lines->joined || is_quoted != was_quoted)
+        lines->quoted_printable_until = lines->number + QUOTED_PRINTABLE_REACH;
+    for (char *newline; (newline = strchr(start, '\n')); start = newline + 1) {
+        *newline = '\0';
+        hold_messages(lines, start, newline);
+    }
+    hold_messages(lines, start, end);
+}
+
+static void take_line(struct log_lines *lines)
+{
+    vector_reserve(&lines->raw, 1);
+    char *start = lines->raw.items, *end = start + lines->raw.count;
+    if (end - start >= 4 && memcmp(end - 4, "<br>", 4) == 0)
+        end -= 4;
+    *end = '\0';
+    OWNED(free) char *message = *start == '[' ? NULL : record_message(start);
+    if (message)
+        hold_escaped(lines, message, strlen(message));
+    else if (*start != '[' && record_is_other_field(start))
+        lines->next_break = '\0';
+    else if (lines->needs_unescaping || lines->joined)
+        hold_escaped(lines, start, (size_t)(end - start));
+    else
+        hold_messages(lines, start, end);
+    lines->overlong += lines->is_overlong;
+    lines->raw.count = lines->joined = 0;
+    lines->needs_unescaping = lines->is_overlong = false;
+}
+
+typedef int8_t byte_block __attribute__((vector_size(16)));
+typedef uint64_t word_pair __attribute__((vector_size(16)));
+
+/* `#1`, `=` and rulers are common in plain logs, and need no second pass. For bytes and blocks. */
+#define NEEDS_A_LOOK(byte, next)                                                                 \
+    (((byte) < ' ') | ((byte) == '&') | ((byte) == '\\') | (((byte) == '#') & ((next) == '0')) | \
+     (((byte) == '^') & ((next) > ' ')) |                                                        \
+     (((byte) == '=') & (((next) == '0') | ((next) == '2') | ((next) == '3') | ((next) == 'C'))))
+
+/* Stops at a control byte, a byte past ASCII, or one that may start an escape. */
+static const char *plain_text_end(const char *at, const char *end)
+{
+    for (; end - at > (ptrdiff_t)sizeof(byte_block); at += sizeof(byte_block)) {
+        byte_block block, next;
+        memcpy(&block, at, sizeof(block));
+        memcpy(&next, at + 1, sizeof(next));
+        word_pair found = (word_pair)NEEDS_A_LOOK(block, next);
+        if (found[0] | found[1])
+            return at + (found[0] ? __builtin_ctzll(found[0]) : 64 + __builtin_ctzll(found[1])) / 8;
+    }
+    /* What follows the last byte is not known yet. */
+    while (at < end && !NEEDS_A_LOOK((int8_t)*at, at + 1 < end ? at[1] : '0'))
+        at++;
+    return at;
+}
+
+static void end_line(struct log_lines *lines, char terminator)
+{
+    /* In UTF-16, a zero stands between CR and LF. */
+    if (lines->raw.count == lines->joined + 1 && !*vector_last(&lines->raw))
+        lines->raw.count--;
+    bool is_empty = lines->raw.count == lines->joined;
+    /* CR LF, and the CR CR LF of serial consoles, end one line. */
+    if (!is_empty || !lines->follows_return) {
+        if (ends_in_soft_break(lines))
+            lines->joined = --lines->raw.count;
+        else
+            take_line(lines);
+        lines->number++;
+    }
+    lines->follows_return = terminator == '\r';
+}
+
+void log_lines_feed(struct log_lines *lines, const char *bytes, size_t size)
+{
+    const char *end = bytes + size;
+    for (const char *start = bytes; start < end;) {
+        const char *at = start;
+        for (; (at = plain_text_end(at, end)) < end && *at != '\n' && *at != '\r'; at++)
+            lines->needs_unescaping = true;
+        size_t length = (size_t)(at - start), room = LONGEST_LOG_LINE - lines->raw.count;
+        lines->is_overlong |= length > room;
+        vector_append(&lines->raw, start, MIN(length, room));
+        if (at == end)
+            break;
+        end_line(lines, *at);
+        start = at + 1;
+    }
+}
+
+void log_lines_finish(struct log_lines *lines)
+{
+    take_line(lines);
+    log_lines_flush(lines);
+}

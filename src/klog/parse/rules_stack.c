@@ -1,0 +1,399 @@
+/* The program counter and call traces. */
+#include "klog/parse/rules.h"
+
+#include "base/text.h"
+
+/* After this many foreign lines, a frame belongs to some other dump. */
+enum { STACK_PATIENCE = 32 };
+
+static void open_trace_stack(struct draft *draft)
+{
+    const struct klog_stack *main = klog_stack_of(&draft->report, KLOG_STACK_MAIN);
+    bool is_main = !main || !main->count;
+    draft_open_stack(draft, is_main ? KLOG_STACK_MAIN : KLOG_STACK_OTHER,
+                     draft->title
+                         ?: is_main ? NULL
+                                    : "Another stack");
+    draft->title = NULL;
+}
+
+static bool is_same_place(const struct klog_frame *known, const struct frame_text *text)
+{
+    return known->symbol && span_is(text->symbol, known->symbol) &&
+           known->offset == text->frame.offset;
+}
+
+static bool awaits_pc(const struct draft *draft)
+{
+    return !draft->has_pc && draft->has_cpu_line && !draft->has_trace &&
+           draft->report.kind != KLOG_KASAN && draft->report.kind != KLOG_UBSAN;
+}
+
+/* People trim the line of the CPU. */
+static bool may_await_pc(const struct draft *draft)
+{
+    return awaits_pc(draft) || (draft->has_die_line && !draft->has_pc && !draft->has_trace);
+}
+
+static struct draft *owner_of_pc(struct drafts *drafts, const struct frame_text *pc)
+{
+    for (size_t i = drafts->queue.count; i--;) {
+        struct draft *draft = drafts->queue.items[i];
+        if (draft->caller != drafts->line->caller || !is_same_place(&draft->report.site, pc))
+            continue;
+        if (draft_listens(drafts, draft) && !draft->has_pc)
+            return draft;
+        /* x86 repeats an oops's registers after its end. */
+        if (draft->has_end && draft->report.kind == KLOG_OOPS &&
+            !draft_latest(drafts, may_await_pc))
+            return NULL;
+    }
+    return draft_next_in_turn(drafts, awaits_pc) ?: draft_latest(drafts, NULL);
+}
+
+static void take_pc(struct drafts *drafts, struct frame_text *pc,
+                    enum klog_architecture architecture)
+{
+    struct draft *draft = owner_of_pc(drafts, pc);
+    if (!draft)
+        return;
+    struct klog_report *report = &draft->report;
+    draft_touch(drafts, draft);
+    report->architecture = report->architecture ?: architecture;
+    draft->takes_detail = draft->takes_modules = false;
+    bool is_first = !draft->has_pc || draft->is_pc_inlined;
+    draft->takes_registers = draft->takes_code = is_first;
+    pc->frame.is_exact = true;
+    if (!draft->is_stack_open && (!draft->has_trace || report->kind == KLOG_LOCKUP))
+        open_trace_stack(draft);
+    if (pc->symbol.at)
+        draft_add_frame(draft, pc);
+    if (!is_first)
+        return;
+    bool names_site = report->kind == KLOG_OOPS || report->kind == KLOG_LOCKUP;
+    if (names_site)
+        draft_set_site(draft, pc);
+    report->is_code_at_site = names_site || (report->kind == KLOG_WARNING && report->site.symbol &&
+                                             span_is(pc->symbol, report->site.symbol));
+    draft->pc_stack = report->stacks.count - draft->is_stack_open;
+    draft->has_pc = true;
+    draft->is_pc_inlined = pc->frame.is_inlined;
+}
+
+static bool scan_pc(const char **at, struct frame_text *pc)
+{
+    if (scan(at, " %f", pc))
+        return true;
+    *pc = (struct frame_text){0};
+    return scan(at, " 0x%x", &pc->frame.address) || scan(at, " [< %x >]", &pc->frame.address) ||
+           scan(at, " (null)");
+}
+
+static bool read_x86_pc(struct drafts *drafts, const char **at)
+{
+    struct frame_text pc;
+    uint64_t segment;
+    /* Until 4.16, an oops ends by repeating its place. */
+    if (!scan(at, "RIP: %x:", &segment))
+        return scan(at, "RIP: %f", &pc) || scan(at, "RIP %f", &pc);
+    /* Xen's kernels run in ring 3, in a segment of their own. */
+    if (segment & 3 && segment != 0xe033 && segment != 0xe030) {
+        struct draft *draft = draft_latest(drafts, NULL);
+        if (draft) {
+            draft_touch(drafts, draft);
+            draft->takes_registers = draft->takes_code = false;
+            draft->has_bottom |= draft->has_trace;
+        }
+    } else if (scan_pc(at, &pc)) {
+        take_pc(drafts, &pc, KLOG_X86_64);
+    }
+    return true;
+}
+
+static bool read_arm_pc(struct drafts *drafts, const char **at)
+{
+    struct frame_text pc;
+    const char *next = *at;
+    bool is_old = scan(&next, "PC is at");
+    /* After "PC is at" comes "pc : [<address>] lr : ...". */
+    if (!is_old && !scan(&next, "pc : "))
+        return false;
+    if (!is_old && *next == '[') {
+        struct draft *draft = draft_latest(drafts, NULL);
+        if (draft)
+            draft->is_32_bit = scan_past(&next, NULL, "psr:");
+        return true;
+    }
+    if (!scan_pc(&next, &pc))
+        return false;
+    take_pc(drafts, &pc, is_old ? KLOG_ARCHITECTURE_UNKNOWN : KLOG_ARM64);
+    *at = next;
+    return true;
+}
+
+/* After a call through a bad pointer, only the link register names the caller. */
+static bool read_link_register(struct drafts *drafts, const char **at)
+{
+    struct frame_text caller;
+    if (!scan(at, "lr : %f", &caller) && !scan(at, "LR is at %f", &caller))
+        return false;
+    struct draft *draft = draft_latest(drafts, NULL);
+    if (draft && draft->has_pc && !draft->report.site.symbol && !draft->has_trace)
+        draft_add_frame(draft, &caller);
+    return true;
+}
+
+static bool is_oops_without_site(const struct draft *draft)
+{
+    return draft->report.kind == KLOG_OOPS && !draft->report.site.symbol && !draft->has_pc;
+}
+
+/* Until 4.16, this follows the first line of a page fault. */
+static bool read_early_pc(struct drafts *drafts, const char **at)
+{
+    struct frame_text pc;
+    if (!scan(at, "IP: %f", &pc))
+        return false;
+    struct draft *draft = draft_next_in_turn(drafts, is_oops_without_site);
+    if (draft && !pc.frame.is_inlined) {
+        draft_touch(drafts, draft);
+        pc.frame.is_exact = true;
+        draft->report.site = keep_frame(&draft->report.arena, &pc);
+    }
+    return true;
+}
+
+static bool awaits_trace(const struct draft *draft)
+{
+    return !draft->has_trace && draft->has_cpu_line;
+}
+
+static bool read_trace_start(struct drafts *drafts, const char **at)
+{
+    bool is_arm64 = scan(at, "Call trace:");
+    if (!is_arm64 && !scan(at, "Call Trace:"))
+        return false;
+    struct draft *draft = draft_latest(drafts, NULL);
+    if (draft && draft->overlaps)
+        draft = draft_next_in_turn(drafts, awaits_trace) ?: draft;
+    if (!draft)
+        return true;
+    struct klog_report *report = &draft->report;
+    bool is_late =
+        drafts->stray_count - draft->last_stray > STACK_PATIENCE && !draft->is_lock_report;
+    if (report->kind != KLOG_LOCKUP && !draft->title && (draft->has_trace || is_late)) {
+        draft->is_stack_open = false;
+        return true;
+    }
+    draft_touch(drafts, draft);
+    /* The trace continues a stack that holds only the pc. */
+    if (!draft->is_stack_open || draft->is_in_trace)
+        open_trace_stack(draft);
+    if (is_arm64 && !report->architecture)
+        report->architecture = KLOG_ARM64;
+    draft->has_trace = draft->is_in_trace = true;
+    draft->takes_registers = draft->takes_detail = draft->takes_modules = false;
+    return true;
+}
+
+static bool is_lockup(const struct draft *draft)
+{
+    return draft->report.kind == KLOG_LOCKUP;
+}
+
+/* A stalled CPU prints its own stack, under its own caller id. */
+static struct draft *lockup_of_any_caller(struct drafts *drafts)
+{
+    struct draft *own = draft_latest(drafts, NULL);
+    for (size_t i = drafts->queue.count; !own && i--;) {
+        struct draft *draft = drafts->queue.items[i];
+        if (draft->state != DRAFT_OPEN || !is_lockup(draft))
+            continue;
+        uint64_t caller = draft->caller;
+        draft->caller = drafts->line->caller;
+        if (draft_listens(drafts, draft))
+            return draft;
+        draft->caller = caller;
+    }
+    return own;
+}
+
+static bool read_stack_title(struct drafts *drafts, const char **at)
+{
+    const char *start = *at;
+    if (!scan(at, "NMI backtrace for cpu %d", NULL) && !scan(at, "Task dump for CPU %d", NULL) &&
+        !scan(at, "rcu: RCU grace-period kthread stack dump") &&
+        !scan(at, "rcu: Stack dump where RCU GP kthread last ran"))
+        return false;
+    struct draft *draft = lockup_of_any_caller(drafts);
+    if (!draft)
+        return true;
+    if (!is_lockup(draft)) {
+        if (draft->has_trace || draft->report.kind == KLOG_HUNG_TASK)
+            draft_end(drafts, draft, DRAFT_ENDED);
+        return true;
+    }
+    draft_touch(drafts, draft);
+    draft->is_stack_open = false;
+    draft->title = keep_text(&draft->report.arena, span_between(start, *at));
+    return true;
+}
+
+static bool is_hung_task(const struct draft *draft)
+{
+    return draft->report.kind == KLOG_HUNG_TASK;
+}
+
+/* Since 6.15, the stack of a lock's owner follows that of the task that waits for it. */
+static bool read_blocker(struct drafts *drafts, const char **at)
+{
+    struct span owner;
+    if (!scan(at, "INFO: task ") || !scan_past(at, NULL, "likely ") ||
+        !(scan(at, "owned by task ") || scan(at, "last held by task ")))
+        return false;
+    owner = scan_rest(at);
+    owner.length -= owner.length && owner.at[owner.length - 1] == '.';
+    struct draft *draft = draft_latest(drafts, is_hung_task);
+    if (!draft)
+        return true;
+    struct arena *arena = &draft->report.arena;
+    draft_touch(drafts, draft);
+    draft->is_stack_open = false;
+    draft->report.blocker = keep_name(arena, owner);
+    draft->title = arena_format(arena, "The lock's likely owner, %s", draft->report.blocker);
+    return true;
+}
+
+static bool is_tracing(const struct draft *draft)
+{
+    return draft->is_stack_open && draft->is_in_trace && !draft->has_bottom;
+}
+
+static bool read_stack_marker(struct drafts *drafts, const char **at)
+{
+    struct span name;
+    const char *next = *at + ((*at)[1] == '<');
+    if (!scan(&next, "<%w>", &name) || name.length > 6)
+        return false;
+    *at = next + (*next == '>');
+    struct draft *draft = draft_latest(drafts, NULL);
+    if (draft && draft->is_stack_open) {
+        draft_touch(drafts, draft);
+        draft->open_markers += span_is(name, "TASK") - span_is(name, "/TASK");
+        draft->has_bottom |= span_is(name, "/TASK");
+        draft->report.architecture = draft->report.architecture ?: KLOG_X86_64;
+    }
+    /* Old kernels go on with a frame. */
+    next = skip_spaces(*at);
+    if (!ends_line(*next) && read_frame(drafts, &next))
+        *at = next;
+    return true;
+}
+
+/* Where every kernel stack begins. */
+static bool is_bottom(const char *symbol)
+{
+    if (symbol[0] == 'e')
+        return text_starts(symbol, "entry_SYS") || text_starts(symbol, "el0t_") ||
+               text_starts(symbol, "el0_sync+") || text_starts(symbol, "el0_svc_naked");
+    if (symbol[0] == 'r')
+        return text_starts(symbol, "ret_from_fork");
+    if (symbol[0] == 's')
+        return text_starts(symbol, "secondary_startup") || text_starts(symbol, "start_kernel") ||
+               text_starts(symbol, "system_call_fast") || text_starts(symbol, "start_secondary") ||
+               text_starts(symbol, "secondary_start_kernel");
+    return false;
+}
+
+/* `draft` is the latest. */
+static struct draft *owner_of_frame(struct drafts *drafts, struct draft *draft)
+{
+    if (drafts->open_kernel_count > 1 && !is_tracing(draft)) {
+        struct draft *tracing = draft_latest(drafts, is_tracing);
+        /* Unless the latest is at the very end of its stack, as with ret_from_fork_asm. */
+        if (tracing && (!draft->has_bottom || draft->overlaps) &&
+            drafts->stray_count - tracing->last_stray <= STACK_PATIENCE)
+            draft = tracing;
+    }
+    if (drafts->stray_count - draft->last_stray > STACK_PATIENCE)
+        return NULL;
+    /* People trim "Call Trace:", and some reports have none. */
+    if (!draft->has_trace && !draft->is_in_trace && !draft->is_lock_report &&
+        (draft->is_stack_open || !draft->report.stacks.count)) {
+        if (!draft->is_stack_open)
+            open_trace_stack(draft);
+        draft->is_in_trace = true;
+    }
+    return draft->is_stack_open ? draft : NULL;
+}
+
+static void note_mixed_stacks(struct drafts *drafts, struct draft *draft)
+{
+    vector_each(other, &drafts->queue)
+        if (*other != draft && (*other)->overlaps && draft_listens(drafts, *other) &&
+            is_tracing(*other))
+            draft->report.is_interleaved = (*other)->report.is_interleaved = true;
+}
+
+bool read_frame(struct drafts *drafts, const char **at)
+{
+    struct frame_text text;
+    const char *next = *at;
+    if (!scan_frame(&next, &text)) {
+        if (*next != '0' && *next != '?')
+            return false;
+        text = (struct frame_text){.frame.is_unreliable = scan(&next, "? ")};
+        if (!scan(&next, "0x%x", &text.frame.address))
+            return false;
+    }
+    next = skip_spaces(next);
+    if (!ends_line(*next) && *next != '<')
+        return false;
+    struct draft *draft = draft_latest(drafts, NULL);
+    if (draft && draft->takes_owner) {
+        draft->report.kasan.owner = keep_frame(&draft->report.arena, &text);
+        draft->takes_owner = false;
+        draft_touch(drafts, draft);
+        *at = next;
+        return true;
+    }
+    /* Before a trace, a lone number is the rest of a wrapped line, such as a task's flags. */
+    if (draft && !text.symbol.at && !draft->has_trace && !draft->is_stack_open)
+        return false;
+    if (!(draft = draft ? owner_of_frame(drafts, draft) : NULL)) {
+        drafts->headless_frames += text.has_offset;
+        return false;
+    }
+    draft_touch(drafts, draft);
+    if (draft->overlaps)
+        note_mixed_stacks(drafts, draft);
+    draft->takes_detail = draft->takes_modules = false;
+    if (klog_frame_is_known(&text.frame) || text.symbol.at)
+        draft_add_frame(draft, &text);
+    draft->has_bottom |= text.symbol.at && !text.frame.is_unreliable && is_bottom(text.symbol.at);
+    *at = next;
+    return true;
+}
+
+const struct rule stack_rules[] = {
+    {"RIP:", read_x86_pc},
+    {"IP:", read_early_pc},
+    {"pc :", read_arm_pc},
+    {"PC is", read_arm_pc},
+    {"lr :", read_link_register},
+    {"LR is", read_link_register},
+    {"Call", read_trace_start},
+    {"INFO", read_blocker},
+    {"NMI backtrace", read_stack_title},
+    {"Task dump", read_stack_title},
+    {"rcu:", read_stack_title},
+    {"<TASK>", read_stack_marker},
+    {"</TASK>", read_stack_marker},
+    {"<IRQ>", read_stack_marker},
+    {"</IRQ>", read_stack_marker},
+    {"<NMI>", read_stack_marker},
+    {"</NMI>", read_stack_marker},
+    {"<EOI>", read_stack_marker},
+    {"<<EOE>>", read_stack_marker},
+    {NULL, NULL},
+};

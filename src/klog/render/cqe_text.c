@@ -1,0 +1,176 @@
+#include "klog/render/explained.h"
+#include "rdma/spec/status.h"
+
+enum { SHOWN_ROWS = 40 };
+
+static const char *status_name(const struct klog_cqe *cqe)
+{
+    return cqe->status == MLX5_UNKNOWN ? "?" : rdma_status_short_name((unsigned)cqe->status);
+}
+
+static const char *hex_or_dash(int32_t number, struct arena *arena)
+{
+    return number == MLX5_UNKNOWN ? "-" : arena_format(arena, "0x%x", number);
+}
+
+static const char *queue_number(const struct klog_cqe *cqe, struct arena *arena)
+{
+    bool is_receive = cqe->error.side == MLX5_RESPONDER;
+    if (cqe->error.qpn != MLX5_UNKNOWN)
+        return arena_format(arena, "%s 0x%x",
+                            !cqe->is_ethernet ? "QP"
+                            : is_receive      ? "RQ"
+                                              : "SQ",
+                            cqe->error.qpn);
+    return cqe->cqn == MLX5_UNKNOWN ? "an unnamed QP" : arena_format(arena, "CQ 0x%x", cqe->cqn);
+}
+
+const char *cqe_queue_text(const struct klog_cqe *cqe, struct arena *arena)
+{
+    return arena_format(arena, "%s%s%s%s%s", queue_number(cqe, arena), cqe->device ? " of " : "",
+                        cqe->device ?: "", cqe->host ? " on " : "", cqe->host ?: "");
+}
+
+const char *cqe_heading(const struct klog_cqe *cqe, struct arena *arena)
+{
+    if (cqe->status == MLX5_UNKNOWN)
+        return "mlx5 error completion";
+    return arena_format(arena, "mlx5 error completion: %s", status_name(cqe));
+}
+
+static const char *opcode_text(const struct mlx5_error *error, struct arena *arena)
+{
+    return mlx5_wqe_opcode_name(error->wqe_opcode) ?: hex_or_dash(error->wqe_opcode, arena);
+}
+
+static void print_outcome(FILE *out, const struct klog_cqe *cqe, struct arena *arena)
+{
+    const struct mlx5_error *error = &cqe->error;
+    const struct rdma_status *status = rdma_status_of((unsigned)cqe->status);
+    const char *request = error->side == MLX5_RESPONDER ? "A receive" : "A request";
+    if (error->wqe_opcode != MLX5_UNKNOWN)
+        request = arena_format(arena, "A request with opcode %s", opcode_text(error, arena));
+    text_line(out, "  %s failed on %s%s%s.", request, cqe_queue_text(cqe, arena),
+              status ? ": " : "", status ? status->words : "");
+    if (status && !cqe->is_ethernet)
+        text_line(out, "  The application saw the status %s (%d).", status->name, cqe->status);
+    if (cqe_is_flush(cqe))
+        fputs("  This is a consequence, and the log has no earlier error on this queue. The kernel "
+              "dumps no exceeded retry counter: `sonde dyndbg on mlx5_poll_one` shows those.\n",
+              out);
+}
+
+static void print_fields(FILE *out, const struct klog_cqe *cqe)
+{
+    const struct mlx5_error *error = &cqe->error;
+    if (error->side)
+        fprintf(out, "  %-18s %s\n", "Side", mlx5_side_name(error->side));
+    if (error->wqe_counter != MLX5_UNKNOWN)
+        fprintf(out, "  %-18s %d (0x%x)\n", "WQE index", error->wqe_counter, error->wqe_counter);
+    if (error->syndrome != MLX5_UNKNOWN)
+        fprintf(out, "  %-18s 0x%x\n", "Syndrome", error->syndrome);
+    const char *hint = mlx5_vendor_hint(error);
+    if (error->vendor_syndrome != MLX5_UNKNOWN)
+        fprintf(out, "  %-18s 0x%x (%s%s)\n", "Vendor syndrome", error->vendor_syndrome,
+                hint ? "a hint from public reports: " : "its meaning is not public", hint ?: "");
+    if (error->hardware_syndrome > 0)
+        fprintf(out, "  %-18s 0x%x, of type 0x%x\n", "Hardware syndrome", error->hardware_syndrome,
+                error->hardware_syndrome_type);
+}
+
+static void print_advice(FILE *out, const struct klog_cqe *cqe)
+{
+    const struct rdma_status *status = rdma_status_of((unsigned)cqe->status);
+    if (!status || !status->causes)
+        return;
+    const char *causes = status->causes, *here = status->check_here, *peer = status->check_peer;
+    if (cqe->is_ethernet) {
+        causes = "the driver gave the adapter a descriptor that it refuses, such as one without "
+                 "the packet's headers, or a buffer that it may not reach";
+        here = "offloads and tunnels on this interface, IOMMU (DMAR) messages at the same time, "
+               "and the versions of the driver and firmware";
+        peer = NULL;
+    }
+    fprintf(out, "\n  %-18s %s\n", "Likely causes", causes);
+    if (here)
+        fprintf(out, "  %-18s %s\n", "Check on this side", here);
+    if (peer)
+        fprintf(out, "  %-18s %s\n", "Check on the peer", peer);
+}
+
+void cqe_print(FILE *out, const struct klog_report *report)
+{
+    OWNED(arena) struct arena arena = {0};
+    print_outcome(out, &report->cqe, &arena);
+    if (report->is_cut_short)
+        fputs("  The report is cut short: the log lacks its last line, which has the details.\n",
+              out);
+    if (report->is_interleaved)
+        fputs(
+            "  Its rows are mixed with another sender's: the host and device may be the other's.\n",
+            out);
+    if (report->cqe.error.side || report->cqe.error.syndrome != MLX5_UNKNOWN)
+        fputc('\n', out);
+    print_fields(out, &report->cqe);
+    print_advice(out, &report->cqe);
+}
+
+static int by_count(const void *left, const void *right)
+{
+    const struct cqe_row *a = left, *b = right;
+    return COMPARE(b->count, a->count) ?: COMPARE(a->log_line, b->log_line);
+}
+
+static void print_row(FILE *out, const struct cqe_row *row, int width, struct arena *arena)
+{
+    const struct mlx5_error *error = &row->first.error;
+    text_line(out, "  %9s  %-*s  %-17s  %-8s  %-6s  line %" PRIu64 "%s%s%s%s",
+              text_of_count(row->count).text, width, cqe_queue_text(&row->first, arena),
+              status_name(&row->first), hex_or_dash(error->syndrome, arena),
+              hex_or_dash(error->vendor_syndrome, arena), row->log_line,
+              error->wqe_counter < 0 ? "" : arena_format(arena, ", WQE %d", error->wqe_counter),
+              error->wqe_opcode < 0 ? "" : ", ",
+              error->wqe_opcode < 0 ? "" : opcode_text(error, arena),
+              error->side == MLX5_RESPONDER ? ", responder" : "");
+    if (row->flush_count)
+        fprintf(out, "  %9s    flush error%s, the consequence of that\n",
+                text_of_count(row->flush_count).text, row->flush_count == 1 ? "" : "s");
+}
+
+static void print_table(FILE *out, const struct cqe_tally *tally)
+{
+    OWNED(arena) struct arena arena = {0};
+    OWNED(vector) VECTOR(struct cqe_row) rows = {0};
+    vector_each(row, &tally->rows)
+        if (!cqe_row_is_expected(tally, row))
+            vector_push(&rows, *row);
+    vector_sort(&rows, by_count);
+    size_t shown = MIN(rows.count, SHOWN_ROWS), width = strlen("queue");
+    for (size_t i = 0; i < shown; i++)
+        width = MAX(width, strlen(cqe_queue_text(&rows.items[i].first, &arena)));
+    fprintf(out, "%s error completions, by QP and syndrome:\n", text_of_count(tally->count).text);
+    fprintf(out, "  %9s  %-*s  %-17s  syndrome  vendor  first\n", "count", (int)width, "queue",
+            "status");
+    uint64_t rest = tally->count_without_row;
+    for (size_t i = 0; i < rows.count; i++)
+        if (i < shown)
+            print_row(out, &rows.items[i], (int)width, &arena);
+        else
+            rest += rows.items[i].count + rows.items[i].flush_count;
+    if (rest)
+        fprintf(out, "  %9s  on other queues; --json lists every one\n", text_of_count(rest).text);
+}
+
+void cqe_tally_print(FILE *out, const struct cqe_tally *tally)
+{
+    if (tally->count > 1)
+        print_table(out, tally);
+    for (unsigned status = 0; status < RDMA_STATUS_COUNT; status++)
+        if (tally->expected_statuses >> status & 1)
+            fprintf(out, "Expected, and not shown: %s %s\n",
+                    text_of_count(tally->expected_counts[status]).text,
+                    rdma_status_short_name(status));
+    if (tally->expected_flush_count)
+        fprintf(out, "Expected, and not shown: %s WR_FLUSH_ERR that followed those\n",
+                text_of_count(tally->expected_flush_count).text);
+}

@@ -1,0 +1,24 @@
+/* Kernel reports and error completions, as `explain` shows them. */
+#pragma once
+
+#include "base/format/json.h"
+#include "klog/cqe_counts.h"
+#include "klog/resolve/resolve.h"
+
+/* "KASAN: slab-use-after-free in rxe_post_send [rdma_rxe]" */
+const char *kernel_report_heading(const struct klog_report *report, struct arena *arena);
+/* All that follows the heading. */
+void kernel_report_print(FILE *out, const struct klog_report *report,
+                         const struct resolved_report *resolved, struct source_tree *sources);
+json_t *kernel_report_to_json(const struct klog_report *report,
+                              const struct resolved_report *resolved);
+
+const char *cqe_heading(const struct klog_cqe *cqe, struct arena *arena);
+void cqe_print(FILE *out, const struct klog_report *report);
+/* "QP 0x1bd of mlx5_0 on node5", with what is known of that. */
+const char *cqe_queue_text(const struct klog_cqe *cqe, struct arena *arena);
+/* The table by QP and syndrome, and the counts of what was expected. */
+void cqe_tally_print(FILE *out, const struct cqe_tally *tally);
+json_t *cqe_to_json(const struct klog_report *report, const struct cqe_row *cause);
+json_t *cqe_rows_to_json(const struct cqe_tally *tally);
+json_t *cqe_expected_to_json(const struct cqe_tally *tally);

@@ -1,0 +1,243 @@
+#include "klog/resolve/lookup.h"
+
+#include "base/lines.h"
+#include "base/text.h"
+#include "klog/keep.h"
+#include "object/function_index.h"
+#include "os/file.h"
+
+#include <ctype.h>
+
+struct place_finder {
+    enum place_timing timing;
+    struct resolver *resolver;
+    struct store *store;
+    struct function_index functions; /* of the only file, if there is one */
+};
+
+struct error *place_finder_open(const struct kernel_places *places, enum place_timing timing,
+                                struct place_finder **result)
+{
+    OWNED(place_finder_free) struct place_finder *finder = xcalloc(1, sizeof(*finder));
+    finder->timing = timing;
+    TRY(resolver_open(places, &finder->resolver));
+    if (places->only_file) {
+        struct store_entry *entry;
+        finder->store = store_new(&(struct store_options){.symfs = places->symfs});
+        TRY(store_open(finder->store, OBJECT_PROGRAM, places->only_file, &entry));
+        finder->functions.object = entry->object;
+    }
+    *result = TAKE(finder);
+    return NULL;
+}
+
+void place_finder_free(struct place_finder *finder)
+{
+    if (!finder)
+        return;
+    function_index_cleanup(&finder->functions);
+    store_free(finder->store);
+    resolver_free(finder->resolver);
+    free(finder);
+}
+
+struct source_tree *place_finder_sources(struct place_finder *finder)
+{
+    return resolver_sources(finder->resolver);
+}
+
+/* The first `symbol+0xOFFSET[/0xSIZE] [module]` anywhere in a pasted line. */
+static bool parse_printed(const char *line, struct arena *arena, struct klog_frame *frame)
+{
+    const char *plus = strstr(line, "+0x"), *symbol = plus, *next = plus;
+    if (!plus)
+        return false;
+    while (symbol > line && is_symbol_byte(symbol[-1]))
+        symbol--;
+    uint64_t offset, size = 0;
+    if (symbol == plus || !scan(&next, "+%x", &offset) || offset > UINT32_MAX)
+        return false;
+    scan(&next, "/%x", &size);
+    struct frame_text text = {
+        .frame = {.offset = (uint32_t)offset, .size = (uint32_t)size},
+        .symbol = {symbol, (size_t)(plus - symbol)},
+    };
+    scan_frame_parts(&next, &text);
+    const char *before = keep_text(arena, span_between(line, symbol));
+    text.frame.is_unreliable |= text_ends(before, "?");
+    text.frame.is_exact |= strstr(before, "IP:") || text_ends(before, "pc :") ||
+                           text_ends(before, "PC is at") || strstr(before, "WARNING:");
+    *frame = keep_frame(arena, &text);
+    return true;
+}
+
+static bool parse_address(const char *text, uint64_t *address)
+{
+    struct cursor word = cursor_over((struct bytes){(const uint8_t *)text, strlen(text)}, false);
+    *address = line_hex(&word);
+    return !word.failed && !cursor_left(&word);
+}
+
+/* ADDRESS, SYMBOL or SYMBOL+OFFSET, also in gdb's angle brackets, and perhaps a [MODULE]. */
+static bool parse_typed(char *text, struct klog_frame *frame)
+{
+    enum { LONGEST_HEX_WORD = 7 }; /* such as "acceded" */
+    char *bracket = strstr(text, " [");
+    if (bracket && text_ends(text, "]")) {
+        text[strlen(text) - 1] = '\0';
+        *bracket = '\0';
+        frame->module = bracket + strlen(" [");
+    }
+    char *plus = strrchr(text, '+');
+    if (plus && *text == '<' && text_ends(text++, ">"))
+        text[strlen(text) - 1] = '\0';
+    frame->is_exact = true;
+    if (isdigit((unsigned char)*text) || strlen(text) > LONGEST_HEX_WORD) {
+        if (parse_address(text, &frame->address))
+            return true;
+        frame->address = 0;
+    }
+    if (plus && isdigit((unsigned char)plus[1])) {
+        char *end;
+        uint64_t offset = strtoull(plus + 1, &end, text_starts(plus, "+0x") ? 16 : 10);
+        if (*end || offset > UINT32_MAX)
+            return false;
+        frame->offset = (uint32_t)offset;
+        *plus = '\0';
+    }
+    frame->symbol = text;
+    return (isalpha((unsigned char)*text) || *text == '_') && !text_ends(text, ":") &&
+           (strstr(text, "::") || !strpbrk(text, " \t+"));
+}
+
+bool place_batch_add(struct place_batch *batch, const char *text)
+{
+    struct arena *arena = &batch->report.arena;
+    struct cursor whole = cursor_over((struct bytes){(const uint8_t *)text, strlen(text)}, false);
+    struct line line;
+    if (!line_next(&whole, &line))
+        return false;
+    struct place place = {.question = arena_copy(arena, line.text.at, cursor_left(&line.text))};
+    struct klog_frame typed = {0};
+    bool is_printed = parse_printed(place.question, arena, &place.frame);
+    if (!place.frame.size && parse_typed(arena_string(arena, place.question), &typed))
+        place.frame = typed;
+    else if (!is_printed)
+        return false;
+    vector_push(&batch->places, place);
+    return true;
+}
+
+static const char *why_no_line(struct object *object, uint64_t address)
+{
+    if (!elf_file_is_code(object_file(object), address))
+        return "the file has no code at this address";
+    if (!object_debug_file(object))
+        return "the file has no debug data: build it with -g, install its -dbgsym or -debuginfo "
+               "package, or set DEBUGINFOD_URLS";
+    return object_problem(object) ?: "the debug data has no line for it";
+}
+
+static void answer_address(struct object *object, uint64_t address, struct place *place,
+                           struct arena *arena)
+{
+    struct klog_frame *frame = &place->frame;
+    struct function function;
+    uint64_t inside = address - !frame->is_exact;
+    bool is_named = object_function(object, inside, &function) && function.name;
+    if (object_file(object)->type != ET_REL)
+        frame->address = address;
+    if (is_named && !frame->symbol) {
+        frame->symbol = function.name;
+        frame->offset = (uint32_t)(address - function.start);
+    }
+    place->resolved.chain = inline_chain_at(object, inside, frame->symbol, arena);
+    if (!place->resolved.chain.count)
+        place->resolved.problem = why_no_line(object, inside);
+    else if (is_named && function.is_ambiguous)
+        place->resolved.problem =
+            arena_format(arena, "the linker folded functions here: %s", function.name);
+}
+
+/* Each section of a module or an object file starts at 0. Like addr2line, this takes .text. */
+static void answer_text_offset(struct object *object, struct place *place, struct arena *arena)
+{
+    const struct elf_section *text = elf_file_section(object_file(object), ".text");
+    if (text && place->frame.address - !place->frame.is_exact < text->header.sh_size)
+        answer_address(object, text->header.sh_addr + place->frame.address, place, arena);
+    else
+        place->resolved.problem = "this is no offset in the file's .text; give SYMBOL+OFFSET";
+}
+
+static void answer_symbol(struct function_index *functions, struct place *place,
+                          struct arena *arena)
+{
+    const struct klog_frame *frame = &place->frame;
+    uint64_t into = klog_frame_inner_offset(frame);
+    OWNED(vector) symbol_list named = {0};
+    OWNED(vector) u64_vector starts = {0};
+    function_index_find(functions, frame->symbol, &named);
+    vector_each(symbol, &named)
+        if (into < (*symbol)->end - (*symbol)->start)
+            vector_push(&starts, (*symbol)->start);
+    if (starts.count == 1) {
+        answer_address(functions->object, starts.items[0] + frame->offset, place, arena);
+    } else if (!starts.count) {
+        place->resolved.problem = named.count ? "the offset lies past the function's end"
+                                              : "the file has no function of this name";
+    } else {
+        struct inline_chain *rivals = arena_alloc(arena, starts.count * sizeof(*rivals));
+        for (size_t i = 0; i < starts.count; i++)
+            rivals[i] =
+                inline_chain_at(functions->object, starts.items[i] + into, frame->symbol, arena);
+        place->resolved = (struct resolved_frame){
+            .rivals = rivals,
+            .rival_count = starts.count,
+            .problem =
+                arena_format(arena, "ambiguous: %zu functions have this name", starts.count)};
+    }
+}
+
+static bool is_for_resolver(const struct place_finder *finder, const struct place *place)
+{
+    return !finder->functions.object || place->frame.size;
+}
+
+void place_finder_answer(struct place_finder *finder, struct place_batch *batch)
+{
+    struct object *only = finder->functions.object;
+    struct arena *arena = &batch->report.arena;
+    OWNED(vector) VECTOR(struct klog_frame) frames = {0};
+    vector_each(place, &batch->places) {
+        struct klog_frame *frame = &place->frame;
+        if (finder->timing != PLACE_BY_ITS_FORM)
+            frame->is_exact = finder->timing == PLACE_EXACT;
+        frame->is_exact |= frame->symbol && !frame->offset;
+        if (only && object_file(only)->type == ET_REL && frame->size && !frame->module)
+            frame->module = path_base(object_file(only)->path);
+        batch->has_kernel_address |= !only && !frame->symbol && !frame->module;
+        if (is_for_resolver(finder, place))
+            vector_push(&frames, *frame);
+        else if (frame->symbol)
+            answer_symbol(&finder->functions, place, arena);
+        else if (object_file(only)->type == ET_REL)
+            answer_text_offset(only, place, arena);
+        else
+            answer_address(only, frame->address, place, arena);
+    }
+    resolver_resolve_frames(finder->resolver, frames.items, frames.count,
+                            finder->timing == PLACE_BY_ITS_FORM, &batch->report);
+    size_t next = 0;
+    vector_each(place, &batch->places)
+        if (next < frames.count && is_for_resolver(finder, place)) {
+            place->frame = frames.items[next];
+            place->resolved = batch->report.frames.items[next++];
+        }
+}
+
+void place_batch_cleanup(struct place_batch *batch)
+{
+    vector_free(&batch->places);
+    resolved_report_cleanup(&batch->report);
+    *batch = (struct place_batch){0};
+}

@@ -1,0 +1,8 @@
+/* .debug_aranges, the optional index from addresses to units. */
+#pragma once
+
+#include "object/dwarf/spans.h"
+#include "object/dwarf/unit.h"
+
+/* Appends the ranges of code that was kept. An owner is a position in file->units, from 1. */
+void dwarf_aranges_read(struct dwarf_file *file, dwarf_spans *spans);

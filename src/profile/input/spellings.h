@@ -1,0 +1,7 @@
+/* The ways in which a user may name a function. */
+#pragma once
+
+#include "symbolize/naming.h"
+
+/* Appends the name that views show, the plain one, its aliases, and its longer forms. */
+void place_spellings(const struct place *place, string_vector *names);

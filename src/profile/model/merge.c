@@ -1,0 +1,294 @@
+#include "profile/model/merge.h"
+
+#include "base/pack.h"
+#include "os/file.h"
+#include "profile/model/matching.h"
+
+/* A merged frame's offset is its number, then its offset in its function. */
+enum { FUNCTION_OFFSET_BITS = 32 };
+
+struct file_use {
+    uint32_t path, recording;
+};
+
+struct merger {
+    struct profile *merged;
+    struct store *store;
+    struct header header; /* owns the merged events */
+    struct modules *owner;
+    struct store_entry no_file;
+    struct intern_table module_names, frame_keys, context_keys;
+    VECTOR(struct module *) modules;
+    struct map stack_ids, bucket_numbers;
+    byte_vector key;
+    source_frames sources;
+    /* A source file has another path where it was built in another folder. */
+    uint32_t recordings;
+    struct intern_table paths, file_uses;
+    VECTOR(struct file_use) first_uses; /* by id in `file_uses` */
+    struct map earlier_paths;           /* of the same file, by id in `paths` */
+};
+
+struct merger *merger_new(struct profile *merged)
+{
+    struct merger *merger = xcalloc(1, sizeof(*merger));
+    merger->merged = merged;
+    profile_init(merged);
+    merged->is_merged = true;
+    return merger;
+}
+
+struct store *merger_store(struct merger *merger, const char *symfs)
+{
+    if (!merger->store) {
+        merger->store = store_new(&(struct store_options){.symfs = symfs});
+        merger->owner = modules_new(merger->store, &merger->header);
+    }
+    return merger->store;
+}
+
+void merger_free(struct merger *merger)
+{
+    if (!merger)
+        return;
+    vector_each(module, &merger->modules)
+        module_free(*module);
+    vector_free(&merger->modules);
+    modules_free(merger->owner);
+    store_free(merger->store);
+    header_cleanup(&merger->header);
+    intern_cleanup(&merger->module_names);
+    intern_cleanup(&merger->frame_keys);
+    intern_cleanup(&merger->context_keys);
+    map_cleanup(&merger->stack_ids);
+    map_cleanup(&merger->bucket_numbers);
+    vector_free(&merger->key);
+    vector_free(&merger->sources);
+    intern_cleanup(&merger->paths);
+    intern_cleanup(&merger->file_uses);
+    vector_free(&merger->first_uses);
+    map_cleanup(&merger->earlier_paths);
+    free(merger);
+}
+
+static struct module *merged_module(struct merger *merger, const struct module *original)
+{
+    /* A process's JIT code is named after its pid, which differs from run to run. */
+    bool is_jit = original->kind == MODULE_JIT;
+    uint32_t id = intern_string(&merger->module_names, is_jit ? "[JIT]" : original->name);
+    if (id > merger->modules.count) {
+        const char *name = intern_get(&merger->module_names, id);
+        struct module module = {
+            .id = id - 1,
+            .kind = is_jit                                   ? MODULE_SPECIAL
+                    : original->kind == MODULE_KERNEL_SYMBOL ? MODULE_KERNEL_MODULE
+                                                             : original->kind,
+            .path = name,
+            .name = name,
+            .key = name,
+            .owner = merger->owner,
+            .mutex = PTHREAD_MUTEX_INITIALIZER,
+            .is_bound = true,
+            .entry = &merger->no_file,
+            .names_are_carried = true,
+            .names_origin = "the recordings",
+        };
+        vector_push(&merger->modules, xmemdup(&module, sizeof(module)));
+    }
+    return merger->modules.items[id - 1];
+}
+
+static void find_sources(struct merger *merger, struct location location,
+                         struct label_options options)
+{
+    struct source_frame line;
+    merger->sources.count = 0;
+    if (options.inlines)
+        location_frames(location, &merger->sources);
+    else if (options.source_lines && location_line(location, &line))
+        vector_push(&merger->sources, {.file = line.file, .line = line.line});
+}
+
+/* Files of one base name are the same file if two recordings have one function's code in them. */
+static void match_file(struct merger *merger, const struct module *module,
+                       const struct place *place, const struct source_frame *source)
+{
+    OWNED(free)
+    char *key = xformat("%u %s\n%s\n%s", module->id, place_name(place), source->function ?: "",
+                        path_base(source->file));
+    uint32_t path = intern_string(&merger->paths, source->file);
+    struct file_use *first = vector_at(&merger->first_uses, intern_string(&merger->file_uses, key));
+    if (!first->path)
+        *first = (struct file_use){path, merger->recordings};
+    else if (first->recording < merger->recordings && first->path < path)
+        *map_slot(&merger->earlier_paths, path) = first->path;
+}
+
+static uint32_t merged_frame(struct merger *merger, struct location location,
+                             struct label_options options)
+{
+    struct module *module = merged_module(merger, location.module);
+    struct place place = location_place(location);
+    find_sources(merger, location, options);
+    /* Without a line, the offset in the function stands in for one. */
+    uint32_t into = options.source_lines && !merger->sources.count
+                        ? (uint32_t)(location.offset - place.start)
+                        : 0;
+    byte_vector *key = &merger->key;
+    key->count = 0;
+    pack_u64(key, pair_key(module->id, into));
+    pack_string(key, place.name, 1);
+    pack_string(key, place.source_file ?: "", 1);
+    struct distinction distinction = place_distinction(&place);
+    pack_string(key, distinction.name ?: "", 1);
+    pack_string(key, distinction.signature ?: "", 1);
+    vector_each(source, &merger->sources) {
+        if (source->file)
+            match_file(merger, module, &place, source);
+        source->function_line = 0; /* it moves from build to build */
+        pack_string(key, source->symbol ?: "", 1);
+        pack_string(key, source->function ?: "", 1);
+        pack_string(key, source->file ?: "", 1);
+        pack_u32(key, source->line);
+    }
+    uint32_t id = TRUNCATED_FRAME + intern(&merger->frame_keys, key->items, key->count);
+    if (id == merger->merged->frames.count) {
+        uint64_t start = (uint64_t)id << FUNCTION_OFFSET_BITS;
+        struct function function = {
+            start,           place.name,  place.source_file, place.is_ambiguous,
+            !place.is_named, &distinction};
+        name_table_add(&module->names, start, start + into + 1, 0, &function);
+        if (merger->sources.count)
+            name_table_add_site(&module->names, start, merger->sources.items,
+                                merger->sources.count);
+        vector_push(&merger->merged->frames, {module, start + into});
+    }
+    return id;
+}
+
+/* "cycles:u" from one machine and "cycles:ppp" from another are one event. */
+static uint32_t merged_event(struct merger *merger, const struct event *original)
+{
+    /* The slash of "cpu_core/cycles:u/" must stay closed. */
+    const char *name = original->name;
+    int length =
+        (int)(original->attr.type == PERF_TYPE_TRACEPOINT ? strlen(name) : strcspn(name, ":"));
+    OWNED(free)
+    char *bare = xformat("%.*s%s", length, name, name[length] && text_ends(name, "/") ? "/" : "");
+    vector_each(known, &merger->header.events) {
+        if (text_equal((*known)->name, bare)) {
+            (*known)->attr.sample_type |= original->attr.sample_type;
+            return (*known)->index;
+        }
+    }
+    struct event *event = header_add_event(&merger->header, &original->attr);
+    replace_string(&event->name, TAKE(bare));
+    vector_push(&merger->merged->events, {.event = event});
+    return event->index;
+}
+
+static uint32_t merged_context(struct merger *merger, const struct profile *profile,
+                               struct context context, const char *file)
+{
+    struct profile *merged = merger->merged;
+    context.event = merged_event(merger, profile->events.items[context.event].event);
+    context.comm = intern_string(&merged->comms, intern_get(&profile->comms, context.comm));
+    context.region = context.region ? intern_string(&merged->regions,
+                                                    intern_get(&profile->regions, context.region))
+                                    : 0;
+    context.file = file ? intern_string(&merged->files, file) : 0;
+    uint32_t id = intern(&merger->context_keys, &context, sizeof(context));
+    if (id == merged->contexts.count)
+        vector_push(&merged->contexts, context);
+    return id;
+}
+
+static void add_totals(struct merger *merger, const struct profile_event *event)
+{
+    uint32_t index = merged_event(merger, event->event);
+    profile_event_add(&merger->merged->events.items[index], event);
+}
+
+static void add_cpu_coverage(struct cpu_coverage *sum, const struct cpu_coverage *more)
+{
+    sum->used += more->used;
+    sum->sampled += more->sampled;
+    sum->setuid_programs += more->setuid_programs;
+    for (int cause = 0; cause < GAP_CAUSES; cause++)
+        sum->gaps[cause] += more->gaps[cause];
+}
+
+void merger_add(struct merger *merger, const struct profile *profile, struct label_options options,
+                const char *file)
+{
+    struct profile *merged = merger->merged;
+    OWNED(free) uint32_t *frames = xcalloc(profile->frames.count, sizeof(*frames));
+    OWNED(free) uint32_t *stacks = xcalloc(profile->stacks.count, sizeof(*stacks));
+    OWNED(free) uint32_t *contexts = xcalloc(profile->contexts.count, sizeof(*contexts));
+    merger->recordings++;
+    add_cpu_coverage(&merged->cpu_coverage, &profile->cpu_coverage);
+    vector_each(event, &profile->events)
+        add_totals(merger, event);
+    for (uint32_t id = 1; id < profile->frames.count; id++)
+        frames[id] =
+            id == TRUNCATED_FRAME ? id : merged_frame(merger, profile->frames.items[id], options);
+    map_each(frame, &profile->unchosen_frames)
+        *map_slot(&merged->unchosen_frames, frames[frame->key]) = true;
+    for (uint32_t id = 1; id < profile->stacks.count; id++)
+        stacks[id] = profile_stack_id(merged, &merger->stack_ids,
+                                      (struct stack){stacks[profile->stacks.items[id].caller],
+                                                     frames[profile->stacks.items[id].frame]});
+    for (uint32_t id = 1; id < profile->contexts.count; id++) {
+        struct context context = profile->contexts.items[id];
+        context.branch_from = frames[context.branch_from];
+        contexts[id] = merged_context(merger, profile, context, file);
+    }
+    vector_each(bucket, &profile->buckets)
+        profile_add_bucket(
+            merged, &merger->bucket_numbers,
+            (struct bucket){contexts[bucket->context], stacks[bucket->stack], bucket->weight});
+}
+
+static const char *first_path(const struct merger *merger, const char *path)
+{
+    uint32_t id = path ? intern_find(&merger->paths, path, strlen(path)) : 0;
+    while (map_get(&merger->earlier_paths, id))
+        id = map_get(&merger->earlier_paths, id);
+    return id ? intern_get(&merger->paths, id) : path;
+}
+
+static struct place place_of(struct module *module, const struct function *function)
+{
+    return (struct place){function->name,         function->source_file,  function->start,
+                          !function->is_stand_in, function->is_ambiguous, module,
+                          function->distinction};
+}
+
+/* Only now is it known which names have several functions in some build. */
+static void settle_names(struct module *module)
+{
+    OWNED(matcher) struct matcher matcher = {0};
+    vector_each(range, &module->names.ranges) {
+        struct place place = place_of(module, &range->function);
+        matcher_add(&matcher, "", &place);
+    }
+    vector_each(range, &module->names.ranges) {
+        struct place place = place_of(module, &range->function);
+        OWNED(free) char *name = matcher_name(&matcher, "", &place, CLONES_APART);
+        struct distinction settled = *range->function.distinction;
+        settled.name = arena_string(&module->names.text, name);
+        range->function.distinction = arena_copy(&module->names.text, &settled, sizeof(settled));
+    }
+}
+
+void merger_finish(struct merger *merger)
+{
+    vector_each(module, &merger->modules) {
+        settle_names(*module);
+        vector_each(source, &(*module)->names.frames) {
+            source->file = first_path(merger, source->file);
+            source->function_file = first_path(merger, source->function_file);
+        }
+        name_table_sort(&(*module)->names);
+    }
+}

@@ -1,0 +1,47 @@
+#include "profile/model/preloader.h"
+
+#include "os/parallel.h"
+
+static void *run(void *argument)
+{
+    struct preloader *preloader = argument;
+    for (struct module *module; (module = channel_receive(&preloader->modules));)
+        modules_load_ahead(&module, 1, preloader->wants_lines);
+    return NULL;
+}
+
+static void *load_kernel(void *argument)
+{
+    struct preloader *preloader = argument;
+    modules_load_ahead(&preloader->kernel, 1, preloader->wants_lines);
+    return NULL;
+}
+
+void preloader_start(struct preloader *preloader, bool wants_lines)
+{
+    preloader->wants_lines = wants_lines;
+    channel_init(&preloader->modules, SIZE_MAX);
+    preloader->thread = thread_start(run, preloader);
+}
+
+void preloader_add(struct preloader *preloader, struct module *module)
+{
+    /* A hidden kernel may yet be placed, and other kinds of module read what replay is changing. */
+    if (module->kind == MODULE_FILE) {
+        channel_send(&preloader->modules, module, 1);
+    } else if (module->kind == MODULE_KERNEL && module->start && !preloader->kernel) {
+        preloader->kernel = module;
+        preloader->kernel_thread = thread_start(load_kernel, preloader);
+    }
+}
+
+void preloader_stop(struct preloader *preloader)
+{
+    channel_close(&preloader->modules);
+    while (channel_receive(&preloader->modules))
+        continue;
+    pthread_join(preloader->thread, NULL);
+    if (preloader->kernel)
+        pthread_join(preloader->kernel_thread, NULL);
+    channel_cleanup(&preloader->modules);
+}

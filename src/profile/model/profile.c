@@ -1,0 +1,376 @@
+#include "profile/model/profile.h"
+
+#include "base/notes.h"
+#include "profile/model/preloader.h"
+
+enum { WAITING_WEIGHTS = 64 };
+
+/* One frame of the stack that was added last. */
+struct recent_frame {
+    struct location location;
+    uint32_t stack;
+};
+
+struct stack_hint {
+    uint32_t bucket_number;              /* the last that had the stack */
+    uint32_t callee_frame, callee_stack; /* the last call from it */
+};
+
+struct loader {
+    struct profile *profile;
+    const struct recording *recording;
+    const struct profile_options *options;
+    VECTOR(struct map) frame_ids; /* by module id, then offset */
+    struct map stack_ids, bucket_numbers;
+    struct intern_table context_ids;
+    struct preloader preloader;
+    /* Dense short cuts past the maps, whose cache misses were half of a flat report. */
+    VECTOR(struct stack_hint) hints; /* by stack id */
+    u32_vector outermost_stacks;     /* by frame id */
+    /* Neighbouring samples mostly share their context and the outer part of their stacks. */
+    struct context last_key;
+    uint32_t last_context;
+    VECTOR(struct recent_frame) recent;
+    /* Weights are added in batches, so that their cache misses overlap. */
+    struct bucket waiting[WAITING_WEIGHTS];
+    size_t waiting_count;
+};
+
+void profile_init(struct profile *profile)
+{
+    vector_at(&profile->frames, TRUNCATED_FRAME);
+    vector_at(&profile->stacks, 0);
+    vector_at(&profile->contexts, 0);
+}
+
+uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack stack)
+{
+    uint32_t *id = map_slot(stack_ids, pair_key(stack.caller, stack.frame));
+    if (!*id) {
+        *id = (uint32_t)profile->stacks.count;
+        vector_push(&profile->stacks, stack);
+    }
+    return *id;
+}
+
+uint32_t profile_add_bucket(struct profile *profile, struct map *bucket_numbers,
+                            struct bucket bucket)
+{
+    uint32_t *number = map_slot(bucket_numbers, pair_key(bucket.context, bucket.stack));
+    if (*number) {
+        weight_add(&profile->buckets.items[*number - 1].weight, bucket.weight);
+    } else {
+        vector_push(&profile->buckets, bucket);
+        *number = (uint32_t)profile->buckets.count;
+    }
+    return *number;
+}
+
+static uint32_t frame_id(struct loader *loader, struct location location)
+{
+    if (!location.module)
+        return TRUNCATED_FRAME;
+    struct map *ids = vector_at(&loader->frame_ids, location.module->id);
+    if (!ids->count)
+        preloader_add(&loader->preloader, location.module);
+    uint32_t *id = map_slot(ids, location.offset);
+    if (!*id) {
+        *id = (uint32_t)loader->profile->frames.count;
+        vector_push(&loader->profile->frames, location);
+        struct filter *filter = loader->options->filter;
+        if (filter && filter->matches_callers && !filter_accepts_code(filter, location))
+            *map_slot(&loader->profile->unchosen_frames, *id) = true;
+    }
+    return *id;
+}
+
+static uint32_t hinted_stack_id(struct loader *loader, struct stack stack)
+{
+    if (!stack.caller) {
+        uint32_t *id = vector_at(&loader->outermost_stacks, stack.frame);
+        return *id = *id ?: profile_stack_id(loader->profile, &loader->stack_ids, stack);
+    }
+    struct stack_hint *hint = vector_at(&loader->hints, stack.caller);
+    if (hint->callee_frame != stack.frame) {
+        hint->callee_frame = stack.frame;
+        hint->callee_stack = profile_stack_id(loader->profile, &loader->stack_ids, stack);
+    }
+    return hint->callee_stack;
+}
+
+/* The stack of the first `depth` recent frames, extended by one. */
+static uint32_t extend_stack(struct loader *loader, size_t depth, struct location location)
+{
+    struct recent_frame *recent = vector_reserve(&loader->recent, 1);
+    if (depth < loader->recent.count && recent[depth].location.module == location.module &&
+        recent[depth].location.offset == location.offset)
+        return recent[depth].stack;
+    struct stack stack = {depth ? recent[depth - 1].stack : 0, frame_id(loader, location)};
+    recent[depth] = (struct recent_frame){location, hinted_stack_id(loader, stack)};
+    loader->recent.count = depth + 1;
+    return recent[depth].stack;
+}
+
+static uint32_t stack_id(struct loader *loader, const struct replayed_sample *sample)
+{
+    const struct chain_frame *frames = sample->frames->items;
+    size_t count = sample->frames->count, depth = 0;
+    /* The sample's own address is the leaf, also where a precise event's chain starts a little
+     * later. */
+    size_t callers_from = count && frames[0].in_kernel == sample->own.in_kernel ? 1 : 0;
+    while (callers_from < count && frames[callers_from].in_kernel && !sample->own.in_kernel)
+        callers_from++;
+    if (sample->end != STACK_WHOLE)
+        extend_stack(loader, depth++, (struct location){0});
+    for (size_t i = count; i > callers_from; i--)
+        extend_stack(loader, depth++, frames[i - 1].location);
+    return extend_stack(loader, depth, sample->own.location);
+}
+
+/* A missing end is in no module, like an address where nothing was mapped. */
+static struct location branch_end(const struct loader *loader, struct location end)
+{
+    return end.module ? end : (struct location){loader->recording->modules->unknown, 0};
+}
+
+static void describe_branch(struct loader *loader, const struct placed_branch *entry,
+                            struct context *key)
+{
+    key->branch_from = frame_id(loader, branch_end(loader, entry->from));
+    key->branch_cycles = entry->branch.cycles;
+    key->branch_prediction = entry->branch.prediction;
+    key->branch_type = entry->branch.type;
+    key->branch_privilege = entry->branch.privilege;
+    key->branch_in_transaction = entry->branch.in_transaction;
+    key->branch_is_abort = entry->branch.is_abort;
+    key->branch_speculation = entry->branch.speculation;
+}
+
+static uint32_t time_slice_of(const struct loader *loader, uint64_t time)
+{
+    const struct profile_options *options = loader->options;
+    uint64_t start = loader->recording->totals.first_time;
+    if (options->is_for_timeline && options->filter)
+        start = MAX(start, filter_earliest_time(options->filter));
+    uint64_t slice = (MAX(time, start) - start) / options->time_slice_ns;
+    if (slice >= UINT32_MAX)
+        return UINT32_MAX;
+    /* Finer times would only take memory: the last sample's step is at least this one's. */
+    uint32_t step = options->is_for_timeline ? timeline_step((uint32_t)slice) : 1;
+    return (uint32_t)slice & ~(step - 1);
+}
+
+/* `entry` is NULL unless branches are counted. */
+static uint32_t context_id(struct loader *loader, const struct replayed_sample *sample,
+                           const struct placed_branch *entry)
+{
+    const struct profile_options *options = loader->options;
+    struct context key = {.event = loader->profile->summed_time ? 0 : sample->event->index,
+                          .comm = sample->thread->comm,
+                          .region = sample->region};
+    if (options->keeps_threads) {
+        key.pid = sample->thread->pid;
+        key.tid = sample->thread->tid;
+    }
+    key.cpu = options->keeps_cpus ? sample->sample->cpu : 0;
+    key.state = event_thread_state(sample->event);
+    if (entry)
+        describe_branch(loader, entry, &key);
+    if (options->time_slice_ns)
+        key.time_slice = time_slice_of(loader, sample->sample->time);
+    if (loader->last_context && memcmp(&key, &loader->last_key, sizeof(key)) == 0)
+        return loader->last_context;
+    loader->last_key = key;
+    loader->last_context = intern(&loader->context_ids, &key, sizeof(key));
+    if (loader->last_context == loader->profile->contexts.count) {
+        key.comm = intern_string(&loader->profile->comms, sample->comm);
+        key.region = key.region
+                         ? intern_string(&loader->profile->regions,
+                                         loader->recording->marks.regions.items[key.region].name)
+                         : 0;
+        key.file = intern_string(&loader->profile->files, loader->recording->path);
+        vector_push(&loader->profile->contexts, key);
+    }
+    return loader->last_context;
+}
+
+static void add_waiting_weights(struct loader *loader)
+{
+    struct profile *profile = loader->profile;
+    const struct bucket *end = loader->waiting + loader->waiting_count;
+    for (const struct bucket *bucket = loader->waiting; bucket < end; bucket++) {
+        uint32_t number = vector_at(&loader->hints, bucket->stack)->bucket_number;
+        if (number)
+            __builtin_prefetch(&profile->buckets.items[number - 1]);
+        else
+            map_prefetch(&loader->bucket_numbers, pair_key(bucket->context, bucket->stack));
+    }
+    for (const struct bucket *bucket = loader->waiting; bucket < end; bucket++) {
+        uint32_t *number = &loader->hints.items[bucket->stack].bucket_number;
+        if (*number && profile->buckets.items[*number - 1].context == bucket->context)
+            weight_add(&profile->buckets.items[*number - 1].weight, bucket->weight);
+        else
+            *number = profile_add_bucket(profile, &loader->bucket_numbers, *bucket);
+    }
+    loader->waiting_count = 0;
+}
+
+static void add_weight(struct loader *loader, struct bucket bucket, enum stack_end end)
+{
+    struct profile *profile = loader->profile;
+    loader->waiting[loader->waiting_count++] = bucket;
+    if (loader->waiting_count == WAITING_WEIGHTS)
+        add_waiting_weights(loader);
+    struct profile_event *event = vector_at(&profile->events, bucket_event(profile, &bucket));
+    weight_add(&event->weight, bucket.weight);
+    event->period_by_end[end] += bucket.weight.period;
+    event->is_of_branches = loader->options->counts_branches;
+}
+
+static bool is_kept(const struct loader *loader, const struct placed_branch *entry)
+{
+    return !entry->fault ||
+           (loader->options->filter && loader->options->filter->keeps_raw_branches);
+}
+
+static void add_to_flow(struct loader *loader, const struct placed_branch *entry)
+{
+    struct flow *flow = &loader->profile->flow;
+    uint32_t from = frame_id(loader, branch_end(loader, entry->from)),
+             to = frame_id(loader, branch_end(loader, entry->to));
+    bool has_block = entry->runs_to_next && is_kept(loader, entry - 1);
+    struct flow_edge *edge = flow_edge(flow, from, to);
+    edge->count++;
+    edge->mispredicted += entry->branch.prediction == MISPREDICTED;
+    edge->followed += has_block;
+    edge->type = entry->branch.type;
+    if (!has_block)
+        return;
+    struct flow_block *block = flow_block(flow, to, frame_id(loader, entry[-1].from));
+    block->count++;
+    block->cycles += entry[-1].branch.cycles;
+    block->timed += entry[-1].branch.cycles != 0;
+}
+
+static void add_sample(void *context, const struct replayed_sample *sample)
+{
+    struct loader *loader = context;
+    if (!loader->options->counts_branches)
+        add_weight(loader,
+                   (struct bucket){context_id(loader, sample, NULL),
+                                   stack_id(loader, sample),
+                                   {1, sample->period}},
+                   sample->end);
+    vector_each(entry, sample->branches) {
+        if (!is_kept(loader, entry))
+            continue;
+        if (loader->options->counts_branches)
+            add_weight(loader,
+                       (struct bucket){context_id(loader, sample, entry),
+                                       extend_stack(loader, 0, branch_end(loader, entry->to)),
+                                       {1, 1}},
+                       STACK_WHOLE);
+        if (loader->options->keeps_flow)
+            add_to_flow(loader, entry);
+    }
+}
+
+static void add_hidden(void *context, const struct replayed_sample *sample)
+{
+    struct profile *profile = ((struct loader *)context)->profile;
+    weight_add(
+        &vector_at(&profile->events, profile->summed_time ? 0 : sample->event->index)->hidden,
+        (struct weight){1, sample->period});
+}
+
+static void note_faulty_branches(struct recording *recording, const struct filter *filter)
+{
+    const uint64_t *counts = recording->branch_checker.entries_by_fault;
+    uint64_t faulty = 0;
+    OWNED(strings) string_vector kinds = {0};
+    for (enum branch_fault fault = BRANCH_SOUND + 1; fault < BRANCH_FAULT_KINDS; fault++) {
+        faulty += counts[fault];
+        if (counts[fault])
+            vector_push(&kinds, xformat("%s %s", text_of_count(counts[fault]).text,
+                                        branch_fault_text(fault)));
+    }
+    OWNED(free) char *list = text_join(&kinds, ", ");
+    if (faulty && !(filter && filter->keeps_raw_branches))
+        note_add(
+            &recording->notes, "left out %s of %s branch entries: %s; --raw-branches keeps them",
+            text_of_count(faulty).text, text_of_count(faulty + counts[BRANCH_SOUND]).text, list);
+}
+
+static struct event *summed_time_event(const struct header *header, enum time_kind kind)
+{
+    static char wall[] = "wall-time", off_cpu[] = "off-cpu-time";
+    struct event event = {.attr = header->events.items[0]->attr,
+                          .name = kind == TIME_WALL ? wall : off_cpu};
+    event.attr.type = PERF_TYPE_SOFTWARE;
+    event.attr.config = PERF_COUNT_SW_TASK_CLOCK;
+    return xmemdup(&event, sizeof(event));
+}
+
+struct error *profile_load(struct profile *profile, struct recording *recording,
+                           const struct profile_options *options)
+{
+    struct loader loader = {.profile = profile, .recording = recording, .options = options};
+    profile_init(profile);
+    if (options->filter && options->filter->matches_callers)
+        *map_slot(&profile->unchosen_frames, TRUNCATED_FRAME) = true;
+    if (options->filter && options->filter->time_kind >= TIME_OFF_CPU)
+        profile->summed_time = summed_time_event(recording->header, options->filter->time_kind);
+    preloader_start(&loader.preloader, options->wants_lines);
+    struct error *error =
+        replay(recording, &(struct replay_options){
+                              .wants_stacks = options->keeps_stacks && !options->counts_branches,
+                              .wants_branches = options->counts_branches || options->keeps_flow,
+                              .wants_span = options->time_slice_ns != 0,
+                              .filter = options->filter,
+                              .progress = options->progress,
+                              .context = &loader,
+                              .on_sample = add_sample,
+                              .on_hidden = options->counts_branches ? NULL : add_hidden,
+                          });
+    add_waiting_weights(&loader);
+    preloader_stop(&loader.preloader);
+    profile->cpu_coverage = recording->cpu_coverage;
+    note_faulty_branches(recording, options->filter);
+    if (options->keeps_flow && profile->flow.edges.count && !profile->flow.blocks.count)
+        note_add(&recording->notes, "no straight-line code can be told from these branches; "
+                                    "blocks, loops and taken shares need `record -b`");
+    if (options->keeps_cpus &&
+        !(recording->header->events.items[0]->attr.sample_type & PERF_SAMPLE_CPU))
+        note_add(&recording->notes,
+                 "the recording has no CPU numbers; perf records them with --sample-cpu");
+    for (size_t i = 0; i < (profile->summed_time ? 1 : recording->header->events.count); i++)
+        vector_at(&profile->events, i)->event =
+            profile->summed_time ?: recording->header->events.items[i];
+
+    vector_each(ids, &loader.frame_ids)
+        map_cleanup(ids);
+    vector_free(&loader.frame_ids);
+    map_cleanup(&loader.stack_ids);
+    map_cleanup(&loader.bucket_numbers);
+    intern_cleanup(&loader.context_ids);
+    vector_free(&loader.recent);
+    vector_free(&loader.hints);
+    vector_free(&loader.outermost_stacks);
+    return error;
+}
+
+void profile_cleanup(struct profile *profile)
+{
+    vector_free(&profile->events);
+    vector_free(&profile->frames);
+    vector_free(&profile->stacks);
+    vector_free(&profile->contexts);
+    vector_free(&profile->buckets);
+    map_cleanup(&profile->unchosen_frames);
+    intern_cleanup(&profile->comms);
+    intern_cleanup(&profile->regions);
+    intern_cleanup(&profile->files);
+    flow_cleanup(&profile->flow);
+    free(profile->summed_time);
+    arena_cleanup(&profile->joined_events);
+}

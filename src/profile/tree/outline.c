@@ -1,0 +1,350 @@
+#include "profile/tree/outline.h"
+
+#include "base/text.h"
+#include "profile/input/waiter.h"
+#include "profile/model/apportion.h"
+#include "profile/model/matching.h"
+
+struct site_run {
+    uint32_t first, count; /* in `frame_sites`, outermost first */
+};
+
+/* Adds one profile to an outline. */
+struct builder {
+    struct outline *outline;
+    const struct labels *labels;
+    struct outline_options options;
+    uint32_t event, side;
+    const struct intern_table *other_objects; /* of the profile that this one is compared with */
+    const struct matcher *matcher;
+    VECTOR(struct site_run) runs; /* by frame id */
+    u32_vector frame_sites, functions_by_label, pending;
+    struct map stacks, thread_numbers; /* the first by root and the profile's stack */
+    struct map texts_by_address;
+    source_frames source;
+};
+
+static uint32_t text_id(struct outline *outline, const char *text)
+{
+    OWNED(free) char *printable = text_printable(text ?: "");
+    return intern_string(&outline->texts, printable);
+}
+
+/* For the strings of debug data, which many frames share. */
+static uint32_t lasting_text_id(struct builder *builder, const char *text)
+{
+    uint32_t *id = map_slot(&builder->texts_by_address, (uintptr_t)text);
+    return *id = *id ?: text_id(builder->outline, text);
+}
+
+static uint32_t function_id(struct outline *outline, struct outline_function function)
+{
+    return intern(&outline->functions, &function, sizeof(function));
+}
+
+static uint32_t site_id(struct outline *outline, struct outline_site site)
+{
+    return intern(&outline->sites, &site, sizeof(site));
+}
+
+static uint32_t extend(struct outline *outline, uint32_t caller, uint32_t site)
+{
+    uint32_t *id = map_slot(&outline->stack_ids, pair_key(caller, site));
+    if (!*id) {
+        *id = (uint32_t)outline->stacks.count;
+        vector_push(&outline->stacks, {.caller = caller, .site = site});
+    }
+    return *id;
+}
+
+static uint32_t wait_site(struct outline *outline, enum thread_state state)
+{
+    bool is_blocked = state == STATE_BLOCKED;
+    struct outline_function function = {text_id(outline, is_blocked ? "[blocked]" : "[preempted]"),
+                                        NO_TEXT, KIND_OFF_CPU, .waits_for_its_caller = is_blocked};
+    return site_id(outline, (struct outline_site){function_id(outline, function), NO_TEXT, 0});
+}
+
+static enum function_kind kind_of(const struct label *label)
+{
+    return !label->module                      ? KIND_GROUP
+           : module_in_kernel(label->module)   ? KIND_KERNEL
+           : !label->place.is_named            ? KIND_UNNAMED
+           : label->module->kind == MODULE_JIT ? KIND_JIT
+                                               : KIND_USER;
+}
+
+/* An object that one side lacks may have been renamed: its functions match by name alone. */
+static const char *compared_object(const struct label *label,
+                                   const struct intern_table *other_objects)
+{
+    const char *object = label_object(label);
+    return !label->place.is_named || intern_find(other_objects, object, strlen(object)) ? object
+                                                                                        : "";
+}
+
+static struct outline_function compared_function(struct builder *builder, const struct label *label)
+{
+    const char *object = compared_object(label, builder->other_objects);
+    OWNED(free)
+    char *name = label->place.is_named
+                     ? matcher_name(builder->matcher, object, &label->place, CLONES_AS_ORIGINAL)
+                     : xstrdup("[unnamed]");
+    return (struct outline_function){
+        text_id(builder->outline, name), text_id(builder->outline, object), kind_of(label),
+        .waits_for_its_caller = waits_for_its_caller(label->module, &label->place)};
+}
+
+static uint32_t labelled_function(struct builder *builder, uint32_t id)
+{
+    const struct label *label = &builder->labels->all.items[id];
+    uint32_t *function = vector_at(&builder->functions_by_label, id);
+    if (!*function && builder->matcher)
+        *function = function_id(builder->outline, compared_function(builder, label));
+    if (*function)
+        return *function;
+    const char *name = builder->options.hides_objects ? label->name_alone : label->name;
+    return *function = function_id(
+               builder->outline,
+               (struct outline_function){text_id(builder->outline, name),
+                                         lasting_text_id(builder, label_object(label)),
+                                         kind_of(label), .is_inlined = label->is_inlined});
+}
+
+static struct site_run frame_run(struct builder *builder, uint32_t frame)
+{
+    struct site_run *run = vector_at(&builder->runs, frame);
+    if (run->count)
+        return *run;
+    const struct labels *labels = builder->labels;
+    const struct frame_labels *named = &labels->frames.items[frame];
+    struct location location = labels->profile->frames.items[frame];
+    source_frames *source = &builder->source;
+    source->count = 0;
+    /* The lines of folded functions are those of any one of them. */
+    if (builder->options.lines && location.module &&
+        !frame_function(labels, frame)->place.is_ambiguous)
+        location_frames(location, source);
+    run->first = (uint32_t)builder->frame_sites.count;
+    run->count = 1 + (builder->options.inlines ? named->inlined_count : 0);
+    for (uint32_t depth = 0; depth < run->count; depth++) {
+        uint32_t label =
+            depth ? labels->inlined.items[named->first_inlined + depth - 1] : named->function;
+        struct outline_site site = {labelled_function(builder, label), NO_TEXT, 0};
+        if (depth < source->count && source->items[source->count - 1 - depth].file) {
+            site.file = lasting_text_id(builder, source->items[source->count - 1 - depth].file);
+            site.line = source->items[source->count - 1 - depth].line;
+            *vector_at(&builder->outline->built_from, site.file) = location.module;
+        }
+        vector_push(&builder->frame_sites, site_id(builder->outline, site));
+    }
+    return *run;
+}
+
+static uint32_t stack_under(struct builder *builder, uint32_t root, uint32_t stack)
+{
+    const struct stack *stacks = builder->labels->profile->stacks.items;
+    uint32_t known = 0;
+    for (; stack && !(known = map_get(&builder->stacks, pair_key(root, stack)));
+         stack = stacks[stack].caller)
+        vector_push(&builder->pending, stack);
+    known = known ?: root;
+    while (builder->pending.count) {
+        stack = builder->pending.items[--builder->pending.count];
+        struct site_run run = frame_run(builder, stacks[stack].frame);
+        for (uint32_t i = 0; i < run.count; i++)
+            known = extend(builder->outline, known, builder->frame_sites.items[run.first + i]);
+        *map_slot(&builder->stacks, pair_key(root, stack)) = known;
+    }
+    return known;
+}
+
+static uint32_t thread_index(struct builder *builder, const struct context *context)
+{
+    const struct profile *profile = builder->labels->profile;
+    struct outline *outline = builder->outline;
+    uint32_t *number =
+        map_slot(&builder->thread_numbers, pair_key(context->file, (uint32_t)context->tid));
+    if (!*number) {
+        vector_push(&outline->threads, {context->pid, context->tid, 0, builder->side});
+        *number = (uint32_t)outline->threads.count;
+    }
+    /* A thread goes by its last name. */
+    outline->threads.items[*number - 1].name =
+        lasting_text_id(builder, intern_get(&profile->comms, context->comm));
+    return *number - 1;
+}
+
+static void add_bucket(struct builder *builder, const struct bucket *bucket)
+{
+    const struct profile *profile = builder->labels->profile;
+    const struct context *context = &profile->contexts.items[bucket->context];
+    struct outline *outline = builder->outline;
+    uint32_t root = 0, thread = thread_index(builder, context);
+    if (builder->options.groups_by_comm && profile->comms.values.count > 1) {
+        struct outline_function group = {outline->threads.items[thread].name, NO_TEXT,
+                                         .kind = KIND_GROUP};
+        struct outline_site site = {function_id(outline, group), NO_TEXT, 0};
+        root = extend(outline, 0, site_id(outline, site));
+    }
+    uint32_t stack = stack_under(builder, root, bucket->stack);
+    if (context->state != STATE_RUNNING)
+        stack = extend(outline, stack, wait_site(outline, context->state));
+    /* perf's own off-CPU samples are sums, which it dates at the end of all time. */
+    uint32_t time_slice = context->time_slice == UINT32_MAX ? 0 : context->time_slice;
+    vector_push(&outline->samples, {thread, time_slice, stack, bucket->weight});
+    weight_add(&outline->sides[builder->side], bucket->weight);
+    if (context->state == STATE_RUNNING)
+        weight_add(&outline->running[builder->side], bucket->weight);
+}
+
+static void add_profile(struct builder builder)
+{
+    const struct profile *profile = builder.labels->profile;
+    struct outline *outline = builder.outline;
+    const struct event *event = profile->events.items[builder.event].event;
+    text_id(outline, "");
+    vector_at(&outline->stacks, 0);
+    outline->event_name = text_id(outline, event->name);
+    outline->is_time = event_is_time(event);
+    vector_each(bucket, &profile->buckets)
+        if (bucket_event(profile, bucket) == builder.event)
+            add_bucket(&builder, bucket);
+    vector_free(&builder.runs);
+    vector_free(&builder.frame_sites);
+    vector_free(&builder.functions_by_label);
+    vector_free(&builder.pending);
+    vector_free(&builder.source);
+    map_cleanup(&builder.stacks);
+    map_cleanup(&builder.thread_numbers);
+    map_cleanup(&builder.texts_by_address);
+}
+
+/* Renumbers the stacks so that each is followed by all that extend it. */
+static void number_depth_first(struct outline *outline)
+{
+    size_t count = outline->stacks.count;
+    struct outline_stack *stacks = outline->stacks.items;
+    OWNED(free) struct outline_stack *old = xmemdup(stacks, count * sizeof(*stacks));
+    OWNED(free) uint32_t *sizes = xcalloc(count, sizeof(*sizes));
+    OWNED(free) uint32_t *ids = xcalloc(count, sizeof(*ids));
+    for (size_t id = count - 1; id > 0; id--)
+        sizes[old[id].caller] += ++sizes[id];
+    /* Until the last child is placed, `end` is where the next one goes. */
+    stacks[0].end = 1;
+    for (size_t id = 1; id < count; id++) {
+        uint32_t caller = ids[old[id].caller];
+        ids[id] = stacks[caller].end;
+        stacks[caller].end += sizes[id];
+        stacks[ids[id]] = (struct outline_stack){caller, old[id].site, ids[id] + 1};
+    }
+    vector_each(sample, &outline->samples)
+        sample->stack = ids[sample->stack];
+    map_cleanup(&outline->stack_ids);
+}
+
+void outline_build(struct outline *outline, const struct labels *labels, uint32_t event,
+                   struct outline_options options)
+{
+    add_profile((struct builder){outline, labels, options, .event = event});
+    number_depth_first(outline);
+}
+
+void outline_build_comparison(struct outline *outline, const struct labels *const labels[static 2],
+                              const uint32_t events[static 2])
+{
+    outline->is_comparison = true;
+    struct intern_table other_objects[2] = {0};
+    OWNED(matcher) struct matcher matcher = {0};
+    for (uint32_t side = 0; side < 2; side++) {
+        vector_each(label, &labels[!side]->all)
+            intern_string(&other_objects[side], label_object(label));
+        vector_each(label, &labels[side]->all)
+            matcher_add(&matcher, compared_object(label, &other_objects[side]), &label->place);
+    }
+    for (uint32_t side = 0; side < 2; side++) {
+        add_profile((struct builder){outline, labels[side], .event = events[side], .side = side,
+                                     .other_objects = &other_objects[side], .matcher = &matcher});
+        intern_cleanup(&other_objects[side]);
+    }
+    number_depth_first(outline);
+}
+
+void outline_cleanup(struct outline *outline)
+{
+    intern_cleanup(&outline->texts);
+    intern_cleanup(&outline->functions);
+    intern_cleanup(&outline->sites);
+    vector_free(&outline->stacks);
+    vector_free(&outline->threads);
+    vector_free(&outline->samples);
+    vector_free(&outline->built_from);
+}
+
+static int by_thread_and_time(const void *first, const void *second)
+{
+    const struct outline_sample *a = first, *b = second;
+    return COMPARE(a->thread, b->thread) ?: COMPARE(a->time_slice, b->time_slice)
+                                                ?: COMPARE(a->stack, b->stack);
+}
+
+void outline_order_samples(struct outline *outline, uint32_t factor)
+{
+    vector_each(sample, &outline->samples)
+        sample->time_slice /= factor;
+    vector_sort(&outline->samples, by_thread_and_time);
+    struct outline_sample *samples = outline->samples.items;
+    size_t kept = 0;
+    vector_each(sample, &outline->samples) {
+        if (kept && by_thread_and_time(&samples[kept - 1], sample) == 0)
+            weight_add(&samples[kept - 1].weight, sample->weight);
+        else
+            samples[kept++] = *sample;
+    }
+    outline->samples.count = kept;
+}
+
+static int by_thread_and_stack(const void *first, const void *second)
+{
+    const struct outline_sample *a = first, *b = second;
+    return COMPARE(a->thread, b->thread) ?: COMPARE(a->stack, b->stack) ?: by_thread_and_time(a, b);
+}
+
+void outline_apportion_samples(struct outline *outline)
+{
+    /* In this order, rounding moves no thread's or caller's total by a whole sample. */
+    vector_sort(&outline->samples, by_thread_and_stack);
+    struct apportioner apportioner = {.whole = outline->running[0]};
+    vector_each(sample, &outline->samples)
+        if (!outline_is_off_cpu(outline, sample->stack))
+            sample->weight.samples = apportion_next(&apportioner, sample->weight);
+}
+
+uint64_t *outline_waits(const struct outline *outline)
+{
+    uint64_t *waits = xcalloc(outline->stacks.count, sizeof(*waits));
+    vector_each(sample, &outline->samples)
+        if (outline_is_off_cpu(outline, sample->stack))
+            waits[sample->stack] += sample->weight.period;
+    for (size_t id = outline->stacks.count - 1; id > 0; id--)
+        waits[outline->stacks.items[id].caller] += waits[id];
+    return waits;
+}
+
+struct weight *outline_totals(const struct outline *outline, uint32_t side)
+{
+    struct weight *totals = xcalloc(outline->stacks.count, sizeof(*totals));
+    vector_each(sample, &outline->samples)
+        if (outline->threads.items[sample->thread].side == side)
+            weight_add(&totals[sample->stack], sample->weight);
+    for (size_t id = outline->stacks.count - 1; id > 0; id--)
+        weight_add(&totals[outline->stacks.items[id].caller], totals[id]);
+    return totals;
+}
+
+struct short_text outline_amount(const struct outline *outline, double period)
+{
+    if (outline->is_time)
+        return text_of_duration(period);
+    return text_of_count(period < 0x1p64 ? (uint64_t)period : UINT64_MAX);
+}

@@ -1,0 +1,367 @@
+#include "rdma/checker/watch.h"
+
+#include "base/intern.h"
+#include "os/file.h"
+#include "rdma/checker/findings.h"
+#include "rdma/checker/gaps.h"
+#include "rdma/checker/peer.h"
+#include "rdma/checker/traffic.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+enum { STEP_MS = 100, BURST = 50, PRINTS_PER_S = 5, LONGEST_PAUSE_S = 60 };
+
+#define STRAGGLER_GRACE_NS NS_PER_S
+
+/* How much of one ledger finding the summary has counted. */
+struct tally {
+    uint32_t place; /* in the summary, from 1; 0 while it is provisional */
+    uint64_t count, flushes;
+};
+
+struct watched {
+    char *path;
+    struct ledger *ledger; /* NULL once its process has ended */
+    uint64_t ended_at;
+    VECTOR(struct tally) tallies;
+    string_vector places; /* by site, for the trace */
+};
+
+/* What the user has been told of one finding of the summary. */
+struct told {
+    bool is_printed, is_loud;
+    uint64_t count, flushes, next_at, pause;
+    const struct ledger_finding *described;
+};
+
+struct watch {
+    struct session *session;
+    struct verbs_summary *summary;
+    FILE *out;
+    struct stack_names *names;
+    VECTOR(struct watched) processes;
+    struct intern_table paths, identities, started;
+    VECTOR(struct told) told;
+    uint32_t ledgers_seen;
+    bool has_device, is_holding_back;
+    uint64_t started_at, started_ticks, swept_at, checked_at;
+    uint64_t print_debt; /* the time at which the allowance of prints is whole again */
+    int news;
+    pthread_t listener;
+    _Atomic bool is_ending;
+};
+
+static void *listen_to_doorbell(void *data)
+{
+    struct watch *watch = data;
+    _Atomic uint32_t *doorbell = &watch->session->control->doorbell;
+    for (uint32_t heard = 0; !watch->is_ending; word_wait(doorbell, heard, LINGERING_NS)) {
+        heard = *doorbell;
+        eventfd_write(watch->news, 1);
+        if (watch->is_ending)
+            break;
+    }
+    return NULL;
+}
+
+struct error *watch_new(struct session *session, struct verbs_summary *summary, FILE *out,
+                        struct watch **result)
+{
+    OWNED(close) int news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    OWNED(free) struct watch *watch = xmalloc(sizeof(*watch));
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    *watch = (struct watch){.session = session,
+                            .summary = summary,
+                            .out = out,
+                            .started_at = now,
+                            .started_ticks = ticks_now(),
+                            .swept_at = now,
+                            .news = news};
+    if (news < 0 || (errno = pthread_create(&watch->listener, NULL, listen_to_doorbell, watch)))
+        return error_errno("cannot listen to the program");
+    news = -1;
+    watch->names = stack_names_new();
+    *result = TAKE(watch);
+    return NULL;
+}
+
+static void let_go(struct watched *process)
+{
+    ledger_close(TAKE(process->ledger));
+    vector_free(&process->tallies);
+    strings_cleanup(&process->places);
+}
+
+void watch_free(struct watch *watch)
+{
+    if (!watch)
+        return;
+    watch->is_ending = true;
+    session_ring(watch->session->control);
+    pthread_join(watch->listener, NULL);
+    close(watch->news);
+    vector_each(process, &watch->processes) {
+        let_go(process);
+        free(process->path);
+    }
+    vector_free(&watch->processes);
+    vector_free(&watch->told);
+    intern_cleanup(&watch->paths);
+    intern_cleanup(&watch->started);
+    intern_cleanup(&watch->identities);
+    stack_names_free(watch->names);
+    free(watch);
+}
+
+static void find_new_ledgers(struct watch *watch)
+{
+    uint32_t ready = watch->session->control->ledgers_ready;
+    if (ready == watch->ledgers_seen)
+        return;
+    watch->ledgers_seen = ready;
+    OWNED(strings) string_vector paths = {0};
+    ledgers_list(watch->session->folder, &paths);
+    vector_each(path, &paths) {
+        size_t known = watch->paths.values.count;
+        if (intern_string(&watch->paths, *path) <= known)
+            continue;
+        struct ledger *ledger = ledger_open(*path);
+        if (ledger)
+            vector_push(&watch->processes, {.path = TAKE(*path), .ledger = ledger});
+        else
+            vector_push(&watch->summary->unchecked, xformat("cannot read %s", *path));
+    }
+}
+
+static void print_calls(struct watch *watch, struct watched *process)
+{
+    struct ledger *ledger = process->ledger;
+    uint32_t end = ledger->calls_written, left = MIN(end - ledger->calls_read, TRACE_RING);
+    for (uint32_t i = end - left; i != end; i++) {
+        const struct ledger_call *call = &ledger->calls.items[i % TRACE_RING];
+        char **place = vector_at(&process->places, MIN(call->site, ledger_last(&ledger->sites)));
+        if (!*place) {
+            OWNED(verbs_stack) verbs_stack stack = stack_of_site(watch->names, ledger, call->site);
+            *place = verbs_stack_place(&stack);
+        }
+        OWNED(free)
+        char *line = xformat("sonde: %.6f %d %.*s  at %s",
+                             (double)(call->time - watch->started_at) / NS_PER_S, call->tid,
+                             (int)sizeof(call->text), call->text, *place);
+        text_print(watch->out, line);
+        fputc('\n', watch->out);
+    }
+    ledger->calls_read = end;
+    if (left)
+        word_wake(&ledger->calls_read);
+}
+
+/* A burst is let through, and then a few a second. */
+static bool may_print(struct watch *watch)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), cost = NS_PER_S / PRINTS_PER_S;
+    bool is_flood = watch->print_debt > now + BURST * cost;
+    if (is_flood && !watch->is_holding_back)
+        fputs("sonde: too many findings at once; the summary will count them all\n", watch->out);
+    watch->is_holding_back |= is_flood;
+    if (!is_flood)
+        watch->print_debt = MAX(watch->print_debt, now) + cost;
+    return !is_flood;
+}
+
+static uint32_t place_of(struct watch *watch, const struct ledger *ledger,
+                         const struct ledger_finding *found, bool is_quiet)
+{
+    OWNED(free) char *identity = finding_identity(watch->names, ledger, found);
+    uint32_t place = intern_string(&watch->identities, identity);
+    bool is_new = place > watch->summary->findings.count;
+    if (is_new)
+        summary_add_finding(watch->summary, NULL, NULL);
+    struct told *told = vector_at(&watch->told, place - 1);
+    if (is_new || (!is_quiet && !told->is_loud)) {
+        finding_describe(watch->names, ledger, found, watch->summary->findings.items[place - 1]);
+        told->described = found;
+        told->is_loud = !is_quiet;
+    }
+    return place;
+}
+
+static void tell_first(struct watch *watch, uint32_t place)
+{
+    struct told *told = &watch->told.items[place - 1];
+    struct verbs_finding shown = *watch->summary->findings.items[place - 1];
+    if (told->is_printed || !told->is_loud || shown.is_note || !may_print(watch))
+        return;
+    shown.flushes = 0; /* more may be on their way */
+    finding_print(watch->out, &shown);
+    told->is_printed = true;
+    told->count = 1;
+    told->pause = NS_PER_S;
+    told->next_at = clock_ns(CLOCK_MONOTONIC) + told->pause;
+}
+
+/* A fault that goes on is mentioned less and less often. */
+static void tell_repeats(struct watch *watch, uint64_t now)
+{
+    for (size_t i = 0; i < watch->told.count; i++) {
+        struct told *told = &watch->told.items[i];
+        const struct verbs_finding *finding = watch->summary->findings.items[i];
+        uint64_t loud = finding->count - finding->silenced;
+        if (!told->is_printed) {
+            tell_first(watch, (uint32_t)i + 1);
+        } else if (now >= told->next_at &&
+                   (loud > told->count || (finding->flushes && !told->flushes)) &&
+                   may_print(watch)) {
+            fputs("sonde: so far:", watch->out);
+            finding_print_line(watch->out, finding);
+            told->count = loud;
+            told->flushes = finding->flushes;
+            told->pause = MIN(2 * told->pause, LONGEST_PAUSE_S * NS_PER_S);
+            told->next_at = now + told->pause;
+        }
+    }
+}
+
+/* Flushes that follow from the peer's expected error are expected too. */
+static bool is_silenced_now(const struct watch *watch, const struct ledger *ledger,
+                            const struct ledger_finding *found)
+{
+    silence silenced = watch->session->control->silenced;
+    return silenced && is_silenced(silenced, found->rule,
+                                   found->status ? peer_failed_status(ledger, found) : 0);
+}
+
+/* A program that gives up leaves its objects behind as a matter of course. */
+static void take_finding(struct watch *watch, struct watched *process, uint32_t number,
+                         bool has_ended)
+{
+    const struct ledger *ledger = process->ledger;
+    const struct ledger_finding *found = &ledger->findings.items[number];
+    struct tally *tally = vector_at(&process->tallies, number);
+    uint64_t count = found->count, flushes = found->flushes;
+    bool is_leak = found->rule == RULE_LEAK;
+    if (found->rule >= RULE_COUNT || (found->is_provisional && (!has_ended || !count)) ||
+        (is_leak && (!ledger->has_exited || ledger->exit_status)))
+        return;
+    bool is_quiet =
+        found->is_silenced || (found->is_provisional && is_silenced_now(watch, ledger, found));
+    tally->place = tally->place ?: place_of(watch, ledger, found, is_quiet);
+    struct verbs_finding *finding = watch->summary->findings.items[tally->place - 1];
+    finding->count += count - tally->count;
+    finding->silenced += is_quiet ? count - tally->count : 0;
+    finding->flushes += flushes - tally->flushes;
+    tally->count = count;
+    tally->flushes = flushes;
+    tell_first(watch, tally->place);
+}
+
+static void read_ledger(struct watch *watch, struct watched *process, bool has_ended)
+{
+    struct ledger *ledger = process->ledger;
+    uint32_t last = ledger_last(&ledger->findings);
+    print_calls(watch, process);
+    for (uint32_t number = 1; number <= last; number++)
+        take_finding(watch, process, number, has_ended);
+    fflush(watch->out);
+    if (atomic_exchange(&ledger->findings_read, last) != last)
+        word_wake(&ledger->findings_read);
+}
+
+/* The peer may not have polled its own error when this side's was printed. */
+static void ask_peers_again(struct watch *watch, const struct watched *process)
+{
+    vector_each(tally, &process->tallies) {
+        const struct ledger_finding *found =
+            &process->ledger->findings.items[tally - process->tallies.items];
+        struct told *told = tally->place ? &watch->told.items[tally->place - 1] : NULL;
+        if (!told || told->described != found)
+            continue;
+        told->described = NULL;
+        struct verbs_finding *finding = watch->summary->findings.items[tally->place - 1];
+        if (!finding->status || finding_has_peer_reason(finding) || found->is_provisional)
+            continue;
+        finding_describe(watch->names, process->ledger, found, finding);
+        if (told->is_printed && finding_has_peer_reason(finding) && may_print(watch))
+            finding_print(watch->out, finding);
+    }
+}
+
+static void conclude(struct watch *watch, struct watched *process, bool is_live)
+{
+    struct ledger *ledger = process->ledger;
+    process->ended_at = clock_ns(CLOCK_MONOTONIC);
+    if (!is_live && !ledger->ended_at)
+        ledger->ended_at = process->ended_at;
+    read_ledger(watch, process, true);
+    ask_peers_again(watch, process);
+    watch->has_device |= ledger->has_opened_device;
+    traffic_collect(watch->summary, ledger,
+                    (double)(clock_ns(CLOCK_MONOTONIC) - watch->started_at) /
+                        (double)(ticks_now() - watch->started_ticks));
+    gaps_collect(watch->summary, ledger, is_live);
+    let_go(process);
+}
+
+/* Returns how many processes live. */
+static size_t check_processes(struct watch *watch, uint64_t now)
+{
+    size_t kept = 0, live = 0;
+    vector_each(process, &watch->processes) {
+        if (process->ledger && !ledger_is_live(process->path))
+            conclude(watch, process, false);
+        live += process->ledger != NULL;
+        if (process->ledger || process->ended_at + LINGERING_NS > now) {
+            watch->processes.items[kept++] = *process;
+        } else {
+            unlink(process->path);
+            free(process->path);
+        }
+    }
+    watch->processes.count = kept;
+    return live;
+}
+
+static void wait_and_read(struct watch *watch, int other_fd, int limit_ms)
+{
+    eventfd_t rings;
+    poll((struct pollfd[]){{watch->news, POLLIN, 0}, {other_fd, POLLIN, 0}}, 2, limit_ms);
+    eventfd_read(watch->news, &rings);
+    find_new_ledgers(watch);
+    vector_each(process, &watch->processes)
+        if (process->ledger)
+            read_ledger(watch, process, false);
+}
+
+void watch_step(struct watch *watch, int other_fd)
+{
+    wait_and_read(watch, other_fd, STEP_MS);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (now < watch->checked_at + STEP_MS * NS_PER_MS)
+        return;
+    watch->checked_at = now;
+    check_processes(watch, now);
+    gaps_check_started(watch->summary, watch->session, &watch->started);
+    tell_repeats(watch, now);
+    fflush(watch->out);
+    if (now > watch->swept_at + LINGERING_NS) {
+        watch->swept_at = now;
+        sessions_sweep();
+    }
+}
+
+bool watch_finish(struct watch *watch, string_vector *notes)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    wait_and_read(watch, -1, 0);
+    while (check_processes(watch, now) && clock_ns(CLOCK_MONOTONIC) < now + STRAGGLER_GRACE_NS)
+        wait_and_read(watch, -1, 10);
+    vector_each(process, &watch->processes)
+        if (process->ledger)
+            conclude(watch, process, true);
+    gaps_check_started(watch->summary, watch->session, &watch->started);
+    gaps_add_failed_ledger(watch->summary, watch->session);
+    stack_names_problems(watch->names, notes);
+    return watch->has_device;
+}

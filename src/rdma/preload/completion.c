@@ -1,0 +1,170 @@
+/*
+ * Matches each completion with its request. Requests are nearly always at the head of their queue,
+ * but threads that share a queue may get here in another order than they met the provider.
+ */
+#include "rdma/preload/failure.h"
+#include "rdma/preload/state/in_flight.h"
+
+/* Whatever lies before a send's completion is complete too. */
+static void retire(struct work_queue *queue, uint32_t index, bool has_succeeded,
+                   struct caller poller)
+{
+    for (uint32_t at = 0, left = index + 1; left--;) {
+        const struct request *request = queue_at(queue, at);
+        if (left && request->is_signalled) {
+            at++;
+            continue;
+        }
+        if (__builtin_expect(request->has_checksum, 0) && has_succeeded)
+            check_buffers(queue, request, poller);
+        queue_remove(queue, at);
+    }
+}
+
+static bool succeed(struct tracked_qp *qp, const struct ibv_wc *wc, uint64_t *now,
+                    struct caller poller)
+{
+    bool is_received = wc->opcode & IBV_WC_RECV;
+    struct work_queue *queue = is_received ? receive_queue_of(qp) : &qp->sends;
+    bool is_shared = !queue->qp, is_found = false;
+    if (is_received)
+        atomic_store_explicit(&qp->replies, qp->replies + 1, memory_order_relaxed);
+    if (is_shared)
+        spin_take(queue->lock);
+    for (uint32_t i = 0; i < queue->count && !is_found; i++) {
+        const struct request *request = queue_at(queue, i);
+        if (request->wr_id != wc->wr_id || !request->is_signalled)
+            continue;
+        struct ledger_traffic *traffic = queue->traffic[request->facts.opcode];
+        traffic->successes++;
+        traffic->bytes += is_received ? wc->byte_len : 0;
+        if (request->posted_at) {
+            *now = *now ?: ticks_now();
+            latency_add(&traffic->latency,
+                        *now > request->posted_at ? *now - request->posted_at : 0);
+        }
+        retire(queue, i, true, poller);
+        is_found = true;
+    }
+    if (is_shared)
+        spin_release(queue->lock);
+    return is_found;
+}
+
+RARE static void fail(struct tracked_cq *cq, struct tracked_qp *qp, const struct ibv_wc *wc,
+                      struct caller poller)
+{
+    if (qp && qp->srq)
+        spin_take(&qp->srq->lock);
+    struct failed_request failed = report_failure(cq, qp, wc, poller);
+    if (failed.queue) {
+        failed.queue->traffic[queue_at(failed.queue, failed.index)->facts.opcode]->errors++;
+        retire(failed.queue, failed.index, false, poller);
+    }
+    if (qp && qp->srq)
+        spin_release(&qp->srq->lock);
+}
+
+RARE static void trace_completions(const struct ibv_wc *wc, int count, struct caller poller,
+                                   const char *function)
+{
+    for (; count--; wc++)
+        trace_call(site_of(poller), "%s: QP %#x, wr_id %#lx, %s", function, wc->qp_num, wc->wr_id,
+                   rdma_status_short_name(wc->status));
+}
+
+DATA_PATH static void take_completions(struct tracked_cq *cq, const struct ibv_wc *wc, int count,
+                                       struct caller poller, const char *function)
+{
+    uint64_t now = 0;
+    uint32_t context = context_of(&cq->base)->base.number;
+    if (__builtin_expect(process.traces, 0))
+        trace_completions(wc, count, poller, function);
+    spin_take(&cq->lock);
+    for (; count--; wc++) {
+        struct tracked_qp *qp = table_pointer(&qps_by_number, pair_key(context, wc->qp_num));
+        if (qp && qp->sends.cq != cq && qp->receives.cq != cq)
+            qp = NULL; /* a newer QP has the number of a destroyed one */
+        if (__builtin_expect(wc->status != IBV_WC_SUCCESS, 0))
+            fail(cq, qp, wc, poller);
+        else if (qp && succeed(qp, wc, &now, poller))
+            continue;
+        process.ledger->completions[MIN(wc->status, RDMA_STATUS_COUNT)]++;
+    }
+    spin_release(&cq->lock);
+    report_flush();
+}
+
+static int poll_cq(struct ibv_cq *handle, int most, struct ibv_wc *wc)
+{
+    struct tracked_cq *cq = tracked(handle, KIND_CQ);
+    if (__builtin_expect(!cq, 0)) {
+        report_unknown(CALLER, handle, KIND_CQ);
+        return context_for(handle->context)->real.poll_cq(handle, most, wc);
+    }
+    int count = context_of(&cq->base)->real.poll_cq(handle, most, wc);
+    if (count > 0)
+        take_completions(cq, wc, count, CALLER, "ibv_poll_cq");
+    return count;
+}
+
+static int request_notification(struct ibv_cq *handle, int solicited_only)
+{
+    TRACE(CALLER, "ibv_req_notify_cq(%p)", (void *)handle);
+    return context_for(handle->context)->real.req_notify_cq(handle, solicited_only);
+}
+
+void wrap_polls(struct ibv_context_ops *ops)
+{
+    WRAP(ops, poll_cq, poll_cq);
+    if (process.traces)
+        WRAP(ops, req_notify_cq, request_notification);
+}
+
+static struct tracked_cq *extended_cq(struct ibv_cq_ex *handle, struct caller poller)
+{
+    struct tracked_cq *cq = tracked_or_inherited(handle);
+    if (__builtin_expect(!cq || cq->base.generation != process.generation, 0))
+        report_unknown(poller, handle, KIND_CQ);
+    if (!cq)
+        abort(); /* the provider's functions went with the CQ */
+    return cq;
+}
+
+static int take_current(struct tracked_cq *cq, struct ibv_cq_ex *handle, int result,
+                        struct caller poller, const char *function)
+{
+    if (result || cq->base.generation != process.generation)
+        return result;
+    struct ibv_wc wc = {.wr_id = handle->wr_id, .status = handle->status};
+    wc.qp_num = cq->tells_qp ? handle->read_qp_num(handle) : 0;
+    if (wc.status != IBV_WC_SUCCESS) {
+        wc.vendor_err = handle->read_vendor_err(handle);
+    } else {
+        wc.opcode = handle->read_opcode(handle);
+        wc.byte_len =
+            wc.opcode & IBV_WC_RECV && cq->tells_length ? handle->read_byte_len(handle) : 0;
+    }
+    take_completions(cq, &wc, 1, poller, function);
+    return 0;
+}
+
+static int start_poll(struct ibv_cq_ex *handle, struct ibv_poll_cq_attr *attr)
+{
+    struct tracked_cq *cq = extended_cq(handle, CALLER);
+    return take_current(cq, handle, cq->real.start_poll(handle, attr), CALLER, "ibv_start_poll");
+}
+
+static int next_poll(struct ibv_cq_ex *handle)
+{
+    struct tracked_cq *cq = extended_cq(handle, CALLER);
+    return take_current(cq, handle, cq->real.next_poll(handle), CALLER, "ibv_next_poll");
+}
+
+void wrap_extended_polls(struct tracked_cq *cq, struct ibv_cq_ex *handle)
+{
+    cq->real.start_poll = handle->start_poll;
+    cq->real.next_poll = handle->next_poll;
+    WRAP(handle, start_poll, start_poll);
+    WRAP(handle, next_poll, next_poll);
+}

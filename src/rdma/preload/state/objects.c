@@ -1,0 +1,267 @@
+#include "rdma/preload/state/objects.h"
+
+#include "rdma/preload/state/spin_lock.h"
+
+enum { GRAVES = 1024 };
+
+#define ACKNOWLEDGEMENT_GRACE_NS NS_PER_S
+
+static const struct {
+    const char *name, *leak_fix;
+} kinds[] = {
+    [KIND_CONTEXT] = {"device context", "call ibv_close_device"},
+    [KIND_PD] = {"protection domain", "call ibv_dealloc_pd"},
+    [KIND_MR] = {"memory region", "call ibv_dereg_mr"},
+    [KIND_MW] = {"memory window", "call ibv_dealloc_mw"},
+    [KIND_AH] = {"address handle", "call ibv_destroy_ah"},
+    [KIND_CHANNEL] = {"completion channel", "call ibv_destroy_comp_channel"},
+    [KIND_CQ] = {"completion queue", "call ibv_destroy_cq"},
+    [KIND_SRQ] = {"shared receive queue", "call ibv_destroy_srq"},
+    [KIND_QP] = {"queue pair", "call ibv_destroy_qp, or rdma_destroy_qp if rdma_cm made it"},
+};
+
+struct table tracked_objects;
+
+static struct tracked *newest[ARRAY_SIZE(kinds)];
+static _Thread_local unsigned call_depth;
+
+static struct grave {
+    const void *handle;
+    enum kind kind;
+    uint32_t site;
+} graves[GRAVES];
+static size_t grave_count;
+
+static void forget_objects(void)
+{
+    memset(newest, 0, sizeof(newest));
+    grave_count = 0;
+}
+ON_FORK(forget_objects)
+
+struct tracked *tracked_first(enum kind kind)
+{
+    return newest[kind];
+}
+
+const char *kind_name(enum kind kind)
+{
+    return kinds[kind].name;
+}
+
+uint32_t domain_number(const struct ibv_pd *pd)
+{
+    const struct tracked *domain = tracked_or_inherited(pd);
+    return domain ? domain->number : 0;
+}
+
+struct call call_begin(const char *name, struct caller caller)
+{
+    bool is_checked = !call_depth++ && process_join();
+    return (struct call){name, caller, is_checked, is_checked ? site_of(caller) : 0};
+}
+
+struct call call_begin_unchecked(void)
+{
+    call_depth++;
+    return (struct call){0};
+}
+
+void call_end(struct call *call)
+{
+    (void)call;
+    call_depth--;
+    report_flush();
+}
+
+bool is_inside_call(void)
+{
+    return call_depth;
+}
+
+void trace_made(const struct call *call, const void *handle)
+{
+    if (handle)
+        TRACE(call->caller, "%s = %p", call->name, handle);
+    else
+        TRACE(call->caller, "%s: %s", call->name, result_text(-1));
+}
+
+bool call_made(const struct call *call, const void *handle)
+{
+    if (!call->is_checked)
+        return false;
+    trace_made(call, handle);
+    /* Every kind of object starts with its context. */
+    if (!handle || context_for(*(struct ibv_context *const *)handle))
+        return handle;
+    process_bypass("uses a device that it did not open through libibverbs");
+    return false;
+}
+
+static void drop_use(struct tracked *used)
+{
+    if (used && !--used->users && used->has_ended)
+        free(used);
+}
+
+void tracked_use(struct tracked *object, unsigned slot, const void *handle)
+{
+    struct tracked *used = tracked_or_inherited(handle);
+    if (used)
+        used->users++;
+    drop_use(object->used[slot]);
+    object->used[slot] = used;
+}
+
+/* rdma_cm keeps a context and a PD for itself, which the program cannot free. */
+static struct ledger_finding *count_as_leak(const struct call *call, enum kind kind)
+{
+    if (kind <= KIND_PD && is_called_by_rdma_cm(call->caller))
+        return NULL;
+    return report(FAULT(RULE_LEAK, call->site, .fix = kinds[kind].leak_fix, .is_provisional = true,
+                        .is_note = kind == KIND_CONTEXT),
+                  "a %s from %s was still there when the program exited", kinds[kind].name,
+                  call->name);
+}
+
+void *track(const struct call *call, void *memory, enum kind kind, const void *handle,
+            struct ibv_context *context, const void *const used[MOST_USED - 1])
+{
+    static uint32_t numbers;
+    struct tracked *object = memory;
+    object->leak = count_as_leak(call, kind);
+    object->site = call->site;
+    object->handle = handle;
+    object->kind = kind;
+    object->generation = process.generation;
+    process.ledger->has_opened_device = true;
+    LOCK_SCOPE(&process.objects_mutex);
+    object->number = object->number ?: ++numbers;
+    for (unsigned slot = 0; slot < MOST_USED && kind != KIND_CONTEXT; slot++)
+        tracked_use(object, slot, slot ? used[slot - 1] : context);
+    object->next = newest[kind];
+    if (object->next)
+        object->next->previous = object;
+    newest[kind] = object;
+    table_put(&tracked_objects, (uintptr_t)handle, (uintptr_t)object);
+    return object;
+}
+
+static bool report_if_destroyed(uint32_t site, const void *handle, enum kind kind)
+{
+    LOCK_SCOPE(&process.objects_mutex);
+    for (size_t age = 1; age <= MIN(grave_count, GRAVES) && !process.is_bypassed; age++) {
+        const struct grave *grave = &graves[(grave_count - age) % GRAVES];
+        if (grave->handle == handle && grave->kind == kind)
+            return report(FAULT(RULE_USE_AFTER_DESTROY, site, .related = "it was destroyed",
+                                .related_site = grave->site),
+                          "this %s no longer exists", kinds[kind].name);
+    }
+    return false;
+}
+
+void report_unknown(struct caller caller, const void *handle, enum kind kind)
+{
+    if (process.is_bypassed || !process_join())
+        return;
+    if (tracked_or_inherited(handle))
+        process_bypass("uses queues that its parent made before a fork");
+    else if (!report_if_destroyed(site_of(caller), handle, kind))
+        process_bypass("uses queues that were not made through libibverbs");
+    report_flush();
+}
+
+static const struct tracked *find_user(const struct tracked *object)
+{
+    for (enum kind kind = KIND_QP; kind > KIND_CONTEXT; kind--)
+        for (const struct tracked *user = newest[kind]; user; user = user->next)
+            for (unsigned slot = 1; slot < MOST_USED; slot++)
+                if (user->used[slot] == object)
+                    return user;
+    return NULL;
+}
+
+/* Objects that outlive their context are leaks, unless the program comes back to them. */
+static void check_order(const struct call *call, const struct tracked *object)
+{
+    LOCK_SCOPE(&process.objects_mutex);
+    const struct tracked *context = object->used[0];
+    const struct tracked *user = context && object->users ? find_user(object) : NULL;
+    if (user)
+        report(FAULT(RULE_DESTROY_ORDER, call->site, .related = "that one was made",
+                     .related_site = user->site),
+               "%s on a %s that a %s still uses", call->name, kinds[object->kind].name,
+               kinds[user->kind].name);
+    if (context && context->has_ended)
+        report(FAULT(RULE_DESTROY_ORDER, context->ended_site, .related = "that was destroyed later",
+                     .related_site = call->site),
+               "ibv_close_device on a device that still has a %s", kinds[object->kind].name);
+}
+
+/* Another thread may be about to acknowledge, and the call would wait for that anyway. */
+static void check_events(const struct call *call, const struct tracked *object)
+{
+    uint64_t end = clock_ns(CLOCK_MONOTONIC) + ACKNOWLEDGEMENT_GRACE_NS;
+    while (object->unacknowledged > 0 && !pthread_equal(object->event_thread, pthread_self()) &&
+           clock_ns(CLOCK_MONOTONIC) < end)
+        give_way();
+    int count = object->unacknowledged;
+    if (count > 0)
+        report(FAULT(RULE_UNACKNOWLEDGED_EVENTS, call->site, .related = "the latest was taken",
+                     .related_site = object->event_site),
+               "%s will block: %d event%s of this %s never acknowledged", call->name, count,
+               count == 1 ? "" : "s", kinds[object->kind].name);
+}
+
+void *destroy_begin(const struct call *call, const void *handle, enum kind kind)
+{
+    struct tracked *object = tracked_or_inherited(handle);
+    if (!call->is_checked)
+        return NULL;
+    if (!object)
+        report_if_destroyed(call->site, handle, kind);
+    if (object && object->generation == process.generation) {
+        check_order(call, object);
+        if (!object->users)
+            check_events(call, object);
+    }
+    report_flush();
+    return object;
+}
+
+static void unlist(struct tracked *object, uint32_t site)
+{
+    *(object->previous ? &object->previous->next : &newest[object->kind]) = object->next;
+    if (object->next)
+        object->next->previous = object->previous;
+    if (object->leak)
+        object->leak->count--;
+    graves[grave_count++ % GRAVES] = (struct grave){object->handle, object->kind, site};
+}
+
+int destroy_end(const struct call *call, void *memory, int result,
+                void (*release)(void *object, uint32_t site))
+{
+    KEEP_ERRNO();
+    struct tracked *object = memory;
+    if (call->is_checked)
+        TRACE(call->caller, "%s(%p): %s", call->name, object ? object->handle : NULL,
+              result_text(result));
+    if (!object || result)
+        return result;
+    LOCK_SCOPE(&process.objects_mutex);
+    table_remove(&tracked_objects, (uintptr_t)object->handle, (uintptr_t)object);
+    if (object->generation == process.generation) {
+        unlist(object, call->site);
+        if (release)
+            release(object, call->site);
+    }
+    for (unsigned slot = 0; slot < MOST_USED; slot++)
+        tracked_use(object, slot, NULL);
+    object->has_ended = true;
+    object->ended_site = call->site;
+    if (!object->users)
+        free(object);
+    return 0;
+}

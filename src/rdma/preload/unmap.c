@@ -1,0 +1,145 @@
+/* Calls that take registered memory away: munmap and mremap, and glibc's own use of them. */
+#include "rdma/preload/state/in_flight.h"
+#include "rdma/preload/state/symbols.h"
+
+#include <sys/mman.h>
+
+/* A sanitizer's runtime may call these before it is ready to check anything. */
+#define EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
+
+struct unmapping {
+    uint64_t start, end;
+    uint64_t time; /* a later region is in new memory, which another thread got at this address */
+    struct call call;
+};
+
+static void note_unmapping(struct span *span, void *context)
+{
+    const struct unmapping *range = context;
+    struct region *region = (struct region *)((char *)span - offsetof(struct region, span));
+    LOCK_SCOPE(&process.objects_mutex);
+    if (region->facts->ended.time || region->facts->made.time > range->time)
+        return;
+    check_not_in_flight(region, range->start, range->end, RULE_UNMAPPED_IN_FLIGHT, &range->call);
+    if (region->facts->kind != REGION_PINNED)
+        return;
+    bool adjoins = range->start <= region->unmapped_end && range->end >= region->unmapped_start;
+    region->unmapped_site = site_of(range->call.caller);
+    region->unmapped_start = adjoins ? MIN(range->start, region->unmapped_start) : range->start;
+    region->unmapped_end = adjoins ? MAX(range->end, region->unmapped_end) : range->end;
+}
+
+static uint64_t whole_pages(uint64_t length)
+{
+    return roundup(length, (uint64_t)getpagesize());
+}
+
+static struct unmapping unmapping(const char *name, struct caller caller, uint64_t start,
+                                  size_t length)
+{
+    return (struct unmapping){start,
+                              start + whole_pages(length),
+                              clock_ns(CLOCK_MONOTONIC),
+                              {.name = name, .caller = caller}};
+}
+
+/* This library frees memory while it holds its locks. */
+static bool is_own_code(const void *address)
+{
+    /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+    extern const char __attribute__((visibility("hidden"))) __ehdr_start[], _etext[];
+    return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_etext;
+}
+
+/* Allocators call this under their own locks, so it takes none unless a region is hit. */
+RARE static void check_unmapping(struct unmapping range)
+{
+    KEEP_ERRNO();
+    if (range.start != whole_pages(range.start) || is_inside_call() ||
+        is_own_code(range.call.caller.address))
+        return;
+    __attribute__((unused, cleanup(call_end))) struct call call = call_begin_unchecked();
+    spans_visit(range.start, range.end, note_unmapping, &range);
+}
+
+/* Only the result of a resizing tells whether the memory moved, or how much of it stayed. */
+static void check_resized(struct unmapping old, bool has_moved, size_t new_length)
+{
+    if (!has_moved)
+        old.start += whole_pages(new_length);
+    check_unmapping(old);
+}
+
+EARLY EXPORT int munmap(void *addr, size_t len)
+{
+    if (span_levels)
+        check_unmapping(unmapping("munmap", UNMAPPER, (uintptr_t)addr, len));
+    return NEXT_IN_LOAD_ORDER(munmap)(addr, len);
+}
+
+EARLY EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
+{
+    va_list rest;
+    va_start(rest, flags);
+    void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
+    va_end(rest);
+    if (!span_levels)
+        return NEXT_IN_LOAD_ORDER(mremap)(addr, old_len, new_len, flags, target);
+    struct unmapping old = unmapping("mremap", UNMAPPER, (uintptr_t)addr, old_len);
+    struct unmapping replaced = unmapping("mremap", UNMAPPER, (uintptr_t)target, new_len);
+    void *result = NEXT_IN_LOAD_ORDER(mremap)(addr, old_len, new_len, flags, target);
+    if (result == MAP_FAILED)
+        return result;
+    check_resized(old, result != addr, new_len);
+    if (flags & MREMAP_FIXED)
+        check_unmapping(replaced);
+    return result;
+}
+
+struct mapping {
+    uintptr_t start, length;
+};
+
+/*
+ * glibc gives a large block a mapping of its own, and unmaps it by a call that cannot be wrapped.
+ * The two words before a block say so. The length is 0 for any other block. Other allocators call
+ * munmap.
+ */
+EARLY static struct mapping mapping_of(const void *block)
+{
+    enum { IS_MAPPED = 2, FLAGS = 7 };
+    static _Atomic enum { UNKNOWN, GLIBC, OTHER } allocator;
+    if (allocator == UNKNOWN)
+        allocator = is_next_in_glibc("free") ? GLIBC : OTHER;
+    if (allocator != GLIBC || !block)
+        return (struct mapping){0};
+    const struct {
+        size_t offset, size;
+    } *header = block;
+    header--;
+    if (!(header->size & IS_MAPPED))
+        return (struct mapping){0};
+    return (struct mapping){(uintptr_t)header - header->offset,
+                            header->offset + (header->size & ~(size_t)FLAGS)};
+}
+
+EARLY EXPORT void free(void *ptr)
+{
+    struct mapping block = mapping_of(span_levels ? ptr : NULL);
+    if (block.length)
+        check_unmapping(unmapping("free", UNMAPPER, block.start, block.length));
+    NEXT_IN_LOAD_ORDER(free)(ptr);
+}
+
+EARLY EXPORT void *realloc(void *ptr, size_t size)
+{
+    struct mapping block = mapping_of(span_levels ? ptr : NULL);
+    if (!block.length)
+        return NEXT_IN_LOAD_ORDER(realloc)(ptr, size);
+    struct unmapping old = unmapping("realloc", UNMAPPER, block.start, block.length);
+    void *result = NEXT_IN_LOAD_ORDER(realloc)(ptr, size);
+    struct mapping now = mapping_of(result);
+    if (result || !size)
+        check_resized(old, now.start != block.start, now.length);
+    return result;
+}

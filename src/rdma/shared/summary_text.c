@@ -1,0 +1,143 @@
+#include "os/file.h"
+#include "rdma/shared/summary.h"
+
+enum { MOST_TRAFFIC_LINES = 40, MOST_FINDING_LINES = 100 };
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void print_labelled(FILE *out, const char *label, const char *text)
+{
+    if (!text)
+        return;
+    fputs(label, out);
+    text_print(out, text);
+    fputc('\n', out);
+}
+
+static void print_stack(FILE *out, const verbs_stack *stack)
+{
+    vector_each(frame, stack) {
+        OWNED(free)
+        char *text = frame->file ? xformat("%s  %s:%u", frame->function, frame->file, frame->line)
+                     : frame->object ? xformat("%s  (%s)", frame->function, frame->object)
+                                     : xstrdup(frame->function);
+        print_labelled(out, frame == stack->items ? "      at " : "      by ", text);
+    }
+}
+
+char *verbs_stack_place(const verbs_stack *stack)
+{
+    const struct verbs_frame *frame = stack->items;
+    if (!stack->count)
+        return xstrdup("an unknown place");
+    return frame->file ? xformat("%s:%u", path_base(frame->file), frame->line)
+                       : xstrdup(frame->function);
+}
+
+void finding_print(FILE *out, const struct verbs_finding *finding)
+{
+    fprintf(out, "sonde: %s[%s] ", finding->is_note ? "note " : "", finding->rule);
+    if (finding->pid)
+        fprintf(out, "pid %d: ", finding->pid);
+    print_labelled(out, "", finding->message);
+    print_stack(out, &finding->stack);
+    vector_each(remark, &finding->remarks) {
+        print_labelled(out, remark->is_from_peer ? "    peer: " : "    ", remark->text);
+        print_stack(out, &remark->stack);
+    }
+    if (finding->flushes)
+        fprintf(out, "    then %s request%s flushed\n", text_of_count(finding->flushes).text,
+                finding->flushes == 1 ? " was" : "s were");
+    print_labelled(out, "    likely cause: ", finding->cause);
+    print_labelled(out, "    fix: ", finding->fix);
+}
+
+static void print_traffic_line(FILE *out, const struct verbs_traffic *traffic)
+{
+    OWNED(free) char *queue = xformat("%s 0x%x", traffic->kind, traffic->number);
+    fprintf(out, "  %-13s %-20s %12s %10s %7s", queue, traffic->opcode,
+            text_of_count(traffic->operations).text, text_of_size(traffic->bytes).text,
+            text_of_count(traffic->errors).text);
+    if (traffic->timed)
+        fprintf(out, " %9s %9s %9s %9s", text_of_duration(traffic->median_ns).text,
+                text_of_duration(traffic->p90_ns).text, text_of_duration(traffic->p99_ns).text,
+                text_of_duration(traffic->longest_ns).text);
+    fputc('\n', out);
+}
+
+static void print_traffic(FILE *out, const struct verbs_summary *summary)
+{
+    const struct verbs_traffic *all = summary->traffic.items;
+    size_t shown = MIN(summary->traffic.count, MOST_TRAFFIC_LINES);
+    if (shown)
+        fprintf(out, "  %-13s %-20s %12s %10s %7s %9s %9s %9s %9s\n", "queue", "opcode",
+                "operations", "bytes", "errors", "p50", "p90", "p99", "max");
+    for (size_t i = 0; i < shown; i++) {
+        if (!i || all[i].pid != all[i - 1].pid || !text_equal(all[i].owner, all[i - 1].owner)) {
+            OWNED(free)
+            char *owner = all[i].pid ? xformat("%s, pid %d", all[i].owner, all[i].pid)
+                                     : xstrdup(all[i].owner);
+            print_labelled(out, " ", owner);
+        }
+        print_traffic_line(out, &all[i]);
+    }
+    if (shown < summary->traffic.count)
+        fprintf(out, "  and %zu more lines, which --json gives\n", summary->traffic.count - shown);
+}
+
+static void print_completions(FILE *out, const struct verbs_summary *summary)
+{
+    bool has_any = false;
+    for (unsigned status = 0; status <= RDMA_STATUS_COUNT; status++) {
+        if (!summary->completions[status])
+            continue;
+        fprintf(out, "%s%s %s",
+                has_any ? ", " : " completions: ", text_of_count(summary->completions[status]).text,
+                rdma_status_short_name(status));
+        has_any = true;
+    }
+    if (has_any)
+        fputc('\n', out);
+}
+
+void finding_print_line(FILE *out, const struct verbs_finding *finding)
+{
+    OWNED(free) char *place = verbs_stack_place(&finding->stack);
+    fprintf(out, " %8s x %s%s", text_of_count(finding->count).text, finding->is_note ? "note " : "",
+            finding->rule);
+    if (finding->status)
+        fprintf(out, " %s", rdma_status_short_name(finding->status));
+    if (finding->stack.count) {
+        fputs(" at ", out);
+        text_print(out, place);
+    }
+    if (finding->flushes)
+        fprintf(out, ", then %s flushed", text_of_count(finding->flushes).text);
+    if (finding->silenced)
+        fprintf(out, " (%s silenced)", text_of_count(finding->silenced).text);
+    fputc('\n', out);
+}
+
+void summary_print(FILE *out, const struct verbs_summary *summary)
+{
+    if (summary->traffic.count || summary->findings.count)
+        fputs("sonde: summary\n", out);
+    print_traffic(out, summary);
+    print_completions(out, summary);
+    size_t shown = MIN(summary->findings.count, MOST_FINDING_LINES);
+    for (size_t i = 0; i < shown; i++)
+        finding_print_line(out, summary->findings.items[i]);
+    if (shown < summary->findings.count)
+        fprintf(out, "  and %zu more, which --json gives\n", summary->findings.count - shown);
+    vector_each(reason, &summary->unchecked)
+        print_labelled(out, "sonde: not checked: ", *reason);
+    size_t faults = summary_faults(summary), others = summary->findings.count - faults;
+    if (faults)
+        fprintf(out, "sonde: %zu finding%s\n", faults, plural(faults));
+    else if (!summary->unchecked.count)
+        fprintf(out, "sonde: no findings%s\n",
+                others ? " but the notes and silenced ones above" : "");
+}

@@ -1,0 +1,12 @@
+/* Carries out `--fault` on packets, between the transport and the wire. All need the device's lock.
+ */
+#pragma once
+
+#include "rdma/softdev/faults.h"
+
+/* For the datagram that is in wire_room. */
+void mischief_send(struct in_addr to, size_t size, struct fate fate);
+/* Sends what was held back until `time` or earlier. */
+void mischief_release(uint64_t time);
+uint64_t mischief_next_release(void);
+void mischief_forget(void);

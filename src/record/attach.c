@@ -1,0 +1,228 @@
+#include "record/attach.h"
+
+#include "base/notes.h"
+#include "os/clock.h"
+#include "record/offcpu/peek.h"
+#include "record/regions/regions.h"
+#include "record/tasks/running.h"
+#include "record/tasks/task_memory.h"
+
+/* Rereading takes at most one part in so many of the time, however long records are being lost. */
+enum { REREAD_REST_FACTOR = 4, REREAD_ROUNDS = 3 };
+
+struct attachment {
+    struct intake *intake;
+    struct map file_numbers; /* by device and inode */
+    VECTOR(struct build_id) build_ids;
+    VECTOR(struct record_origin) followed;
+    size_t unreadable;
+    bool wants_data, wants_waits;
+    uint64_t time; /* of the records being made */
+};
+
+static void attachment_cleanup(struct attachment *attachment)
+{
+    map_cleanup(&attachment->file_numbers);
+    vector_free(&attachment->build_ids);
+    vector_free(&attachment->followed);
+}
+
+/* Most processes map the same few files, so each is opened once. */
+static void take_mapping(void *context, struct mapping_record *mapping)
+{
+    struct attachment *attachment = context;
+    if (!mapping->is_code && !attachment->wants_data)
+        return;
+    const struct inode_id *inode = &mapping->inode;
+    uint64_t key =
+        hash_bytes(inode, sizeof(*inode)) ^ hash_bytes(mapping->path, strlen(mapping->path));
+    uint32_t known = map_get(&attachment->file_numbers, key);
+    if (known)
+        mapping->build_id = attachment->build_ids.items[known - 1];
+    else
+        intake_identify(attachment->intake, mapping);
+    if (!known && inode->number && mapping->build_id.size) {
+        vector_push(&attachment->build_ids, mapping->build_id);
+        *map_slot(&attachment->file_numbers, key) = (uint32_t)attachment->build_ids.count;
+    }
+    mapping_encode(&attachment->intake->batch, mapping, intake_attr(attachment->intake),
+                   &(struct record_origin){mapping->pid, mapping->tid, .time = attachment->time});
+}
+
+/* With a time from before the reading, so that whatever the kernel reports meanwhile is laid over
+ * it. */
+static void describe_process(struct attachment *attachment, int32_t pid)
+{
+    struct intake *intake = attachment->intake;
+    OWNED(vector) u32_vector tids = {0};
+    process_threads(pid, &tids);
+    int32_t witness = 0;
+    vector_each(tid, &tids) {
+        struct record_origin origin = {pid, (int32_t)*tid, .time = attachment->time};
+        struct task_stat thread = thread_stat(origin.tid);
+        if (!task_lives(thread))
+            continue;
+        comm_encode(&intake->batch, &(struct comm_record){pid, origin.tid, .name = thread.name},
+                    intake_attr(intake), &origin);
+        if (intake->follows_tasks)
+            family_add(&intake->family, pid, origin.tid, origin.time);
+        if (thread.is_of_kernel)
+            continue;
+        witness = witness == pid ? pid : origin.tid;
+        if (sampler_follows(intake->sampler, pid, origin.tid))
+            vector_push(&attachment->followed, origin);
+    }
+    OWNED(error_free)
+    struct error *error = witness ? task_mappings(pid, witness, take_mapping, attachment) : NULL;
+    attachment->unreadable += error && error->kind != ERROR_ABSENT;
+}
+
+static void list_processes(const struct targets *targets, u32_vector *pids)
+{
+    if (targets->is_system_wide)
+        running_processes(pids);
+    OWNED(vector) u32_vector tasks = {0};
+    OWNED(map) struct map listed = {0};
+    vector_append(&tasks, targets->pids.items, targets->pids.count);
+    vector_append(&tasks, targets->tids.items, targets->tids.count);
+    vector_each(task, &tasks) {
+        uint32_t pid = (uint32_t)thread_process((int)*task);
+        if (pid && !(*map_slot(&listed, pid))++)
+            vector_push(pids, pid);
+    }
+}
+
+/* A thread that sleeps from before the start gets the switch that the kernel will not report. */
+static void describe_wait(struct intake *intake, struct record_origin origin)
+{
+    struct task_stat thread = thread_stat(origin.tid);
+    if (!task_lives(thread) || thread.state == 'R')
+        return;
+    record_end(&intake->batch,
+               record_begin(&intake->batch, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT),
+               intake_attr(intake), &origin);
+    if (intake->peeker.event)
+        peek_thread(intake->peeker.event, origin.pid, origin.tid, &intake->batch);
+}
+
+uint64_t attach_start(struct intake *intake, const struct record_settings *settings)
+{
+    OWNED(attachment)
+    struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps};
+    OWNED(vector) u32_vector pids = {0};
+    sampler_start_side_records(intake->sampler);
+    list_processes(&settings->targets, &pids);
+    vector_each(pid, &pids) {
+        describe_process(&attachment, (int32_t)*pid);
+        intake_empty_rings(intake);
+    }
+    if (attachment.unreadable)
+        note_tell(settings->notify,
+                  "the code of %zu %s will have no names: its mappings are private%s",
+                  attachment.unreadable, attachment.unreadable > 1 ? "processes" : "process",
+                  geteuid() ? "; use sudo" : "");
+    sampler_start_samples(intake->sampler);
+    uint64_t started_at = clock_ns(CLOCK_MONOTONIC);
+    if (settings->targets.duration_ns)
+        scribe_end_at(intake->scribe, started_at + settings->targets.duration_ns);
+    for (size_t i = 0; settings->off_cpu && i < attachment.followed.count; i++) {
+        attachment.followed.items[i].time = started_at;
+        describe_wait(intake, attachment.followed.items[i]);
+        intake_empty_rings(intake);
+    }
+    return started_at;
+}
+
+static void describe_again(struct attachment *attachment, int32_t pid)
+{
+    struct intake *intake = attachment->intake;
+    pid_filter_allow(&intake->whole_cpus.filter, pid);
+    attachment->time = clock_ns(CLOCK_MONOTONIC);
+    describe_process(attachment, pid);
+    intake->reread = (struct reread){pid, attachment->time, .until = clock_ns(CLOCK_MONOTONIC)};
+    intake_empty_rings(intake);
+}
+
+/* A child that is forked before its parent has been read inherits nothing, so it takes rounds. */
+static void reread_processes(struct attachment *attachment)
+{
+    struct intake *intake = attachment->intake;
+    OWNED(map) struct map described = {0};
+    if (intake->follows_tasks)
+        family_refresh(&intake->family, intake->started_at);
+    intake_found_mappings(intake);
+    uint64_t began = intake->found_mappings_at;
+    for (int round = 0; round < REREAD_ROUNDS; round++) {
+        OWNED(vector) u32_vector pids = {0};
+        if (intake->follows_tasks)
+            family_processes(&intake->family, &pids);
+        else
+            running_processes(&pids);
+        vector_each(pid, &pids)
+            if (!(*map_slot(&described, *pid))++)
+                describe_again(attachment, (int32_t)*pid);
+    }
+    intake->rereads_after = began + REREAD_REST_FACTOR * (clock_ns(CLOCK_MONOTONIC) - began);
+}
+
+/* Those that it forked before its exec have kept their events. */
+static void list_followed_children(const struct family *family, int32_t pid, u32_vector *followed)
+{
+    OWNED(vector) u32_vector children = {0};
+    process_children(pid, &children);
+    vector_each(child, &children)
+        if (family_has_process(family, (int32_t)*child))
+            vector_push(followed, *child);
+}
+
+static void follow_setuid_program(struct attachment *attachment, int32_t pid)
+{
+    struct intake *intake = attachment->intake;
+    struct task_stat stat = thread_stat(pid);
+    /* Not now: an exec would end the regions that it has begun since. */
+    struct record_origin origin = {pid, pid, .time = family_cut_off_at(&intake->family, pid) + 1};
+    OWNED(vector) u32_vector followed = {0}, pids = {0};
+    list_followed_children(&intake->family, pid, &followed);
+    regions_note_setuid(intake->regions, pid);
+    if (!task_lives(stat) || !sampler_follow_again(intake->sampler, pid, &followed)) {
+        intake->setuid_programs++;
+        return;
+    }
+    /* Readers have seen it exit, and an exec brings it back. */
+    comm_encode(&intake->batch, &(struct comm_record){pid, pid, stat.name, .is_exec = true},
+                intake_attr(intake), &origin);
+    attachment->followed.count = 0;
+    process_tree(pid, &followed, &pids);
+    vector_each(member, &pids)
+        describe_again(attachment, (int32_t)*member);
+    /* After its mappings, which the stack needs, and before the kernel's switch records. */
+    for (size_t i = 0; attachment->wants_waits && i < attachment->followed.count; i++)
+        describe_wait(intake, attachment->followed.items[i]);
+}
+
+static void follow_setuid_programs(struct attachment *attachment)
+{
+    struct family *family = &attachment->intake->family;
+    OWNED(vector) u32_vector suspects = family->ended_in_exec;
+    OWNED(map) struct map judged = {0};
+    family->ended_in_exec = (u32_vector){0};
+    intake_empty_rings(attachment->intake); /* another CPU's ring may yet hold their mappings */
+    vector_each(tid, &suspects)
+        if (!(*map_slot(&judged, *tid))++ && family_cut_off_at(family, (int32_t)*tid) &&
+            !attachment->intake->lacks_mappings)
+            follow_setuid_program(attachment, (int32_t)*tid);
+}
+
+void attach_catch_up(struct intake *intake, const struct record_settings *settings)
+{
+    OWNED(attachment)
+    struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps,
+                                    .wants_waits = settings->off_cpu};
+    if (intake->family.ended_in_exec.count && !intake->ptrace)
+        follow_setuid_programs(&attachment);
+    if (!intake->lacks_mappings || clock_ns(CLOCK_MONOTONIC) < intake->rereads_after)
+        return;
+    if (settings->sink && !intake->found_mappings_at)
+        note_tell(settings->notify, "records of mappings were lost: " LOST_MAPPINGS_EFFECT);
+    reread_processes(&attachment);
+}

@@ -1,0 +1,11 @@
+/* Starts recording what is already running, of whose past the kernel tells nothing. */
+#pragma once
+
+#include "record/ring_reader.h"
+
+/* Starts the sampler's events, and makes the records of existing threads, mappings and waits. It
+ * returns when sampling began. */
+uint64_t attach_start(struct intake *intake, const struct record_settings *settings);
+/* Call after each step of the intake. Reads all processes again if records of them were lost, and
+ * attaches anew to those that the kernel has stopped sampling for being setuid. */
+void attach_catch_up(struct intake *intake, const struct record_settings *settings);

@@ -1,0 +1,11 @@
+/* Compares a finished run's samples with the CPU time that it used, and explains the difference. */
+#pragma once
+
+#include "perfdata/cpu_coverage.h"
+#include "record/ring_reader.h"
+#include "record/samplers/perf/cpu_usage.h"
+
+/* Call after intake_finish. */
+struct cpu_coverage cpu_gaps_find(const struct intake *intake, struct cpu_use used);
+/* Whether it needs cpu_usage's `polls_children`. */
+bool cpu_gaps_need_system_time(const struct intake *intake);

@@ -1,0 +1,183 @@
+#include "record/file/trailer.h"
+
+#include "os/clock.h"
+#include "os/host.h"
+#include "record/offcpu/waits.h"
+#include "store/cache/cache.h"
+
+#include <stdio.h>
+
+static char *cpu_model(void)
+{
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    char line[256], model[256] = "";
+    while (file && !*model && fgets(line, sizeof(line), file))
+        sscanf(line, "model name : %255[^\n]", model);
+    if (file)
+        fclose(file);
+    return *model ? xstrdup(model) : NULL;
+}
+
+static struct perf_event_attr stored_attr(const struct event *live, bool keeps_stack_dumps)
+{
+    struct perf_event_attr attr = live->attr;
+    attr.read_format = PERF_FORMAT_ID;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = live->index == 0;
+    attr.mmap_data = attr.mmap && keeps_stack_dumps;
+    if (!keeps_stack_dumps) {
+        attr.sample_type &= ~(uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+        attr.sample_regs_user = attr.sample_stack_user = attr.exclude_callchain_user = 0;
+    }
+    return attr;
+}
+
+static struct perf_event_attr wait_attr(const struct perf_event_attr *first)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = PERF_ATTR_SIZE_VER7,
+        .config = PERF_COUNT_SW_BPF_OUTPUT,
+        .sample_period = 1,
+        .sample_type = WAIT_SAMPLE_TYPE,
+        .read_format = PERF_FORMAT_ID,
+        .sample_id_all = 1,
+        .exclude_kernel = first->exclude_kernel,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+void describe_events(struct header *header, const struct header *live,
+                     const struct record_settings *settings)
+{
+    vector_each(slot, &live->events) {
+        const struct event *from = *slot;
+        struct perf_event_attr attr = settings->off_cpu && from->index + 2 >= live->events.count
+                                          ? wait_attr(&live->events.items[0]->attr)
+                                          : stored_attr(from, settings->keeps_stack_dumps);
+        struct event *event = header_add_event(header, &attr);
+        replace_string(&event->name, xstrdup(from->name));
+        vector_each(id, &from->ids)
+            header_add_id(header, event, *id);
+    }
+    vector_append(&header->tracing_data, live->tracing_data.items, live->tracing_data.count);
+}
+
+void describe_lost_side_records(struct header *header, uint64_t count)
+{
+    count += (uint64_t)json_integer_value(json_object_get(header->sonde, "lost_side_records"));
+    json_put(header->sonde, "lost_side_records", json_count(count));
+}
+
+void describe_run(struct header *header, const struct record_settings *settings)
+{
+    struct utsname names = host_names();
+    header->hostname = xstrdup(names.nodename);
+    header->kernel_release = xstrdup(names.release);
+    header->arch = xstrdup(names.machine);
+    header->tool_version = xstrdup("sonde " SONDE_VERSION);
+    header->cpu_model = cpu_model();
+    header->cpus_online = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
+    header->cpus_available = (uint32_t)sysconf(_SC_NPROCESSORS_CONF);
+    for (char **word = settings->own_arguments; word && *word; word++)
+        vector_push(&header->command_line, xstrdup(*word));
+    header->reference_wall_time = clock_ns(CLOCK_REALTIME);
+    header->reference_clock_time = clock_ns(CLOCK_MONOTONIC);
+    header->compression_level = settings->compression_level;
+    header->sonde = json_object();
+    describe_lost_side_records(header, 0);
+    if (settings->stacks == STACKS_DWARF)
+        json_put(header->sonde, "stack_dump_size", json_integer(settings->stack_dump_size));
+}
+
+/* Only the last program with a pid still has its files. The others get an empty table. */
+static void load_jit_names(const struct header *header, struct module *module,
+                           const struct jit_files *jit_files)
+{
+    module->is_bound = true;
+    name_table_cleanup(&module->names); /* those of an earlier file in a series */
+    module->names = (struct name_table){0};
+    if (module->jit_instance == map_get(&module->owner->jit_instances, (uint32_t)module->jit_pid))
+        jit_files_load(jit_files, module,
+                       module->jit_born ? header->reference_wall_time + module->jit_born -
+                                              header->reference_clock_time
+                                        : 0);
+}
+
+static bool is_user_file(const struct module *module)
+{
+    return module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
+}
+
+void describe_sampled_code(struct header *header, struct modules *modules,
+                           const struct sampled_code *sampled, const struct jit_files *jit_files)
+{
+    /* Modules borrow its strings, so it is only ever added to. */
+    json_t *contents = json_incref(json_object_get(header->sonde, "contents")) ?: json_object();
+    vector_each(slot, &modules->all) {
+        struct module *module = *slot;
+        if (!sampled_code_has(sampled, module))
+            continue;
+        header_add_object(header, module->path, &module->request.build_id,
+                          module_in_kernel(module));
+        if (module->kind == MODULE_JIT)
+            load_jit_names(header, module, jit_files);
+        struct object *object =
+            is_user_file(module) && !module->request.build_id.size ? module_object(module) : NULL;
+        if (object && !json_object_get(contents, module->key)) {
+            OWNED(free) char *id = store_content_id(object_file(object));
+            json_put(contents, module->key, json_string(id));
+        }
+    }
+    json_put(header->sonde, "contents", contents);
+    json_put(header->sonde, "names", sampled_code_names(sampled, modules, false));
+}
+
+void forget_sampled_code(struct header *header, struct sampled_code *sampled)
+{
+    vector_each(object, &header->objects)
+        free(object->path);
+    header->objects.count = 0;
+    header->first_sample_time = header->last_sample_time = 0;
+    json_object_del(header->sonde, "names");
+    json_put(header->sonde, "lost_side_records", json_count(0));
+    sampled_code_cleanup(sampled);
+}
+
+void cache_kernel_table(struct cache_queue *queue, const struct modules *modules,
+                        const struct kallsyms *kernel)
+{
+    const struct build_id *id = &modules->kernel->request.build_id;
+    if (kernel && id->size && !cache_is_another_users())
+        cache_queue_add(queue, build_id_text(id).hex, ROLE_KALLSYMS,
+                        (struct cache_item){.content = kallsyms_text(kernel)}, NULL);
+}
+
+static struct cache_item cache_item_of(const struct module *module, const struct elf_file *file,
+                                       bool is_last)
+{
+    bool is_vdso = module->kind == MODULE_VDSO;
+    int copy = store_private_copy(module->owner->store, file->image);
+    return (struct cache_item){
+        file->image, elf_file_is_mapped(file) && !is_vdso, is_vdso, file->path, copy >= 0, copy,
+        is_last};
+}
+
+void cache_sampled_code(struct cache_queue *queue, struct modules *modules,
+                        const struct sampled_code *sampled, bool is_last)
+{
+    vector_each(slot, &modules->all) {
+        struct module *module = *slot;
+        struct object *object = sampled_code_has(sampled, module) && is_user_file(module)
+                                    ? module_object(module)
+                                    : NULL;
+        if (!object)
+            continue;
+        object_debug_file(object); /* adds it to the used files */
+        const char *content_id =
+            json_string_value(json_object_get(modules_carried(modules, "contents"), module->key));
+        vector_each(used, &module->entry->used)
+            cache_queue_add(queue, content_id ?: module->entry->key, used->role,
+                            cache_item_of(module, used->file, is_last), module->path);
+    }
+}

@@ -1,0 +1,301 @@
+#include "record/kernel_watch.h"
+
+#include "base/lines.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "symbolize/kernel_code.h"
+
+#include <fcntl.h>
+
+/* A module is announced only once its init function has returned, which may take long. */
+#define LIST_INTERVAL (250 * NS_PER_MS)
+#define BPF_INTERVAL (50 * NS_PER_MS)
+enum { SNAPSHOT_TRIES = 3 };
+
+static struct module *emit_mapping(struct kernel_watch *watch, struct mapping_record mapping,
+                                   uint64_t time, byte_vector *records)
+{
+    mapping.pid = -1;
+    mapping.in_kernel = mapping.is_code = true;
+    mapping_encode(records, &mapping, watch->attr,
+                   &(struct record_origin){.pid = -1, .time = time});
+    return modules_for_mapping(watch->modules, &mapping);
+}
+
+static void bind_symbols(struct module *module, const struct symbol_table *functions)
+{
+    module->is_bound = true;
+    module->kernel_symbols = module->kernel_symbols ?: functions;
+    module->kernel_symbols_base = module->start;
+}
+
+static bool is_module_file(struct bytes path, const char *name)
+{
+    const uint8_t *slash = memrchr(path.data, '/', path.size), *at = slash ? slash + 1 : path.data,
+                  *end = path.data + path.size;
+    for (; at < end && *name && (*at == '-' ? '_' : *at) == *name; at++)
+        name++;
+    return !*name && end - at > 3 && memcmp(at, ".ko", 3) == 0;
+}
+
+/* Its file if that can be checked by build-id, for source lines. Otherwise "[name]". */
+static char *module_path(struct kernel_watch *watch, const char *name, const struct build_id *id)
+{
+    OWNED(free) char *folder = xformat("/lib/modules/%s", host_names().release);
+    OWNED(free) char *index = xformat("%s/modules.dep", folder);
+    if (!watch->module_paths.items)
+        error_free(file_read(index, &watch->module_paths));
+    struct cursor file =
+        cursor_over((struct bytes){watch->module_paths.items, watch->module_paths.count}, false);
+    for (struct line line; id->size && line_next(&file, &line);) {
+        struct bytes path = line_word(&line.text);
+        if (path.size && is_module_file(path, name))
+            return xformat("%s/%.*s", folder, (int)path.size - 1, path.data);
+    }
+    return xformat("[%s]", name);
+}
+
+/* Since Linux 6.4 a module's listed size includes parts that lie elsewhere. */
+static uint64_t room_at(const watched_modules *loaded, uint64_t start, uint64_t size)
+{
+    vector_each(other, loaded)
+        if (other->listed.start > start)
+            size = MIN(size, other->listed.start - start);
+    return size;
+}
+
+/* Copies the functions in a module's range, so that the rest of the table need not be kept. */
+static struct symbol_table *keep_functions(struct kernel_watch *watch,
+                                           const struct symbol_table *functions, uint64_t start,
+                                           uint64_t length)
+{
+    struct symbol_table *kept = vector_push(&watch->kept, xcalloc(1, sizeof(*kept)));
+    vector_each(symbol, &functions->symbols) {
+        if (!*symbol->name || symbol->start - start >= length)
+            continue;
+        vector_push(&kept->symbols, *symbol);
+        vector_last(&kept->symbols)->name = arena_string(&watch->names, symbol->name);
+    }
+    return kept;
+}
+
+/* A table of the kernel's symbols, and the modules for which it can be trusted. */
+struct snapshot {
+    byte_vector text;
+    struct kallsyms *table;
+    watched_modules modules;
+};
+
+static void snapshot_cleanup(struct snapshot *snapshot)
+{
+    vector_free(&snapshot->text);
+    kallsyms_free(TAKE(snapshot->table));
+    vector_free(&snapshot->modules);
+}
+
+static const struct watched_module *find_load(const watched_modules *loaded,
+                                              const struct watched_module *module)
+{
+    vector_each(known, loaded)
+        if (known->load_id == module->load_id && known->listed.start == module->listed.start &&
+            text_equal(known->listed.name, module->listed.name))
+            return known;
+    return NULL;
+}
+
+static void emit_module(struct kernel_watch *watch, const struct watched_module *module,
+                        const struct snapshot *snapshot, uint64_t time, byte_vector *records)
+{
+    const struct host_module *listed = &module->listed;
+    OWNED(free) char *path = module_path(watch, listed->name, &module->build_id);
+    struct mapping_record mapping = {.start = listed->start,
+                                     .length = room_at(&watch->loaded, listed->start, listed->size),
+                                     .build_id = module->build_id,
+                                     .inode.number = module->load_id, /* if it has no build-id */
+                                     .path = path};
+    const struct symbol_table *functions = find_load(&snapshot->modules, module)
+                                               ? kallsyms_functions(snapshot->table, listed->name)
+                                               : NULL;
+    if (functions)
+        functions = keep_functions(watch, functions, mapping.start, mapping.length);
+    if (functions && functions->symbols.count)
+        mapping.length = MIN(mapping.length, vector_last(&functions->symbols)->end - mapping.start);
+    bind_symbols(emit_mapping(watch, mapping, time, records), functions);
+}
+
+static void list_loaded(watched_modules *loaded)
+{
+    OWNED(vector) host_modules listed = {0};
+    host_list_modules(&listed);
+    vector_each(module, &listed) {
+        OWNED(free) char *path = xformat("/sys/module/%s", module->name);
+        struct stat status;
+        if (module->start)
+            vector_push(loaded, {*module, .load_id = stat(path, &status) == 0 ? status.st_ino : 0});
+    }
+}
+
+static bool is_unchanged(const watched_modules *before)
+{
+    OWNED(vector) watched_modules after = {0};
+    list_loaded(&after);
+    vector_each(module, &after) {
+        const struct watched_module *known = find_load(before, module);
+        if (!known || known->listed.size != module->listed.size)
+            return false;
+    }
+    return after.count == before->count;
+}
+
+/* It takes the kernel long to print, and BPF programs come and go meanwhile. */
+static struct error *read_kallsyms(struct kernel_watch *watch, byte_vector *text,
+                                   byte_vector *records)
+{
+    enum { CHUNK = 64 << 10 };
+    OWNED(close) int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
+    ssize_t size = -1;
+    while (fd >= 0 && (size = read(fd, vector_reserve(text, CHUNK) + text->count, CHUNK)) > 0) {
+        text->count += (size_t)size;
+        if (clock_ns(CLOCK_MONOTONIC) - watch->bpf.looked_at >= BPF_INTERVAL)
+            bpf_watch_poll(&watch->bpf, records);
+    }
+    return size < 0 ? error_errno("cannot read /proc/kallsyms") : NULL;
+}
+
+/* The kernel prints its table by position, so a module that goes meanwhile makes it skip lines. */
+static struct error *snapshot_take(struct kernel_watch *watch, struct snapshot *snapshot,
+                                   byte_vector *records)
+{
+    bool is_steady = false;
+    for (int tried = 0; !is_steady && tried < SNAPSHOT_TRIES; tried++) {
+        snapshot_cleanup(snapshot);
+        list_loaded(&snapshot->modules);
+        struct error *error = read_kallsyms(watch, &snapshot->text, records);
+        is_steady = !error && is_unchanged(&snapshot->modules);
+        if (!is_steady)
+            snapshot->modules.count = 0;
+        TRY(error);
+    }
+    struct error *error = kallsyms_parse((struct bytes){snapshot->text.items, snapshot->text.count},
+                                         &snapshot->table);
+    if (error)
+        snapshot->modules.count = 0;
+    return error;
+}
+
+static long count_device_events(void)
+{
+    return file_number("/sys/kernel/uevent_seqnum", -1);
+}
+
+static void note_hidden(json_t *section, struct bytes text, const struct error *fault)
+{
+    OWNED(free)
+    char *why = host_shows_kernel_addresses()
+                    ? xformat("/proc/kallsyms is unusable: %s", fault->message)
+                    : host_why_addresses_are_hidden();
+    OWNED(free) char *boot = host_boot_id();
+    json_put(section, "kernel_hidden", json_text(why));
+    json_put(section, "boot_id", json_text(boot));
+    if (text.size)
+        json_put(section, "kernel_fingerprint", json_address(kallsyms_fingerprint(text)));
+}
+
+void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
+                        const struct perf_event_attr *attr, json_t *section, byte_vector *records)
+{
+    *watch = (struct kernel_watch){modules, attr, .looked_at = clock_ns(CLOCK_MONOTONIC),
+                                   .device_events = count_device_events()};
+    list_loaded(&watch->loaded);
+    vector_each(module, &watch->loaded)
+        module->build_id = host_module_build_id(module->listed.name);
+    bpf_watch_start(&watch->bpf, attr, records);
+    OWNED(snapshot) struct snapshot snapshot = {0};
+    OWNED(error_free) struct error *fault = snapshot_take(watch, &snapshot, records);
+    const struct kallsyms *table = snapshot.table;
+    const char *reference = !table || kallsyms_address(table, "_text") ? "_text" : "_stext";
+    OWNED(free) char *path = xformat(KERNEL_PATH "%s", reference);
+    struct mapping_record kernel = {.path = path, .build_id = host_kernel_build_id()};
+    if (fault) {
+        note_hidden(section, (struct bytes){snapshot.text.items, snapshot.text.count}, fault);
+        bind_symbols(emit_mapping(watch, kernel, 0, records), NULL);
+        return;
+    }
+    kernel.start = kernel.file_offset = kallsyms_address(table, reference);
+    kernel.length = kallsyms_address(table, "_etext") - kernel.start;
+    bind_symbols(emit_mapping(watch, kernel, 0, records), kallsyms_functions(table, NULL));
+    /* Before the modules, whose mappings correct a size that had to be guessed. */
+    if (kallsyms_functions(table, "bpf"))
+        bpf_watch_describe(&watch->bpf, kallsyms_functions(table, "bpf"), records);
+    vector_each(module, &watch->loaded)
+        emit_module(watch, module, &snapshot, 0, records);
+    vector_push(&watch->snapshots, TAKE(snapshot.table));
+}
+
+/* Since the last look, its addresses may have belonged to any module. */
+static void emit_doubt(struct kernel_watch *watch, const watched_modules *loaded,
+                       const struct host_module *module, byte_vector *records)
+{
+    struct mapping_record doubtful = {.start = module->start,
+                                      .length = room_at(loaded, module->start, module->size),
+                                      .path = CHANGING_MODULE};
+    bind_symbols(emit_mapping(watch, doubtful, watch->looked_at, records), NULL);
+}
+
+static void follow_modules(struct kernel_watch *watch, byte_vector *records)
+{
+    OWNED(vector) watched_modules before = watch->loaded;
+    watch->loaded = (watched_modules){0};
+    list_loaded(&watch->loaded);
+    watch->listed_at = clock_ns(CLOCK_MONOTONIC);
+    vector_each(module, &before)
+        if (!find_load(&watch->loaded, module))
+            emit_doubt(watch, &before, &module->listed, records);
+    bool has_new = false;
+    vector_each(module, &watch->loaded) {
+        if (find_load(&before, module))
+            continue;
+        has_new = true;
+        module->build_id = host_module_build_id(module->listed.name);
+        emit_doubt(watch, &watch->loaded, &module->listed, records);
+    }
+    if (!has_new)
+        return;
+    OWNED(snapshot) struct snapshot snapshot = {0};
+    error_free(snapshot_take(watch, &snapshot, records));
+    vector_each(module, &watch->loaded)
+        if (!find_load(&before, module))
+            emit_module(watch, module, &snapshot, watch->listed_at, records);
+}
+
+void kernel_watch_poll(struct kernel_watch *watch, byte_vector *records)
+{
+    if (!watch->snapshots.count)
+        return;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    long events = count_device_events();
+    bool is_due =
+        events < 0 || events != watch->device_events || now - watch->listed_at >= LIST_INTERVAL;
+    if (is_due)
+        follow_modules(watch, records);
+    watch->device_events = events;
+    /* Later than any mapping just made, which a doubt from the next look must replace. */
+    watch->looked_at = is_due ? watch->listed_at + 1 : now;
+    bpf_watch_poll(&watch->bpf, records);
+}
+
+void kernel_watch_cleanup(struct kernel_watch *watch)
+{
+    vector_each(table, &watch->snapshots)
+        kallsyms_free(*table);
+    vector_free(&watch->snapshots);
+    vector_each(functions, &watch->kept) {
+        symbol_table_cleanup(*functions);
+        free(*functions);
+    }
+    vector_free(&watch->kept);
+    arena_cleanup(&watch->names);
+    vector_free(&watch->loaded);
+    vector_free(&watch->module_paths);
+    bpf_watch_cleanup(&watch->bpf);
+}

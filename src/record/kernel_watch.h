@@ -1,0 +1,38 @@
+/*
+ * The kernel reports none of its own mappings. This makes their records, follows modules as they
+ * come and go, and keeps the symbols of each. For one thread.
+ */
+#pragma once
+
+#include "os/host.h"
+#include "record/bpf_watch.h"
+#include "symbolize/module.h"
+
+struct watched_module {
+    struct host_module listed;
+    uint64_t load_id;         /* changes when it is loaded again */
+    struct build_id build_id; /* read only when it is first seen */
+};
+
+typedef VECTOR(struct watched_module) watched_modules;
+
+/* Zero-initialised, then started. */
+struct kernel_watch {
+    struct modules *modules;
+    const struct perf_event_attr *attr;
+    VECTOR(struct kallsyms *) snapshots; /* the table at the start; none if addresses are hidden */
+    VECTOR(struct symbol_table *) kept;  /* each module's part of a table */
+    struct arena names;
+    watched_modules loaded;
+    uint64_t looked_at, listed_at;
+    long device_events; /* the kernel's count, which grows when a module comes or goes */
+    struct bpf_watch bpf;
+    byte_vector module_paths; /* the text of modules.dep */
+};
+
+/* Both append records, laid out for `attr`. Start also notes in `section` why addresses are hidden.
+ */
+void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
+                        const struct perf_event_attr *attr, json_t *section, byte_vector *records);
+void kernel_watch_poll(struct kernel_watch *watch, byte_vector *records);
+void kernel_watch_cleanup(struct kernel_watch *watch);

@@ -1,0 +1,496 @@
+#include "record/regions/function_watch.h"
+
+#include "base/text.h"
+#include "os/clock.h"
+#include "record/regions/function_sites.h"
+#include "record/regions/thread_stack.h"
+#include "record/settings/mark_link.h"
+#include "record/tasks/task_memory.h"
+
+#include <errno.h>
+
+/* An outermost call of the function. All is 0 for none. */
+struct call {
+    uint64_t return_address, entry_sp; /* `entry_sp` points to the return address */
+    uint64_t goroutine, stack_top;     /* in Go, which moves a stack to grow it */
+    bool was_rewritten; /* the same return address was stored again, as by a new call or a fence */
+    bool has_recursed, ends_thread;
+};
+
+/* A call on a fiber that swapcontext has left. Any thread of the process may go on with it. */
+struct paused_call {
+    struct call call;
+    uint64_t resume_sp, number;
+};
+
+struct watched_process {
+    unsigned threads;
+    struct function_sites sites;
+    VECTOR(struct paused_call) paused;
+    bool has_fibers; /* a call has been paused */
+};
+
+struct watched_thread {
+    struct watched_process *process;
+    struct call call;
+    /* A jump that is under way. Only where it lands does the stack pointer tell what it left. */
+    struct {
+        uint64_t target, from_sp;
+        enum far_jump kind;
+    } jump;
+    uint64_t armed[BREAKPOINT_COUNT];
+    struct range own_stack;
+    bool missed_loader; /* its hook had no breakpoint for a while */
+};
+
+struct function_watch {
+    struct trace_observer observer;
+    char *name;
+    bool holds_threads, has_executed;
+    struct site_finder finder;
+    uint64_t pauses;
+    bool was_called, ran_on_unknown_fiber;
+    int refusal;                   /* errno */
+    size_t left_unseen, left_open; /* numbers of calls */
+    unsigned unwatched_jumps;      /* a bit for each kind */
+};
+
+static void find_sites(struct function_watch *watch, struct tracee *tracee)
+{
+    struct function_sites sites = site_finder_search(&watch->finder, tracee);
+    struct watched_process *process = tracee->watched->process;
+    if (memcmp(&process->sites, &sites, sizeof(sites)) != 0)
+        tracer_interrupt_siblings(tracee);
+    process->sites = sites;
+    tracee->watched->missed_loader = false;
+}
+
+/* False if there is no room. */
+static bool add_breakpoint(uint64_t addresses[static BREAKPOINT_COUNT], uint64_t address)
+{
+    if (!address)
+        return true;
+    for (size_t i = 0; i < BREAKPOINT_COUNT; i++)
+        if (!addresses[i] || addresses[i] == address) {
+            addresses[i] = address;
+            return true;
+        }
+    return false;
+}
+
+static bool needs_watching(const struct watched_thread *thread, enum far_jump kind)
+{
+    return thread->call.return_address ||
+           (thread->process->has_fibers && far_jump_switches_fibers(kind));
+}
+
+/* An unwinder may use the return address's place on its way. */
+static bool is_guarded(const struct watched_thread *thread)
+{
+    return thread->call.return_address && !thread->call.ends_thread && !thread->jump.target;
+}
+
+/*
+ * Spare breakpoints look for signs that a jump which is not watched has left the call: its return
+ * address is overwritten, or the function is entered again. Each goes once it has proved harmless,
+ * so recursion costs one stop. Some CPUs run the code around a breakpoint many times slower, so the
+ * function's own entry gets one only where there is reason for doubt.
+ */
+static void add_guards(const struct function_watch *watch, const struct watched_thread *thread,
+                       uint64_t wanted[static BREAKPOINT_COUNT])
+{
+    const struct call *call = &thread->call;
+    if (!is_guarded(thread))
+        return;
+    if (!call->was_rewritten)
+        add_breakpoint(wanted, call->entry_sp | BREAK_ON_WRITE);
+    bool is_in_doubt = (call->was_rewritten || watch->left_unseen) && !call->has_recursed;
+    for (size_t i = 0; i < MAX_ENTRIES && (is_in_doubt || call->goroutine); i++)
+        add_breakpoint(wanted, thread->process->sites.entries[i]);
+}
+
+static void choose_breakpoints(struct function_watch *watch, struct watched_thread *thread,
+                               uint64_t wanted[static BREAKPOINT_COUNT])
+{
+    const struct function_sites *sites = &thread->process->sites;
+    add_breakpoint(wanted, thread->call.return_address);
+    for (size_t i = 0; i < MAX_ENTRIES && !thread->call.return_address; i++)
+        add_breakpoint(wanted, sites->entries[i]);
+    add_breakpoint(wanted, thread->jump.target);
+    bool is_settled = !thread->jump.target;
+    for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
+        if (site->kind != JUMP_THREAD_EXIT && needs_watching(thread, site->kind) &&
+            !add_breakpoint(wanted, site->address) && is_settled)
+            watch->unwatched_jumps |= 1U << site->kind;
+    thread->missed_loader |= !add_breakpoint(wanted, sites->loader_hook) && is_settled;
+    /* Late, since without it the call ends with its thread, and is shown as never ended. */
+    for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
+        if (site->kind == JUMP_THREAD_EXIT && needs_watching(thread, site->kind))
+            add_breakpoint(wanted, site->address);
+    add_guards(watch, thread, wanted);
+}
+
+static void arm(void *context, struct tracee *tracee)
+{
+    struct function_watch *watch = context;
+    struct watched_thread *thread = tracee->watched;
+    uint64_t wanted[BREAKPOINT_COUNT] = {0};
+    choose_breakpoints(watch, thread, wanted);
+    if (memcmp(thread->armed, wanted, sizeof(wanted)) == 0)
+        return;
+    memcpy(thread->armed, wanted, sizeof(wanted));
+    if (!tracee_set_breakpoints(tracee, wanted) && errno != ESRCH)
+        watch->refusal = errno;
+}
+
+static void mark(const struct function_watch *watch, const struct tracee *tracee,
+                 enum mark_kind kind, uint64_t paused_call)
+{
+    const char *name = kind == MARK_REGION_BEGIN ? watch->name : "";
+    /* The others are followed by a second mark at the same stop. */
+    bool waits = watch->holds_threads && (kind == MARK_REGION_BEGIN || kind == MARK_THREAD_OFF);
+    struct mark_record record = {kind, tracee->pid, tracee->tid, name, paused_call};
+    if (mark_link_send(watch->observer.fd, &record, clock_ns(CLOCK_MONOTONIC), waits) && waits)
+        mark_link_await_answer(watch->observer.fd);
+}
+
+/* `pause` is the number of the pause that this ends, or 0 for a new call. */
+static void begin(struct function_watch *watch, struct tracee *tracee, struct call call,
+                  uint64_t pause)
+{
+    tracee->watched->call = call;
+    watch->was_called = true;
+    mark(watch, tracee, MARK_THREAD_ON, 0);
+    mark(watch, tracee, MARK_REGION_BEGIN, pause);
+}
+
+static void end(struct function_watch *watch, struct tracee *tracee, uint64_t pause)
+{
+    tracee->watched->call = (struct call){0};
+    mark(watch, tracee, MARK_REGION_END, pause);
+    mark(watch, tracee, MARK_THREAD_OFF, 0);
+    if (tracee->watched->missed_loader)
+        find_sites(watch, tracee);
+}
+
+/* A fiber that was never resumed has given its stack to another. */
+static void forget_overwritten(struct watched_process *process, uint64_t sp)
+{
+    size_t kept = 0;
+    vector_each(paused, &process->paused)
+        if (sp < paused->resume_sp || sp > paused->call.entry_sp)
+            process->paused.items[kept++] = *paused;
+    process->paused.count = kept;
+}
+
+/* Go keeps the current goroutine in r14. Its first two words are the bounds of its stack. */
+enum { GOROUTINE_REGISTER = 14 };
+
+static void note_goroutine(const struct tracee *tracee, const struct thread_registers *registers,
+                           struct call *call)
+{
+    uint64_t goroutine = registers_numbered(registers, GOROUTINE_REGISTER), bounds[2] = {0};
+    task_read_memory(tracee->tid, goroutine, bounds, sizeof(bounds));
+    if (registers->sp < bounds[0] || registers->sp >= bounds[1])
+        return;
+    call->goroutine = goroutine;
+    call->stack_top = bounds[1];
+}
+
+static void follow_moved_stack(const struct tracee *tracee, struct call *call)
+{
+    uint64_t top = call->stack_top;
+    task_read_memory(tracee->tid, call->goroutine + 8, &top, sizeof(top));
+    call->entry_sp += top - call->stack_top;
+    call->stack_top = top;
+}
+
+static bool is_other_goroutine(const struct call *call, const struct thread_registers *registers)
+{
+    return call->goroutine && call->goroutine != registers_numbered(registers, GOROUTINE_REGISTER);
+}
+
+static bool knows_fiber_switch(const struct function_sites *sites)
+{
+    for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
+        if (site->address && far_jump_switches_fibers(site->kind))
+            return true;
+    return false;
+}
+
+static void enter(struct function_watch *watch, struct tracee *tracee,
+                  const struct thread_registers *registers)
+{
+    struct call call = {.entry_sp = registers->sp};
+    if (!task_read_memory(tracee->tid, registers->sp, &call.return_address,
+                          word_size(registers->is_32bit)))
+        return;
+    if (watch->finder.is_in_go)
+        note_goroutine(tracee, registers, &call);
+    else if (!watch->ran_on_unknown_fiber && !knows_fiber_switch(&tracee->watched->process->sites))
+        watch->ran_on_unknown_fiber =
+            !is_on_own_stack(tracee, registers, &tracee->watched->own_stack);
+    forget_overwritten(tracee->watched->process, call.entry_sp);
+    begin(watch, tracee, call, 0);
+}
+
+static void pause_call(struct function_watch *watch, struct tracee *tracee, uint64_t resume_sp)
+{
+    struct watched_process *process = tracee->watched->process;
+    /* The others need to watch for the switch back only from now on. */
+    if (!process->has_fibers)
+        tracer_interrupt_siblings(tracee);
+    process->has_fibers = true;
+    vector_push(&process->paused, {tracee->watched->call, resume_sp, ++watch->pauses});
+    end(watch, tracee, watch->pauses);
+}
+
+static void resume_call(struct function_watch *watch, struct tracee *tracee, uint64_t sp)
+{
+    struct watched_process *process = tracee->watched->process;
+    for (size_t i = process->paused.count; i-- > 0;) {
+        struct paused_call paused = process->paused.items[i];
+        if (paused.resume_sp != sp)
+            continue;
+        process->paused.items[i] = process->paused.items[--process->paused.count];
+        begin(watch, tracee, paused.call, paused.number);
+        return;
+    }
+}
+
+static bool jump_stays_inside(const struct watched_thread *thread, uint64_t sp)
+{
+    uint64_t from = thread->jump.from_sp, entry = thread->call.entry_sp;
+    /* Only a signal handler's own stack can lie above the call's first frame. */
+    return from <= entry ? sp >= from && sp <= entry : sp <= entry || sp >= from;
+}
+
+static void land(struct function_watch *watch, struct tracee *tracee,
+                 const struct thread_registers *registers)
+{
+    struct watched_thread *thread = tracee->watched;
+    thread->jump.target = 0;
+    if (thread->call.return_address && jump_stays_inside(thread, registers->sp))
+        return;
+    if (thread->call.return_address && far_jump_suspends(thread->jump.kind))
+        pause_call(watch, tracee, thread->jump.from_sp + word_size(registers->is_32bit));
+    else if (thread->call.return_address)
+        end(watch, tracee, 0);
+    resume_call(watch, tracee, registers->sp);
+}
+
+static void follow_jump(struct tracee *tracee, const struct thread_registers *registers,
+                        enum far_jump kind)
+{
+    struct watched_thread *thread = tracee->watched;
+    uint64_t target = far_jump_target(kind, tracee->tid, registers);
+    if (kind != JUMP_THREAD_EXIT)
+        thread->jump = (__typeof__(thread->jump)){target, registers->sp, kind};
+    else if (target) /* The call will never return, and there may be landing pads on the way. */
+        thread->call = (struct call){target, thread->call.entry_sp, .ends_thread = true};
+}
+
+static bool has_written_return_address(const struct tracee *tracee)
+{
+    const struct watched_thread *thread = tracee->watched;
+    for (size_t i = 0; i < BREAKPOINT_COUNT; i++)
+        if (thread->armed[i] == (thread->call.entry_sp | BREAK_ON_WRITE))
+            return tracee_hit_breakpoints(tracee) >> i & 1;
+    return false;
+}
+
+/* A jump to the function's start, as in a tail call, leaves the return address alone. */
+static bool was_left_unseen(const struct tracee *tracee, const struct thread_registers *registers,
+                            bool is_at_entry)
+{
+    struct call *call = &tracee->watched->call;
+    uint64_t stored = 0;
+    task_read_memory(tracee->tid, call->entry_sp, &stored, word_size(registers->is_32bit));
+    call->was_rewritten |= has_written_return_address(tracee);
+    call->has_recursed |= is_at_entry;
+    return stored != call->return_address ||
+           (is_at_entry && (registers->sp > call->entry_sp || is_other_goroutine(call, registers) ||
+                            (registers->sp == call->entry_sp && call->was_rewritten)));
+}
+
+static void on_trap(void *context, struct tracee *tracee)
+{
+    struct function_watch *watch = context;
+    struct watched_thread *thread = tracee->watched;
+    const struct function_sites *sites = &thread->process->sites;
+    struct thread_registers registers;
+    if (!tracee_get_registers(tracee, &registers))
+        return;
+    if (thread->call.goroutine)
+        follow_moved_stack(tracee, &thread->call);
+    bool is_at_entry = false;
+    for (size_t i = 0; i < MAX_ENTRIES; i++)
+        is_at_entry |= registers.ip == sites->entries[i];
+    /* One address can be several of these, as when the function is a fiber's first. */
+    if (registers.ip == thread->jump.target)
+        land(watch, tracee, &registers);
+    if (registers.ip == thread->call.return_address && registers.sp > thread->call.entry_sp &&
+        !is_other_goroutine(&thread->call, &registers))
+        end(watch, tracee, 0);
+    if (is_guarded(thread) && was_left_unseen(tracee, &registers, is_at_entry)) {
+        watch->left_unseen++;
+        end(watch, tracee, 0);
+    }
+    if (registers.ip == sites->loader_hook)
+        find_sites(watch, tracee);
+    if (is_at_entry && !thread->call.return_address)
+        enter(watch, tracee, &registers);
+    for (const struct jump_site *site = sites->jumps; site < sites->jumps + MAX_JUMP_SITES; site++)
+        if (registers.ip == site->address && needs_watching(thread, site->kind))
+            follow_jump(tracee, &registers, site->kind);
+    arm(watch, tracee);
+}
+
+static void on_birth(void *context, struct tracee *tracee, const struct tracee *creator)
+{
+    struct watched_thread *thread = tracee->watched = xcalloc(1, sizeof(*thread));
+    if (creator && creator->pid == tracee->pid) {
+        thread->process = creator->watched->process;
+        thread->process->threads++;
+        if (creator->watched->call.return_address) /* or it would inherit being measured */
+            mark(context, tracee, MARK_THREAD_OFF, 0);
+        return;
+    }
+    thread->process = xcalloc(1, sizeof(*thread->process));
+    if (creator) {
+        const struct watched_process *parent = creator->watched->process;
+        thread->process->sites = parent->sites;
+        thread->process->has_fibers = parent->has_fibers;
+        vector_append(&thread->process->paused, parent->paused.items, parent->paused.count);
+        thread->call = creator->watched->call;
+    }
+    thread->process->threads = 1;
+}
+
+static void on_exec(void *context, struct tracee *tracee)
+{
+    ((struct function_watch *)context)->has_executed = true;
+    if (tracee->watched->call.return_address)
+        end(context, tracee, 0);
+    tracee->watched->jump.target = 0;
+    tracee->watched->own_stack = (struct range){0};
+    tracee->watched->process->paused.count = 0;
+    tracee->watched->process->has_fibers = false;
+    memset(tracee->watched->armed, 0, sizeof(tracee->watched->armed));
+    find_sites(context, tracee);
+    arm(context, tracee);
+}
+
+static void on_end(void *context, struct tracee *tracee, bool has_exited)
+{
+    struct function_watch *watch = context;
+    watch->left_open += has_exited && is_guarded(tracee->watched);
+    if (--tracee->watched->process->threads == 0) {
+        vector_free(&tracee->watched->process->paused);
+        free(tracee->watched->process);
+    }
+    free(TAKE(tracee->watched));
+}
+
+static char *unwatched_jumps_problem(const struct function_watch *watch)
+{
+    OWNED(strings) string_vector names = {0};
+    for (enum far_jump kind = 0; kind < JUMP_KINDS; kind++)
+        if (watch->unwatched_jumps >> kind & 1)
+            vector_push(&names, xstrdup(far_jump_name(kind)));
+    OWNED(free) char *list = text_join(&names, " or ");
+    return xformat(
+        "no hardware breakpoint was left for %s, which the program or a library may use; "
+        "if that left a call of %s, what followed was measured too",
+        list, watch->name);
+}
+
+static char *unseen_jumps_problem(const struct function_watch *watch)
+{
+    size_t unseen = watch->left_unseen, open = watch->left_open;
+    if (watch->finder.is_in_go)
+        return xformat("the figures of %s may include time outside it: they follow threads, and Go "
+                       "runs other goroutines on the thread of one that waits or is preempted",
+                       watch->name);
+    if (watch->ran_on_unknown_fiber)
+        return xformat(
+            "the figures of %s may include time outside it: it ran on another stack than "
+            "its thread's, and if that is a fiber that yields, Sonde does not see when",
+            watch->name);
+    if (unseen)
+        return xformat(
+            "the figures of %s include time outside it: %zu of its calls ended in a jump "
+            "that Sonde could not follow, and noticed only later; calls in between may be "
+            "uncounted",
+            watch->name, unseen);
+    if (watch->unwatched_jumps)
+        return unwatched_jumps_problem(watch);
+    if (open)
+        return xformat(
+            "%s had not returned when %zu of its threads ended; unless they ended inside "
+            "it, its figures include time outside it",
+            watch->name, open);
+    return NULL;
+}
+
+/* Why calls were missed; NULL if none were. */
+static char *find_problem(const struct function_watch *watch)
+{
+    if (watch->refusal)
+        return xformat("calls of %s were missed: the kernel refused a hardware breakpoint (%s)",
+                       watch->name, strerror(watch->refusal));
+    if (watch->finder.is_indirect && !watch->was_called)
+        return xformat("nothing was measured: %s is an IFUNC, which picks one of several versions "
+                       "as the program loads; watch a function that calls it",
+                       watch->name);
+    if (!watch->finder.max_found)
+        return xformat("nothing was measured: neither the program nor its libraries have a "
+                       "function %s; it may be inlined or stripped",
+                       watch->name);
+    if (watch->finder.max_found > MAX_ENTRIES)
+        return xformat("%zu functions are named %s, and only the first %d were watched; give the "
+                       "name that `nm` shows",
+                       watch->finder.max_found, watch->name, MAX_ENTRIES);
+    if (!watch->was_called)
+        return xformat("nothing was measured: %s was never called, unless inlined", watch->name);
+    return unseen_jumps_problem(watch);
+}
+
+static void on_finish(void *context, string_vector *notes)
+{
+    const struct function_watch *watch = context;
+    char *problem = watch->has_executed ? find_problem(watch) : NULL;
+    if (problem)
+        vector_push(notes, problem);
+}
+
+struct function_watch *function_watch_new(const char *name, int link, bool holds_threads)
+{
+    struct function_watch *watch = xmalloc(sizeof(*watch));
+    *watch = (struct function_watch){.observer = {.context = watch,
+                                                  .fd = link,
+                                                  .born = on_birth,
+                                                  .executed = on_exec,
+                                                  .paused = arm,
+                                                  .trapped = on_trap,
+                                                  .ended = on_end,
+                                                  .finished = on_finish},
+                                     .name = xstrdup(name),
+                                     .holds_threads = holds_threads};
+    watch->finder.name = watch->name;
+    return watch;
+}
+
+void function_watch_free(struct function_watch *watch)
+{
+    if (!watch)
+        return;
+    site_finder_cleanup(&watch->finder);
+    free(watch->name);
+    free(watch);
+}
+
+const struct trace_observer *function_watch_observer(const struct function_watch *watch)
+{
+    return &watch->observer;
+}

@@ -1,0 +1,33 @@
+/* Which events a recording opens on each target, settled with the kernel. */
+#pragma once
+
+#include "perfdata/header.h"
+#include "record/samplers/perf/ring_set.h"
+#include "record/settings/settings.h"
+
+struct planned_event {
+    struct perf_event_attr attr;
+    enum ring_kind ring;
+    struct event *event;           /* in the live header; it gets the ids */
+    const struct event_spec *spec; /* NULL for one that the user did not name */
+    bool has_stand_in;             /* whole CPUs may be sampled instead: see whole_cpus.h */
+};
+
+/* Zero-initialised is empty. */
+struct event_plan {
+    event_specs specs;
+    VECTOR(struct planned_event) events;
+    bool samples_kernel;
+    string_vector notes; /* what will be sampled, and what will be missing */
+};
+
+/*
+ * Adds to `live` the events as the kernel will lay out their records. With --off-cpu two more end
+ * the list: the samples taken at switches (a dummy if there are none), and those of peek.h.
+ */
+struct error *event_plan_make(struct event_plan *plan, const struct record_settings *settings,
+                              int program, struct header *live);
+void event_plan_cleanup(struct event_plan *plan);
+
+/* Whether this user can sample cycles with branch stacks. */
+bool has_branch_hardware(void);

@@ -1,0 +1,163 @@
+#include "record/samplers/perf/ring_set.h"
+
+#include "base/notes.h"
+#include "record/events/event_open.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <time.h>
+
+enum {
+    SIDE_RING_BYTES = 256 << 10,
+    MAX_SIDE_RECORD = PATH_MAX + 256,
+    SWITCH_RING_BYTES = 1 << 20,
+    PLAIN_RING_BYTES = 512 << 10,
+    DUMP_RING_BYTES = 16 << 20,
+    ALL_RINGS_BYTES = 256 << 20,
+    WAKE_AT_BYTES = 1 << 20,
+    FASTEST_DUMPS = 16000, /* a second */
+};
+
+struct ring_plan {
+    uint64_t sizes[RING_KINDS]; /* 0: none of that kind */
+    u32_vector sampled_cpus, all_cpus;
+};
+
+static void ring_plan_cleanup(struct ring_plan *plan)
+{
+    vector_free(&plan->sampled_cpus);
+    vector_free(&plan->all_cpus);
+}
+
+/* Code that runs on one CPU may have been mapped on any other. */
+static const u32_vector *cpus_of(const struct ring_plan *plan, enum ring_kind kind)
+{
+    return kind == RING_SIDE ? &plan->all_cpus : &plan->sampled_cpus;
+}
+
+/*
+ * A ring belongs to an idle event on this thread, so it outlasts any of the measured ones.
+ * Sets *fits to false, without an error, if it needs more locked memory than there is.
+ */
+static struct error *open_ring(struct ring_set *set, enum ring_kind kind, uint32_t cpu,
+                               uint64_t size, bool *fits)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = PERF_ATTR_SIZE_VER7,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .watermark = 1,
+        .wakeup_watermark = kind == RING_SIDE ? 1 : (uint32_t)MIN(size / 8, WAKE_AT_BYTES),
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+    OWNED(close) int fd = event_open(&attr, 0, (int)cpu, -1);
+    if (fd < 0)
+        return event_refusal("sampling", &attr, errno);
+    struct ring ring;
+    *fits = ring_map(&ring, fd, size);
+    if (!*fits)
+        return errno == EPERM || errno == ENOMEM ? NULL : error_errno("cannot map a ring buffer");
+    ring.fd = TAKE_FD(fd);
+    ring.largest_record = MIN(kind == RING_SAMPLES ? RECORD_MAX_SIZE : MAX_SIDE_RECORD, size - 8);
+    vector_push(&set->rings, ring);
+    set->first_side = kind == RING_SIDE ? set->first_side : set->rings.count;
+    *vector_at(&set->numbers, (size_t)cpu * RING_KINDS + kind) = (uint32_t)set->rings.count;
+    return NULL;
+}
+
+static uint64_t memory_needed(const struct ring_plan *plan)
+{
+    uint64_t bytes = 0;
+    for (enum ring_kind kind = 0; kind < RING_KINDS; kind++)
+        if (plan->sizes[kind])
+            bytes += (plan->sizes[kind] + (uint64_t)getpagesize()) * cpus_of(plan, kind)->count;
+    return bytes;
+}
+
+static struct error *open_rings(struct ring_set *set, const struct ring_plan *plan, bool *fits)
+{
+    for (enum ring_kind kind = 0; kind < RING_KINDS; kind++)
+        vector_each(cpu, cpus_of(plan, kind))
+            if (*fits && plan->sizes[kind])
+                TRY(open_ring(set, kind, *cpu, plan->sizes[kind], fits));
+    return NULL;
+}
+
+/* The other rings give way once they are more than a quarter of that for samples. */
+static bool shrink(uint64_t sizes[static RING_KINDS], bool can_shrink_samples)
+{
+    uint64_t *other = &sizes[sizes[RING_SWITCHES] > sizes[RING_SIDE] ? RING_SWITCHES : RING_SIDE];
+    if (*other > (uint64_t)getpagesize() &&
+        (*other * 4 > sizes[RING_SAMPLES] || !can_shrink_samples))
+        *other /= 2;
+    else if (can_shrink_samples)
+        sizes[RING_SAMPLES] /= 2;
+    else
+        return false;
+    return true;
+}
+
+static uint64_t power_of_two_at_least(uint64_t size)
+{
+    return size <= 1 ? 1 : UINT64_C(1) << (64 - __builtin_clzll(size - 1));
+}
+
+struct error *ring_set_open(struct ring_set *set, const struct record_settings *settings)
+{
+    uint64_t page = (uint64_t)getpagesize();
+    uint64_t dump = settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0;
+    uint64_t least = power_of_two_at_least(dump + MAX(page, 2048)); /* room for one sample */
+    /* An eighth of a second of dumps outlasts a hypervisor taking the reader's CPU away. */
+    uint64_t stall = power_of_two_at_least(MIN(settings->frequency, FASTEST_DUMPS) * dump / 8);
+    uint64_t useful = dump ? MAX(DUMP_RING_BYTES, stall) : PLAIN_RING_BYTES;
+    if (settings->ring_size && power_of_two_at_least(MAX(settings->ring_size, page)) < least)
+        note_tell(settings->notify, "-m is too small for one sample; using %" PRIu64 " pages",
+                  least / page);
+    OWNED(ring_plan)
+    struct ring_plan plan = {
+        .sizes = {[RING_SAMPLES] = MAX(power_of_two_at_least(settings->ring_size ?: useful), least),
+                  [RING_SWITCHES] = settings->off_cpu ? SWITCH_RING_BYTES : 0,
+                  [RING_SIDE] =
+                      MAX(power_of_two_at_least(settings->ring_size / 4), SIDE_RING_BYTES)}};
+    targets_cpus(&settings->targets, &plan.sampled_cpus);
+    online_cpus(&plan.all_cpus);
+    uint64_t cpus = plan.all_cpus.count;
+    uint64_t allowed = MIN(ring_memory_allowed(cpus), ALL_RINGS_BYTES + cpus * (2 << 20));
+    do {
+        bool fits = settings->ring_size || memory_needed(&plan) <= allowed;
+        TRY(open_rings(set, &plan, &fits));
+        set->is_cramped = !settings->ring_size && plan.sizes[RING_SAMPLES] < useful &&
+                          ring_memory_allowed(cpus) != UINT64_MAX;
+        if (fits)
+            return NULL;
+        ring_set_cleanup(set);
+    } while (shrink(plan.sizes, !settings->ring_size && plan.sizes[RING_SAMPLES] > least));
+    return error_new(ERROR_SYSTEM,
+                     "not enough locked memory for rings of %" PRIu64 " kB on %" PRIu64
+                     " CPUs; %srun `sudo sysctl kernel.perf_event_mlock_kb=%" PRIu64
+                     "`, or raise `ulimit -l`",
+                     plan.sizes[RING_SAMPLES] >> 10, cpus, settings->ring_size ? "lower -m, " : "",
+                     (plan.sizes[RING_SAMPLES] + SIDE_RING_BYTES + 2 * page) >> 10);
+}
+
+int ring_set_fd(const struct ring_set *set, enum ring_kind kind, uint32_t cpu)
+{
+    size_t at = (size_t)cpu * RING_KINDS + kind;
+    uint32_t number = at < set->numbers.count ? set->numbers.items[at] : 0;
+    return number ? set->rings.items[number - 1].fd : -1;
+}
+
+void ring_set_cleanup(struct ring_set *set)
+{
+    vector_each(ring, &set->rings) {
+        ring_unmap(ring);
+        close(ring->fd);
+    }
+    vector_free(&set->rings);
+    vector_free(&set->numbers);
+}

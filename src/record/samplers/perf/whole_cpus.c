@@ -1,0 +1,92 @@
+#include "record/samplers/perf/whole_cpus.h"
+
+#include "os/clock.h"
+
+#include <sys/ioctl.h>
+
+/* An exit loses about half a period, so one for every 25 samples is 2% of the profile. */
+enum { DEBT_PER_EXIT = 25, MAX_DEBT = 8 * DEBT_PER_EXIT };
+enum { FILTER_AFTER_SAMPLES = 32, UNFILTERED_SAMPLES = 4000, UNFILTERED_SAMPLES_PER_MS = 32 };
+#define QUIET_TIME (500 * NS_PER_MS)
+
+bool whole_cpus_could_serve(const struct targets *targets, const struct event_plan *plan)
+{
+    if (targets->is_system_wide || targets->tids.count)
+        return false;
+    vector_each(event, &plan->events)
+        if (event->has_stand_in)
+            return true;
+    return false;
+}
+
+bool whole_cpus_accepts(struct whole_cpus *cpus, const struct family *family,
+                        const struct sample *sample)
+{
+    if (!sampler_has_stand_in(cpus->sampler, sample->event))
+        return true;
+    bool may_be_foreign = cpus->is_on || sample->time < cpus->turned_at;
+    /* The record of a thread's birth may have been lost, so its process vouches for it too. */
+    if (may_be_foreign && !family_has(family, sample->tid, sample->time) &&
+        !family_has(family, sample->pid, sample->time)) {
+        cpus->foreign_samples++;
+        if (pid_filter_needs_telling(&cpus->filter, sample->pid) &&
+            !family_has_process(family, sample->pid))
+            pid_filter_deny(&cpus->filter, sample->pid);
+        return false;
+    }
+    cpus->own_samples++;
+    cpus->debt -= cpus->debt > 0;
+    return true;
+}
+
+static void turn(struct whole_cpus *cpus, bool is_on)
+{
+    sampler_use_whole_cpus(cpus->sampler, is_on);
+    cpus->is_on = is_on;
+    cpus->was_on = true;
+    cpus->turned_at = clock_ns(CLOCK_MONOTONIC);
+    cpus->debt = cpus->own_samples = cpus->foreign_samples = 0;
+}
+
+/* Without the filter, each foreign sample costs a copy of a stack and room in the ring. Those of a
+ * few CPUs are bearable, however little of them a busy machine leaves to the program. */
+static void limit_foreign_samples(struct whole_cpus *cpus, uint64_t now)
+{
+    if (cpus->foreign_samples >= FILTER_AFTER_SAMPLES && !cpus->has_tried_filter) {
+        cpus->has_tried_filter = true;
+        if (pid_filter_open(&cpus->filter))
+            vector_each(event, &cpus->sampler->events)
+                if (event->role == ROLE_WHOLE_CPU)
+                    ioctl(event->fd, PERF_EVENT_IOC_SET_BPF, cpus->filter.program);
+    }
+    uint64_t bearable =
+        UNFILTERED_SAMPLES + (now - cpus->turned_at) / NS_PER_MS * UNFILTERED_SAMPLES_PER_MS;
+    if (cpus->foreign_samples > 4 * cpus->own_samples + bearable) {
+        cpus->is_possible = false;
+        turn(cpus, false);
+    }
+}
+
+void whole_cpus_update(struct whole_cpus *cpus, const struct family *family, uint64_t now)
+{
+    uint64_t exits = family->exits - cpus->known_exits;
+    cpus->known_exits = family->exits;
+    cpus->exits_while_on += cpus->is_on ? exits : 0;
+    cpus->debt = MIN(cpus->debt + exits * DEBT_PER_EXIT, MAX_DEBT);
+    if (cpus->debt == MAX_DEBT)
+        cpus->churned_at = now;
+    if (cpus->is_on && now - cpus->churned_at > QUIET_TIME) {
+        turn(cpus, false);
+    } else if (cpus->is_on) {
+        limit_foreign_samples(cpus, now);
+    } else if (cpus->is_possible && cpus->debt == MAX_DEBT) {
+        cpus->is_possible = cpus->was_on || sampler_open_whole_cpus(cpus->sampler);
+        if (cpus->is_possible)
+            turn(cpus, true);
+    }
+}
+
+void whole_cpus_cleanup(struct whole_cpus *cpus)
+{
+    pid_filter_cleanup(&cpus->filter);
+}

@@ -1,0 +1,36 @@
+/*
+ * Samples short-lived threads fairly. A thread's own event starts with a whole period to go, so a
+ * thread that is shorter than that is never sampled. A CPU's event runs on from thread to thread,
+ * but it needs privilege and interrupts other programs too. So it takes over only while the program
+ * ends threads quickly, and the samples of other programs are dropped as they leave the ring.
+ */
+#pragma once
+
+#include "perfdata/records/sample.h"
+#include "record/samplers/perf/event_set.h"
+#include "record/samplers/perf/pid_filter.h"
+#include "record/tasks/family.h"
+
+/* The first two are set by its owner, and the rest zero. */
+struct whole_cpus {
+    struct sampler *sampler;
+    bool is_possible;
+
+    bool is_on, was_on;
+    uint64_t turned_at;
+    uint64_t debt; /* grows with exits, and shrinks with samples */
+    uint64_t known_exits, churned_at;
+    uint64_t exits_while_on;
+    uint64_t own_samples, foreign_samples;
+    bool has_tried_filter;
+    struct pid_filter filter;
+};
+
+/* Whether these targets and events could be sampled on whole CPUs, given the privilege. */
+bool whole_cpus_could_serve(const struct targets *targets, const struct event_plan *plan);
+/* False for a sample of another program. `family` must know of all that was born before it. */
+bool whole_cpus_accepts(struct whole_cpus *cpus, const struct family *family,
+                        const struct sample *sample);
+/* Call when the rings have been emptied: switches between the two ways of sampling. */
+void whole_cpus_update(struct whole_cpus *cpus, const struct family *family, uint64_t now);
+void whole_cpus_cleanup(struct whole_cpus *cpus);

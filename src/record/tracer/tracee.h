@@ -1,0 +1,151 @@
+/* A thread under ptrace, and all about it that depends on the processor. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "record/tasks/thread_activity.h"
+
+#include <stdbool.h>
+#include <sys/stat.h>
+#include <sys/user.h>
+
+#ifdef __x86_64__
+enum { CAN_TRACE = true };
+#else
+enum { CAN_TRACE = false };
+#endif
+
+struct thread_registers {
+    uint64_t ip, sp, fp, flags;
+    bool is_32bit, has_32bit_time;
+    int64_t
+        call; /* the system call that it is in or leaving, by its 64-bit number; else negative */
+    uint64_t arguments[6];
+    int64_t result;
+    uint64_t placed; /* bytes that tracee_place_words has used */
+    struct user_regs_struct all;
+};
+
+/* A system call that tracing has cut short, on its way to being completed. */
+struct cut_call {
+    enum {
+        CALL_WHOLE,
+        CALL_WILL_RESTART,
+        CALL_RESTARTED,
+        CALL_REPLACED, /* by one that reads a setting of its file */
+        CALL_RETURNED,
+    } stage;
+    struct thread_registers when_cut;
+    uint64_t began_at;
+    uint64_t deadline; /* by its file's timeout, which a restarted call knows nothing of; else 0 */
+    bool has_ended;    /* for a reason of its own, so that a further stop must leave it alone */
+    bool adds_result;  /* of the restarted call, to that of the first */
+    uint64_t piece_size; /* if the restarted call transfers only a piece of the rest */
+};
+
+enum file_setting {
+    RECEIVE_TIMEOUT,
+    SEND_TIMEOUT,
+    LOW_WATER_MARK,
+    TERMINAL_MINIMUM,
+    TERMINAL_TIMEOUT,
+    FILE_SETTING_COUNT
+};
+
+/* What file_setting.h knows of the file of a cut call. */
+struct file_settings {
+    uint64_t values[FILE_SETTING_COUNT]; /* in nanoseconds or bytes */
+    bool is_known[FILE_SETTING_COUNT], is_wanted;
+    enum file_setting wanted;
+    uint64_t fd, answer_at;
+};
+
+/* What owed_error.h keeps of a thread. */
+struct owed_error {
+    uint64_t fd;
+    int64_t error;
+    unsigned stops_left;
+    bool drops_sigpipe;
+};
+
+/* What trace_conflicts.h keeps of a thread. */
+struct conflict_watch {
+    enum tracing_sign { MAY_NOT_TRACE, MAY_TRACE_OTHERS, MAY_CHECK_LEAKS } sign;
+    uint64_t calls_left; /* that are to be looked at */
+    uint64_t first_sp;   /* of a new program that must be executed again, untraced; else 0 */
+    enum { AT_FIRST_CALL, OPENING_MEMORY, HAS_OPENED_MEMORY } stage;
+    struct user_regs_struct first_call;
+};
+
+struct tracee {
+    struct tracer *tracer;
+    int32_t pid, tid;
+    bool is_announced, is_interrupted, is_job_stopped, is_leaving;
+    bool is_fork; /* that has not executed a program of its own */
+    bool has_breakpoints, has_had_breakpoints;
+    uint64_t held_since; /* stopped for `awaited_pid`, or until its creator reports it */
+    int held_status;
+    int32_t awaited_pid; /* it is kept stopped until that process has been let go */
+    struct thread_activity activity;
+    struct cut_call cut;
+    struct file_settings settings;
+    struct owed_error owed;
+    struct conflict_watch conflicts;
+    struct sampled_thread *sampled;
+    struct watched_thread *watched;
+};
+
+/* Why seizing failed with this errno. `program` is its name if Sonde started it, or NULL. */
+struct error *tracee_refusal(int32_t tid, const char *program, int failure);
+
+/* All of these are for the tracing thread. The rest need a stopped tracee. */
+void tracee_interrupt(struct tracee *tracee);
+long tracee_request(const struct tracee *tracee, int request, uint64_t address, uint64_t data);
+
+bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers);
+/* Of the named fields, it writes the arguments and the result. */
+void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers);
+/* Whether the kernel has moved it back to make its call again. Its result is then no result. */
+bool tracee_is_rewound(const struct tracee *tracee, const struct thread_registers *registers);
+/* At the start of a system call: makes it another one, with the arguments of `registers`. */
+void tracee_replace_call(const struct tracee *tracee, const struct thread_registers *registers,
+                         int64_t call);
+/* At the end of a system call: moves it back to the call that it began with these registers. */
+void tracee_repeat_call(const struct tracee *tracee, const struct user_regs_struct *at_start);
+/* A seccomp filter that Sonde runs under too, as in Docker, is not its own. */
+bool tracee_has_own_filter(const struct tracee *tracee);
+
+static inline size_t word_size(bool is_32bit)
+{
+    return is_32bit ? 4 : 8;
+}
+
+/* What one of its descriptors stands for. All zero if it is not open. */
+struct stat tracee_file(const struct tracee *tracee, uint64_t fd);
+/* Our own descriptor for one of its files; -1 before Linux 5.6, or if that is not allowed. */
+int tracee_borrow_descriptor(const struct tracee *tracee, uint64_t fd);
+bool tracee_read_words(const struct tracee *tracee, bool is_32bit, uint64_t address,
+                       uint64_t *words, size_t count);
+/* The program's own arguments may be shared or read-only, so changed ones go below its stack.
+ * Returns their address, or 0. */
+uint64_t tracee_place_words(const struct tracee *tracee, struct thread_registers *registers,
+                            bool is_32bit, const uint64_t *words, size_t count);
+
+/* The registers that a sample has, as in attr.sample_regs_user, and their values. */
+#define TRACEE_REGISTER_MASK 0xff0fff
+void registers_pack(byte_vector *out, const struct thread_registers *registers);
+
+/* A general register, by its number in instructions. */
+uint64_t registers_numbered(const struct thread_registers *registers, unsigned number);
+/* The address of the C library's data for the thread. */
+uint64_t registers_control_block(const struct thread_registers *registers);
+
+enum { BREAKPOINT_COUNT = 4 };
+/* Added to an address, it makes the thread stop after it writes that byte. */
+#define BREAK_ON_WRITE (UINT64_C(1) << 63)
+/* Hardware breakpoints, which leave the code alone. An address of 0 is none. */
+bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT]);
+/* A bit for each of those that caused this stop. */
+unsigned tracee_hit_breakpoints(const struct tracee *tracee);
+/* Whether it has hit one, and that stop is still to come. */
+bool tracee_has_trap_pending(const struct tracee *tracee);

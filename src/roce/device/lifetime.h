@@ -1,9 +1,0 @@
-/* Brings the device up on first use, and again in a forked child, and winds it down at exit. */
-#pragma once
-
-#include "roce/device/objects.h"
-
-/* These need the device's lock. On failure it tells the user why, and sets errno. */
-bool device_start(void);
-/* Before a queue pair goes away: sends its last ACK. `--fault` spares it, as none can follow. */
-void device_take_leave(struct soft_qp *qp, void *unused);

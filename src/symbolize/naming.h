@@ -1,0 +1,43 @@
+/* Names an offset in a module, from whichever source is right for it. Thread-safe. */
+#pragma once
+
+#include "symbolize/module.h"
+
+struct location {
+    struct module *module;
+    uint64_t offset;
+};
+
+/* The module's ELF file; NULL if there is none. */
+struct object *module_object(struct module *module);
+/* The same, with the location's address in it. */
+struct object *location_object(struct location location, uint64_t *address);
+
+/* Strings live as long as the module. */
+struct place {
+    const char *name;        /* never NULL: "object+0xOFFSET" or "[unknown]" stand in for a name */
+    const char *source_file; /* of a static function; NULL if not known */
+    uint64_t start;          /* the function's offset, which with the module is its identity */
+    bool is_named, is_ambiguous;
+    struct module *module;                 /* NULL if it is in no function */
+    const struct distinction *distinction; /* as carried, or NULL; ask place_distinction */
+};
+
+struct place location_place(struct location location);
+/* How the place's function differs from others of its name in the module. */
+struct distinction place_distinction(const struct place *place);
+/* The function's name in every view: `name`, unless the module has several of that name. */
+const char *place_name(const struct place *place);
+/* Appends every name that the symbols have for the place's function, demangled. */
+void place_aliases(const struct place *place, string_vector *names);
+/* As debug_info_frames: innermost first, and nothing if there is no debug data. */
+void location_frames(struct location location, source_frames *frames);
+bool location_line(struct location location, struct source_frame *frame);
+
+/* What was at an address of a JIT module at some time: its own code, or else an ancestor's. */
+struct location jit_location(struct module *module, uint64_t address, uint64_t time);
+/* Loads what naming will need: symbols, and with `lines` the DWARF sections, on every core. */
+void modules_load_ahead(struct module *const *modules, size_t count, bool lines);
+
+/* The names of these sorted offsets, as a recording or an archive carries them; NULL if none. */
+json_t *module_export_names(struct module *module, const u64_vector *offsets, bool with_lines);

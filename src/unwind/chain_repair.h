@@ -1,0 +1,23 @@
+/*
+ * A function without a frame record leaves its caller out of the chain that the kernel follows.
+ * This puts back those at the leaf's end.
+ */
+#pragma once
+
+#include "process/chain.h"
+#include "unwind/frame.h"
+
+/* What is known of a chain's user part. */
+struct chain_repair {
+    size_t sound_frames; /* the callers of this many of its first frames are right */
+    bool has_ended;      /* it is all unwound, since the kernel's chain was wrong */
+    bool has_root;
+};
+
+/*
+ * Appends `chain` to `words` with the callers that the sample's registers and stack show it to
+ * lack. False, and nothing is appended, if there are none.
+ */
+bool chain_add_callers(struct step_caches *caches, const char *arch, const struct process *process,
+                       const struct sample *sample, struct cursor chain, u64_vector *words,
+                       struct chain_repair *repair);

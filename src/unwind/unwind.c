@@ -1,0 +1,322 @@
+#include "unwind/unwind.h"
+
+#include "os/parallel.h"
+#include "unwind/chain_check.h"
+#include "unwind/frame_step.h"
+
+enum {
+    JOBS_PER_SLICE = 64,
+    SLICES_PER_WORKER = 4, /* fewer do not pay for starting a thread */
+    CACHE_LINE = 64,
+    PREFETCHED_BYTES = 1536,
+    PREFETCHED_FRAMES = 64,
+};
+
+/* One for each worker, so that hits take no lock. */
+struct worker {
+    _Alignas(CACHE_LINE) struct step_caches caches;
+    /* Where the last stack had its return addresses. The next one mostly shares the outer ones. */
+    uint64_t frame_places[PREFETCHED_FRAMES];
+    size_t frame_count;
+};
+
+struct slice {
+    _Alignas(CACHE_LINE) u64_vector words;
+};
+
+struct unwinder {
+    const char *arch;
+    unsigned worker_count;
+    struct worker *workers;
+    VECTOR(struct slice *) slices;
+    struct unwind_job *jobs;
+    size_t job_count;
+    u64_vector repaired;
+};
+
+static void *zeroed_lines(size_t size)
+{
+    return memset(checked(aligned_alloc(CACHE_LINE, size)), 0, size);
+}
+
+struct unwinder *unwinder_new(const char *arch, unsigned workers)
+{
+    struct unwinder unwinder = {arch, workers,
+                                .workers = zeroed_lines(workers * sizeof(struct worker))};
+    return xmemdup(&unwinder, sizeof(unwinder));
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    for (unsigned i = 0; i < unwinder->worker_count; i++)
+        step_caches_cleanup(&unwinder->workers[i].caches);
+    vector_each(slice, &unwinder->slices) {
+        vector_free(&(*slice)->words);
+        free(*slice);
+    }
+    vector_free(&unwinder->slices);
+    vector_free(&unwinder->repaired);
+    free(unwinder->workers);
+    free(unwinder);
+}
+
+void unwinder_read_live(struct unwinder *unwinder, memory_reader *read)
+{
+    for (unsigned i = 0; i < unwinder->worker_count; i++)
+        unwinder->workers[i].caches.code.read_live = read;
+}
+
+/* The last caller may be an old return address that a wrong guess has met. */
+static enum stack_end take_back_guess(u64_vector *chain, enum stack_end end)
+{
+    chain->count--;
+    return end == STACK_WRONG_CFI || end == STACK_UNMAPPED ? STACK_NO_CFI : end;
+}
+
+/* Appends the callers of the frame. */
+static enum stack_end unwind_callers(struct step_caches *caches, struct frame *frame,
+                                     u64_vector *chain)
+{
+    for (size_t frames = 1; frames < MOST_FRAMES; frames++) {
+        enum stack_end end;
+        if (!frame_step(caches, frame, &end))
+            return end != STACK_WHOLE && frame->is_unconfirmed ? take_back_guess(chain, end) : end;
+        if (frame->was_interrupted)
+            vector_push(chain, (uint64_t)PERF_CONTEXT_USER);
+        vector_push(chain, frame->state.pc);
+    }
+    return STACK_TOO_DEEP;
+}
+
+/*
+ * The same for x86-64 by short rules, which follow no register but rsp and rbp. False if the stack
+ * is in any way unusual: then it is for the full rules, from its start.
+ */
+static bool unwind_callers_quickly(struct worker *worker, struct frame_state *state,
+                                   const struct unwind_job *job, u64_vector *chain,
+                                   enum stack_end *end)
+{
+    const struct address_space *space = job->thread->process->space;
+    uint64_t address = state->pc, stack = state->stack_address,
+             frame = state->registers[state->architecture->frame_register];
+    const struct mapping *mapping = address_space_find(space, address);
+    worker->frame_count = 0;
+    for (size_t frames = 1; mapping && frames < MOST_FRAMES; frames++) {
+        struct location location = {mapping->module, address + mapping->bias};
+        union short_rule rule = short_rule_at(&worker->caches.rules, location);
+        if (rule.needs_full_rule)
+            return false;
+        *end = STACK_WHOLE;
+        if (rule.is_outermost)
+            return true;
+        if (!rule.ends_call && frames > 1 && !short_rule_ends_call(&worker->caches.rules, location))
+            return false;
+        uint64_t pc, cfa = (rule.is_from_frame_register ? frame : stack) + rule.cfa_offset;
+        if (!frame_read(state, cfa - sizeof(pc), &pc)) {
+            *end = STACK_DUMP_TOO_SMALL;
+            return why_read_missed(state, &job->sample) == STACK_DUMP_TOO_SMALL;
+        }
+        /* An epilogue may have popped it already, and then the register has its value. */
+        if (rule.frame_register_slot)
+            frame_read(state, cfa - rule.frame_register_slot * sizeof(frame), &frame);
+        if (cfa <= stack || !pc)
+            return false;
+        if (worker->frame_count < PREFETCHED_FRAMES)
+            worker->frame_places[worker->frame_count++] = cfa - sizeof(pc);
+        stack = cfa;
+        address = pc - 1;
+        if (address < mapping->start || address >= mapping->end)
+            mapping = address_space_find(space, address);
+        vector_push(chain, pc);
+    }
+    return false;
+}
+
+static enum stack_end unwind_stack(struct worker *worker, struct frame_state *state,
+                                   const struct unwind_job *job, u64_vector *chain)
+{
+    enum stack_end end;
+    size_t start = chain->count;
+    if (state->architecture->elf_machine == EM_X86_64 &&
+        frame_knows(state, state->architecture->frame_register) &&
+        unwind_callers_quickly(worker, state, job, chain, &end))
+        return end;
+    chain->count = start;
+    struct frame frame = frame_first(state, job->thread->process, &job->sample);
+    return unwind_callers(&worker->caches, &frame, chain);
+}
+
+/* Whether a user address is a leftover of the program that execve is replacing. */
+static bool is_stale(const struct unwind_job *job, uint64_t address)
+{
+    return job->is_in_exec ||
+           (job->awaits_start && !address_space_find(job->thread->process->space, address));
+}
+
+static void unwind_job(struct worker *worker, struct unwind_job *job, struct frame_state *state,
+                       bool can_unwind, u64_vector *chain)
+{
+    const struct sample *sample = &job->sample;
+    if (!state->pc && sample_mode(sample) == PERF_RECORD_MISC_USER)
+        state->pc = sample->ip;
+    size_t first = chain->count;
+    for (struct cursor words = sample->callchain; cursor_left(&words);) {
+        uint64_t word = cursor_u64(&words);
+        if (word == (uint64_t)PERF_CONTEXT_USER)
+            break;
+        vector_push(chain, word);
+    }
+    if (chain->count == first && sample_mode(sample) == PERF_RECORD_MISC_KERNEL)
+        vector_append(chain, ((uint64_t[]){PERF_CONTEXT_KERNEL, sample->ip}), 2);
+    if (!state->pc || is_stale(job, state->pc))
+        return;
+    vector_append(chain, ((uint64_t[]){PERF_CONTEXT_USER, state->pc}), 2);
+    chain_mark_end(chain,
+                   can_unwind ? unwind_stack(worker, state, job, chain) : STACK_OTHER_ARCHITECTURE);
+}
+
+static void prefetch_start(const struct sample *sample)
+{
+    for (size_t at = 0; at < cursor_left(&sample->registers); at += CACHE_LINE)
+        __builtin_prefetch(sample->registers.at + at);
+    for (size_t at = 0; at < MIN(sample->stack.size, PREFETCHED_BYTES); at += CACHE_LINE)
+        __builtin_prefetch(sample->stack.data + at);
+}
+
+/* Each frame's place depends on the last one's, so without this every read waits for memory. */
+static void prefetch_frames(const struct worker *worker, const struct frame_state *state)
+{
+    for (size_t i = 0; i < worker->frame_count; i++) {
+        uint64_t offset = worker->frame_places[i] - state->stack_address;
+        if (offset < state->stack.size)
+            __builtin_prefetch(state->stack.data + offset);
+    }
+}
+
+static void unwind_slice(void *context, size_t index, unsigned worker_index)
+{
+    struct unwinder *unwinder = context;
+    struct worker *worker = &unwinder->workers[worker_index];
+    struct unwind_job *jobs = unwinder->jobs + index * JOBS_PER_SLICE;
+    size_t count = MIN(JOBS_PER_SLICE, unwinder->job_count - index * JOBS_PER_SLICE),
+           ends[JOBS_PER_SLICE];
+    u64_vector *words = &unwinder->slices.items[index]->words;
+    words->count = 0;
+    vector_reserve(words, 1);
+    /* In three steps, a sample apart, so that each finds its bytes in the cache. */
+    struct frame_state states[2];
+    bool can_unwind[2];
+    for (size_t next = 0; next <= count; next++) {
+        if (next + 1 < count)
+            prefetch_start(&jobs[next + 1].sample);
+        if (next < count) {
+            can_unwind[next % 2] =
+                frame_state_init(&states[next % 2], unwinder->arch, &jobs[next].sample);
+            if (can_unwind[next % 2])
+                prefetch_frames(worker, &states[next % 2]);
+        }
+        if (!next)
+            continue;
+        size_t i = next - 1;
+        if (jobs[i].was_unwound)
+            unwind_job(worker, &jobs[i], &states[i % 2], can_unwind[i % 2], words);
+        ends[i] = words->count;
+    }
+    for (size_t i = 0, start = 0; i < count; start = ends[i++])
+        if (jobs[i].was_unwound)
+            jobs[i].chain = chain_cursor(words->items + start, ends[i] - start);
+}
+
+static bool has_user_frames(struct cursor chain, size_t at_least)
+{
+    while (cursor_left(&chain))
+        if (cursor_u64(&chain) == (uint64_t)PERF_CONTEXT_USER)
+            return cursor_left(&chain) >= 8 * at_least;
+    return false;
+}
+
+static void drop_stale_frames(struct unwind_job *job)
+{
+    for (struct cursor rest = job->chain; cursor_left(&rest) >= 16;) {
+        const uint8_t *marker = rest.at;
+        if (cursor_u64(&rest) != (uint64_t)PERF_CONTEXT_USER)
+            continue;
+        if (is_stale(job, cursor_u64(&rest)))
+            job->chain.end = marker;
+        return;
+    }
+}
+
+bool unwind_job_init(struct unwind_job *job, struct machine *machine, const struct record *record,
+                     const struct event *event)
+{
+    job->record = *record;
+    if (!sample_decode(record, event, &job->sample))
+        return false;
+    job->thread = machine_thread(machine, job->sample.pid, job->sample.tid);
+    struct process *process = job->thread->process;
+    if (sample_mode(&job->sample) == PERF_RECORD_MISC_USER)
+        process->is_in_exec = process->awaits_start = false;
+    job->is_in_exec = process->is_in_exec;
+    job->awaits_start = process->awaits_start;
+    job->chain = job->sample.callchain;
+    /* simpleperf keeps the registers beside a chain that it has already unwound. */
+    job->was_unwound = (event->attr.sample_type & PERF_SAMPLE_STACK_USER) &&
+                       job->sample.registers_abi &&
+                       !has_user_frames(job->chain, 1 + event->attr.exclude_callchain_user);
+    if (job->awaits_start && sample_mode(&job->sample) == PERF_RECORD_MISC_KERNEL)
+        drop_stale_frames(job);
+    return true;
+}
+
+void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t count)
+{
+    size_t dumps = 0, slices = howmany(count, JOBS_PER_SLICE);
+    for (size_t i = 0; i < count; i++)
+        dumps += jobs[i].was_unwound;
+    if (!dumps)
+        return;
+    while (unwinder->slices.count < slices)
+        vector_push(&unwinder->slices, zeroed_lines(sizeof(struct slice)));
+    unwinder->jobs = jobs;
+    unwinder->job_count = count;
+    parallel_for(slices, (unsigned)MIN(unwinder->worker_count, 1 + slices / SLICES_PER_WORKER),
+                 unwind_slice, unwinder);
+}
+
+/* The part of a chain that has its first so many addresses. */
+static struct cursor first_frames(struct cursor chain, size_t count)
+{
+    struct cursor rest = chain;
+    while (count && cursor_left(&rest))
+        count -= !is_context_marker(cursor_u64(&rest));
+    chain.end = rest.at;
+    return chain;
+}
+
+enum stack_end unwinder_resolve(struct unwinder *unwinder, struct machine *machine,
+                                const struct unwind_job *job, size_t max_frames,
+                                struct cursor *chain, chain_frames *frames)
+{
+    const struct sample *sample = &job->sample;
+    struct checked_chain checked = {&unwinder->workers->caches, unwinder->arch,
+                                    job->thread->process, sample, .max_frames = max_frames};
+    *chain = job->chain;
+    unwinder->repaired.count = 0;
+    /* simpleperf keeps the registers beside a chain that it has already unwound. */
+    bool may_lack_callers =
+        !job->was_unwound && sample->registers_abi && !sample->event->attr.exclude_callchain_user;
+    if (may_lack_callers && chain_add_callers(checked.caches, checked.arch, checked.process, sample,
+                                              *chain, &unwinder->repaired, &checked.repair))
+        *chain = chain_cursor(unwinder->repaired.items, unwinder->repaired.count);
+    enum stack_end end = chain_resolve(machine, job->thread, sample->time, *chain, frames);
+    if (end != STACK_WHOLE || job->was_unwound || !max_frames)
+        return end;
+    size_t count = frames->count;
+    end = chain_check(&checked, frames);
+    if (frames->count < count)
+        *chain = first_frames(*chain, frames->count);
+    return end;
+}

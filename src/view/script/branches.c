@@ -1,0 +1,41 @@
+#include "view/script/branches.h"
+
+#include "view/script/fields.h"
+
+static void print_end(FILE *out, unsigned fields, uint64_t address, struct location location)
+{
+    const struct module *module =
+        location.module && location.module->kind != MODULE_UNKNOWN ? location.module : NULL;
+    if (fields & FIELD_BRSTACK) {
+        fprintf(out, "0x%" PRIx64, address);
+    } else if (fields & FIELD_BRSTACKSYM) {
+        /* Slashes part the fields, so perf's "[unknown]" stays; brstackoff has the offsets. */
+        struct place place = module ? location_place(location) : (struct place){0};
+        text_print(out, place.is_named ? place.name : "[unknown]");
+        if (place.is_named)
+            fprintf(out, "+0x%" PRIx64, location.offset - place.start);
+    } else {
+        fprintf(out, "0x%" PRIx64,
+                module && module->kind != MODULE_JIT ? location.offset : address);
+    }
+    if (fields & FIELD_DSO) {
+        fputc('(', out);
+        text_print(out, module ? module->path : "[unknown]");
+        fputc(')', out);
+    }
+    fputc('/', out);
+}
+
+void script_print_branches(FILE *out, unsigned fields, const placed_branches *branches)
+{
+    vector_each(entry, branches) {
+        const struct branch *branch = &entry->branch;
+        if ((fields & FIELD_BRSTACK) || !(fields & FIELD_BRSTACKSYM))
+            fputc(' ', out);
+        print_end(out, fields, branch->from, entry->from);
+        print_end(out, fields, branch->to, entry->to);
+        fprintf(out, "%c/%c/%c/%u/%s ", "-PM"[branch->prediction],
+                branch -> in_transaction ? 'X' : '-', branch->is_abort ? 'A' : '-', branch->cycles,
+                branch_type_name(branch->type));
+    }
+}

@@ -1,0 +1,111 @@
+#include "view/text/flow_report.h"
+
+#include "profile/branches/loops.h"
+
+#include <math.h>
+
+/* A block or a loop. Its measure is cycles a run, or trips an entry; NAN if not known. */
+struct flow_row {
+    uint32_t first, last;
+    uint64_t count;
+    double measure;
+};
+
+typedef VECTOR(struct flow_row) flow_rows;
+
+static int most_first(const void *first, const void *second)
+{
+    const struct flow_row *a = first, *b = second;
+    return COMPARE(b->count, a->count) ?: COMPARE(a->first, b->first) ?: COMPARE(a->last, b->last);
+}
+
+/* Stacks may see more of one end of a loop than of the other, so both count. */
+static double mean_trips(const struct loop *loop)
+{
+    uint64_t ends = loop->entries + loop->exits;
+    return ends ? MAX(2 * (double)loop->iterations / (double)ends, 1) : NAN;
+}
+
+static void collect(const struct profile *profile, enum flow_view view, flow_rows *rows)
+{
+    OWNED(vector) loops found = {0};
+    if (view == FLOW_LOOPS)
+        find_loops(profile, &found);
+    else
+        vector_each(block, &profile->flow.blocks)
+            vector_push(rows, {block->first, block->last, block->count,
+                               block->timed ? (double)block->cycles / (double)block->timed : NAN});
+    vector_each(loop, &found)
+        vector_push(rows, {loop->head, loop->last, loop->iterations, mean_trips(loop)});
+    vector_sort(rows, most_first);
+}
+
+static const char *line_of(const struct labels *labels, uint32_t frame)
+{
+    return intern_get(&labels->source_lines, labels->frames.items[frame].source_line);
+}
+
+static uint64_t address_of(const struct labels *labels, uint32_t frame)
+{
+    uint64_t address;
+    struct location location = labels->profile->frames.items[frame];
+    return !module_in_kernel(location.module) && location_object(location, &address)
+               ? address
+               : location.offset;
+}
+
+static void print_row(FILE *out, const struct labels *labels, const struct flow_row *row,
+                      uint64_t all, const char *unknown)
+{
+    const struct label *function = frame_function(labels, row->first);
+    OWNED(free)
+    char *measure = isnan(row->measure) ? xstrdup(unknown) : xformat("%.1f", row->measure);
+    OWNED(free)
+    char *range = xformat("%" PRIx64 "-%" PRIx64, address_of(labels, row->first),
+                          address_of(labels, row->last));
+    OWNED(free)
+    char *where = function->place.is_named
+                      ? xformat("%s, %s to %s (%s)", function->name, line_of(labels, row->first),
+                                line_of(labels, row->last), label_object(function))
+                      : xstrdup(function->name);
+    OWNED(free) char *printable = text_printable(where);
+    fprintf(out, "%6.2f%% %10" PRIu64 " %8s  %-15s  %s\n", percent_of(row->count, all), row->count,
+            measure, range, printable);
+}
+
+void flow_print_text(FILE *out, const struct labels *labels, enum flow_view view, size_t most_rows)
+{
+    OWNED(vector) flow_rows rows = {0};
+    collect(labels->profile, view, &rows);
+    uint64_t all = 0;
+    vector_each(row, &rows)
+        all += row->count;
+    fprintf(out, "%7s %10s %8s  %-15s  %s\n", "Share", view == FLOW_LOOPS ? "Iterations" : "Runs",
+            view == FLOW_LOOPS ? "Trips" : "Cycles", "Addresses",
+            view == FLOW_LOOPS ? "Loop" : "Block");
+    size_t shown = MIN(rows.count, most_rows ?: SIZE_MAX);
+    for (size_t i = 0; i < shown; i++)
+        print_row(out, labels, &rows.items[i], all, view == FLOW_LOOPS ? "many" : "-");
+    if (shown < rows.count)
+        fprintf(out, "and %s more; --all shows them\n", text_of_count(rows.count - shown).text);
+}
+
+json_t *flow_to_json(const struct labels *labels, enum flow_view view)
+{
+    OWNED(vector) flow_rows rows = {0};
+    collect(labels->profile, view, &rows);
+    json_t *list = json_array();
+    vector_each(row, &rows) {
+        const struct label *function = frame_function(labels, row->first);
+        json_array_append_new(
+            list, json_pack("{sosososososososo}", "symbol", json_text(function->name), "dso",
+                            json_text(label_object(function)), "first",
+                            json_address(address_of(labels, row->first)), "last",
+                            json_address(address_of(labels, row->last)), "first_line",
+                            json_text(line_of(labels, row->first)), "last_line",
+                            json_text(line_of(labels, row->last)), "count", json_count(row->count),
+                            view == FLOW_LOOPS ? "trips" : "cycles",
+                            isnan(row->measure) ? json_null() : json_real(row->measure)));
+    }
+    return json_pack("{so}", view == FLOW_LOOPS ? "loops" : "blocks", list);
+}

@@ -1,0 +1,224 @@
+#include "view/text/report.h"
+
+#include "view/text/tree_text.h"
+
+#include <math.h>
+
+enum { SHARE_WIDTH = 7, SAMPLES_WIDTH = 9, GAP = 2, NARROWEST_COLUMN = 16, WIDEST_PADDING = 72 };
+
+struct layout {
+    const struct table *table;
+    const struct report_options *options;
+    uint64_t whole;
+    bool shows_totals;
+    size_t widths[SORT_KEY_COUNT];
+};
+
+static void print_missed_time(FILE *out, const struct profile *profile, const struct event *event)
+{
+    uint64_t gap = cpu_coverage_gap(&profile->cpu_coverage), used = profile->cpu_coverage.used;
+    if (gap && event_thread_state(event) == STATE_RUNNING && !profile->summed_time)
+        fprintf(out, "; samples miss %.1f%% of the %s that the program used", percent_of(gap, used),
+                text_of_duration((double)used).text);
+}
+
+void report_print_heading(FILE *out, const struct profile *profile,
+                          const struct profile_event *event)
+{
+    OWNED(free) char *name = text_printable(event->event->name);
+    uint64_t all = event->weight.samples + event->hidden.samples;
+    if (event->hidden.samples)
+        fprintf(out, "%s of ", text_of_count(event->weight.samples).text);
+    fprintf(out, "%s %s of %s", text_of_count(all).text,
+            event->is_of_branches ? "branches in samples"
+            : all == 1            ? "sample"
+                                  : "samples",
+            name);
+    if (event->core_kinds)
+        fprintf(out, " on %u kinds of core", event->core_kinds);
+    if (event->is_of_branches) {
+        fputc('\n', out);
+        return;
+    }
+    if (attr_is_clock(&event->event->attr))
+        fprintf(out, " (%s%s)", text_of_duration((double)event->weight.period).text,
+                text_ends(name, "-time") ? "" : " of CPU time");
+    else
+        fprintf(out, " (%s events)", text_of_count(event->weight.period).text);
+    print_missed_time(out, profile, event->event);
+    fputc('\n', out);
+}
+
+static char *cell_text(struct layout *layout, const struct row *row, enum sort_key key)
+{
+    struct sort_value value = row_value(layout->table, row, key);
+    if (!value.text)
+        return key == SORT_CPU && value.number < 0 ? xstrdup("-")
+                                                   : xformat("%" PRId64, value.number);
+    return text_printable(value.text);
+}
+
+static void fit_columns(struct layout *layout, const row_list *rows)
+{
+    const struct report_options *options = layout->options;
+    size_t total = SHARE_WIDTH + (layout->shows_totals ? SHARE_WIDTH + 1 : 0) +
+                   (options->shows_samples ? SAMPLES_WIDTH + 1 : 0);
+    for (size_t i = 0; i < options->keys.count; i++) {
+        layout->widths[i] = strlen(sort_key_title(options->keys.keys[i]));
+        vector_each(row, rows) {
+            OWNED(free) char *text = cell_text(layout, *row, options->keys.keys[i]);
+            layout->widths[i] = MAX(layout->widths[i], text_columns(text));
+        }
+        layout->widths[i] =
+            options->columns ? layout->widths[i] : MIN(layout->widths[i], WIDEST_PADDING);
+        total += GAP + layout->widths[i];
+    }
+    for (; options->columns && total > options->columns; total--) {
+        size_t *widest = layout->widths;
+        for (size_t i = 1; i < options->keys.count; i++)
+            widest = layout->widths[i] >= *widest ? &layout->widths[i] : widest;
+        if (*widest <= NARROWEST_COLUMN)
+            break;
+        --*widest;
+    }
+}
+
+/* With a NULL row, the titles. */
+static void print_row(FILE *out, struct layout *layout, const struct row *row)
+{
+    const struct report_options *options = layout->options;
+    if (!row) {
+        fprintf(out, "%*s%s%s", SHARE_WIDTH, "Self", layout->shows_totals ? "   Total" : "",
+                options->shows_samples ? "   Samples" : "");
+    } else {
+        fprintf(out, "%*.2f%%", SHARE_WIDTH - 1, percent_of(row->self.period, layout->whole));
+        if (layout->shows_totals)
+            fprintf(out, " %*.2f%%", SHARE_WIDTH - 1, percent_of(row->total.period, layout->whole));
+        if (options->shows_samples)
+            fprintf(out, " %*" PRIu64, SAMPLES_WIDTH, row->self.samples);
+    }
+    for (size_t i = 0; i < options->keys.count; i++) {
+        enum sort_key key = options->keys.keys[i];
+        OWNED(free) char *full = row ? cell_text(layout, row, key) : xstrdup(sort_key_title(key));
+        OWNED(free)
+        char *text = text_shortened(full, options->columns ? layout->widths[i] : SIZE_MAX);
+        size_t padding = i + 1 < options->keys.count
+                             ? layout->widths[i] - MIN(layout->widths[i], text_columns(text))
+                             : 0;
+        fprintf(out, "%*s%s%*s", GAP, "", text, (int)padding, "");
+    }
+    fputc('\n', out);
+}
+
+static uint64_t share_of(uint64_t whole, double percent)
+{
+    return percent >= 100 ? whole : (uint64_t)ceil((double)whole * percent / 100);
+}
+
+static void print_row_tree(FILE *out, const struct layout *layout, const struct row *row)
+{
+    const struct report_options *options = layout->options;
+    enum tree_direction direction = options->trees == TREES_CALLEES ? TREE_CALLEES
+                                    : options->shows_totals         ? TREE_CALLERS
+                                                                    : TREE_CALLERS_OF_SELF;
+    uint64_t least = share_of(layout->whole, options->tree_percent_limit);
+    if ((direction == TREE_CALLERS_OF_SELF ? row->self.period : row->total.period) < least)
+        return;
+    OWNED(vector) call_tree tree = {0};
+    call_tree_build(&tree, layout->table, row, direction, least);
+    tree_print(out, &tree, layout->table->labels, layout->whole, options->columns);
+    if (tree.count > 1)
+        fputc('\n', out);
+}
+
+/* Returns how many more passed the percent limit. */
+static size_t choose_rows(const struct table *table, uint64_t whole,
+                          const struct report_options *options, enum row_order order,
+                          row_list *rows)
+{
+    table_sorted_rows(table, order, rows);
+    size_t kept = 0;
+    vector_each(row, rows)
+        if ((order == BY_TOTAL_PERIOD ? (*row)->total : (*row)->self).period >=
+            share_of(whole, options->percent_limit))
+            rows->items[kept++] = *row;
+    rows->count = options->most_rows ? MIN(kept, options->most_rows) : kept;
+    return kept - rows->count;
+}
+
+void report_print_text(FILE *out, const struct table *table, const struct profile_event *event,
+                       const struct report_options *options)
+{
+    bool has_stacks = attr_has_stacks(&event->event->attr);
+    struct layout layout = {table, options, event->weight.period + event->hidden.period,
+                            .shows_totals = options->shows_totals && has_stacks};
+    OWNED(vector) row_list rows = {0};
+    size_t left_out =
+        choose_rows(table, layout.whole, options,
+                    options->sorts_by_total ? BY_TOTAL_PERIOD : BY_SELF_PERIOD, &rows);
+    fit_columns(&layout, &rows);
+    print_row(out, &layout, NULL);
+    uint64_t not_shown = 0;
+    vector_each(row, &table->rows)
+        not_shown += row->self.period;
+    vector_each(row, &rows) {
+        not_shown -= (*row)->self.period;
+        print_row(out, &layout, *row);
+        if (options->trees >= TREES_CALLEES)
+            print_row_tree(out, &layout, *row);
+    }
+    if (left_out)
+        fprintf(out, "%*.2f%%  in %s more rows; --all shows them\n", SHARE_WIDTH - 1,
+                percent_of(not_shown, layout.whole), text_of_count(left_out).text);
+    if (options->trees == TREES_OVERVIEW && has_stacks && options->tree_lines) {
+        OWNED(vector) call_tree tree = {0};
+        call_tree_build_folded(&tree, table, share_of(layout.whole, 0.5));
+        fputs("\n  Total  Hottest call paths, with repeats folded (--callees and --callers show "
+              "all)\n",
+              out);
+        tree_print_overview(out, &tree, table->labels, layout.whole, options->tree_lines,
+                            options->columns);
+    }
+}
+
+static json_t *row_to_json(const struct table *table, const struct row *row, bool with_totals)
+{
+    json_t *out = json_object();
+    for (size_t i = 0; i < table->keys.count; i++) {
+        struct sort_value value = row_value(table, row, table->keys.keys[i]);
+        json_put(out, sort_key_name(table->keys.keys[i]),
+                 value.text ? json_text(value.text) : json_integer(value.number));
+    }
+    json_put(out, "samples", json_count(row->self.samples));
+    json_put(out, "period", json_count(row->self.period));
+    if (with_totals) {
+        json_put(out, "total_samples", json_count(row->total.samples));
+        json_put(out, "total_period", json_count(row->total.period));
+    }
+    const struct place *place = sort_keys_have(&table->keys, SORT_SYMBOL)
+                                    ? &frame_function(table->labels, row->frame)->place
+                                    : NULL;
+    if (place && !text_equal(place->name, frame_function(table->labels, row->frame)->name))
+        json_put(out, "plain_symbol", json_text(place->name));
+    if (place && place->source_file)
+        json_put(out, "static_in", json_text(place->source_file));
+    if (place && place->is_ambiguous)
+        json_put(out, "ambiguous", json_true());
+    if (place && !place->is_named)
+        json_put(out, "unnamed", json_true());
+    return out;
+}
+
+json_t *report_to_json(const struct table *table, const struct profile_event *event,
+                       const struct report_options *options)
+{
+    OWNED(vector) row_list rows = {0};
+    choose_rows(table, event->weight.period + event->hidden.period, options,
+                options->sorts_by_total ? BY_TOTAL_PERIOD : BY_SELF_SAMPLES, &rows);
+    json_t *list = json_array();
+    vector_each(row, &rows)
+        json_array_append_new(list, row_to_json(table, *row, options->shows_totals));
+    return json_pack("{sosososo}", "name", json_text(event->event->name), "samples",
+                     json_count(event->weight.samples), "period", json_count(event->weight.period),
+                     "rows", list);
+}

@@ -55,8 +55,8 @@ def time_bias(bench: Bench, title: str, case: str, turns: int, slow: str, quick:
 def run(bench: Bench) -> None:
     need("gcc", "valgrind")
     for name in "branchy", "everyday":
-        output_of("gcc", "-O2", "-no-pie", "-D_GNU_SOURCE",
-                  ROOT / "tests" / "programs" / f"{name}.c", "-lm", "-o", name)
+        output_of("gcc", "-O2", "-no-pie", "-D_GNU_SOURCE", f"-I{ROOT}/tests/common/programs",
+                  *ROOT.glob(f"tests/**/programs/{name}.c"), "-lm", "-o", name)
     slowdown(bench, "random branches", "./branchy", "mix", bench.scale * 15_000_000)
     slowdown(bench, "everyday code", "./everyday", "all", bench.scale * 70)
     accuracy(bench, "random branches", ["./branchy", "mix"], 500_000, 30_000_000)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from harness import FOLDER, ROOT, SONDE, Bench, Failed, Goal, output_of, under_mb
 
-MESSAGES = ROOT / "tests" / "fixtures" / "messages"
+MESSAGES = ROOT / "tests" / "klog" / "fixtures" / "messages"
 CHATTER = ["IPv6: ADDRCONF(NETDEV_CHANGE): veth{n:x}: link becomes ready",
            "br0: port {n}(veth{n:x}) entered forwarding state",
            "nvme nvme0: I/O {n} QID 3 timeout, completion polled",

@@ -1,11 +1,12 @@
-# Each unit/test_*.c is a cmocka program. Each tools/*.c is a program that the Python tests run.
+# In each area, unit/ has cmocka programs, and tools/ has programs that the Python tests run.
 pkg_check_modules(TEST_LIBRARIES IMPORTED_TARGET cmocka libdw)
 if(NOT TEST_LIBRARIES_FOUND)
   return()
 endif()
 
 add_custom_target(test_programs)
-file(GLOB test_sources CONFIGURE_DEPENDS unit/test_*.c tools/*.c)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.c)
+list(FILTER test_sources INCLUDE REGEX "/(unit|tools)/[^/]*$")
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} EXCLUDE_FROM_ALL ${source})

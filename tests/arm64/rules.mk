@@ -10,4 +10,4 @@ arm64:
 
 test-arm64: all arm64
 	SONDE_BUILD=build/arm64 SONDE_EMULATOR="qemu-aarch64 -L '$(SYSROOT)'" \
-		$(PYTEST) tests/test_units.py tests/arm64/same_answers.py
+		$(PYTEST) tests/project/test_units.py tests/arm64/same_answers.py

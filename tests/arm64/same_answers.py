@@ -2,8 +2,7 @@
 import pytest
 
 from known_profile import Program
-from support import FIXTURES, ROOT, SONDE, run
-from test_units import EMULATOR
+from support import EMULATOR, ROOT, SONDE, fixture, run
 
 
 @pytest.mark.parametrize("line", [
@@ -12,7 +11,7 @@ from test_units import EMULATOR
 ])
 def test_a_view_is_the_same(line):
     Program().write()
-    for recording in "perf.data", FIXTURES / "archive-v1.sonde":
+    for recording in "perf.data", fixture("archive-v1.sonde"):
         arguments = [*line.split(), "-i", recording]
         native = run(ROOT / "build" / "sonde", *arguments).stdout
         assert native and run(*EMULATOR, SONDE, *arguments).stdout == native

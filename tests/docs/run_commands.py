@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, PROGRAMS, ROOT, build, need, need_root, perf_record, record, run, sonde
+from support import (BUILD, PROGRAMS, ROOT, build, need, need_root, perf_record, program_source,
+                     record, run, sonde)
 from usage import PAGES, shell_text
 
 # What cannot run here, and what runs it instead.
@@ -60,8 +61,8 @@ def script_of(page):
 
 
 def prepare_files(script):
-    shutil.copy(PROGRAMS / "manual_example.c", "app.c")
-    program = build(Path("app.c").resolve(), f"-I{PROGRAMS}", "-Wl,-q", output="example")
+    shutil.copy(program_source("manual_example.c"), "app.c")
+    program = build(Path("app.c").resolve(), "-Wl,-q", output="example")
     for name in PROGRAM_NAMES:
         shutil.copy(program, name)
     Path("demo").symlink_to(ROOT / "demo")

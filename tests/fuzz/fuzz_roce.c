@@ -2,7 +2,7 @@
  * The RoCEv2 transport, with an RC, a UC and a UD queue pair. Each part is a letter for a step: "p"
  * and a packet from the peer, "s" and a request to post, "r" for a receive, "t" for time to pass.
  */
-#include "../unit/transport_rig.h"
+#include "../rdma/unit/transport_rig.h"
 #include "fuzz.h"
 
 #include "os/clock.h"

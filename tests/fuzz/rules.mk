@@ -7,4 +7,4 @@ FUZZ_OPTIONS = -DCMAKE_C_COMPILER=clang -DSONDE_SANITIZE=ON -DSONDE_FUZZ=ON \
 fuzz:
 	@scripts/install-packages build test fuzz
 	@$(call build,build/fuzz,$(FUZZ_OPTIONS),$(or $(addprefix fuzz_,$(ONLY)),fuzz_targets))
-	PYTHONPATH=tests $(PYTHON) tests/fuzz/fuzzing.py build/fuzz $(FUZZ_SECONDS) $(ONLY)
+	PYTHONPATH=tests/common $(PYTHON) tests/fuzz/fuzzing.py build/fuzz $(FUZZ_SECONDS) $(ONLY)

@@ -4,11 +4,11 @@ import re
 import struct
 from pathlib import Path
 
-from support import FIXTURES, PROGRAMS, build, need, run
+from support import TESTS, build, fixtures, need, program_source, run
 
 PART_MARK = b"\n@@@"
 CODE_START = 0x1000
-BARE = ["-nostdlib", "-Wl,-e,main", f"-ffile-prefix-map={PROGRAMS}=."]
+BARE = ["-nostdlib", "-Wl,-e,main", f"-ffile-prefix-map={TESTS}=."]
 
 
 def named_parts(parts):
@@ -23,7 +23,7 @@ def sections(path, wanted):
 
 def program(*flags, compiler="gcc", source="dwarf_main.c"):
     """With its code where the targets look for it."""
-    more = [PROGRAMS / "dwarf_sum.c"] if source == "dwarf_main.c" else []
+    more = [program_source("dwarf_sum.c")] if source == "dwarf_main.c" else []
     return build(source, *more, *BARE, f"-Wl,-Ttext={CODE_START:x}", *flags, compiler=compiler,
                  output="seed")
 
@@ -62,7 +62,7 @@ def cfi_seeds():
 
 def elf_seeds():
     small = ["-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16,--build-id", "-g0", *BARE]
-    yield from (path.read_bytes() for path in FIXTURES.glob("cache-v1/*/elf"))
+    yield from (path.read_bytes() for path in fixtures("cache-v1/*/elf"))
     for source, *flags in (("dwarf_main.c", "-shared", "-fPIC", *small),
                            ("dwarf_main.c", "-shared", "-fPIC", "-m32", "-s", *small),
                            ("dwarf_classes.cpp", "-fuse-ld=lld", "-Wl,--icf=all", *BARE),

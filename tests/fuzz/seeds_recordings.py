@@ -7,7 +7,7 @@ from pathlib import Path
 
 import perfdata_builder as pd
 from seeds_objects import BARE, PART_MARK, named_parts
-from support import FIXTURES, PROGRAMS, build, run
+from support import build, fixtures, program_source, run
 
 VIEWS, THROUGH_PIPE = 27, 0x80
 BRANCH_VIEWS = [2, 5, 6, 7, 11, 13, 19, 20, 21, 24]
@@ -18,7 +18,7 @@ NAMES = {"[kernel.kallsyms]": [{"at": 0x100, "size": 64, "name": "sys_call", "en
 
 def program():
     """The views look for it under --symfs, here. Gives its functions' addresses."""
-    build("dwarf_main.c", PROGRAMS / "dwarf_sum.c", *BARE, f"-Wl,--build-id=0x{BUILD_ID}",
+    build("dwarf_main.c", program_source("dwarf_sum.c"), *BARE, f"-Wl,--build-id=0x{BUILD_ID}",
           output="app")
     return [BASE + int(line.split()[0], 16) for line in run("nm", "app").stdout.splitlines()
             if " T " in line]
@@ -131,12 +131,12 @@ def perfdata_seeds():
         recording.compress(kind, 150)
         yield recording.as_file() + bytes([0])
         yield recording.as_pipe() + bytes([THROUGH_PIPE + 1])
-    yield from (path.read_bytes() + bytes([4]) for path in FIXTURES.glob("recording-*.data"))
+    yield from (path.read_bytes() + bytes([4]) for path in fixtures("recording-*.data"))
 
 
 def archive_seeds():
     with_chains(program()).write("earlier.data")
-    for path in FIXTURES.glob("archive-v*.sonde"):
+    for path in fixtures("archive-v*.sonde"):
         Path("plain.tar").write_bytes(run("zstd", "-dc", path, text=False).stdout)
         yield path.read_bytes() + bytes([0])
         yield Path("plain.tar").read_bytes() + bytes([2])

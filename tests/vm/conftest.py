@@ -1,6 +1,6 @@
 """
 A guest_*.py file has shell scripts for the guest in FIRST_BOOT and, if it likes, SECOND_BOOT, and
-may list sources from tests/programs in PROGRAMS, each with any flags ("a.c -libverbs"). All files
+may list test programs in PROGRAMS, each with any flags ("a.c -libverbs"). All files
 share the two boots. Their tests then run on the host, and take the fixture `guest` to read what
 the scripts left.
 A function `prepare(guest)` may put more files into the scripts' folder beforehand.

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from support import FIXTURES
+from support import fixture
 
 PROGRAMS = ["cm_tour.c -lrdmacm -libverbs", "verbs_patience.c -shared -fPIC"]
 FIRST_BOOT = """
@@ -72,7 +72,7 @@ def test_the_kernel_refuses_a_port_with_no_listener(guest):
 
 
 def test_the_expected_tour_is_what_the_kernel_does(guest):
-    assert guest.result("tour").stdout == (FIXTURES / "cm_tour.txt").read_text()
+    assert guest.result("tour").stdout == fixture("cm_tour.txt").read_text()
 
 
 def test_says_that_rdma_rxe_holds_the_port(guest):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import PROGRAMS as SOURCES
+from support import program_source
 from verbs_cases import SPECIAL, completions, found, line_of, marks
 
 PROGRAMS = ["verbs_faults.c -libverbs", "verbs_uses.c -libverbs", "verbs_loaded.c",
@@ -78,16 +78,16 @@ def test_no_false_finding(guest, name):
 
 def test_libibverbs_opened_by_hand(guest):
     [finding] = result_of(guest, "loaded", status=1)["findings"]
-    assert finding["line"] == line_of("/* too early", SOURCES / "verbs_loaded.c")
+    assert finding["line"] == line_of("/* too early", program_source("verbs_loaded.c"))
 
 
 def test_objects_that_librdmacm_makes(guest):
-    source = SOURCES / "verbs_managed.c"
+    source = program_source("verbs_managed.c")
     assert {(one["rule"], one["line"]) for one in result_of(guest, "managed")["findings"]} == {
         ("wrong-state", line_of("/* too early", source)), ("leak", line_of("/* leaked", source))}
 
 
 def test_the_reason_of_a_peer_that_was_started_apart(guest):
-    line = line_of("/* revoked */", SOURCES / "verbs_peer.c")
+    line = line_of("/* revoked */", program_source("verbs_peer.c"))
     assert re.search(rf"peer: rkey 0x\w+ was deregistered at verbs_peer.c:{line}, .*s earlier",
                      guest.result("peer").stderr)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from boot import HERE, pack_initramfs, qemu
 from stock_kernel import CACHE, unpacked
-from support import FIXTURES, run
+from support import fixture, run
 
 SOURCE = "linux-source-6.1"
 CONFIG = HERE / "kasan.config"
@@ -67,14 +67,14 @@ def reports(tree, module, work):
 def main():
     tree = built_tree()
     for checks, settings in CHECKS.items():
-        kept = FIXTURES / "kasan" / checks
+        kept = fixture("kasan") / checks
         kept.mkdir(parents=True, exist_ok=True)
         module = built_module(tree, settings)
         (kept / f"{module.name}.xz").write_bytes(lzma.compress(module.read_bytes()))
         with tempfile.TemporaryDirectory() as work:
             for bug, text in reports(tree, module, Path(work)).items():
                 (kept / f"{bug}.log").write_text(text)
-    print(f"The logs are in {FIXTURES / 'kasan'}. For the kernel's own lines, give sonde explain\n"
+    print(f"The logs are in {fixture('kasan')}. For the kernel's own lines, give sonde explain\n"
           f"--vmlinux {tree}/vmlinux --source {tree}")
 
 

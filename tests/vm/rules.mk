@@ -14,4 +14,4 @@ compare-rxe:
 .PHONY: kasan-logs
 kasan-logs:
 	@scripts/install-packages vm kasan
-	PYTHONPATH=tests $(PYTHON) tests/vm/kasan_kernel.py
+	PYTHONPATH=tests/common $(PYTHON) tests/vm/kasan_kernel.py

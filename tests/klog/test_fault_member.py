@@ -1,0 +1,93 @@
+"""The member behind a faulting instruction, for faults that a program really had."""
+import pytest
+
+from marked_lines import position
+from mock_kernel import END, MARKS, TOOLCHAINS, explained, mock_kernel, words_of
+from support import TESTS
+
+# By function: its argument, the member, and the pointer that is NULL.
+CASES = {
+    "direct": (0, "struct peer.port", "peer"),
+    "written": (0, "struct peer.port", "peer"),
+    "chained": ("zeroes", "struct peer.port", "connection->peer"),
+    "nested": (0, "struct connection.stats.dropped", "connection"),
+    "element": (0, "struct connection.slots[2].length", "connection"),
+    "bits": (0, "struct connection.is_draining", "connection"),
+    "overlaid": (0, "struct connection.tag", "connection"),
+    "global": (0, "struct peer.port", "default_peer"),
+    "after_call": ("zeroes", "struct peer.port", "peer"),
+    "walked": ("zeroes", "struct link.previous", "link"),
+    "unnamed_type": (0, "lock_t.depth", "lock"),
+}
+# Here the debug data may allow no answer, but a wrong one is never right.
+HARD_CASES = {
+    "indexed": (0, "struct connection.slots[].length", "connection"),
+    "untyped": (0, "struct peer.port", "data"),
+}
+KASAN = "-fsanitize=kernel-address"
+
+
+def check_members(kernel, report_of):
+    cases = CASES | HARD_CASES
+    faults = kernel.faults([(name, case[0]) for name, case in cases.items()])
+    log = "".join(report_of(fault, module) for module in (None, "mock") for fault in faults)
+    reports = explained(log, "--vmlinux", kernel.vmlinux, "--modules", kernel.module)
+    assert len(reports) == 2 * len(cases)
+    for (name, (_, member, pointer)), report in zip([*cases.items()] * 2, reports):
+        # clang merges the loop's two loads, and gives the result no line.
+        assert position(report["location"]) == MARKS[name] or (
+            name == "walked" and not report["location"]["line"])
+        found = report.get("member") or {}
+        if name in CASES or found.get("name"):
+            assert (name, found.get("name")) == (name, member)
+            assert f"through `{pointer}`" in found["text"] and not found["downcast"]
+        if name in CASES:
+            assert found["text"].endswith(", which is NULL.")
+            assert found["is_certain"] == (name not in ("bits", "overlaid")), name
+
+
+@pytest.mark.parametrize("toolchain", TOOLCHAINS)
+def test_null_dereferences(toolchain):
+    kernel = mock_kernel(toolchain)
+    check_members(kernel, kernel.oops)
+
+
+@pytest.mark.parametrize("toolchain", TOOLCHAINS)
+def test_kasan_checks(toolchain):
+    kernel = mock_kernel(toolchain, KASAN)
+    check_members(kernel, kernel.kasan)
+    cast, small = (report["member"] for report in explained(
+        "".join(map(kernel.kasan, kernel.faults([("downcast", "small"), ("direct", "small")]))),
+        "--vmlinux", kernel.vmlinux))
+    assert cast["name"] == "struct rdma_wr.remote_addr"
+    assert "struct rdma_wr (24 bytes) is laid over an object of 16 bytes" in cast["downcast"]
+    assert "too small an allocation: struct peer (32 bytes)" in small["downcast"]
+
+
+@pytest.mark.parametrize("pointer, words", [(-12, "ERR_PTR(-12)"), (0x100, "0x100"),
+                                            (-16, "ERR_PTR(-16) or container_of(NULL)")])
+def test_a_bad_pointer_that_is_not_null(pointer, words):
+    kernel = mock_kernel()
+    log = kernel.oops(*kernel.faults([("direct", pointer)]))
+    assert (f"The access is to struct peer.port (offset 0x18), through `peer`, which is {words}."
+            in words_of(log, "--vmlinux", kernel.vmlinux))
+
+
+def test_only_the_source_tells_which_cast_was_made():
+    kernel = mock_kernel()
+    unsourced = mock_kernel(f"{kernel.machine}-gcc-dwarf5", f"-fdebug-prefix-map={TESTS}=/gone")
+    log = kernel.oops(*kernel.faults([("traceless_cast", 0)]))
+    assert ("It may be to struct rdma_wr.remote_addr or struct ib_atomic_wr.remote_addr."
+            in words_of(log, "--vmlinux", unsourced.vmlinux))
+    assert ("is probably to struct ib_atomic_wr.remote_addr (offset 0x10), through a cast"
+            in words_of(log, "--vmlinux", kernel.vmlinux))
+
+
+def test_no_member_if_other_code_ran():
+    kernel = mock_kernel("x86_64-gcc-dwarf5")
+    log = kernel.oops(*kernel.faults([("direct", 0)]))
+    for displacement, is_named in ("18", True), ("20", False):
+        with_code = log.replace(END, f"Code: 90 90 <48> 8b 47 {displacement} c3\n{END}")
+        words = words_of(with_code, "--vmlinux", kernel.vmlinux)
+        assert ("peer.port" in words) == is_named
+        assert ("another build: the trapping instruction uses offset 0x20" in words) != is_named

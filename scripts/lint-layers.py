@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Checks src/ against the table of layers in docs/architecture.md, and for cycles between files.
+"""Checks src/ against the tables of layers in the architecture page, and for cycles between files.
 
 A source file and the header of the same name count as one file. Calls through a shared header
 show only in the object files, so those in build/ are checked too.
@@ -9,16 +9,22 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">]+)[">]', re.M)
+DEFINITION = re.compile(r"\b(?:struct|enum) (\w+) \{")
+PAGE = "docs/architecture.md"
+MAX_FILES = 28
 
 
-def depth_by_folder(page: Path) -> dict[str, int]:
+def read_layers(page: Path) -> list[dict[str, int]]:
+    """Each folder's line, in the table of top folders and in that of their insides."""
     section = page.read_text().split("## Layers")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| (`[^|]*)\|", section, re.M)
-    return {name: depth for depth, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row)}
+    return [{name: line for line, row in enumerate(re.findall(r"^\| (`[^|]*)\|", table, re.M))
+             for name in re.findall(r"`([\w/]+)`", row)}
+            for table in section.split("| folder |")[1:]]
 
 
 def includes(source: Path, file: Path) -> Iterator[Path]:
@@ -64,22 +70,41 @@ def cycles(kind: str, uses: dict[str, set[str]]) -> Iterator[str]:
             uses[cycle[0]].remove(cycle[1])
 
 
-def faults(project: Path) -> Iterator[str]:
-    source = project / "src"
-    depths = depth_by_folder(project / "docs" / "architecture.md")
+def layer_faults(project: Path, files: list[Path]) -> Iterator[str]:
+    outer, inner = read_layers(project / PAGE)
     uses: dict[str, set[str]] = {}
-    for file in sorted(path.relative_to(source) for path in source.rglob("*.[ch]")):
-        folder, unit = file.parts[0], str(file.with_suffix(""))
-        if folder not in depths:
-            yield f"src/{file}: docs/architecture.md has no layer for {folder}"
+    for file in files:
+        folder, unit = str(file.parent), str(file.with_suffix(""))
+        if file.parts[0] not in outer or folder not in {*outer, *inner}:
+            yield f"src/{file}: {PAGE} has no layer for {folder}"
             continue
-        for used in includes(source, file):
-            other = used.parts[0]
-            if other != folder and depths.get(other, -1) <= depths[folder]:
-                yield f"src/{file}: includes {used}, but {other} is not below {folder}"
+        for used in includes(project / "src", file):
+            lines, own, other = ((inner, folder, str(used.parent))
+                                 if used.parts[0] == file.parts[0]
+                                 else (outer, file.parts[0], used.parts[0]))
+            if other != own and lines.get(other, -1) <= lines.get(own, -1):
+                yield f"src/{file}: includes {used}, but {other} is not below {own}"
             uses.setdefault(unit, set()).update({str(used.with_suffix(""))} - {unit})
     yield from cycles("includes", uses)
     yield from cycles("calls", calls(project))
+
+
+def repeated_names(source: Path, files: list[Path]) -> Iterator[str]:
+    homes: dict[str, Path] = {}
+    for file in files:
+        for name in DEFINITION.findall((source / file).read_text()):
+            if homes.setdefault(name, file) != file:
+                yield f"src/{file}: src/{homes[name]} also defines {name}"
+
+
+def faults(project: Path) -> Iterator[str]:
+    source = project / "src"
+    files = sorted(path.relative_to(source) for path in source.rglob("*.[ch]"))
+    yield from layer_faults(project, files)
+    yield from repeated_names(source, files)
+    for folder, count in Counter(file.parent for file in files).items():
+        if count > MAX_FILES:
+            yield f"src/{folder} has {count} source files; split it by subject"
 
 
 if __name__ == "__main__":

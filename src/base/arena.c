@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 /* Each mapped file has arenas, and most of them hold one short string. */
-enum { FIRST_CHUNK = 256, LARGEST_CHUNK = 32 << 10 };
+enum { FIRST_CHUNK = 256, MAX_CHUNK_SIZE = 32 << 10 };
 
 struct arena_chunk {
     struct arena_chunk *older;
@@ -18,7 +18,7 @@ void *arena_alloc(struct arena *arena, size_t size)
 {
     size = roundup(MAX(size, 1), 8);
     if (size > arena->left) {
-        size_t usual = arena->chunks ? MIN(4 * arena->chunks->size, LARGEST_CHUNK) : FIRST_CHUNK;
+        size_t usual = arena->chunks ? MIN(4 * arena->chunks->size, MAX_CHUNK_SIZE) : FIRST_CHUNK;
         arena->left = MAX(size, usual);
         struct arena_chunk *chunk = xmalloc(sizeof(*chunk) + arena->left);
         *chunk = (struct arena_chunk){arena->chunks, arena->left};

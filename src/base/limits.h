@@ -7,9 +7,9 @@
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
 
-#define LONGEST_LINE MIB
-#define LARGEST_SOURCE (64 * MIB)
-#define LARGEST_JSON (256 * MIB)
+#define MAX_LINE_LENGTH MIB
+#define MAX_SOURCE_SIZE (64 * MIB)
+#define MAX_JSON_SIZE (256 * MIB)
 
 /* How far compressed data may expand. Small files are let off: their ratio can be anything. */
 struct expansion {

@@ -30,8 +30,8 @@ static inline bool line_next(struct cursor *file, struct line *line)
         at++;
     while (at < end && is_blank(end[-1]))
         end--;
-    *line =
-        (struct line){{.at = at, .end = end}, newline != NULL, (size_t)(end - at) > LONGEST_LINE};
+    *line = (struct line){
+        {.at = at, .end = end}, newline != NULL, (size_t)(end - at) > MAX_LINE_LENGTH};
     if (line->is_too_long)
         cursor_fail(&line->text);
     return true;

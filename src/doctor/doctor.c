@@ -21,14 +21,14 @@
 #define ALLOW_IN_CONTAINER "docker run --cap-add PERFMON (or --privileged)"
 
 PRINTF_LIKE(5)
-static void add(checks *results, const char *name, bool works, const char *mend, const char *format,
+static void add(checks *results, const char *name, bool works, const char *fix, const char *format,
                 ...)
 {
     va_list args;
     va_start(args, format);
     char *finding = xvformat(format, args);
     va_end(args);
-    vector_push(results, {name, works, finding, works ? NULL : mend});
+    vector_push(results, {name, works, finding, works ? NULL : fix});
 }
 
 /* errno, or 0 if the kernel accepts the event. A pid of -1 asks for a whole CPU. */
@@ -101,11 +101,11 @@ static void check_kernel_names(checks *results)
 {
     long restriction = SYSCTL("kptr_restrict");
     bool is_shown = host_shows_kernel_addresses();
-    const char *mend = geteuid() != 0
-                           ? "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
-                       : restriction > 1 ? "sysctl kernel.kptr_restrict=1"
-                                         : "docker run --cap-add SYSLOG";
-    add(results, "kernel names", is_shown, mend,
+    const char *fix = geteuid() != 0
+                          ? "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1"
+                      : restriction > 1 ? "sysctl kernel.kptr_restrict=1"
+                                        : "docker run --cap-add SYSLOG";
+    add(results, "kernel names", is_shown, fix,
         "/proc/kallsyms %s addresses (kernel.kptr_restrict is %ld, kernel.perf_event_paranoid is "
         "%ld)",
         is_shown ? "shows" : "hides", restriction, paranoid_level());
@@ -191,7 +191,7 @@ static void check_cache(checks *results)
         directory ?: "its folder", is_writable ? "can be written" : "cannot be written");
 }
 
-void checkup_run(checks *results)
+void doctor_run(checks *results)
 {
     check_events(results);
     check_kernel_names(results);

@@ -9,10 +9,10 @@ struct check {
     const char *name;
     bool works;
     char *finding;
-    const char *mend; /* a command, or what to do; NULL if it works */
+    const char *fix; /* a command, or what to do; NULL if it works */
 };
 
 typedef VECTOR(struct check) checks;
 
-void checkup_run(checks *results);
+void doctor_run(checks *results);
 void checks_cleanup(checks *results);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { PAGE = 4096, LARGEST_ERRNO = 4095, LARGEST_STRUCT = 64 << 10 };
+enum { PAGE = 4096, MAX_ERRNO = 4095, MAX_STRUCT_SIZE = 64 << 10 };
 
 const char *taint_meaning(char letter)
 {
@@ -139,12 +139,13 @@ const char *address_meaning(uint64_t address, struct arena *arena)
         return "a NULL pointer";
     if (address < PAGE)
         return arena_format(arena, "a NULL pointer plus %#" PRIx64, address);
-    if (-address <= LARGEST_ERRNO)
+    if (-address <= MAX_ERRNO)
         return arena_format(
             arena, "-%" PRIu64 ": an ERR_PTR() used as a pointer, or container_of(NULL)", -address);
     /* arm64 prints an address without its top byte. */
     for (size_t i = 0; i < ARRAY_SIZE(poisons); i++)
-        if ((address - poisons[i].value + LARGEST_STRUCT) << 8 >> 8 < 2 * (uint64_t)LARGEST_STRUCT)
+        if ((address - poisons[i].value + MAX_STRUCT_SIZE) << 8 >> 8 <
+            2 * (uint64_t)MAX_STRUCT_SIZE)
             return poisons[i].meaning;
     return NULL;
 }

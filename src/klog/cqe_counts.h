@@ -7,7 +7,7 @@
 #include <infiniband/verbs.h>
 
 /* Completions that would need more rows are only counted. */
-enum { MOST_CQE_ROWS = 1 << 16 };
+enum { MAX_CQE_ROWS = 1 << 16 };
 
 struct cqe_row {
     struct klog_cqe first;
@@ -17,7 +17,7 @@ struct cqe_row {
 };
 
 /* Zero-initialised is empty. */
-struct cqe_tally {
+struct cqe_counts {
     uint32_t expected_statuses; /* a bit for each; set by the caller */
     VECTOR(struct cqe_row) rows;
     uint64_t count, count_without_row; /* neither includes the expected */
@@ -32,9 +32,9 @@ struct cqe_verdict {
     const struct cqe_row *cause; /* of a flush error, or NULL; valid until the next call */
 };
 
-struct cqe_verdict cqe_tally_add(struct cqe_tally *tally, const struct klog_report *report);
-void cqe_tally_cleanup(struct cqe_tally *tally);
-bool cqe_row_is_expected(const struct cqe_tally *tally, const struct cqe_row *row);
+struct cqe_verdict cqe_counts_add(struct cqe_counts *counts, const struct klog_report *report);
+void cqe_counts_cleanup(struct cqe_counts *counts);
+bool cqe_row_is_expected(const struct cqe_counts *counts, const struct cqe_row *row);
 
 static inline bool cqe_is_flush(const struct klog_cqe *cqe)
 {

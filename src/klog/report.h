@@ -7,8 +7,8 @@
 #include "rdma/spec/mlx5_cqe.h"
 
 /* The rest of a longer line is left out. The kernel's own limit is 1024 bytes. */
-enum { LONGEST_LOG_LINE = 64 << 10 };
-enum { KLOG_MOST_FRAMES = 1024, KLOG_MOST_STACKS = 64 };
+enum { MAX_LOG_LINE_LENGTH = 64 << 10 };
+enum { KLOG_MAX_FRAMES = 1024, KLOG_MAX_STACKS = 64 };
 
 enum klog_kind {
     KLOG_KASAN,

@@ -3,8 +3,8 @@
 #include "base/text.h"
 
 /* Bounds the work for one line: no name, path or search in a message is longer. */
-enum { LONGEST_NAME = 512, LONGEST_SEARCH = 320 };
-#define LARGEST_NUMBER "18446744073709551615"
+enum { MAX_NAME_LENGTH = 512, MAX_SEARCH = 320 };
+#define MAX_NUMBER "18446744073709551615"
 
 static const char *symbol_end(const char *at)
 {
@@ -26,7 +26,7 @@ static inline bool scan_number(const char **at, unsigned base, uint64_t *value)
     uint64_t number = 0;
     const char *end = digits_end(*at, base, &number);
     /* A negative length is printed unsigned, and has 20 digits. */
-    if (end == *at || end - *at > 20 || (end - *at == 20 && memcmp(*at, LARGEST_NUMBER, 20) > 0))
+    if (end == *at || end - *at > 20 || (end - *at == 20 && memcmp(*at, MAX_NUMBER, 20) > 0))
         return false;
     if (*end == BREAK_WRAP) {
         uint64_t longer = number;
@@ -127,7 +127,7 @@ static bool scan_position(const char **at, struct span *path, uint64_t *line)
         if (!is_wrapped &&
             (*next == BREAK_WRAP || (*next == BREAK_PLAIN && next > *at && next[-1] == '/')))
             is_wrapped = true;
-        else if (ends_word(*next) || next - *at > LONGEST_NAME)
+        else if (ends_word(*next) || next - *at > MAX_NAME_LENGTH)
             return false;
         has_extension |= *next == '.' && (is_letter(next[1]) || next[1] == BREAK_WRAP);
     }
@@ -143,7 +143,7 @@ static bool scan_position(const char **at, struct span *path, uint64_t *line)
 static bool scan_word(const char **at, char stop, struct span *word)
 {
     const char *end = *at;
-    while (!ends_word(*end) && *end != stop && end - *at < LONGEST_NAME)
+    while (!ends_word(*end) && *end != stop && end - *at < MAX_NAME_LENGTH)
         end++;
     if (end == *at)
         return false;
@@ -217,7 +217,7 @@ static bool starts_report(const char *line)
 bool scan_past(const char **at, struct span *before, const char *pattern, ...)
 {
     unsigned breaks = 0;
-    for (const char *start = *at; *start && start - *at < LONGEST_SEARCH && breaks < 3; start++) {
+    for (const char *start = *at; *start && start - *at < MAX_SEARCH && breaks < 3; start++) {
         if (!ends_word(*start) && *start != *pattern)
             continue;
         if (ends_line(*start) && starts_report(start + 1))
@@ -270,7 +270,7 @@ static bool scan_decoded_positions(const char **at, struct frame_text *text)
     if (!scan_position(&next, &file, &line))
         return false;
     for (unsigned depth = 1; depth; next++) {
-        if (!*next || next - *at > 4 * LONGEST_NAME)
+        if (!*next || next - *at > 4 * MAX_NAME_LENGTH)
             return false;
         depth += (*next == '(') - (*next == ')');
     }
@@ -345,7 +345,7 @@ bool scan_frame(const char **at, struct frame_text *text)
     const char *symbol = next, *end = symbol_end(symbol);
     if (*end == BREAK_WRAP && *symbol_end(end + 1) == '+')
         end = symbol_end(end + 1);
-    if (end == symbol || end - symbol > LONGEST_NAME || is_digit(*symbol) ||
+    if (end == symbol || end - symbol > MAX_NAME_LENGTH || is_digit(*symbol) ||
         !(*end == '+' || ends_word(*end)))
         return false;
     *text = (struct frame_text){

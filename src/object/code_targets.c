@@ -56,7 +56,7 @@ void code_targets_cleanup(struct code_targets *targets)
 
 static char *name_of_address(struct object *object, uint64_t address)
 {
-    struct function function;
+    struct function_entry function;
     if (!elf_file_is_code(object_file(object), address) ||
         !object_function(object, address, &function) || !function.name)
         return NULL;

@@ -3,7 +3,7 @@
 #include "object/symbols/demangle.h"
 
 static void add_name(struct function_index *index, const char *name, size_t length,
-                     const struct symbol *symbol)
+                     const struct symbol_entry *symbol)
 {
     uint32_t *first = vector_at(&index->firsts, intern(&index->names, name, length));
     if (*first && index->functions.items[*first - 1].symbol->start == symbol->start)
@@ -12,7 +12,7 @@ static void add_name(struct function_index *index, const char *name, size_t leng
     *first = (uint32_t)index->functions.count;
 }
 
-static void add(struct function_index *index, const char *name, const struct symbol *symbol)
+static void add(struct function_index *index, const char *name, const struct symbol_entry *symbol)
 {
     /* Without the version of a name such as memcpy@@GLIBC_2.14. */
     const char *version = strchrnul(name, '@');
@@ -40,7 +40,7 @@ static void add_all(struct function_index *index, bool is_demangled)
     const struct symbol_table *table = object_symbols(index->object);
     OWNED(arena) struct arena text = {0};
     for (size_t i = table->symbols.count; i--;) {
-        const struct symbol *symbol = &table->symbols.items[i];
+        const struct symbol_entry *symbol = &table->symbols.items[i];
         if (!is_demangled)
             add(index, symbol->name, symbol);
         else if (is_mangled(symbol->name))

@@ -5,7 +5,7 @@
 #include "object/object.h"
 
 struct indexed_function {
-    const struct symbol *symbol;
+    const struct symbol_entry *symbol;
     uint32_t next_namesake;
 };
 
@@ -17,7 +17,7 @@ struct function_index {
     bool has_stored_names, has_demangled_names;
 };
 
-typedef VECTOR(const struct symbol *) symbol_list;
+typedef VECTOR(const struct symbol_entry *) symbol_list;
 
 /* Appends one symbol for each address at which a function has the name. */
 void function_index_find(struct function_index *index, const char *name, symbol_list *found);

@@ -26,7 +26,7 @@ bool jit_read_perf_map(struct name_table *table, struct bytes text)
             continue;
         OWNED(free) char *name = xstrndup((const char *)line.text.at, cursor_left(&line.text));
         name_table_add(table, start, start + size, 0,
-                       &(struct function){.start = start, .name = name});
+                       &(struct function_entry){.start = start, .name = name});
     }
     return is_whole;
 }
@@ -88,10 +88,10 @@ static void add_lines(struct dump_reader *reader, uint64_t start, uint64_t end,
         uint64_t address = cursor_u64(&lines) - (reader->is_v8 ? V8_LINE_SHIFT : 0);
         struct source_frame frame = {.line = cursor_u32(&lines)};
         cursor_u32(&lines);
-        char *mended = reader->is_v8 ? take_spoilt_file_name(&lines, function) : NULL;
-        const char *name = mended ?: cursor_string(&lines);
-        if (mended || !text_equal(name, "\xff")) /* 0xff: as before */
-            replace_string(&file, mended ?: xstrdup(name));
+        char *repaired = reader->is_v8 ? take_spoilt_file_name(&lines, function) : NULL;
+        const char *name = repaired ?: cursor_string(&lines);
+        if (repaired || !text_equal(name, "\xff")) /* 0xff: as before */
+            replace_string(&file, repaired ?: xstrdup(name));
         frame.file = file;
         bool is_sound = !lines.failed && file && is_printable(file);
         /* After damage, the rest of the code has no lines, rather than the last good one. */
@@ -119,7 +119,7 @@ static void read_record(struct dump_reader *reader, uint32_t type, struct cursor
     if (body.failed || !name)
         return;
     name_table_add(table, start, start + size, since,
-                   &(struct function){.start = start, .name = name});
+                   &(struct function_entry){.start = start, .name = name});
     *map_slot(&reader->range_numbers, index) = (uint32_t)table->ranges.count;
     if (type == CODE_LOAD)
         add_lines(reader, start, start + size, name);

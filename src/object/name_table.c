@@ -6,7 +6,7 @@ static const char *copy_text(struct name_table *table, const char *text)
 }
 
 void name_table_add(struct name_table *table, uint64_t start, uint64_t end, uint64_t since,
-                    const struct function *function)
+                    const struct function_entry *function)
 {
     struct named_range range = {start, end, since, .function = *function,
                                 .first_site = (uint32_t)table->sites.count};
@@ -209,7 +209,7 @@ void name_table_from_json(struct name_table *table, const json_t *ranges)
             .needs_signature = json_is_true(json_object_get(range, "needs_signature")),
             .needs_origin = json_is_true(json_object_get(range, "needs_origin")),
         };
-        struct function function = {
+        struct function_entry function = {
             .start = number_of(json_object_get(range, "entry") ?: json_object_get(range, "at")),
             .name = json_string_value(json_object_get(range, "name")),
             .source_file = json_string_value(json_object_get(range, "file")),

@@ -12,7 +12,7 @@ struct named_range {
     uint64_t start, end;
     uint64_t since; /* when JIT code was put here; 0 if not known */
     uint64_t reach; /* the greatest end among this range and all before it */
-    struct function function;
+    struct function_entry function;
     uint32_t first_site, site_count;
 };
 
@@ -31,7 +31,7 @@ struct name_table {
 
 /* These copy their strings. Sites belong to the range added last, and come in address order. */
 void name_table_add(struct name_table *table, uint64_t start, uint64_t end, uint64_t since,
-                    const struct function *function);
+                    const struct function_entry *function);
 void name_table_add_site(struct name_table *table, uint64_t start,
                          const struct source_frame *frames, size_t count);
 void name_table_sort(struct name_table *table);

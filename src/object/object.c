@@ -24,7 +24,7 @@ struct object {
     struct arena text;
     struct map function_numbers; /* by the address of a symbol or of a name in DWARF */
     struct namesakes *namesakes; /* NULL until needed */
-    VECTOR(struct function) functions;
+    VECTOR(struct function_entry) functions;
 };
 
 struct object *object_new(struct elf_file *file, struct companion_finder finder)
@@ -133,7 +133,7 @@ static bool find_description(struct object *object, uint64_t address,
 }
 
 /* A symbol without a size must not run on into a stripped function after it. */
-static bool label_reaches(struct object *object, const struct symbol *label, uint64_t address)
+static bool label_reaches(struct object *object, const struct symbol_entry *label, uint64_t address)
 {
     struct frame_description description;
     if (find_description(object, address, &description))
@@ -141,7 +141,7 @@ static bool label_reaches(struct object *object, const struct symbol *label, uin
     return !find_description(object, label->start, &description) && object->has_all_symbols;
 }
 
-static void find_folded_away(struct object *object, const struct symbol *kept,
+static void find_folded_away(struct object *object, const struct symbol_entry *kept,
                              struct folded_functions *folded)
 {
     if (!object->may_hide_folding || !object->debug_info)
@@ -156,14 +156,14 @@ static void find_folded_away(struct object *object, const struct symbol *kept,
         folded);
 }
 
-static struct function function_of(struct object *object, struct symbol_group group)
+static struct function_entry function_of(struct object *object, struct symbol_group group)
 {
     uint32_t *number = map_slot(&object->function_numbers, (uintptr_t)group.best);
     if (!*number) {
         group = function_around_label(&object->symbols, object->file, group);
-        struct function function = {.start = group.best->start,
-                                    .name = demangle(&object->text, group.best->name),
-                                    .source_file = group.best->source_file};
+        struct function_entry function = {.start = group.best->start,
+                                          .name = demangle(&object->text, group.best->name),
+                                          .source_file = group.best->source_file};
         OWNED(vector) struct folded_functions folded_away = {0};
         find_folded_away(object, group.best, &folded_away);
         const char *folded = object->may_be_folded ? folded_name(group, &folded_away, function.name,
@@ -184,7 +184,7 @@ static bool is_signal_trampoline(const char *name)
            text_equal(name, "__restore_rt") || text_equal(name, "__restore");
 }
 
-bool object_function(struct object *object, uint64_t address, struct function *function)
+bool object_function(struct object *object, uint64_t address, struct function_entry *function)
 {
     LOCK_SCOPE(&object->mutex);
     load_symbols(object);
@@ -200,7 +200,7 @@ bool object_function(struct object *object, uint64_t address, struct function *f
             !is_signal_trampoline(group.best->name))
             group.best = NULL;
         if (is_described)
-            *function = (struct function){.start = description.start};
+            *function = (struct function_entry){.start = description.start};
         else if (!group.best)
             return false;
     }

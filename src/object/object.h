@@ -7,7 +7,7 @@
 
 struct object;
 
-struct function {
+struct function_entry {
     uint64_t start;
     const char *name;        /* demangled; NULL if only CFI shows that a function starts here */
     const char *source_file; /* of a static function; NULL if not known */
@@ -34,7 +34,7 @@ bool object_has_code(const struct object *object);
 bool object_address(const struct object *object, uint64_t file_offset, uint64_t *address);
 
 /* Strings from these live as long as the object. */
-bool object_function(struct object *object, uint64_t address, struct function *function);
+bool object_function(struct object *object, uint64_t address, struct function_entry *function);
 /* As namesakes_distinguish. */
 struct distinction object_distinguish(struct object *object, uint64_t address);
 bool object_symbol_address(struct object *object, const char *name, uint64_t *address);

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_CPUS = 1 << 16 };
+enum { MAX_CPUS = 1 << 16 };
 
 struct error *cpu_list_parse(const char *list, u32_vector *cpus)
 {
@@ -13,7 +13,7 @@ struct error *cpu_list_parse(const char *list, u32_vector *cpus)
     uint64_t last = 0;
     vector_each(range, &wanted)
         last = MAX(last, range->last);
-    if (last >= MOST_CPUS)
+    if (last >= MAX_CPUS)
         return error_new(ERROR_USAGE, "there is no CPU %" PRIu64, last);
     cpus->count = 0;
     for (uint32_t cpu = 0; cpu <= last; cpu++)

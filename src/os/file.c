@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <sys/vfs.h>
 
-#define LARGEST_TEXT_FILE (512 * MIB)
+#define MAX_TEXT_FILE_SIZE (512 * MIB)
 
 /* Such files look regular, but reading one may never end, or reach a device. */
 static bool is_made_by_kernel(int fd)
@@ -118,7 +118,7 @@ struct error *file_read(const char *path, byte_vector *content)
     struct stat status;
     TRY(must_be_regular(path, stat(path, &status), &status));
     OWNED(close) int fd = open_to_read(path);
-    return fd < 0 ? error_errno("%s", path) : read_to_end(fd, path, LARGEST_TEXT_FILE, content);
+    return fd < 0 ? error_errno("%s", path) : read_to_end(fd, path, MAX_TEXT_FILE_SIZE, content);
 }
 
 struct error *file_read_regular(const char *path, uint64_t limit, byte_vector *content)

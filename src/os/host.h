@@ -24,5 +24,5 @@ void host_list_modules(host_modules *modules);
 
 /* Quick: it reads only the start of /proc/kallsyms. */
 bool host_shows_kernel_addresses(void);
-/* Why this user cannot read kernel addresses, and the command that mends it. To be freed. */
+/* Why this user cannot read kernel addresses, and the command that fixes it. To be freed. */
 char *host_why_addresses_are_hidden(void);

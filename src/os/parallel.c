@@ -9,7 +9,7 @@
 
 enum { MAX_WORKERS = 16 };
 
-struct loop {
+struct parallel_loop {
     parallel_job *job;
     void *context;
     size_t count;
@@ -27,7 +27,7 @@ unsigned parallel_workers(void)
 
 static void *work(void *argument)
 {
-    struct loop *loop = argument;
+    struct parallel_loop *loop = argument;
     unsigned worker = loop->next_worker++;
     for (size_t index; (index = loop->next_index++) < loop->count;)
         loop->job(loop->context, index, worker);
@@ -36,7 +36,7 @@ static void *work(void *argument)
 
 void parallel_for(size_t count, unsigned workers, parallel_job *job, void *context)
 {
-    struct loop loop = {.job = job, .context = context, .count = count};
+    struct parallel_loop loop = {.job = job, .context = context, .count = count};
     pthread_t threads[MAX_WORKERS];
     size_t started = 0;
     while (started + 1 < MIN(count, MIN(workers, MAX_WORKERS)))

@@ -26,9 +26,9 @@ void header_cleanup(struct header *header)
 
 struct error *header_check_event_count(uint64_t count)
 {
-    return count > MOST_EVENTS
+    return count > MAX_EVENTS
                ? error_new(ERROR_UNSUPPORTED, "the recording has more events than the limit of %d",
-                           MOST_EVENTS)
+                           MAX_EVENTS)
                : NULL;
 }
 

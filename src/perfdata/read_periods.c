@@ -4,7 +4,8 @@
  * Since Linux 6.12 each thread that inherits an event reports its own total, under the id that they
  * all share. On a whole CPU nothing is inherited, whatever the attr says.
  */
-static bool is_per_thread(const struct header *header, const struct sample *sample, uint64_t id)
+static bool is_per_thread(const struct header *header, const struct sample_record *sample,
+                          uint64_t id)
 {
     return sample->event->attr.inherit && !map_get(&header->cpu_wide_ids, id);
 }
@@ -25,7 +26,7 @@ static uint64_t *total_of(struct read_periods *state, uint64_t id, uint32_t thre
 }
 
 void read_periods_take(struct read_periods *state, const struct header *header,
-                       const struct sample *sample, u64_vector *periods)
+                       const struct sample_record *sample, u64_vector *periods)
 {
     for (size_t i = 0, count = sample_value_count(sample); i < count; i++) {
         struct read_value read = sample_value(sample, i);

@@ -14,7 +14,7 @@ struct read_periods {
 
 /* Appends one period for each of the sample's values. Give it every sample, in order. */
 void read_periods_take(struct read_periods *state, const struct header *header,
-                       const struct sample *sample, u64_vector *periods);
+                       const struct sample_record *sample, u64_vector *periods);
 /* Takes in any record but a sample. */
 void read_periods_apply(struct read_periods *state, const struct record *record);
 void read_periods_cleanup(struct read_periods *state);

@@ -15,7 +15,7 @@ enum {
     BATCH_RECORDS = 8192,
     /* Without round marks all records wait for the end. Past this, their pages are let go. */
     RESIDENT_BYTES = 64 << 20,
-    LARGEST_QUEUE = 512 << 20,
+    MAX_QUEUE_SIZE = 512 << 20,
 };
 
 struct reader {
@@ -47,7 +47,7 @@ static void read_tool_record(struct reader *reader, const struct record *record)
         return;
     }
     if (record->type == RECORD_SIMPLEPERF_SPLIT) {
-        if (reader->split_record.count < LARGEST_RECORD)
+        if (reader->split_record.count < MAX_RECORD_WITH_PAYLOAD)
             pack_bytes(&reader->split_record, record->body.at, cursor_left(&record->body));
         return;
     }
@@ -169,7 +169,7 @@ static struct error *start(struct reader *reader, struct source *source)
 {
     reader->source = source;
     reader->queue_limit =
-        MIN(memory_available() / 4, reader->has_rounds ? LARGEST_QUEUE : UINT64_MAX);
+        MIN(memory_available() / 4, reader->has_rounds ? MAX_QUEUE_SIZE : UINT64_MAX);
     fill_queue(reader); /* a pipe's header is among its first records */
     if (!reader->header.events.count || reader->refusal)
         return reader_take_refusal(reader)

@@ -128,7 +128,7 @@ static size_t scan(struct source *source, struct bytes data, enum origin origin)
         bool is_aux = type == RECORD_AUXTRACE && origin != FROM_ZSTD;
         if (extent < RECORD_HEADER_SIZE || !type || (is_compressed && origin == FROM_ZSTD))
             fail_part(source, "is damaged");
-        else if (extent > LARGEST_RECORD && !is_aux)
+        else if (extent > MAX_RECORD_WITH_PAYLOAD && !is_aux)
             fail_part(source, "has a record past the limit of 64 MiB");
         if (source->part_failed)
             break;

@@ -4,12 +4,12 @@
 
 enum { ENOUGH_ADDRESSES = 2000 };
 
-static void note_kernel_sample(struct survey *survey, const struct sample *sample)
+static void note_kernel_sample(struct prescan *prescan, const struct sample_record *sample)
 {
     if (sample_mode(sample) != PERF_RECORD_MISC_KERNEL ||
-        survey->kernel_addresses.count == ENOUGH_ADDRESSES)
+        prescan->kernel_addresses.count == ENOUGH_ADDRESSES)
         return;
-    vector_push(&survey->kernel_addresses, sample->ip);
+    vector_push(&prescan->kernel_addresses, sample->ip);
     /* The first address is the sample's own, which may lie anywhere. The rest are callers. */
     uint64_t root = 0, callee = 0;
     for (struct cursor chain = sample->callchain; cursor_left(&chain);) {
@@ -22,12 +22,12 @@ static void note_kernel_sample(struct survey *survey, const struct sample *sampl
         root = word - 1;
     }
     if (root) {
-        vector_push(&survey->kernel_roots, root);
-        vector_push(&survey->kernel_callees, callee);
+        vector_push(&prescan->kernel_roots, root);
+        vector_push(&prescan->kernel_callees, callee);
     }
 }
 
-bool survey_make(struct survey *survey, const struct reader *recording, struct store *store)
+bool prescan_make(struct prescan *prescan, const struct reader *recording, struct store *store)
 {
     const struct bytes *files;
     size_t file_count = reader_files(recording, &files);
@@ -41,24 +41,24 @@ bool survey_make(struct survey *survey, const struct reader *recording, struct s
     for (size_t count; (count = reader_next(reader, &records));) {
         for (size_t i = 0; i < count; i++) {
             struct record record = queued_record_open(&records[i], header->big_endian);
-            struct sample sample;
+            struct sample_record sample;
             if (record.type != PERF_RECORD_SAMPLE)
                 machine_apply(machine, &record, records[i].time);
             else if (sample_decode(&record, header->events.items[records[i].event_index], &sample))
-                note_kernel_sample(survey, &sample);
+                note_kernel_sample(prescan, &sample);
         }
     }
-    survey->jit_instances = modules->jit_instances;
+    prescan->jit_instances = modules->jit_instances;
     modules->jit_instances = (struct map){0};
     machine_free(machine);
     modules_free(modules);
     return true;
 }
 
-void survey_cleanup(struct survey *survey)
+void prescan_cleanup(struct prescan *prescan)
 {
-    map_cleanup(&survey->jit_instances);
-    vector_free(&survey->kernel_roots);
-    vector_free(&survey->kernel_callees);
-    vector_free(&survey->kernel_addresses);
+    map_cleanup(&prescan->jit_instances);
+    vector_free(&prescan->kernel_roots);
+    vector_free(&prescan->kernel_callees);
+    vector_free(&prescan->kernel_addresses);
 }

@@ -4,5 +4,5 @@
 #include "symbolize/module.h"
 
 /* Reads the recording again from its start. False if it is a stream. */
-bool survey_make(struct survey *survey, const struct reader *recording, struct store *store);
-void survey_cleanup(struct survey *survey);
+bool prescan_make(struct prescan *prescan, const struct reader *recording, struct store *store);
+void prescan_cleanup(struct prescan *prescan);

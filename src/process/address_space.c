@@ -1,6 +1,6 @@
 #include "process/address_space.h"
 
-enum { LONGEST_RUN = 64, MOST_PIECES = 2 * LONGEST_RUN + 1 };
+enum { MAX_RUN_LENGTH = 64, MAX_PIECES = 2 * MAX_RUN_LENGTH + 1 };
 
 struct address_space *address_space_share(struct address_space *space)
 {
@@ -56,7 +56,7 @@ static size_t clip(const struct mapping_run *run, uint64_t start, uint64_t end, 
 static void replace_runs(struct address_space *space, size_t first, size_t after,
                          const struct mapping *pieces, size_t count)
 {
-    size_t added = howmany(count, LONGEST_RUN);
+    size_t added = howmany(count, MAX_RUN_LENGTH);
     struct placed_run *runs = vector_reserve(&space->runs, added);
     for (size_t i = first; i < after; i++)
         run_release(runs[i].mappings);
@@ -80,7 +80,7 @@ void address_space_map(struct address_space **slot, struct mapping mapping)
     /* A mapping below all others joins the first run. */
     size_t first = (vector_rank(&space->runs, start, mapping.start) ?: 1) - 1,
            after = vector_rank(&space->runs, start, mapping.end - 1) ?: space->runs.count > 0;
-    struct mapping pieces[MOST_PIECES];
+    struct mapping pieces[MAX_PIECES];
     size_t count = after ? clip(space->runs.items[first].mappings, 0, mapping.start, pieces) : 0;
     if (mapping.module)
         pieces[count++] = mapping;

@@ -2,7 +2,7 @@
 
 #include "process/chain.h"
 
-enum { LONGEST_BLOCK = 1 << 20, NEARBY = 4096, NOT_HANDLER = 1, HANDLER = 2 };
+enum { MAX_BLOCK_LENGTH = 1 << 20, NEARBY = 4096, NOT_HANDLER = 1, HANDLER = 2 };
 
 const char *branch_fault_text(enum branch_fault fault)
 {
@@ -27,8 +27,8 @@ static bool is_kernel_address(const struct machine *machine, const struct thread
             !address_space_find(thread->process->space, address));
 }
 
-static struct location place(struct machine *machine, const struct thread *thread, uint64_t address,
-                             uint64_t time)
+static struct location symbol(struct machine *machine, const struct thread *thread,
+                              uint64_t address, uint64_t time)
 {
     if (!address)
         return (struct location){0};
@@ -62,7 +62,7 @@ static bool is_handler_function(struct branch_checker *checker, struct location 
         return false;
     uint32_t *verdict = map_slot(&checker->name_verdicts, address);
     if (!*verdict) {
-        const char *name = location_place(location).name;
+        const char *name = location_symbol(location).name;
         *verdict = NOT_HANDLER;
         for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
             *verdict = strstr(name, parts[i]) ? HANDLER : *verdict;
@@ -106,7 +106,7 @@ static size_t handler_entries_in_kernel(struct branch_checker *checker,
 }
 
 static void mark_handler(struct branch_checker *checker, const struct machine *machine,
-                         const struct thread *thread, const struct sample *sample,
+                         const struct thread *thread, const struct sample_record *sample,
                          placed_branches *branches)
 {
     size_t count = 0;
@@ -134,7 +134,7 @@ static bool records_level(const struct perf_event_attr *attr, uint64_t level, bo
 
 static bool can_run_between(const struct placed_branch *older, const struct placed_branch *newer)
 {
-    return newer->branch.from - older->branch.to < LONGEST_BLOCK &&
+    return newer->branch.from - older->branch.to < MAX_BLOCK_LENGTH &&
            older->to.module == newer->from.module;
 }
 
@@ -171,7 +171,7 @@ static void count_faults(struct branch_checker *checker, const placed_branches *
 }
 
 void branch_stack_resolve(struct branch_checker *checker, struct machine *machine,
-                          const struct thread *thread, const struct sample *sample,
+                          const struct thread *thread, const struct sample_record *sample,
                           placed_branches *branches)
 {
     const struct perf_event_attr *attr = &sample->event->attr;
@@ -179,9 +179,9 @@ void branch_stack_resolve(struct branch_checker *checker, struct machine *machin
     branches->count = 0;
     for (size_t i = 0, count = sample_branch_count(sample); i < count; i++) {
         struct branch branch = sample_branch(sample, i);
-        struct placed_branch entry = {branch, place(machine, thread, branch.from, sample->time),
-                                      place(machine, thread, branch.to, sample->time), BRANCH_SOUND,
-                                      false};
+        struct placed_branch entry = {branch, symbol(machine, thread, branch.from, sample->time),
+                                      symbol(machine, thread, branch.to, sample->time),
+                                      BRANCH_SOUND, false};
         if (!has_kernel && (is_kernel_address(machine, thread, branch.from) ||
                             is_kernel_address(machine, thread, branch.to)))
             entry.fault = BRANCH_OF_KERNEL;
@@ -209,7 +209,7 @@ void branch_checker_cleanup(struct branch_checker *checker)
     map_cleanup(&checker->name_verdicts);
 }
 
-void branch_stack_as_chain(const struct sample *sample, u64_vector *chain)
+void branch_stack_as_chain(const struct sample_record *sample, u64_vector *chain)
 {
     enum { MAX_LBR_CALLS = 32 };
     uint64_t user_ip = sample_mode(sample) == PERF_RECORD_MISC_USER ? sample->ip : 0;

@@ -35,11 +35,11 @@ struct branch_checker {
 
 /* Replaces `branches` with the sample's, newest first. */
 void branch_stack_resolve(struct branch_checker *checker, struct machine *machine,
-                          const struct thread *thread, const struct sample *sample,
+                          const struct thread *thread, const struct sample_record *sample,
                           placed_branches *branches);
 void branch_checker_cleanup(struct branch_checker *checker);
 /* "of the interrupt handler" and so on. */
 const char *branch_fault_text(enum branch_fault fault);
 
 /* The call chain of a sample taken in LBR call-stack mode. */
-void branch_stack_as_chain(const struct sample *sample, u64_vector *chain);
+void branch_stack_as_chain(const struct sample_record *sample, u64_vector *chain);

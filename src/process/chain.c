@@ -11,7 +11,7 @@ static struct location locate(struct machine *machine, const struct thread *thre
 }
 
 struct chain_frame chain_own_frame(struct machine *machine, const struct thread *thread,
-                                   const struct sample *sample)
+                                   const struct sample_record *sample)
 {
     unsigned mode = sample_mode(sample);
     bool in_kernel = mode == PERF_RECORD_MISC_KERNEL;

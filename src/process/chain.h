@@ -67,7 +67,7 @@ static inline struct cursor chain_cursor(const uint64_t *words, size_t count)
 
 /* Where the sample itself was taken. */
 struct chain_frame chain_own_frame(struct machine *machine, const struct thread *thread,
-                                   const struct sample *sample);
+                                   const struct sample_record *sample);
 /* Replaces `frames` with those of a chain, leaf first. */
 enum stack_end chain_resolve(struct machine *machine, const struct thread *thread, uint64_t time,
                              struct cursor chain, chain_frames *frames);

@@ -1,6 +1,6 @@
 #include "process/marks.h"
 
-enum { LONGEST_PATH = 4096 };
+enum { MAX_PATH_LENGTH = 4096 };
 
 static struct marked_task known_task(const struct marks *marks, int32_t tid)
 {
@@ -23,7 +23,7 @@ static uint32_t inner_region(struct marks *marks, uint32_t outer, const char *na
     if (!region->name) {
         const char *outer_path = outer ? marks->regions.items[outer].path : NULL;
         *region = (struct region){outer, arena_string(&marks->text, name), outer_path};
-        if (!outer_path || strlen(outer_path) < LONGEST_PATH)
+        if (!outer_path || strlen(outer_path) < MAX_PATH_LENGTH)
             region->path =
                 outer_path ? arena_format(&marks->text, "%s/%s", outer_path, name) : region->name;
     }

@@ -62,7 +62,7 @@ static struct bytes file_bytes_at(void *object, uint64_t address)
 
 static uint64_t file_function_at(void *object, uint64_t address)
 {
-    struct function function;
+    struct function_entry function;
     return object_function(object, address, &function) ? function.start : 0;
 }
 

@@ -10,8 +10,8 @@
 /* Rereading takes at most one part in so many of the time, however long records are being lost. */
 enum { REREAD_REST_FACTOR = 4, REREAD_ROUNDS = 3 };
 
-struct attachment {
-    struct intake *intake;
+struct attach_progress {
+    struct ring_reader *reader;
     struct map file_numbers; /* by device and inode */
     VECTOR(struct build_id) build_ids;
     VECTOR(struct record_origin) followed;
@@ -20,7 +20,7 @@ struct attachment {
     uint64_t time; /* of the records being made */
 };
 
-static void attachment_cleanup(struct attachment *attachment)
+static void attachment_cleanup(struct attach_progress *attachment)
 {
     map_cleanup(&attachment->file_numbers);
     vector_free(&attachment->build_ids);
@@ -30,7 +30,7 @@ static void attachment_cleanup(struct attachment *attachment)
 /* Most processes map the same few files, so each is opened once. */
 static void take_mapping(void *context, struct mapping_record *mapping)
 {
-    struct attachment *attachment = context;
+    struct attach_progress *attachment = context;
     if (!mapping->is_code && !attachment->wants_data)
         return;
     const struct inode_id *inode = &mapping->inode;
@@ -40,20 +40,20 @@ static void take_mapping(void *context, struct mapping_record *mapping)
     if (known)
         mapping->build_id = attachment->build_ids.items[known - 1];
     else
-        intake_identify(attachment->intake, mapping);
+        ring_reader_identify(attachment->reader, mapping);
     if (!known && inode->number && mapping->build_id.size) {
         vector_push(&attachment->build_ids, mapping->build_id);
         *map_slot(&attachment->file_numbers, key) = (uint32_t)attachment->build_ids.count;
     }
-    mapping_encode(&attachment->intake->batch, mapping, intake_attr(attachment->intake),
+    mapping_encode(&attachment->reader->batch, mapping, ring_reader_attr(attachment->reader),
                    &(struct record_origin){mapping->pid, mapping->tid, .time = attachment->time});
 }
 
 /* With a time from before the reading, so that whatever the kernel reports meanwhile is laid over
  * it. */
-static void describe_process(struct attachment *attachment, int32_t pid)
+static void describe_process(struct attach_progress *attachment, int32_t pid)
 {
-    struct intake *intake = attachment->intake;
+    struct ring_reader *reader = attachment->reader;
     OWNED(vector) u32_vector tids = {0};
     process_threads(pid, &tids);
     int32_t witness = 0;
@@ -62,14 +62,14 @@ static void describe_process(struct attachment *attachment, int32_t pid)
         struct task_stat thread = thread_stat(origin.tid);
         if (!task_lives(thread))
             continue;
-        comm_encode(&intake->batch, &(struct comm_record){pid, origin.tid, .name = thread.name},
-                    intake_attr(intake), &origin);
-        if (intake->follows_tasks)
-            family_add(&intake->family, pid, origin.tid, origin.time);
+        comm_encode(&reader->batch, &(struct comm_record){pid, origin.tid, .name = thread.name},
+                    ring_reader_attr(reader), &origin);
+        if (reader->follows_tasks)
+            family_add(&reader->family, pid, origin.tid, origin.time);
         if (thread.is_of_kernel)
             continue;
         witness = witness == pid ? pid : origin.tid;
-        if (sampler_follows(intake->sampler, pid, origin.tid))
+        if (sampler_follows(reader->sampler, pid, origin.tid))
             vector_push(&attachment->followed, origin);
     }
     OWNED(error_free)
@@ -93,76 +93,76 @@ static void list_processes(const struct targets *targets, u32_vector *pids)
 }
 
 /* A thread that sleeps from before the start gets the switch that the kernel will not report. */
-static void describe_wait(struct intake *intake, struct record_origin origin)
+static void describe_wait(struct ring_reader *reader, struct record_origin origin)
 {
     struct task_stat thread = thread_stat(origin.tid);
     if (!task_lives(thread) || thread.state == 'R')
         return;
-    record_end(&intake->batch,
-               record_begin(&intake->batch, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT),
-               intake_attr(intake), &origin);
-    if (intake->peeker.event)
-        peek_thread(intake->peeker.event, origin.pid, origin.tid, &intake->batch);
+    record_end(&reader->batch,
+               record_begin(&reader->batch, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT),
+               ring_reader_attr(reader), &origin);
+    if (reader->peeker.event)
+        peek_thread(reader->peeker.event, origin.pid, origin.tid, &reader->batch);
 }
 
-uint64_t attach_start(struct intake *intake, const struct record_settings *settings)
+uint64_t attach_start(struct ring_reader *reader, const struct record_settings *settings)
 {
     OWNED(attachment)
-    struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps};
+    struct attach_progress attachment = {reader, .wants_data = settings->keeps_stack_dumps};
     OWNED(vector) u32_vector pids = {0};
-    sampler_start_side_records(intake->sampler);
+    sampler_start_side_records(reader->sampler);
     list_processes(&settings->targets, &pids);
     vector_each(pid, &pids) {
         describe_process(&attachment, (int32_t)*pid);
-        intake_empty_rings(intake);
+        ring_reader_empty_rings(reader);
     }
     if (attachment.unreadable)
         note_tell(settings->notify,
                   "the code of %zu %s will have no names: its mappings are private%s",
                   attachment.unreadable, attachment.unreadable > 1 ? "processes" : "process",
                   geteuid() ? "; use sudo" : "");
-    sampler_start_samples(intake->sampler);
+    sampler_start_samples(reader->sampler);
     uint64_t started_at = clock_ns(CLOCK_MONOTONIC);
     if (settings->targets.duration_ns)
-        scribe_end_at(intake->scribe, started_at + settings->targets.duration_ns);
+        record_writer_end_at(reader->writer, started_at + settings->targets.duration_ns);
     for (size_t i = 0; settings->off_cpu && i < attachment.followed.count; i++) {
         attachment.followed.items[i].time = started_at;
-        describe_wait(intake, attachment.followed.items[i]);
-        intake_empty_rings(intake);
+        describe_wait(reader, attachment.followed.items[i]);
+        ring_reader_empty_rings(reader);
     }
     return started_at;
 }
 
-static void describe_again(struct attachment *attachment, int32_t pid)
+static void describe_again(struct attach_progress *attachment, int32_t pid)
 {
-    struct intake *intake = attachment->intake;
-    pid_filter_allow(&intake->whole_cpus.filter, pid);
+    struct ring_reader *reader = attachment->reader;
+    pid_filter_allow(&reader->whole_cpus.filter, pid);
     attachment->time = clock_ns(CLOCK_MONOTONIC);
     describe_process(attachment, pid);
-    intake->reread = (struct reread){pid, attachment->time, .until = clock_ns(CLOCK_MONOTONIC)};
-    intake_empty_rings(intake);
+    reader->reread = (struct reread){pid, attachment->time, .until = clock_ns(CLOCK_MONOTONIC)};
+    ring_reader_empty_rings(reader);
 }
 
 /* A child that is forked before its parent has been read inherits nothing, so it takes rounds. */
-static void reread_processes(struct attachment *attachment)
+static void reread_processes(struct attach_progress *attachment)
 {
-    struct intake *intake = attachment->intake;
+    struct ring_reader *reader = attachment->reader;
     OWNED(map) struct map described = {0};
-    if (intake->follows_tasks)
-        family_refresh(&intake->family, intake->started_at);
-    intake_found_mappings(intake);
-    uint64_t began = intake->found_mappings_at;
+    if (reader->follows_tasks)
+        family_refresh(&reader->family, reader->started_at);
+    ring_reader_found_mappings(reader);
+    uint64_t began = reader->found_mappings_at;
     for (int round = 0; round < REREAD_ROUNDS; round++) {
         OWNED(vector) u32_vector pids = {0};
-        if (intake->follows_tasks)
-            family_processes(&intake->family, &pids);
+        if (reader->follows_tasks)
+            family_processes(&reader->family, &pids);
         else
             running_processes(&pids);
         vector_each(pid, &pids)
             if (!(*map_slot(&described, *pid))++)
                 describe_again(attachment, (int32_t)*pid);
     }
-    intake->rereads_after = began + REREAD_REST_FACTOR * (clock_ns(CLOCK_MONOTONIC) - began);
+    reader->rereads_after = began + REREAD_REST_FACTOR * (clock_ns(CLOCK_MONOTONIC) - began);
 }
 
 /* Those that it forked before its exec have kept their events. */
@@ -175,54 +175,55 @@ static void list_followed_children(const struct family *family, int32_t pid, u32
             vector_push(followed, *child);
 }
 
-static void follow_setuid_program(struct attachment *attachment, int32_t pid)
+static void follow_setuid_program(struct attach_progress *attachment, int32_t pid)
 {
-    struct intake *intake = attachment->intake;
+    struct ring_reader *reader = attachment->reader;
     struct task_stat stat = thread_stat(pid);
     /* Not now: an exec would end the regions that it has begun since. */
-    struct record_origin origin = {pid, pid, .time = family_cut_off_at(&intake->family, pid) + 1};
+    struct record_origin origin = {pid, pid, .time = family_cut_off_at(&reader->family, pid) + 1};
     OWNED(vector) u32_vector followed = {0}, pids = {0};
-    list_followed_children(&intake->family, pid, &followed);
-    regions_note_setuid(intake->regions, pid);
-    if (!task_lives(stat) || !sampler_follow_again(intake->sampler, pid, &followed)) {
-        intake->setuid_programs++;
+    list_followed_children(&reader->family, pid, &followed);
+    regions_note_setuid(reader->regions, pid);
+    if (!task_lives(stat) || !sampler_follow_again(reader->sampler, pid, &followed)) {
+        reader->setuid_programs++;
         return;
     }
     /* Readers have seen it exit, and an exec brings it back. */
-    comm_encode(&intake->batch, &(struct comm_record){pid, pid, stat.name, .is_exec = true},
-                intake_attr(intake), &origin);
+    comm_encode(&reader->batch, &(struct comm_record){pid, pid, stat.name, .is_exec = true},
+                ring_reader_attr(reader), &origin);
     attachment->followed.count = 0;
     process_tree(pid, &followed, &pids);
     vector_each(member, &pids)
         describe_again(attachment, (int32_t)*member);
     /* After its mappings, which the stack needs, and before the kernel's switch records. */
     for (size_t i = 0; attachment->wants_waits && i < attachment->followed.count; i++)
-        describe_wait(intake, attachment->followed.items[i]);
+        describe_wait(reader, attachment->followed.items[i]);
 }
 
-static void follow_setuid_programs(struct attachment *attachment)
+static void follow_setuid_programs(struct attach_progress *attachment)
 {
-    struct family *family = &attachment->intake->family;
+    struct family *family = &attachment->reader->family;
     OWNED(vector) u32_vector suspects = family->ended_in_exec;
     OWNED(map) struct map judged = {0};
     family->ended_in_exec = (u32_vector){0};
-    intake_empty_rings(attachment->intake); /* another CPU's ring may yet hold their mappings */
+    ring_reader_empty_rings(
+        attachment->reader); /* another CPU's ring may yet hold their mappings */
     vector_each(tid, &suspects)
         if (!(*map_slot(&judged, *tid))++ && family_cut_off_at(family, (int32_t)*tid) &&
-            !attachment->intake->lacks_mappings)
+            !attachment->reader->lacks_mappings)
             follow_setuid_program(attachment, (int32_t)*tid);
 }
 
-void attach_catch_up(struct intake *intake, const struct record_settings *settings)
+void attach_catch_up(struct ring_reader *reader, const struct record_settings *settings)
 {
     OWNED(attachment)
-    struct attachment attachment = {intake, .wants_data = settings->keeps_stack_dumps,
-                                    .wants_waits = settings->off_cpu};
-    if (intake->family.ended_in_exec.count && !intake->ptrace)
+    struct attach_progress attachment = {reader, .wants_data = settings->keeps_stack_dumps,
+                                         .wants_waits = settings->off_cpu};
+    if (reader->family.ended_in_exec.count && !reader->ptrace)
         follow_setuid_programs(&attachment);
-    if (!intake->lacks_mappings || clock_ns(CLOCK_MONOTONIC) < intake->rereads_after)
+    if (!reader->lacks_mappings || clock_ns(CLOCK_MONOTONIC) < reader->rereads_after)
         return;
-    if (settings->sink && !intake->found_mappings_at)
+    if (settings->sink && !reader->found_mappings_at)
         note_tell(settings->notify, "records of mappings were lost: " LOST_MAPPINGS_EFFECT);
     reread_processes(&attachment);
 }

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MOST_FUNCTIONS = 256, LARGEST_PROGRAM = 64 << 10, LARGEST_TRAMPOLINE = 4 << 10 };
+enum { MAX_FUNCTIONS = 256, MAX_PROGRAM_SIZE = 64 << 10, MAX_TRAMPOLINE_SIZE = 4 << 10 };
 
 /* In ascending order. False if this user may not ask. */
 static bool list_programs(u32_vector *programs)
@@ -22,18 +22,18 @@ static bool list_programs(u32_vector *programs)
 static void add_functions(struct bpf_watch *watch, uint32_t program)
 {
     OWNED(close) int fd = bpf_prog_get_fd_by_id(program);
-    uint64_t starts[MOST_FUNCTIONS] = {0}, tags[MOST_FUNCTIONS] = {0};
-    uint32_t lengths[MOST_FUNCTIONS] = {0};
+    uint64_t starts[MAX_FUNCTIONS] = {0}, tags[MAX_FUNCTIONS] = {0};
+    uint32_t lengths[MAX_FUNCTIONS] = {0};
     struct bpf_prog_info info;
     memset(&info, 0, sizeof(info));
-    info.nr_jited_ksyms = info.nr_jited_func_lens = info.nr_prog_tags = MOST_FUNCTIONS;
+    info.nr_jited_ksyms = info.nr_jited_func_lens = info.nr_prog_tags = MAX_FUNCTIONS;
     info.jited_ksyms = (uintptr_t)starts;
     info.jited_func_lens = (uintptr_t)lengths;
     info.prog_tags = (uintptr_t)tags;
     if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)}) != 0)
         return;
     uint64_t age = clock_ns(CLOCK_BOOTTIME) - info.load_time, now = clock_ns(CLOCK_MONOTONIC);
-    for (size_t i = 0; i < MOST_FUNCTIONS && starts[i] && lengths[i]; i++) {
+    for (size_t i = 0; i < MAX_FUNCTIONS && starts[i] && lengths[i]; i++) {
         struct bpf_function function = {program, lengths[i], starts[i], now - MIN(age, now), ""};
         /* The kernel's own spelling where a program has no BTF. */
         const char *name = i ? "F" : info.name;
@@ -70,7 +70,7 @@ void bpf_watch_start(struct bpf_watch *watch, const struct perf_event_attr *attr
 }
 
 /* kallsyms gives no sizes, and leaves out the classic filters that lie between its programs. */
-static void describe_unsized(const struct bpf_watch *watch, const struct symbol *symbol,
+static void describe_unsized(const struct bpf_watch *watch, const struct symbol_entry *symbol,
                              byte_vector *records)
 {
     bool is_program = text_starts(symbol->name, "bpf_prog_");
@@ -79,7 +79,7 @@ static void describe_unsized(const struct bpf_watch *watch, const struct symbol 
     OWNED(free)
     char *name = xformat("%s%s", symbol->name, is_program ? " [ambiguous: code after it]" : "");
     uint64_t most =
-        is_program ? LARGEST_PROGRAM : LARGEST_TRAMPOLINE - symbol->start % LARGEST_TRAMPOLINE;
+        is_program ? MAX_PROGRAM_SIZE : MAX_TRAMPOLINE_SIZE - symbol->start % MAX_TRAMPOLINE_SIZE;
     emit(watch,
          (struct ksymbol_record){.start = symbol->start,
                                  .length = (uint32_t)MIN(symbol->end - symbol->start, most),
@@ -94,7 +94,7 @@ void bpf_watch_describe(const struct bpf_watch *watch, const struct symbol_table
         describe_unsized(watch, symbol, records);
     vector_each(function, &watch->functions) {
         struct ksymbol_record symbol = record_of(function);
-        const struct symbol *named = symbol_table_find(listed, symbol.start).best;
+        const struct symbol_entry *named = symbol_table_find(listed, symbol.start).best;
         /* kallsyms has the whole name, from BTF. The tag shows that it is the same program. */
         if (function->loaded_at || !named || named->start != symbol.start ||
             text_equal(named->name, symbol.name) ||

@@ -25,12 +25,12 @@ static void blame_on(struct blame *blame, enum gap_cause cause, uint64_t at_most
 
 /* Tasks are without their events at each switch and at their end, so what each usually costs
  * decides between the two. */
-static uint64_t share_of_exits(const struct intake *intake, struct cpu_use used,
+static uint64_t share_of_exits(const struct ring_reader *reader, struct cpu_use used,
                                uint64_t unfollowed)
 {
-    if (!intake->family.exits)
+    if (!reader->family.exits)
         return 0;
-    double exits = (double)intake->family.exits * usual_exit_ns +
+    double exits = (double)reader->family.exits * usual_exit_ns +
                    (double)used.peak_memory * usual_freeing_ns_per_byte;
     double switches = (double)used.switches * USUAL_SWITCH_NS;
     uint64_t of_switches = (uint64_t)((double)unfollowed * switches / (switches + exits));
@@ -40,28 +40,28 @@ static uint64_t share_of_exits(const struct intake *intake, struct cpu_use used,
 }
 
 /* Those causes come first whose size is known best. */
-static void explain(const struct intake *intake, struct cpu_use used, uint64_t period,
+static void explain(const struct ring_reader *reader, struct cpu_use used, uint64_t period,
                     struct blame *blame)
 {
-    const struct record_losses *losses = &intake->losses;
-    uint64_t unfollowed = intake->ptrace ? 0 : used.total - MIN(used.followed, used.total);
-    bool hides_kernel = !intake->ptrace && intake->clock->attr.exclude_kernel;
-    blame_on(blame, GAP_SETUID, intake->setuid_programs ? unfollowed : 0);
+    const struct record_losses *losses = &reader->losses;
+    uint64_t unfollowed = reader->ptrace ? 0 : used.total - MIN(used.followed, used.total);
+    bool hides_kernel = !reader->ptrace && reader->clock->attr.exclude_kernel;
+    blame_on(blame, GAP_SETUID, reader->setuid_programs ? unfollowed : 0);
     blame_on(blame, GAP_LOST_SAMPLES, (losses->in_rings + losses->in_queue) * period);
     blame_on(blame, GAP_HIDDEN_KERNEL, hides_kernel ? used.system : 0);
     blame_on(blame, GAP_UNTRACED,
-             intake->ptrace && ptrace_sampler_has_let_go(intake->ptrace) ? UINT64_MAX : 0);
-    blame_on(blame, GAP_BETWEEN_TICKS, intake->ptrace ? UINT64_MAX : 0);
+             reader->ptrace && ptrace_sampler_has_let_go(reader->ptrace) ? UINT64_MAX : 0);
+    blame_on(blame, GAP_BETWEEN_TICKS, reader->ptrace ? UINT64_MAX : 0);
     blame_on(blame, GAP_THROTTLING, losses->throttles ? UINT64_MAX : 0);
-    if (!hides_kernel && !intake->setuid_programs && !intake->whole_cpus.was_on)
-        blame_on(blame, GAP_EXITS, share_of_exits(intake, used, unfollowed));
+    if (!hides_kernel && !reader->setuid_programs && !reader->whole_cpus.was_on)
+        blame_on(blame, GAP_EXITS, share_of_exits(reader, used, unfollowed));
     /* On each CPU, a task leaves up to a period unfinished. Where the hidden kernel may have taken
      * more than is known, only the usual half of one is blamed on that. */
     uint64_t tasks =
-        MAX(intake->family.exits, intake->family.threads.count) - intake->whole_cpus.exits_while_on;
+        MAX(reader->family.exits, reader->family.threads.count) - reader->whole_cpus.exits_while_on;
     bool may_hide_more = hides_kernel && used.unsplit > used.system;
     blame_on(blame, GAP_SHORT_TASKS,
-             tasks * (may_hide_more ? period / 2 : intake->sampler->cpus.count * period));
+             tasks * (may_hide_more ? period / 2 : reader->sampler->cpus.count * period));
     blame_on(blame, GAP_LATE_TIMER, losses->skipped_periods * period);
     blame_on(blame, GAP_HIDDEN_KERNEL, hides_kernel ? used.unsplit : 0);
     const uint64_t *gaps = blame->coverage->gaps;
@@ -75,12 +75,12 @@ static void explain(const struct intake *intake, struct cpu_use used, uint64_t p
 }
 
 /* NULL if there is none that stands for time, or the user chose to leave some of it out. */
-static const struct planned_event *time_event(const struct intake *intake)
+static const struct planned_event *time_event(const struct ring_reader *reader)
 {
-    vector_each(planned, &intake->sampler->plan.events) {
+    vector_each(planned, &reader->sampler->plan.events) {
         const struct perf_event_attr *attr = &planned->attr;
         if (planned->spec &&
-            (intake->clock ? planned->event == intake->clock : attr_is_cycles(attr)))
+            (reader->clock ? planned->event == reader->clock : attr_is_cycles(attr)))
             return attr->exclude_user || (attr->exclude_kernel && !planned->spec->lost_kernel)
                        ? NULL
                        : planned;
@@ -88,39 +88,39 @@ static const struct planned_event *time_event(const struct intake *intake)
     return NULL;
 }
 
-bool cpu_gaps_need_system_time(const struct intake *intake)
+bool cpu_gaps_need_system_time(const struct ring_reader *reader)
 {
-    const struct planned_event *planned = time_event(intake);
-    return planned && !intake->clock && planned->attr.exclude_kernel;
+    const struct planned_event *planned = time_event(reader);
+    return planned && !reader->clock && planned->attr.exclude_kernel;
 }
 
-struct cpu_coverage cpu_gaps_find(const struct intake *intake, struct cpu_use used)
+struct cpu_coverage cpu_gaps_find(const struct ring_reader *reader, struct cpu_use used)
 {
-    struct cpu_coverage coverage = {.setuid_programs = intake->setuid_programs,
+    struct cpu_coverage coverage = {.setuid_programs = reader->setuid_programs,
                                     .is_by_root = !geteuid()};
-    const struct planned_event *planned = time_event(intake);
-    const struct perf_event_attr *attr = intake->clock ? &intake->clock->attr : NULL;
+    const struct planned_event *planned = time_event(reader);
+    const struct perf_event_attr *attr = reader->clock ? &reader->clock->attr : NULL;
     /* Following branches in software is most of what such a thread's CPU time goes to. */
-    if (intake->ptrace ? !attr || attr->branch_sample_type : !planned)
+    if (reader->ptrace ? !attr || attr->branch_sample_type : !planned)
         return coverage;
-    if (intake->setuid_programs && used.lacks_reaped)
+    if (reader->setuid_programs && used.lacks_reaped)
         return coverage;
     /* Cycles do not tell time, but it is known if they leave out the kernel. */
     if (!attr && !planned->attr.exclude_kernel)
         return coverage;
     coverage.used = used.total;
-    coverage.sampled = attr ? intake->sampled_time : used.total - used.system;
+    coverage.sampled = attr ? reader->sampled_time : used.total - used.system;
     uint64_t period = !attr ? 0 : attr->freq ? NS_PER_S / attr->sample_freq : attr->sample_period;
     /* On whole CPUs, it is chance which thread a sample hits. */
     double error =
         2 * (double)period +
-        (intake->whole_cpus.was_on ? 3 * sqrt((double)period * (double)coverage.used) : 0);
+        (reader->whole_cpus.was_on ? 3 * sqrt((double)period * (double)coverage.used) : 0);
     struct blame blame = {&coverage, coverage.used - MIN(coverage.sampled, coverage.used)};
     if (blame.left < MIN_GAP || (double)blame.left < error ||
         percent_of(blame.left, coverage.used) < min_gap_percent)
         return coverage;
     if (attr)
-        explain(intake, used, period, &blame);
+        explain(reader, used, period, &blame);
     else
         blame_on(&blame, GAP_HIDDEN_KERNEL, UINT64_MAX);
     return coverage;

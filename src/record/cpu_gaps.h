@@ -5,7 +5,7 @@
 #include "record/ring_reader.h"
 #include "record/samplers/perf/cpu_usage.h"
 
-/* Call after intake_finish. */
-struct cpu_coverage cpu_gaps_find(const struct intake *intake, struct cpu_use used);
+/* Call after ring_reader_finish. */
+struct cpu_coverage cpu_gaps_find(const struct ring_reader *reader, struct cpu_use used);
 /* Whether it needs cpu_usage's `polls_children`. */
-bool cpu_gaps_need_system_time(const struct intake *intake);
+bool cpu_gaps_need_system_time(const struct ring_reader *reader);

@@ -80,13 +80,13 @@ static struct symbol_table *keep_functions(struct kernel_watch *watch,
 }
 
 /* A table of the kernel's symbols, and the modules for which it can be trusted. */
-struct snapshot {
+struct kernel_snapshot {
     byte_vector text;
     struct kallsyms *table;
     watched_modules modules;
 };
 
-static void snapshot_cleanup(struct snapshot *snapshot)
+static void snapshot_cleanup(struct kernel_snapshot *snapshot)
 {
     vector_free(&snapshot->text);
     kallsyms_free(TAKE(snapshot->table));
@@ -104,7 +104,7 @@ static const struct watched_module *find_load(const watched_modules *loaded,
 }
 
 static void emit_module(struct kernel_watch *watch, const struct watched_module *module,
-                        const struct snapshot *snapshot, uint64_t time, byte_vector *records)
+                        const struct kernel_snapshot *snapshot, uint64_t time, byte_vector *records)
 {
     const struct host_module *listed = &module->listed;
     OWNED(free) char *path = module_path(watch, listed->name, &module->build_id);
@@ -163,7 +163,7 @@ static struct error *read_kallsyms(struct kernel_watch *watch, byte_vector *text
 }
 
 /* The kernel prints its table by position, so a module that goes meanwhile makes it skip lines. */
-static struct error *snapshot_take(struct kernel_watch *watch, struct snapshot *snapshot,
+static struct error *snapshot_take(struct kernel_watch *watch, struct kernel_snapshot *snapshot,
                                    byte_vector *records)
 {
     bool is_steady = false;
@@ -210,7 +210,7 @@ void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
     vector_each(module, &watch->loaded)
         module->build_id = host_module_build_id(module->listed.name);
     bpf_watch_start(&watch->bpf, attr, records);
-    OWNED(snapshot) struct snapshot snapshot = {0};
+    OWNED(snapshot) struct kernel_snapshot snapshot = {0};
     OWNED(error_free) struct error *fault = snapshot_take(watch, &snapshot, records);
     const struct kallsyms *table = snapshot.table;
     const char *reference = !table || kallsyms_address(table, "_text") ? "_text" : "_stext";
@@ -233,13 +233,13 @@ void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
 }
 
 /* Since the last look, its addresses may have belonged to any module. */
-static void emit_doubt(struct kernel_watch *watch, const watched_modules *loaded,
-                       const struct host_module *module, byte_vector *records)
+static void emit_uncertain(struct kernel_watch *watch, const watched_modules *loaded,
+                           const struct host_module *module, byte_vector *records)
 {
-    struct mapping_record doubtful = {.start = module->start,
-                                      .length = room_at(loaded, module->start, module->size),
-                                      .path = CHANGING_MODULE};
-    bind_symbols(emit_mapping(watch, doubtful, watch->looked_at, records), NULL);
+    struct mapping_record uncertain = {.start = module->start,
+                                       .length = room_at(loaded, module->start, module->size),
+                                       .path = CHANGING_MODULE};
+    bind_symbols(emit_mapping(watch, uncertain, watch->looked_at, records), NULL);
 }
 
 static void follow_modules(struct kernel_watch *watch, byte_vector *records)
@@ -250,18 +250,18 @@ static void follow_modules(struct kernel_watch *watch, byte_vector *records)
     watch->listed_at = clock_ns(CLOCK_MONOTONIC);
     vector_each(module, &before)
         if (!find_load(&watch->loaded, module))
-            emit_doubt(watch, &before, &module->listed, records);
+            emit_uncertain(watch, &before, &module->listed, records);
     bool has_new = false;
     vector_each(module, &watch->loaded) {
         if (find_load(&before, module))
             continue;
         has_new = true;
         module->build_id = host_module_build_id(module->listed.name);
-        emit_doubt(watch, &watch->loaded, &module->listed, records);
+        emit_uncertain(watch, &watch->loaded, &module->listed, records);
     }
     if (!has_new)
         return;
-    OWNED(snapshot) struct snapshot snapshot = {0};
+    OWNED(snapshot) struct kernel_snapshot snapshot = {0};
     error_free(snapshot_take(watch, &snapshot, records));
     vector_each(module, &watch->loaded)
         if (!find_load(&before, module))

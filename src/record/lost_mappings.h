@@ -1,13 +1,13 @@
 /*
- * What the scribe does when the kernel has dropped records of mappings and tasks. Any process may
- * then have replaced any of its code, so from the first possible loss until /proc has been read
- * again, no mapping counts.
+ * What the record writer does when the kernel has dropped records of mappings and tasks. Any
+ * process may then have replaced any of its code, so from the first possible loss until /proc has
+ * been read again, no mapping counts.
  */
 #pragma once
 
 #include "process/machine.h"
 
-/* Records that only pass from the intake to the scribe. */
+/* Records that only pass from the ring reader to the record writer. */
 enum {
     RECORD_MAPPINGS_LOST = 0x7000,
     RECORD_MAPPINGS_FOUND, /* its body is how many records were lost */

@@ -10,7 +10,7 @@ static uint64_t wall_time_of(uint64_t time)
     return time && time <= now ? clock_ns(CLOCK_REALTIME) - (now - time) : 0;
 }
 
-bool mapping_identify(struct scribe *scribe, const struct build_id *vdso,
+bool mapping_identify(struct record_writer *writer, const struct build_id *vdso,
                       struct mapping_record *mapping, uint64_t time)
 {
     OWNED(free) char *path = path_as_created(mapping->path);
@@ -18,13 +18,13 @@ bool mapping_identify(struct scribe *scribe, const struct build_id *vdso,
     if (!mapping->is_code)
         return false;
     if (mapping_is_anonymous(mapping) || is_jit_dump(mapping->path)) {
-        scribe_note_jit(scribe, mapping);
+        record_writer_note_jit(writer, mapping);
     } else if (path[0] == '/') {
         struct object_request request = {.path = path,
                                          .build_id = mapping->build_id,
                                          .inode = mapping->inode.number,
                                          .inode_generation = mapping->inode.generation};
-        store_pin(scribe_store(scribe), &request,
+        store_pin(record_writer_store(writer), &request,
                   &(struct live_mapping){mapping->pid, mapping->start,
                                          mapping->start + mapping->length, wall_time_of(time)});
         mapping->build_id = request.build_id;

@@ -4,5 +4,5 @@
 #include "record/record_writer.h"
 
 /* `time` is the mapping's, or 0 for one that was there before. True if `mapping` has changed. */
-bool mapping_identify(struct scribe *scribe, const struct build_id *vdso,
+bool mapping_identify(struct record_writer *writer, const struct build_id *vdso,
                       struct mapping_record *mapping, uint64_t time);

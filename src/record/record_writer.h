@@ -31,34 +31,35 @@ static inline void record_summary_cleanup(struct record_summary *summary)
     finished_file_free(summary->file);
 }
 
-struct scribe;
+struct record_writer;
 
 /* `live` has the events as the kernel lays out their records. All is borrowed. */
-struct error *scribe_new(const struct record_settings *settings, const struct header *live,
-                         struct scribe **result);
-void scribe_free(struct scribe *scribe);
-DEFINE_CLEANUP(struct scribe, scribe_free)
+struct error *record_writer_new(const struct record_settings *settings, const struct header *live,
+                                struct record_writer **result);
+void record_writer_free(struct record_writer *writer);
+DEFINE_CLEANUP(struct record_writer, record_writer_free)
 
 /* Call before the first batch: gives the file its name, or starts the sink. */
-struct error *scribe_begin(struct scribe *scribe);
+struct error *record_writer_begin(struct record_writer *writer);
 
 /* Where the reader of the rings pins files. */
-struct store *scribe_store(struct scribe *scribe);
+struct store *record_writer_store(struct record_writer *writer);
 /* As jit_files_note and jit_files_forget. */
-void scribe_note_jit(struct scribe *scribe, const struct mapping_record *mapping);
-void scribe_forget_jit(struct scribe *scribe, int32_t pid);
+void record_writer_note_jit(struct record_writer *writer, const struct mapping_record *mapping);
+void record_writer_forget_jit(struct record_writer *writer, int32_t pid);
 
 /* Whether samples should be dropped for now. */
-bool scribe_is_behind(struct scribe *scribe);
+bool record_writer_is_behind(struct record_writer *writer);
 /* Whether writing has failed, so that recording should stop. */
-bool scribe_has_failed(const struct scribe *scribe);
+bool record_writer_has_failed(const struct record_writer *writer);
 /* Takes whole records, in any order. No later batch has one from before `complete_until`. */
-void scribe_submit(struct scribe *scribe, byte_vector *records, uint64_t complete_until);
+void record_writer_submit(struct record_writer *writer, byte_vector *records,
+                          uint64_t complete_until);
 /* Asks for the file to end at `time`, and for another to start. */
-void scribe_switch_at(struct scribe *scribe, uint64_t time);
+void record_writer_switch_at(struct record_writer *writer, uint64_t time);
 /* Ends the recording at this time, however long stopping the events takes. */
-void scribe_end_at(struct scribe *scribe, uint64_t time);
+void record_writer_end_at(struct record_writer *writer, uint64_t time);
 /* Writes what is left, then the build-ids and names, and fills the cache. The file gets what
  * the summary says of the run, and the summary what is known of the file. */
-struct error *scribe_finish(struct scribe *scribe, uint64_t ended_at,
-                            struct record_summary *summary);
+struct error *record_writer_finish(struct record_writer *writer, uint64_t ended_at,
+                                   struct record_summary *summary);

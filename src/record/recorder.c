@@ -21,7 +21,7 @@ enum ending {
     ENDED_WITH_TARGETS,
 };
 
-struct run {
+struct record_run {
     const struct record_settings *settings;
     struct workload *workload;
     struct regions *regions;
@@ -38,7 +38,7 @@ static bool switches_on_signal(const struct record_settings *settings)
     return settings->overwrite_size || settings_switch_output(settings);
 }
 
-static struct error *take_over_signals(struct run *run)
+static struct error *take_over_signals(struct record_run *run)
 {
     sigset_t ours;
     sigemptyset(&ours);
@@ -129,14 +129,14 @@ static uint64_t after(uint64_t time, uint64_t interval)
     return interval ? time + interval : UINT64_MAX;
 }
 
-static void check_for_news(struct run *run, struct scribe *scribe)
+static void check_for_news(struct record_run *run, struct record_writer *writer)
 {
     const struct record_settings *settings = run->settings;
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     workload_check(run->workload);
     for (struct signalfd_siginfo signal;
          read(run->signals, &signal, sizeof(signal)) == sizeof(signal);)
-        scribe_switch_at(scribe, now = clock_ns(CLOCK_MONOTONIC));
+        record_writer_switch_at(writer, now = clock_ns(CLOCK_MONOTONIC));
     bool looks = now >= run->checks_targets_at;
     if (looks) {
         run->checks_targets_at = now + TARGETS_POLL_MS * NS_PER_MS;
@@ -151,24 +151,24 @@ static void check_for_news(struct run *run, struct scribe *scribe)
     } else if (looks && targets_have_ended(&settings->targets)) {
         run->ending = ENDED_WITH_TARGETS;
     } else if (now >= run->switches_at) {
-        scribe_switch_at(scribe, now);
+        record_writer_switch_at(writer, now);
         run->switches_at = MAX(run->switches_at + settings->switch_interval, now);
     }
 }
 
-static struct error *record_until_end(struct run *run, struct intake *intake)
+static struct error *record_until_end(struct record_run *run, struct ring_reader *reader)
 {
     const struct record_settings *settings = run->settings;
-    intake->regions = run->regions;
-    TRY(regions_start(run->regions, intake_take_mark, intake));
-    uint64_t attached_at = targets_are_given(&settings->targets) && !intake->ptrace
-                               ? attach_start(intake, settings)
+    reader->regions = run->regions;
+    TRY(regions_start(run->regions, ring_reader_take_mark, reader));
+    uint64_t attached_at = targets_are_given(&settings->targets) && !reader->ptrace
+                               ? attach_start(reader, settings)
                                : 0;
-    run->usage.polls_children = cpu_gaps_need_system_time(intake);
-    cpu_usage_start(&run->usage, &settings->targets, intake->sampler, &intake->family);
+    run->usage.polls_children = cpu_gaps_need_system_time(reader);
+    cpu_usage_start(&run->usage, &settings->targets, reader->sampler, &reader->family);
     TRY(workload_start(run->workload));
     /* Only now, so that a mistyped command does not push an earlier recording aside. */
-    TRY(scribe_begin(intake->scribe));
+    TRY(record_writer_begin(reader->writer));
     if (!settings->sink)
         workload_release_descriptors(run->workload);
     if (!settings->command && !settings->targets.duration_ns && !settings->sink)
@@ -177,15 +177,15 @@ static struct error *record_until_end(struct run *run, struct intake *intake)
     run->stops_at = after(attached_at ?: now, settings->targets.duration_ns);
     run->switches_at = after(now, settings->switch_interval);
     int fds[] = {run->signals, run->workload->signals};
-    while (!run->ending && !scribe_has_failed(intake->scribe)) {
-        intake_step(intake, fds, MIN(run->stops_at, run->switches_at));
-        attach_catch_up(intake, settings);
-        check_for_news(run, intake->scribe);
+    while (!run->ending && !record_writer_has_failed(reader->writer)) {
+        ring_reader_step(reader, fds, MIN(run->stops_at, run->switches_at));
+        attach_catch_up(reader, settings);
+        check_for_news(run, reader->writer);
     }
     return NULL;
 }
 
-static struct run_end how_it_ended(const struct run *run)
+static struct run_end how_it_ended(const struct record_run *run)
 {
     const struct workload *program = run->workload;
     if (run->ending == STILL_RECORDING)
@@ -203,34 +203,34 @@ static struct run_end how_it_ended(const struct run *run)
                                  : (struct run_end){END_EXIT, .number = program->status};
 }
 
-static struct error *record(struct run *run, struct record_summary *summary)
+static struct error *record(struct record_run *run, struct record_summary *summary)
 {
     OWNED(sampler) struct sampler sampler = {0};
     OWNED(ptrace_sampler_free) struct ptrace_sampler *ptrace = NULL;
-    OWNED(scribe_free) struct scribe *scribe = NULL;
-    OWNED(intake) struct intake intake = {0};
+    OWNED(record_writer_free) struct record_writer *writer = NULL;
+    OWNED(ring_reader) struct ring_reader reader = {0};
     TRY(run->uses_ptrace ? ptrace_sampler_open(run->settings, run->workload, run->regions,
                                                &sampler.live, &ptrace)
                          : sampler_open(&sampler, run->settings, run->workload->pid));
-    TRY(scribe_new(run->settings, &sampler.live, &scribe));
+    TRY(record_writer_new(run->settings, &sampler.live, &writer));
     tell_plan(run->settings, &sampler.plan);
-    intake_start(&intake, run->settings, &sampler, ptrace, scribe);
-    struct error *error = record_until_end(run, &intake);
-    intake.losses.region_calls = regions_stop(run->regions);
+    ring_reader_start(&reader, run->settings, &sampler, ptrace, writer);
+    struct error *error = record_until_end(run, &reader);
+    reader.losses.region_calls = regions_stop(run->regions);
     if (error)
         return error;
     uint64_t ended_at = clock_ns(CLOCK_MONOTONIC);
     int program = run->workload->has_ended ? 0 : run->workload->pid;
     struct cpu_use used = cpu_usage_read(&run->usage, program);
     summary->end = how_it_ended(run);
-    intake_finish(&intake);
-    summary->cpu_coverage = cpu_gaps_find(&intake, used);
+    ring_reader_finish(&reader);
+    summary->cpu_coverage = cpu_gaps_find(&reader, used);
     summary->had_cramped_rings = sampler.rings.is_cramped;
-    summary->losses = intake.losses;
-    return scribe_finish(scribe, ended_at, summary);
+    summary->losses = reader.losses;
+    return record_writer_finish(writer, ended_at, summary);
 }
 
-static int await_program(const struct run *run, const struct error *error)
+static int await_program(const struct record_run *run, const struct error *error)
 {
     struct workload *workload = run->workload;
     if (error && !run->ending && workload->has_started && workload->pid)
@@ -246,7 +246,7 @@ struct error *record_program(const struct record_settings *settings, struct reco
     workload.reserved_signals =
         (switches_on_signal(settings) ? signal_bit(SIGUSR2) : 0) |
         (settings->has_screen ? signal_bit(SIGTSTP) | signal_bit(SIGWINCH) : 0);
-    struct run run = {settings, .workload = &workload};
+    struct record_run run = {settings, .workload = &workload};
     *summary = (struct record_summary){0};
     TRY(targets_check(&settings->targets));
     TRY(workload_prepare(&workload, settings->command));

@@ -13,10 +13,10 @@ struct reread {
 };
 
 /* Zero-initialised, then started. */
-struct intake {
+struct ring_reader {
     struct sampler *sampler;
     struct ptrace_sampler *ptrace; /* if set, the sampler has only its header */
-    struct scribe *scribe;
+    struct record_writer *writer;
     struct build_id vdso;
     byte_vector batch;
     byte_vector backlog; /* mappings that have left their ring, and are still to be identified */
@@ -49,24 +49,26 @@ struct intake {
 };
 
 /* Also asks the scheduler to run the calling thread promptly. */
-void intake_start(struct intake *intake, const struct record_settings *settings,
-                  struct sampler *sampler, struct ptrace_sampler *ptrace, struct scribe *scribe);
+void ring_reader_start(struct ring_reader *reader, const struct record_settings *settings,
+                       struct sampler *sampler, struct ptrace_sampler *ptrace,
+                       struct record_writer *writer);
 /* A mark_handler, for any thread. */
-void intake_take_mark(void *context, const struct mark_record *mark, uint64_t time);
+void ring_reader_take_mark(void *context, const struct mark_record *mark, uint64_t time);
 /* Opens the mapped file while its process still lives, and adds a missing build-id. */
-void intake_identify(struct intake *intake, struct mapping_record *mapping);
+void ring_reader_identify(struct ring_reader *reader, struct mapping_record *mapping);
 /* Into the batch, which is not yet handed on. */
-void intake_empty_rings(struct intake *intake);
-/* Tells the scribe that mappings count again. The caller goes on to describe every process. */
-void intake_found_mappings(struct intake *intake);
+void ring_reader_empty_rings(struct ring_reader *reader);
+/* Tells the record writer that mappings count again. The caller goes on to describe every process.
+ */
+void ring_reader_found_mappings(struct ring_reader *reader);
 
 /* Waits for records, for one of two descriptors, or at most until `deadline`; then takes them. */
-void intake_step(struct intake *intake, const int other_fds[static 2], uint64_t deadline);
+void ring_reader_step(struct ring_reader *reader, const int other_fds[static 2], uint64_t deadline);
 /* Stops the events and takes the last records. */
-void intake_finish(struct intake *intake);
-void intake_cleanup(struct intake *intake);
+void ring_reader_finish(struct ring_reader *reader);
+void ring_reader_cleanup(struct ring_reader *reader);
 
-static inline const struct perf_event_attr *intake_attr(const struct intake *intake)
+static inline const struct perf_event_attr *ring_reader_attr(const struct ring_reader *reader)
 {
-    return &intake->sampler->live.events.items[0]->attr;
+    return &reader->sampler->live.events.items[0]->attr;
 }

@@ -5,7 +5,7 @@
 
 /* Valid during the call; its modules until on_end returns. */
 struct live_sample {
-    const struct sample *sample;
+    const struct sample_record *sample;
     const struct thread *thread;
     const char *comm;
     struct chain_frame own;
@@ -17,7 +17,7 @@ struct sample_sink {
     void *context;
     /* On the main thread, once the program has started. `live` lasts until on_end returns. */
     void (*on_start)(void *context, const struct header *live);
-    /* These two on the scribe's thread, in time order. */
+    /* These two on the record writer's thread, in time order. */
     void (*on_sample)(void *context, const struct live_sample *sample);
     void (*on_lost)(void *context, uint64_t count);
     /* On the main thread, after the last sample, whenever on_start has run. */

@@ -9,30 +9,30 @@
 #include <poll.h>
 #include <sys/resource.h>
 
-struct run {
+struct counting_run {
     const struct count_settings *settings;
-    struct tally *tally;
+    struct stat_run *stat;
     struct workload workload;
     struct cpu_usage usage;
     uint64_t intervals;
     bool reached_limit;
 };
 
-static void report_interval(struct run *run)
+static void report_interval(struct counting_run *run)
 {
     OWNED(counts) struct counts counts = {0};
-    tally_take_interval(run->tally, &counts);
+    stat_run_take_interval(run->stat, &counts);
     if (!run->settings->on_interval(run->settings->context, &counts) && !run->settings->command)
         workload_ask_to_stop();
     run->intervals++;
 }
 
-static bool has_all_intervals(const struct run *run)
+static bool has_all_intervals(const struct counting_run *run)
 {
-    return run->intervals && run->intervals == run->settings->most_intervals;
+    return run->intervals && run->intervals == run->settings->max_intervals;
 }
 
-static void sleep_until(const struct run *run, uint64_t time)
+static void sleep_until(const struct counting_run *run, uint64_t time)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC), wait = time > now ? time - now : 0;
     if (targets_has_tasks(&run->settings->targets))
@@ -41,7 +41,7 @@ static void sleep_until(const struct run *run, uint64_t time)
     ppoll(&(struct pollfd){run->workload.signals, POLLIN, 0}, 1, &timeout, NULL);
 }
 
-static void wait_for_end(struct run *run)
+static void wait_for_end(struct counting_run *run)
 {
     const struct count_settings *settings = run->settings;
     uint64_t start = clock_ns(CLOCK_MONOTONIC), period = settings->interval_ns;
@@ -62,7 +62,7 @@ static void wait_for_end(struct run *run)
     }
 }
 
-static int end_program(struct run *run, const struct rusage *before, struct counts *counts)
+static int end_program(struct counting_run *run, const struct rusage *before, struct counts *counts)
 {
     int status = workload_terminate(&run->workload);
     struct rusage after;
@@ -74,7 +74,7 @@ static int end_program(struct run *run, const struct rusage *before, struct coun
         spread_add(&counts->switches, (double)(after.ru_nvcsw + after.ru_nivcsw - before->ru_nvcsw -
                                                before->ru_nivcsw));
         spread_add(&counts->faults, (double)(after.ru_minflt - before->ru_minflt));
-        uint64_t followed = tally_task_time(run->tally);
+        uint64_t followed = stat_run_task_time(run->stat);
         if (followed)
             spread_add(&counts->followed, (double)followed);
     }
@@ -83,17 +83,18 @@ static int end_program(struct run *run, const struct rusage *before, struct coun
 
 /* Only the time of children can be missed in bulk, so no more than that is held against the counts.
  */
-static void account_for_attached(struct run *run, struct attached_use use, struct counts *counts)
+static void account_for_attached(struct counting_run *run, struct attached_use use,
+                                 struct counts *counts)
 {
     uint64_t reaped = use.reaped.user + use.reaped.system;
-    uint64_t followed = reaped ? tally_task_time(run->tally) : 0;
+    uint64_t followed = reaped ? stat_run_task_time(run->stat) : 0;
     if (!followed)
         return;
     spread_add(&counts->attached, (double)(MIN(use.own.user + use.own.system, followed) + reaped));
     spread_add(&counts->followed, (double)followed);
 }
 
-static struct error *measure(struct run *run, struct counts *counts, int *status)
+static struct error *measure(struct counting_run *run, struct counts *counts, int *status)
 {
     const struct count_settings *settings = run->settings;
     OWNED(regions_free) struct regions *regions = NULL;
@@ -105,16 +106,16 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
                                .notify = settings->notify};
     TRY(regions_open(&plan, &regions));
     if (region_settings_start_off(&settings->regions))
-        tally_mark(run->tally, &(struct mark_record){MARK_ALL_OFF, -1, -1, .name = ""}, 0);
+        stat_run_mark(run->stat, &(struct mark_record){MARK_ALL_OFF, -1, -1, .name = ""}, 0);
     struct rusage before;
     getrusage(RUSAGE_CHILDREN, &before);
     OWNED(strings) string_vector notes = {0};
-    TRY(tally_open(run->tally, &settings->targets, run->workload.pid,
-                   settings->regions.control || settings->regions.window_count, &notes));
+    TRY(stat_run_open(run->stat, &settings->targets, run->workload.pid,
+                      settings->regions.control || settings->regions.window_count, &notes));
     vector_each(note, &notes)
         settings->notify(*note);
     /* Only now, so that the control channel acknowledges nothing before the events are open. */
-    TRY(regions_start(regions, tally_mark, run->tally));
+    TRY(regions_start(regions, stat_run_mark, run->stat));
     /* Before the command, which may make the process start a child. */
     if (settings->targets.pids.count)
         cpu_usage_start(&run->usage, &settings->targets, NULL, NULL);
@@ -129,11 +130,11 @@ static struct error *measure(struct run *run, struct counts *counts, int *status
     wait_for_end(run);
     struct attached_use attached = cpu_usage_of_attached(&run->usage);
     cpu_usage_cleanup(&run->usage);
-    error = tally_stop(run->tally);
+    error = stat_run_stop(run->stat);
     account_for_attached(run, attached, counts);
     if (settings->interval_ns && !has_all_intervals(run))
         report_interval(run);
-    tally_take_total(run->tally, counts);
+    stat_run_take_total(run->stat, counts);
     int own_status = settings->command ? end_program(run, &before, counts) : 0;
     bool was_interrupted = run->workload.was_interrupted;
     counts->inexact_region_calls = regions_stop(regions);
@@ -168,19 +169,20 @@ static struct error *choose_events(struct count_settings *settings, counted_even
 }
 
 struct error *count_events(struct count_settings *settings, counted_events *events,
-                           struct counts *counts, struct tally **last_tally, int *status)
+                           struct counts *counts, struct stat_run **last_run, int *status)
 {
     TRY(choose_events(settings, events));
     struct error *error = NULL;
     OWNED(count_runs) count_runs runs = {0};
     for (uint64_t done = 0; done < settings->runs; done++) {
-        tally_free(*last_tally);
-        struct run run = {.settings = settings, .workload = WORKLOAD_INIT(settings->notify)};
+        stat_run_free(*last_run);
+        struct counting_run run = {.settings = settings,
+                                   .workload = WORKLOAD_INIT(settings->notify)};
         error = workload_prepare(&run.workload, settings->command);
         OWNED(counts) struct counts counted = {0};
-        *last_tally = run.tally = tally_new(events, settings->split, &counted.regions);
+        *last_run = run.stat = stat_run_new(events, settings->split, &counted.regions);
         error = error ?: measure(&run, &counted, status);
-        tally_end_regions(run.tally);
+        stat_run_end_regions(run.stat);
         count_runs_add(&runs, &counted);
         workload_cleanup(&run.workload);
         if (error || run.workload.was_interrupted || workload_interrupt_is_pending() ||

@@ -11,7 +11,7 @@ struct count_settings {
     char **command; /* may be NULL if targets are given */
     uint64_t runs;
     enum count_split split;
-    uint64_t interval_ns, most_intervals; /* 0: none, and no limit */
+    uint64_t interval_ns, max_intervals; /* 0: none, and no limit */
     /* False if the counts could not be shown. That ends a count which has no command. */
     bool (*on_interval)(void *context, const struct counts *counts);
     void *context;
@@ -20,7 +20,7 @@ struct count_settings {
 
 /* The counts point to `events`. `status` is that of the first run that failed, or 0, as
  * workload_wait gives it.
- * Free `last_tally` after printing: the kernel takes tens of milliseconds to close each tracepoint.
+ * Free `last_run` after printing: the kernel takes tens of milliseconds to close each tracepoint.
  */
 struct error *count_events(struct count_settings *settings, counted_events *events,
-                           struct counts *counts, struct tally **last_tally, int *status);
+                           struct counts *counts, struct stat_run **last_run, int *status);

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
-enum { MOST_PIDS_TO_GUESS = 64 };
+enum { MAX_PIDS_TO_GUESS = 64 };
 
 /* Counters on one process and on all that it starts from then on. */
 struct layer {
@@ -133,7 +133,7 @@ static long newest_pid(void)
 /* Mostly in the order of their making. The numbers wrap around. */
 static void list_pids_since(long old, long newest, u32_vector *pids)
 {
-    if (newest > old && newest - old <= MOST_PIDS_TO_GUESS) {
+    if (newest > old && newest - old <= MAX_PIDS_TO_GUESS) {
         for (long pid = old + 1; pid <= newest; pid++)
             vector_push(pids, (uint32_t)pid);
         return;

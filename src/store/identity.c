@@ -108,5 +108,5 @@ enum listed_id judge_listed_id(const struct store *store, const struct object_re
         return LISTED_ID_SOUND;
     return (recorded_from && put_there > recorded_from) || !can_be_mapped_as(file, mapping_length)
                ? LISTED_ID_WRONG
-               : LISTED_ID_DOUBTFUL;
+               : LISTED_ID_UNCERTAIN;
 }

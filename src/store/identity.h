@@ -6,7 +6,7 @@
 
 #include "store/store.h"
 
-enum listed_id { LISTED_ID_SOUND, LISTED_ID_DOUBTFUL, LISTED_ID_WRONG };
+enum listed_id { LISTED_ID_SOUND, LISTED_ID_UNCERTAIN, LISTED_ID_WRONG };
 
 /*
  * `request` has the listed build-id and the mapping's inode. `recorded_from` is in wall time, or 0

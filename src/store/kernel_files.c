@@ -17,7 +17,7 @@ struct module_folder {
 };
 
 struct kernel_files {
-    const struct kernel_places *places;
+    const struct kernel_paths *places;
     VECTOR(struct module_folder) folders; /* those that have been walked */
 };
 
@@ -33,7 +33,7 @@ static struct error *must_exist(const char *option, const char *path)
     return path && access(path, R_OK) != 0 ? error_errno("%s %s", option, path) : NULL;
 }
 
-struct error *kernel_files_open(const struct kernel_places *places, struct kernel_files **files)
+struct error *kernel_files_open(const struct kernel_paths *places, struct kernel_files **files)
 {
     TRY(must_exist("--vmlinux", places->vmlinux));
     TRY(must_exist("--symfs", places->symfs));
@@ -130,7 +130,7 @@ static void add_installed(struct kernel_files *files, const char *root, const ch
 void kernel_files_list(struct kernel_files *files, const char *release, const char *module,
                        string_vector *list)
 {
-    const struct kernel_places *places = files->places;
+    const struct kernel_paths *places = files->places;
     if (places->only_file) {
         vector_push(list, xstrdup(places->only_file));
         return;

@@ -4,7 +4,7 @@
 #include "store/store.h"
 
 /* What the user gave. The strings may be NULL. */
-struct kernel_places {
+struct kernel_paths {
     const char *vmlinux;
     const char *only_file; /* taken for whatever is asked for */
     const char *symfs;     /* a folder into which packages were unpacked */
@@ -16,7 +16,7 @@ struct kernel_places {
 struct kernel_files;
 
 /* Fails if one of the places is not there. They must outlive the result. */
-struct error *kernel_files_open(const struct kernel_places *places, struct kernel_files **files);
+struct error *kernel_files_open(const struct kernel_paths *places, struct kernel_files **files);
 void kernel_files_free(struct kernel_files *files);
 
 /* Appends those that exist, the user's first. `module` is NULL for the kernel itself. */

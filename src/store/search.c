@@ -13,7 +13,7 @@
 
 #include <inttypes.h>
 
-struct search {
+struct file_search {
     struct store_entry *entry;
     const struct companion_request *companion; /* NULL: the binary itself */
     struct build_id build_id;
@@ -30,12 +30,12 @@ enum trust {
     TRUST_CONTENT, /* packed or pinned for this very entry */
 };
 
-static bool wants_debug_file(const struct search *search)
+static bool wants_debug_file(const struct file_search *search)
 {
     return search->companion && search->companion->kind == COMPANION_DEBUG;
 }
 
-static bool is_done(const struct search *search)
+static bool is_done(const struct file_search *search)
 {
     return search->best && (!wants_debug_file(search) || search->to_beat == RICHEST_FILE);
 }
@@ -43,7 +43,7 @@ static bool is_done(const struct search *search)
 #define OTHER_LAYOUT "has the recorded build-id, but its code is laid out differently"
 
 /* For a program's binary or debug file that has the right build-id. NULL if it will do. */
-static const char *why_not_mapped_code(struct search *search, const struct elf_file *file,
+static const char *why_not_mapped_code(struct file_search *search, const struct elf_file *file,
                                        enum trust trust)
 {
     struct store_entry *entry = search->entry;
@@ -71,7 +71,7 @@ static const char *why_not_mapped_code(struct search *search, const struct elf_f
 }
 
 /* To be freed. NULL if the file is the right one. */
-static char *why_refused(struct search *search, struct elf_file *file, enum trust trust)
+static char *why_refused(struct file_search *search, struct elf_file *file, enum trust trust)
 {
     const struct object_request *request = &search->entry->request;
     const struct companion_request *companion = search->companion;
@@ -104,7 +104,7 @@ static char *why_refused(struct search *search, struct elf_file *file, enum trus
     return xstrdup_or_null(reason);
 }
 
-static void consider(struct search *search, struct error *error, struct elf_file *opened,
+static void consider(struct file_search *search, struct error *error, struct elf_file *opened,
                      enum trust trust)
 {
     OWNED(elf_file_close) struct elf_file *file = opened;
@@ -125,7 +125,8 @@ static void consider(struct search *search, struct error *error, struct elf_file
     search->best = TAKE(file);
 }
 
-static void try_image(struct search *search, const char *name, enum trust trust, struct bytes image)
+static void try_image(struct file_search *search, const char *name, enum trust trust,
+                      struct bytes image)
 {
     struct elf_file *file = NULL;
     if (!image.data || is_done(search))
@@ -135,7 +136,8 @@ static void try_image(struct search *search, const char *name, enum trust trust,
 }
 
 /* Takes the path. `place` is how the user is told that we looked there; NULL for not at all. */
-static void try_path(struct search *search, const char *place, enum trust trust, char *owned_path)
+static void try_path(struct file_search *search, const char *place, enum trust trust,
+                     char *owned_path)
 {
     OWNED(free) char *path = owned_path;
     struct elf_file *file = NULL;
@@ -148,7 +150,7 @@ static void try_path(struct search *search, const char *place, enum trust trust,
 }
 
 /* A path of the recorded machine: under --symfs, in the recorded process's root, and as it is. */
-static void try_recorded_path(struct search *search, const char *place, char *owned_path)
+static void try_recorded_path(struct file_search *search, const char *place, char *owned_path)
 {
     OWNED(free) char *path = owned_path;
     struct store *store = search->entry->store;
@@ -165,7 +167,7 @@ static void try_recorded_path(struct search *search, const char *place, char *ow
     try_path(search, place, TRUST_NOTHING, TAKE(path));
 }
 
-static void try_members(struct search *search, const struct bundle *bundle, const char *role)
+static void try_members(struct file_search *search, const struct bundle *bundle, const char *role)
 {
     for (unsigned number = 1; !is_done(search); number++) {
         OWNED(free) char *variant = role_variant(role, number);
@@ -176,7 +178,7 @@ static void try_members(struct search *search, const struct bundle *bundle, cons
     }
 }
 
-static void try_bundle(struct search *search, const struct bundle *bundle)
+static void try_bundle(struct file_search *search, const struct bundle *bundle)
 {
     if (!bundle || is_done(search))
         return;
@@ -186,7 +188,7 @@ static void try_bundle(struct search *search, const struct bundle *bundle)
         try_members(search, bundle, ROLE_BINARY);
 }
 
-static void try_caches(struct search *search, const char *role)
+static void try_caches(struct file_search *search, const char *role)
 {
     const struct store_entry *entry = search->entry;
     if (!entry->request.build_id.size && !entry->request.content_id)
@@ -212,7 +214,7 @@ static void try_caches(struct search *search, const char *role)
     try_path(search, "~/.debug", TRUST_NOTHING, xformat("%s/%s", link, is_vdso ? "vdso" : role));
 }
 
-static void try_last_resorts(struct search *search)
+static void try_last_resorts(struct file_search *search)
 {
     if (!is_done(search))
         try_bundle(search, store_spare_bundle(search->entry));
@@ -229,13 +231,13 @@ static void try_last_resorts(struct search *search)
         try_path(search, "debuginfod", TRUST_NOTHING, path);
 }
 
-static void try_build_id_folder(struct search *search)
+static void try_build_id_folder(struct file_search *search)
 {
     if (search->build_id.size)
         try_recorded_path(search, DEBUG_ROOT, debug_path_by_build_id(&search->build_id));
 }
 
-static void try_kernel_images(struct search *search)
+static void try_kernel_images(struct file_search *search)
 {
     const struct store_options *options = &search->entry->store->options;
     if (options->vmlinux)
@@ -253,7 +255,7 @@ static void try_kernel_images(struct search *search)
     }
 }
 
-static void try_module_files(struct search *search, const char *prefix)
+static void try_module_files(struct file_search *search, const char *prefix)
 {
     static const char *const endings[] = {"", ".xz", ".zst", ".gz"};
     const char *path = search->entry->request.path, *ending = strstr(path_base(path), ".ko");
@@ -262,14 +264,14 @@ static void try_module_files(struct search *search, const char *prefix)
                           xformat("%s%.*s.ko%s", prefix, (int)(ending - path), path, endings[i]));
 }
 
-static struct elf_file *keep_best(struct search *search)
+static struct elf_file *keep_best(struct file_search *search)
 {
     if (search->best)
         vector_push(&search->entry->used, {xstrdup(search->role), search->best});
     return search->best;
 }
 
-static void try_own_vdso(struct search *search)
+static void try_own_vdso(struct file_search *search)
 {
     struct elf_file *own = NULL;
     if (is_done(search) || !succeeded(elf_file_from_image("[vdso]", host_vdso(), &own)))
@@ -288,7 +290,7 @@ static void try_own_vdso(struct search *search)
 struct elf_file *search_binary(struct store_entry *entry)
 {
     const struct object_request *request = &entry->request;
-    struct search search = {entry, .build_id = request->build_id, .role = ROLE_BINARY};
+    struct file_search search = {entry, .build_id = request->build_id, .role = ROLE_BINARY};
     try_image(&search, request->path, TRUST_CONTENT,
               store_pinned(entry->store, &entry->request).content);
     try_bundle(&search, entry->store->options.bundle);
@@ -307,7 +309,7 @@ struct elf_file *search_binary(struct store_entry *entry)
     return keep_best(&search);
 }
 
-static void try_debug_link(struct search *search, const struct elf_file *binary)
+static void try_debug_link(struct file_search *search, const struct elf_file *binary)
 {
     struct cursor link =
         cursor_over(elf_file_content(binary, ".gnu_debuglink"), binary->big_endian);
@@ -324,7 +326,7 @@ static void try_debug_link(struct search *search, const struct elf_file *binary)
     try_recorded_path(search, DEBUG_ROOT, xformat(DEBUG_ROOT "%s/%s", directory, name));
 }
 
-static void search_debug_file(struct search *search)
+static void search_debug_file(struct file_search *search)
 {
     const struct store_entry *entry = search->entry;
     const struct elf_file *binary = entry->used.count ? entry->used.items[0].file : NULL;
@@ -352,7 +354,7 @@ static void search_debug_file(struct search *search)
         try_caches(search, ROLE_BINARY);
 }
 
-static void search_named_companion(struct search *search)
+static void search_named_companion(struct file_search *search)
 {
     const struct store_entry *entry = search->entry;
     const struct companion_request *request = search->companion;
@@ -394,7 +396,7 @@ struct elf_file *search_companion(struct store_entry *entry,
     vector_each(used, &entry->used)
         if (text_equal(used->role, role))
             return used->file;
-    struct search search = {entry, request, .role = role};
+    struct file_search search = {entry, request, .role = role};
     if (!request->accepts)
         search.build_id = request->build_id;
     if (request->kind == COMPANION_DEBUG)

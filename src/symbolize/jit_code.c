@@ -8,7 +8,7 @@
 
 #include <fcntl.h>
 
-#define LARGEST_JIT_FILE (8 * GIB)
+#define MAX_JIT_FILE_SIZE (8 * GIB)
 #define NAMED_OFFSET (UINT64_C(1) << 63)
 /* File times are coarser than the clock. */
 #define FILE_TIME_SLACK (20 * NS_PER_MS)
@@ -21,11 +21,11 @@ static bool is_on_monotonic_clock(const struct header *header)
     return attr->use_clockid && attr->clockid == CLOCK_MONOTONIC;
 }
 
-static bool read_or_doubt(struct module *module, const char *path, byte_vector *content)
+static bool read_or_warn(struct module *module, const char *path, byte_vector *content)
 {
-    OWNED(error_free) struct error *error = file_read_regular(path, LARGEST_JIT_FILE, content);
+    OWNED(error_free) struct error *error = file_read_regular(path, MAX_JIT_FILE_SIZE, content);
     if (error)
-        module->doubt = arena_string(&module->text, error->message);
+        module->warning = arena_string(&module->text, error->message);
     return !error;
 }
 
@@ -34,18 +34,19 @@ static void forget_names(struct module *module, const char *why)
     name_table_cleanup(&module->names);
     module->names = (struct name_table){0};
     module->names_origin = NULL;
-    module->doubt = why;
+    module->warning = why;
 }
 
-static uint32_t surveyed(const struct modules *modules, uint64_t key)
+static uint32_t prescanned(const struct modules *modules, uint64_t key)
 {
-    const struct survey *survey = modules->survey ? modules->survey(modules->survey_context) : NULL;
-    return map_get(survey ? &survey->jit_instances : &modules->jit_instances, key);
+    const struct prescan *prescan =
+        modules->prescan ? modules->prescan(modules->prescan_context) : NULL;
+    return map_get(prescan ? &prescan->jit_instances : &modules->jit_instances, key);
 }
 
 static bool has_ended_in_recording(const struct module *module)
 {
-    return surveyed(module->owner, jit_exit_key(module->jit_pid)) == module->jit_instance;
+    return prescanned(module->owner, jit_exit_key(module->jit_pid)) == module->jit_instance;
 }
 
 static uint64_t boot_wall_time(void)
@@ -102,7 +103,7 @@ static bool read_dump(struct module *module, struct bytes content)
             jit_read_dump(&module->names, content, is_on_monotonic_clock(module->owner->header))))
         return false;
     module->names_origin = module->jit_dump_path;
-    module->doubt = NULL; /* about a file that was passed over */
+    module->warning = NULL; /* about a file that was passed over */
     return true;
 }
 
@@ -110,7 +111,7 @@ static bool read_map(struct module *module, struct bytes content)
 {
     bool is_whole = jit_read_perf_map(&module->names, content);
     module->names_origin = module->path;
-    module->doubt = is_whole ? NULL : "a line of its map is past the limit of 1 MiB";
+    module->warning = is_whole ? NULL : "a line of its map is past the limit of 1 MiB";
     return true;
 }
 
@@ -125,12 +126,12 @@ static bool read_if_own(struct module *module, const char *path, uint64_t born,
     bool is_late = born && until && written > until + NS_PER_S;
     bool is_new = (status.stx_mask & STATX_BTIME) && file_time(status.stx_btime) > until + NS_PER_S;
     if (written + FILE_TIME_SLACK < born) {
-        module->doubt =
+        module->warning =
             "its file is older than the process, so another process with the same pid wrote it";
         return false;
     }
     OWNED(vector) byte_vector content = {0};
-    if (!read_or_doubt(module, path, &content) ||
+    if (!read_or_warn(module, path, &content) ||
         !read(module, (struct bytes){content.items, content.count}))
         return false;
     if (!is_late ||
@@ -178,7 +179,7 @@ int32_t innermost_pid(int32_t pid)
 static bool was_written_over(const struct module *module)
 {
     const struct modules *modules = module->owner;
-    if (module->jit_instance < surveyed(modules, (uint32_t)module->jit_pid))
+    if (module->jit_instance < prescanned(modules, (uint32_t)module->jit_pid))
         return true;
     struct stat status;
     return modules->recorded_until && stat(module->names_origin, &status) == 0 &&
@@ -210,7 +211,7 @@ void jit_code_find(struct module *module)
     if (module->names_origin)
         return;
     if (options->hostname && !text_equal(options->hostname, host_names().nodename)) {
-        module->doubt = module->doubt ?: "it was recorded on another machine";
+        module->warning = module->warning ?: "it was recorded on another machine";
         return;
     }
     jit_code_load(module, module->path, module->jit_dump_path, earliest_birth(module));
@@ -243,7 +244,7 @@ void jit_code_supplement(struct module *module)
     jit_code_find(module);
     if (!module->names_origin) {
         module->names_origin = origin;
-        module->doubt = NULL;
+        module->warning = NULL;
     }
     vector_each(range, &carried.ranges)
         name_table_copy_range(&module->names, &carried, range);

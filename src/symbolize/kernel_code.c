@@ -6,7 +6,7 @@
 enum {
     PAGE = 4096,
     /* perf ends the kernel's mapping at a symbol; old versions at the first module, far away. */
-    LARGEST_KERNEL_IMAGE = 96 << 20,
+    MAX_KERNEL_IMAGE_SIZE = 96 << 20,
 };
 #define X86_MODULE_AREA UINT64_C(0xffffffffc0000000)
 
@@ -21,24 +21,24 @@ static bool has_recorded_shape(const struct module *kernel, uint64_t reference, 
 {
     if (!reference || (kernel->start && (kernel->start - reference) % PAGE))
         return false;
-    bool ends_at_symbol = kernel->length && kernel->length < LARGEST_KERNEL_IMAGE &&
+    bool ends_at_symbol = kernel->length && kernel->length < MAX_KERNEL_IMAGE_SIZE &&
                           kernel->start + kernel->length < X86_MODULE_AREA;
     if (!ends_at_symbol || kernel->length == text_end - reference)
         return true;
     return data_end && kernel->length == data_end - reference;
 }
 
-static const struct survey *survey_of(const struct modules *modules)
+static const struct prescan *prescan_of(const struct modules *modules)
 {
-    return modules->survey ? modules->survey(modules->survey_context) : NULL;
+    return modules->prescan ? modules->prescan(modules->prescan_context) : NULL;
 }
 
 /* x86 pads its code to 2 MB before the entry points, so two builds often end at the same place. */
 static bool fits_chains(const struct module *kernel, const struct symbol_table *functions,
                         uint64_t reference)
 {
-    const struct survey *survey = kernel->start && functions ? survey_of(kernel->owner) : NULL;
-    return !survey || !kernel_slide_is_refuted(functions, survey, kernel->start - reference);
+    const struct prescan *prescan = kernel->start && functions ? prescan_of(kernel->owner) : NULL;
+    return !prescan || !kernel_slide_is_refuted(functions, prescan, kernel->start - reference);
 }
 
 static bool is_recorded_kernel(const struct modules *modules, const struct kernel_table *table)
@@ -108,27 +108,27 @@ static void find_module_symbols(struct module *module)
 {
     size_t length = strlen(module->name);
     OWNED(free) char *name = length > 2 ? xstrndup(module->name + 1, length - 2) : xstrdup("");
-    const char *doubt = NULL;
+    const char *warning = NULL;
     struct kernel_table table;
     for (size_t index = 0; module->start && next_table(module->owner, &index, &table);) {
         if (!kallsyms_functions(table.symbols, name))
             continue;
         const char *why = why_not_recorded_load(module, name, &table);
         if (why && !module->kernel_symbols)
-            doubt = arena_format(&module->text, "%s %s", table.origin, why);
+            warning = arena_format(&module->text, "%s %s", table.origin, why);
         if (why)
             continue;
         module->kernel_symbols = kallsyms_functions(table.symbols, name);
         module->kernel_symbols_base = module->start;
         module->names_origin = table.origin;
-        doubt = NULL;
+        warning = NULL;
         if (table.is_live || table.is_from_user)
             break;
         /* A cache has one table a kernel, and a rebuilt module is loaded where the old one was. */
-        doubt =
+        warning =
             arena_format(&module->text, "%s may be of another build of the module", table.origin);
     }
-    module->doubt = doubt ?: module->doubt;
+    module->warning = warning ?: module->warning;
 }
 
 void kernel_code_find_symbols(struct module *module)
@@ -136,10 +136,10 @@ void kernel_code_find_symbols(struct module *module)
     if (module->kind == MODULE_KERNEL)
         find_core_symbols(module);
     else if (text_equal(module->path, CHANGING_MODULE))
-        module->doubt = "a module was loaded or removed here at about that time";
+        module->warning = "a module was loaded or removed here at about that time";
     else if (text_equal(module->path, UNPLACED_MODULES))
-        module->doubt = "kernel addresses were hidden while recording, and no table of that boot "
-                        "says which module or BPF program lay here";
+        module->warning = "kernel addresses were hidden while recording, and no table of that boot "
+                          "says which module or BPF program lay here";
     else
         find_module_symbols(module);
 }
@@ -185,7 +185,7 @@ static void recover_modules(struct modules *modules, const struct kernel_table *
                                          .in_kernel = true,
                                          .is_code = true};
         vector_push(mappings, {mapping.path, mapping.start, mapping.length});
-        modules_for_mapping(modules, &mapping)->doubt =
+        modules_for_mapping(modules, &mapping)->warning =
             arena_format(&modules->text,
                          "addresses were hidden, so its names hold only if it lay where %s has it",
                          table->origin);
@@ -206,13 +206,13 @@ static const char *why_unplaced(struct modules *modules, const struct kernel_tab
                                 uint64_t *slide)
 {
     const struct symbol_table *functions = kallsyms_functions(table->symbols, NULL);
-    const struct survey *survey = survey_of(modules);
-    if (survey && survey->kernel_roots.count)
-        return kernel_slide_infer(functions, survey, slide) ? NULL
-                                                            : "does not fit the recorded stacks";
-    if (!table->is_from_user || (survey && !kernel_slide_names(functions, survey, 0)))
+    const struct prescan *prescan = prescan_of(modules);
+    if (prescan && prescan->kernel_roots.count)
+        return kernel_slide_infer(functions, prescan, slide) ? NULL
+                                                             : "does not fit the recorded stacks";
+    if (!table->is_from_user || (prescan && !kernel_slide_names(functions, prescan, 0)))
         return "cannot be shown to be of the recorded boot";
-    modules->kernel->doubt =
+    modules->kernel->warning =
         "with hidden addresses and no call chains, nothing shows that "
         "--kallsyms is of the recorded boot; if it is not, the names are wrong";
     return NULL;
@@ -242,8 +242,8 @@ static void recover_from_image(struct modules *modules, recovered_mappings *mapp
         !object_symbol_address(entry->object, modules->kernel_reference, &reference) ||
         !object_symbol_address(entry->object, "_etext", &text_end))
         return;
-    const struct survey *survey = survey_of(modules);
-    if (survey && kernel_slide_infer(object_symbols(entry->object), survey, &slide))
+    const struct prescan *prescan = prescan_of(modules);
+    if (prescan && kernel_slide_infer(object_symbols(entry->object), prescan, &slide))
         add_kernel(modules, reference + slide, text_end - reference, mappings);
     else
         store_entry_refuse(

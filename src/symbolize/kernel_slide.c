@@ -4,7 +4,7 @@ enum { KASLR_STEP = 2 << 20, ENOUGH_PERCENT = 80, ROOTS_TRIED = 8 };
 
 static const char *name_at(const struct symbol_table *functions, uint64_t address)
 {
-    const struct symbol *symbol = symbol_table_find(functions, address).best;
+    const struct symbol_entry *symbol = symbol_table_find(functions, address).best;
     return symbol ? symbol->name : "";
 }
 
@@ -34,16 +34,16 @@ static bool is_exit_path(const char *name)
     return text_starts(name, "syscall_exit") || text_starts(name, "irqentry_exit");
 }
 
-bool kernel_slide_is_refuted(const struct symbol_table *functions, const struct survey *survey,
+bool kernel_slide_is_refuted(const struct symbol_table *functions, const struct prescan *prescan,
                              uint64_t slide)
 {
     size_t right = 0, wrong = 0;
-    for (size_t i = 0; i < survey->kernel_callees.count; i++) {
+    for (size_t i = 0; i < prescan->kernel_callees.count; i++) {
         const char *expected =
-            expected_callee(name_at(functions, survey->kernel_roots.items[i] - slide));
-        if (!expected || !survey->kernel_callees.items[i])
+            expected_callee(name_at(functions, prescan->kernel_roots.items[i] - slide));
+        if (!expected || !prescan->kernel_callees.items[i])
             continue;
-        const char *callee = name_at(functions, survey->kernel_callees.items[i] - slide);
+        const char *callee = name_at(functions, prescan->kernel_callees.items[i] - slide);
         right += text_starts(callee, expected);
         wrong += !text_starts(callee, expected) && !is_exit_path(callee);
     }
@@ -59,24 +59,24 @@ static size_t count_named(const struct symbol_table *functions, const u64_vector
     return count;
 }
 
-size_t kernel_slide_names(const struct symbol_table *functions, const struct survey *survey,
+size_t kernel_slide_names(const struct symbol_table *functions, const struct prescan *prescan,
                           uint64_t slide)
 {
-    return count_named(functions, &survey->kernel_addresses, slide);
+    return count_named(functions, &prescan->kernel_addresses, slide);
 }
 
 /* 0 if it does not fit. Entry points 2 MB apart both fit the roots, so the rest must decide. */
-static size_t fit_of(const struct symbol_table *functions, const struct survey *survey,
+static size_t fit_of(const struct symbol_table *functions, const struct prescan *prescan,
                      uint64_t slide)
 {
     size_t entries = 0;
-    vector_each(root, &survey->kernel_roots)
+    vector_each(root, &prescan->kernel_roots)
         entries += is_entry_point(name_at(functions, *root - slide));
-    if (entries * 100 < survey->kernel_roots.count * ENOUGH_PERCENT ||
-        kernel_slide_is_refuted(functions, survey, slide))
+    if (entries * 100 < prescan->kernel_roots.count * ENOUGH_PERCENT ||
+        kernel_slide_is_refuted(functions, prescan, slide))
         return 0;
-    return entries + count_named(functions, &survey->kernel_callees, slide) +
-           kernel_slide_names(functions, survey, slide);
+    return entries + count_named(functions, &prescan->kernel_callees, slide) +
+           kernel_slide_names(functions, prescan, slide);
 }
 
 static void list_candidates(const struct symbol_table *functions, const u64_vector *roots,
@@ -94,25 +94,25 @@ static void list_candidates(const struct symbol_table *functions, const u64_vect
 }
 
 /* Whether most of the functions that the roots call lie in the kernel at all. */
-static bool holds_callees(const struct symbol_table *functions, const struct survey *survey,
+static bool holds_callees(const struct symbol_table *functions, const struct prescan *prescan,
                           uint64_t slide)
 {
     size_t known = 0;
-    vector_each(callee, &survey->kernel_callees)
+    vector_each(callee, &prescan->kernel_callees)
         known += *callee != 0;
-    return count_named(functions, &survey->kernel_callees, slide) * 100 >= known * ENOUGH_PERCENT;
+    return count_named(functions, &prescan->kernel_callees, slide) * 100 >= known * ENOUGH_PERCENT;
 }
 
-bool kernel_slide_infer(const struct symbol_table *functions, const struct survey *survey,
+bool kernel_slide_infer(const struct symbol_table *functions, const struct prescan *prescan,
                         uint64_t *slide)
 {
     OWNED(map) struct map candidates = {0};
-    list_candidates(functions, &survey->kernel_roots, &candidates);
+    list_candidates(functions, &prescan->kernel_roots, &candidates);
     size_t best = 0;
     bool is_tied = false;
     map_each(candidate, &candidates) {
-        size_t fit = fit_of(functions, survey, candidate->key);
-        if (fit < best || !holds_callees(functions, survey, candidate->key))
+        size_t fit = fit_of(functions, prescan, candidate->key);
+        if (fit < best || !holds_callees(functions, prescan, candidate->key))
             continue;
         is_tied = fit == best;
         best = fit;

@@ -192,8 +192,8 @@ static void check_not_overwritten(struct module *module, const struct inode_id *
     uint64_t elapsed =
         modules->time > modules->first_time ? modules->time - modules->first_time : 0;
     if (modules->recorded_from && written_at > modules->recorded_from + elapsed) {
-        module->doubt = "it was written during the recording, perhaps after it was mapped";
-        module->doubt_mend = "record with `sonde record` or `perf record --buildid-mmap`";
+        module->warning = "it was written during the recording, perhaps after it was mapped";
+        module->warning_fix = "record with `sonde record` or `perf record --buildid-mmap`";
     }
 }
 
@@ -270,11 +270,13 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
             .inode_generation = mapping->inode.generation,
         };
         if (id.size && !mapping->build_id.size &&
-            facts_of(modules, mapping->path)->verdict == LISTED_ID_DOUBTFUL) {
-            module->doubt = "the process mapped another file than the one at this path, from which "
-                            "perf may have taken the build-id";
-            module->doubt_mend = "record with `sonde record`, or with `perf record --buildid-mmap` "
-                                 "and give the mapped file with --symfs DIR";
+            facts_of(modules, mapping->path)->verdict == LISTED_ID_UNCERTAIN) {
+            module->warning =
+                "the process mapped another file than the one at this path, from which "
+                "perf may have taken the build-id";
+            module->warning_fix =
+                "record with `sonde record`, or with `perf record --buildid-mmap` "
+                "and give the mapped file with --symfs DIR";
         } else if (kind == MODULE_FILE && !mapping->build_id.size && mapping->inode.number &&
                    !module->request.content_id) {
             check_not_overwritten(module, &mapping->inode);

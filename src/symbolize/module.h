@@ -53,8 +53,8 @@ struct module {
     struct namesakes *namesakes;  /* where the names are not an object's; NULL until needed */
     struct symbol_table carried_symbols; /* the functions of `names`, for `namesakes` */
     const char *names_origin;
-    const char *doubt;      /* why its names, if any, may be wrong or missing */
-    const char *doubt_mend; /* NULL if `doubt` says it, or nothing would */
+    const char *warning;     /* why its names, if any, may be wrong or missing */
+    const char *warning_fix; /* NULL if `warning` says it, or nothing would */
     struct arena text;
     struct intern_table made_names; /* so that asking again costs no memory */
     struct map stand_in_ids;        /* in `made_names`, by function address */
@@ -62,7 +62,7 @@ struct module {
 };
 
 /* What only a pass over the whole recording can tell. */
-struct survey {
+struct prescan {
     struct map jit_instances;  /* as in `modules` */
     u64_vector kernel_roots;   /* of some call chains, the outermost kernel address */
     u64_vector kernel_callees; /* for each root, the address that it called; 0 if unknown */
@@ -92,9 +92,9 @@ struct modules {
     const char *kernel_reference; /* the symbol at the kernel module's `start` */
     struct map jit_instances;     /* how many by pid, and by jit_exit_key the last that has ended */
 
-    /* Optional. Makes the survey when first called; NULL if the input cannot be read twice. */
-    const struct survey *(*survey)(void *context);
-    void *survey_context;
+    /* Optional. Makes the prescan when first called; NULL if the input cannot be read twice. */
+    const struct prescan *(*prescan)(void *context);
+    void *prescan_context;
 
     struct intern_table identities, paths;
     VECTOR(struct path_facts) path_facts;

@@ -135,7 +135,7 @@ static const char *kernel_function_name(struct module *module, const char *symbo
 }
 
 /* `function->start` is set to an offset. */
-static bool find_function(struct module *module, uint64_t offset, struct function *function)
+static bool find_function(struct module *module, uint64_t offset, struct function_entry *function)
 {
     uint64_t address;
     const struct named_range *range = own_range(module, offset, &address), *rival;
@@ -147,24 +147,26 @@ static bool find_function(struct module *module, uint64_t offset, struct functio
             function->name = make_name(module, "%s [ambiguous: %s]", function->name ?: "",
                                        rival->function.name ?: "");
             function->is_ambiguous = true;
-            module->doubt = module->jit_dump_path
-                                ? "some addresses held several functions, and the jitdump's clock "
-                                  "is not the recording's; to mend: `perf record -k mono`"
-                                : "some addresses held several functions, and a perf map has no "
-                                  "times; to mend: write a jitdump, as `node --perf-prof` does";
+            module->warning =
+                module->jit_dump_path
+                    ? "some addresses held several functions, and the jitdump's clock "
+                      "is not the recording's; to fix: `perf record -k mono`"
+                    : "some addresses held several functions, and a perf map has no "
+                      "times; to fix: write a jitdump, as `node --perf-prof` does";
         }
         return true;
     }
     if (module->kind == MODULE_KERNEL_SYMBOL) {
-        *function = (struct function){.name = module->name};
+        *function = (struct function_entry){.name = module->name};
         return true;
     }
     if (module->kernel_symbols) {
-        const struct symbol *symbol =
+        const struct symbol_entry *symbol =
             symbol_table_find(module->kernel_symbols, offset + module->kernel_symbols_base).best;
         if (symbol)
-            *function = (struct function){.start = symbol->start - module->kernel_symbols_base,
-                                          .name = kernel_function_name(module, symbol->name)};
+            *function =
+                (struct function_entry){.start = symbol->start - module->kernel_symbols_base,
+                                        .name = kernel_function_name(module, symbol->name)};
         return symbol;
     }
     struct object *object = locate_in_object(module, offset, &address);
@@ -178,23 +180,23 @@ static bool find_function(struct module *module, uint64_t offset, struct functio
     return true;
 }
 
-struct place location_place(struct location location)
+struct symbol location_symbol(struct location location)
 {
     struct module *module = location.module;
     if (module->kind == MODULE_UNKNOWN)
-        return (struct place){.name = module->name};
+        return (struct symbol){.name = module->name};
     LOCK_SCOPE(&module->mutex);
     bind_names(module);
-    struct function function;
+    struct function_entry function;
     if (find_function(module, location.offset, &function) && function.name)
-        return (struct place){function.name,         function.source_file,  function.start,
-                              !function.is_stand_in, function.is_ambiguous, module,
-                              function.distinction};
+        return (struct symbol){function.name,         function.source_file,  function.start,
+                               !function.is_stand_in, function.is_ambiguous, module,
+                               function.distinction};
     uint64_t address;
     if (module_in_kernel(module) || !locate_in_object(module, location.offset, &address))
         address = location.offset;
-    return (struct place){.name = make_name(module, "%s+0x%" PRIx64, module->name, address),
-                          .start = location.offset};
+    return (struct symbol){.name = make_name(module, "%s+0x%" PRIx64, module->name, address),
+                           .start = location.offset};
 }
 
 /* A table that does not tell its functions apart may still have two of one name. */
@@ -209,17 +211,17 @@ static struct namesake_source carried_source(struct module *module)
     return (struct namesake_source){&module->carried_symbols, .is_partial = true};
 }
 
-struct distinction place_distinction(const struct place *place)
+struct distinction symbol_distinction(const struct symbol *symbol)
 {
-    struct module *module = place->module;
-    if (!place->is_named || !module || module->kind == MODULE_JIT)
+    struct module *module = symbol->module;
+    if (!symbol->is_named || !module || module->kind == MODULE_JIT)
         return (struct distinction){0};
     LOCK_SCOPE(&module->mutex);
-    if (place->distinction)
-        return *place->distinction;
+    if (symbol->distinction)
+        return *symbol->distinction;
     if (!module->kernel_symbols && !module->names_are_carried) {
         uint64_t address;
-        struct object *object = locate_in_object(module, place->start, &address);
+        struct object *object = locate_in_object(module, symbol->start, &address);
         return object ? object_distinguish(object, address) : (struct distinction){0};
     }
     uint64_t base = module->kernel_symbols ? module->kernel_symbols_base : 0;
@@ -227,28 +229,28 @@ struct distinction place_distinction(const struct place *place)
         module->namesakes = namesakes_new(
             module->kernel_symbols ? (struct namesake_source){module->kernel_symbols, .base = base}
                                    : carried_source(module));
-    return namesakes_distinguish(module->namesakes, place->start + base);
+    return namesakes_distinguish(module->namesakes, symbol->start + base);
 }
 
-const char *place_name(const struct place *place)
+const char *symbol_name(const struct symbol *symbol)
 {
-    const char *name = place_distinction(place).name;
-    const char *rivals = name && place->is_ambiguous ? strstr(place->name, " [ambiguous") : NULL;
+    const char *name = symbol_distinction(symbol).name;
+    const char *rivals = name && symbol->is_ambiguous ? strstr(symbol->name, " [ambiguous") : NULL;
     if (!rivals || strstr(name, " [ambiguous"))
-        return name ?: place->name;
-    LOCK_SCOPE(&place->module->mutex);
-    return make_name(place->module, "%s%s", name, rivals);
+        return name ?: symbol->name;
+    LOCK_SCOPE(&symbol->module->mutex);
+    return make_name(symbol->module, "%s%s", name, rivals);
 }
 
-void place_aliases(const struct place *place, string_vector *names)
+void symbol_aliases(const struct symbol *symbol, string_vector *names)
 {
-    struct module *module = place->module;
-    if (!place->is_named || !module)
+    struct module *module = symbol->module;
+    if (!symbol->is_named || !module)
         return;
     LOCK_SCOPE(&module->mutex);
-    uint64_t address = place->start + module->kernel_symbols_base;
+    uint64_t address = symbol->start + module->kernel_symbols_base;
     const struct symbol_table *symbols = module->kernel_symbols;
-    struct object *object = symbols ? NULL : locate_in_object(module, place->start, &address);
+    struct object *object = symbols ? NULL : locate_in_object(module, symbol->start, &address);
     symbols = object ? object_symbols(object) : symbols;
     struct symbol_group group =
         symbols ? symbol_table_find(symbols, address) : (struct symbol_group){0};
@@ -304,11 +306,11 @@ static void run_load_job(void *context, size_t index, unsigned worker)
         elf_section_content(job->file, job->section);
         return;
     }
-    location_place((struct location){job->module, job->module->file_offset});
+    location_symbol((struct location){job->module, job->module->file_offset});
     /* The first question about namesakes indexes all symbols. */
     if ((job->module->kind == MODULE_FILE || job->module->kernel_symbols) &&
         !job->module->names_are_carried)
-        place_distinction(&(struct place){
+        symbol_distinction(&(struct symbol){
             .start = job->module->file_offset, .is_named = true, .module = job->module});
 }
 
@@ -374,22 +376,23 @@ static void export_functions(struct module *module, const u64_vector *offsets, b
     OWNED(vector) source_frames frames = {0};
     vector_each(offset, offsets) {
         struct location location = {module, *offset};
-        struct place place = location_place(location);
+        struct symbol symbol = location_symbol(location);
         uint64_t address;
-        if (!place.is_named && (module_in_kernel(module) || (!module->names_are_carried &&
-                                                             !location_object(location, &address))))
+        if (!symbol.is_named &&
+            (module_in_kernel(module) ||
+             (!module->names_are_carried && !location_object(location, &address))))
             continue;
-        struct distinction distinction = place_distinction(&place);
+        struct distinction distinction = symbol_distinction(&symbol);
         struct named_range *last = out->ranges.count ? vector_last(&out->ranges) : NULL;
-        if (last && last->function.start == place.start &&
-            text_equal(last->function.name, place.name))
+        if (last && last->function.start == symbol.start &&
+            text_equal(last->function.name, symbol.name))
             last->end = *offset + 1;
         else
             name_table_add(
                 out, *offset, *offset + 1, 0,
-                &(struct function){place.start, place.name, place.source_file, place.is_ambiguous,
-                                   !place.is_named,
-                                   distinction_is_empty(&distinction) ? NULL : &distinction});
+                &(struct function_entry){symbol.start, symbol.name, symbol.source_file,
+                                         symbol.is_ambiguous, !symbol.is_named,
+                                         distinction_is_empty(&distinction) ? NULL : &distinction});
         frames.count = 0;
         if (with_lines)
             location_frames(location, &frames);

@@ -14,22 +14,22 @@ struct object *module_object(struct module *module);
 struct object *location_object(struct location location, uint64_t *address);
 
 /* Strings live as long as the module. */
-struct place {
+struct symbol {
     const char *name;        /* never NULL: "object+0xOFFSET" or "[unknown]" stand in for a name */
     const char *source_file; /* of a static function; NULL if not known */
     uint64_t start;          /* the function's offset, which with the module is its identity */
     bool is_named, is_ambiguous;
     struct module *module;                 /* NULL if it is in no function */
-    const struct distinction *distinction; /* as carried, or NULL; ask place_distinction */
+    const struct distinction *distinction; /* as carried, or NULL; ask symbol_distinction */
 };
 
-struct place location_place(struct location location);
-/* How the place's function differs from others of its name in the module. */
-struct distinction place_distinction(const struct place *place);
+struct symbol location_symbol(struct location location);
+/* How the symbol's function differs from others of its name in the module. */
+struct distinction symbol_distinction(const struct symbol *symbol);
 /* The function's name in every view: `name`, unless the module has several of that name. */
-const char *place_name(const struct place *place);
-/* Appends every name that the symbols have for the place's function, demangled. */
-void place_aliases(const struct place *place, string_vector *names);
+const char *symbol_name(const struct symbol *symbol);
+/* Appends every name that the symbols have for the symbol's function, demangled. */
+void symbol_aliases(const struct symbol *symbol, string_vector *names);
 /* As debug_info_frames: innermost first, and nothing if there is no debug data. */
 void location_frames(struct location location, source_frames *frames);
 bool location_line(struct location location, struct source_frame *frame);

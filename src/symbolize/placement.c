@@ -62,8 +62,8 @@ static void find_placement(struct module *module, const struct object *object)
         module->shift =
             start - module->file_offset - (has_code ? segment->p_vaddr - segment->p_offset : 0);
     if (!module->is_placed && has_code) {
-        module->doubt = "the file that was found has the same code, but at other offsets";
-        module->doubt_mend = "give the file that ran with --symfs DIR";
+        module->warning = "the file that was found has the same code, but at other offsets";
+        module->warning_fix = "give the file that ran with --symfs DIR";
     }
 }
 

@@ -23,17 +23,17 @@ static void describe_file(const struct module *module, struct module_status *sta
     if (status->level == NAMES_NONE && !module->entry->object) {
         if (!module->entry->refusals.count)
             note_add(problems, "file not found");
-        status->mend = xstrdup("give the recorded build with --symfs DIR, or run `sonde archive` "
-                               "where it was recorded");
+        status->fix = xstrdup("give the recorded build with --symfs DIR, or run `sonde archive` "
+                              "where it was recorded");
     } else if (module->entry->object && !object_has_code(module->entry->object)) {
         note_add(problems, "only its debug file was found, which cannot unwind stacks");
-        status->mend = xstrdup("give the recorded build with --symfs DIR");
+        status->fix = xstrdup("give the recorded build with --symfs DIR");
     } else if (status->level < NAMES_ALL && module->kind == MODULE_VDSO) {
         note_add(problems, "its inner functions have no symbols");
-        status->mend = xstrdup("install the kernel's debug package, or set DEBUGINFOD_URLS");
+        status->fix = xstrdup("install the kernel's debug package, or set DEBUGINFOD_URLS");
     } else if (status->level < NAMES_ALL) {
         note_add(problems, "it is stripped");
-        status->mend =
+        status->fix =
             is_system_path(module->path)
                 ? xstrdup("install its -dbgsym or -debuginfo package, or set DEBUGINFOD_URLS")
                 : xstrdup("build it with -g and do not strip it, or give its debug file with "
@@ -56,11 +56,11 @@ static void describe_kernel(const struct module *module, struct module_status *s
     } else if (!store_is_local_kernel(modules->store, &modules->kernel->request.build_id)) {
         note_add(problems, "recorded on another kernel (%s)",
                  modules->header->kernel_release ?: "release unknown");
-    } else if (!module->doubt && module->kind == MODULE_KERNEL && geteuid() != 0) {
+    } else if (!module->warning && module->kind == MODULE_KERNEL && geteuid() != 0) {
         OWNED(free) char *why = host_why_addresses_are_hidden();
         note_add(problems, "%s", why);
     }
-    status->mend = xstrdup(
+    status->fix = xstrdup(
         module->kind == MODULE_KERNEL
             ? "pass --kallsyms FILE (that kernel's /proc/kallsyms, read as root) or --vmlinux FILE"
             : "pass --kallsyms FILE from the recorded boot, or give its .ko with --symfs DIR");
@@ -71,10 +71,10 @@ static void describe_jit(const struct module *module, struct module_status *stat
 {
     if (status->level != NAMES_NONE)
         return;
-    if (!module->doubt)
+    if (!module->warning)
         note_add(problems, "the program wrote no JIT map");
     status->looked = xstrdup(module->jit_dump_path ?: module->path);
-    status->mend = xformat(
+    status->fix = xformat(
         "run it with `node --perf-basic-prof`, `java -XX:+UnlockDiagnosticVMOptions "
         "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer`, DOTNET_PerfMapEnabled=1 or the like; a "
         "JVM that still runs writes its map on `jcmd %d Compiler.perfmap`",
@@ -86,10 +86,10 @@ static bool lacks_companion(struct object *object)
     return object && text_ends(object_problem(object) ?: "", "is missing or from another build");
 }
 
-static char *mend_for_doubt(const struct module *module, struct object *object)
+static char *fix_for_warning(const struct module *module, struct object *object)
 {
-    if (module->doubt_mend)
-        return xstrdup(module->doubt_mend);
+    if (module->warning_fix)
+        return xstrdup(module->warning_fix);
     if (object && object_hides_folding(object))
         return xstrdup("build it with -g");
     return lacks_companion(object)
@@ -101,7 +101,7 @@ struct module_status module_status(struct module *module)
 {
     struct module_status status = {0};
     OWNED(strings) string_vector problems = {0};
-    location_place((struct location){module, module->file_offset}); /* binds it */
+    location_symbol((struct location){module, module->file_offset}); /* binds it */
     struct object *object = module_object(module);
     if (object) {
         status.level = object_naming_level(object);
@@ -112,8 +112,8 @@ struct module_status module_status(struct module *module)
         status.level = module->names.sites.count ? NAMES_AND_LINES : NAMES_ALL;
         replace_string(&status.origin, xstrdup(module->names_origin ?: "the recording"));
     }
-    if (module->doubt)
-        note_add(&problems, "%s", module->doubt);
+    if (module->warning)
+        note_add(&problems, "%s", module->warning);
     if (object && object_problem(object))
         note_add(&problems, "%s", object_problem(object));
     if (object && object_hides_folding(object))
@@ -126,18 +126,18 @@ struct module_status module_status(struct module *module)
                 ? "%s may be another arrangement than the one that ran: BOLT gives all one build-id"
                 : "the recording has no build-id to check %s against",
             object_file(object)->path);
-    status.is_doubtful = problems.count && status.level != NAMES_NONE;
+    status.has_warning = problems.count && status.level != NAMES_NONE;
 
     if (module->entry) {
         const struct store_options *options = store_options(module->owner->store);
         bool user_gave_source =
             module->kind == MODULE_KERNEL && (options->kallsyms || options->vmlinux);
-        if (status.level < NAMES_ALL || user_gave_source || status.is_doubtful ||
+        if (status.level < NAMES_ALL || user_gave_source || status.has_warning ||
             (!module_in_kernel(module) && status.level < NAMES_AND_LINES))
             vector_each(refusal, &module->entry->refusals)
                 if (!lacks_companion(object) || !text_ends(*refusal, "is from another build"))
                     note_add(&problems, "%s", *refusal);
-        status.is_doubtful |= user_gave_source && problems.count && status.level != NAMES_NONE;
+        status.has_warning |= user_gave_source && problems.count && status.level != NAMES_NONE;
         status.looked =
             module->entry->places.count ? text_join(&module->entry->places, ", ") : NULL;
     }
@@ -151,7 +151,7 @@ struct module_status module_status(struct module *module)
         note_add(&problems, json_integer_value(modules_carried(module->owner, "lost_side_records"))
                                 ? "the records of what was mapped there were lost"
                                 : "nothing was mapped at these addresses");
-    status.mend = status.mend ?: mend_for_doubt(module, object);
+    status.fix = status.fix ?: fix_for_warning(module, object);
     status.problem = problems.count ? text_join(&problems, "; ") : NULL;
     return status;
 }
@@ -161,7 +161,7 @@ void module_status_cleanup(struct module_status *status)
     free(status->origin);
     free(status->problem);
     free(status->looked);
-    free(status->mend);
+    free(status->fix);
 }
 
 char *module_status_line(const struct module *module, const struct module_status *status)
@@ -175,9 +175,9 @@ char *module_status_line(const struct module *module, const struct module_status
                     module->request.build_id.size
                         ? xformat("build-id %s", build_id_text(&module->request.build_id).hex)
                         : xstrdup("no build-id"));
-    if (status->looked && (status->mend || status->is_doubtful))
+    if (status->looked && (status->fix || status->has_warning))
         vector_push(&parts, xformat("looked in %s", status->looked));
-    if (status->mend)
-        vector_push(&parts, xformat("to mend: %s", status->mend));
+    if (status->fix)
+        vector_push(&parts, xformat("to fix: %s", status->fix));
     return text_join(&parts, "; ");
 }

@@ -3,14 +3,15 @@
 #include "base/text.h"
 #include "unwind/frame_record.h"
 
-static struct frame frame_of(const struct checked_chain *chain, const struct chain_frame *link)
+static struct unwind_frame frame_of(const struct checked_chain *chain,
+                                    const struct chain_frame *link)
 {
     struct object *object =
         link->location.module->kind == MODULE_JIT ? NULL : module_object(link->location.module);
     const struct architecture *architecture =
         object ? architecture_of_machine(object_file(object)->machine) : NULL;
     bool is_arm64 = chain->arch && text_equal(chain->arch, "aarch64");
-    return (struct frame){
+    return (struct unwind_frame){
         {architecture ?: architecture_of_machine(is_arm64 ? EM_AARCH64 : EM_X86_64),
          .pc = link->address},
         chain->process,
@@ -28,7 +29,7 @@ static enum frame_kind kind_of(const struct checked_chain *chain, const struct c
             : 0;
     if (kind)
         return kind;
-    struct frame frame = frame_of(chain, link);
+    struct unwind_frame frame = frame_of(chain, link);
     return frame_kind_of(chain->caches, &frame);
 }
 
@@ -51,7 +52,7 @@ static bool is_thread_start(const struct checked_chain *chain, const struct chai
         return false;
     uint32_t *verdict = map_slot(&chain->caches->roots, rule_key(link->location));
     if (!*verdict) {
-        struct frame frame = frame_of(chain, link);
+        struct unwind_frame frame = frame_of(chain, link);
         struct process_code code;
         frame_find_code(chain->caches, &frame, frame_address(&frame), &code);
         *verdict = code.object && starts_thread(&code) ? YES : NO;

@@ -7,7 +7,7 @@ struct checked_chain {
     struct step_caches *caches;
     const char *arch; /* the recording's, or NULL */
     const struct process *process;
-    const struct sample *sample;
+    const struct sample_record *sample;
     struct chain_repair repair;
     size_t max_frames; /* the kernel's limit */
 };

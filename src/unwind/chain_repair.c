@@ -21,7 +21,8 @@ static void append_words(u64_vector *words, struct cursor from, const uint8_t *u
 }
 
 /* arm64 puts a return address in a register, and a leaf need not store it. */
-static bool link_is_caller(struct step_caches *caches, const struct frame *frame, uint64_t link)
+static bool link_is_caller(struct step_caches *caches, const struct unwind_frame *frame,
+                           uint64_t link)
 {
     struct process_code code;
     frame_find_code(caches, frame, frame->state.pc, &code);
@@ -45,7 +46,7 @@ static bool link_is_caller(struct step_caches *caches, const struct frame *frame
            call_reach(caches, frame, &code, link) != REACH_NEVER;
 }
 
-static bool add_linked_caller(struct step_caches *caches, const struct frame *frame,
+static bool add_linked_caller(struct step_caches *caches, const struct unwind_frame *frame,
                               struct cursor callers, u64_vector *words, struct chain_repair *repair)
 {
     const struct address_space *space = frame->process->space;
@@ -63,8 +64,8 @@ static bool add_linked_caller(struct step_caches *caches, const struct frame *fr
 }
 
 /* Unwinds the top of the stack, up to the function whose record the kernel started from. */
-static bool add_unwound_callers(struct step_caches *caches, struct frame *frame, u64_vector *words,
-                                struct chain_repair *repair)
+static bool add_unwound_callers(struct step_caches *caches, struct unwind_frame *frame,
+                                u64_vector *words, struct chain_repair *repair)
 {
     const struct architecture *architecture = frame->state.architecture;
     uint64_t record = frame->state.registers[architecture->frame_register];
@@ -94,7 +95,7 @@ static bool add_unwound_callers(struct step_caches *caches, struct frame *frame,
 }
 
 bool chain_add_callers(struct step_caches *caches, const char *arch, const struct process *process,
-                       const struct sample *sample, struct cursor chain, u64_vector *words,
+                       const struct sample_record *sample, struct cursor chain, u64_vector *words,
                        struct chain_repair *repair)
 {
     struct frame_state state;
@@ -104,7 +105,7 @@ bool chain_add_callers(struct step_caches *caches, const char *arch, const struc
     if (!leaf || !state.architecture || (state.pc && state.pc != leaf) || is_context_marker(leaf))
         return false;
     state.pc = leaf;
-    struct frame frame = frame_first(&state, process, sample);
+    struct unwind_frame frame = frame_first(&state, process, sample);
     size_t start = words->count;
     append_words(words, chain, callers.at);
     bool has_added = state.architecture->link_register

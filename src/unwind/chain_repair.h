@@ -19,5 +19,5 @@ struct chain_repair {
  * lack. False, and nothing is appended, if there are none.
  */
 bool chain_add_callers(struct step_caches *caches, const char *arch, const struct process *process,
-                       const struct sample *sample, struct cursor chain, u64_vector *words,
+                       const struct sample_record *sample, struct cursor chain, u64_vector *words,
                        struct chain_repair *repair);

@@ -21,7 +21,7 @@ void step_caches_cleanup(struct step_caches *caches)
     forget_guesses(caches);
 }
 
-void frame_find_code(struct step_caches *caches, const struct frame *frame, uint64_t address,
+void frame_find_code(struct step_caches *caches, const struct unwind_frame *frame, uint64_t address,
                      struct process_code *code)
 {
     process_code_find(code, &caches->code, frame->process, frame->state.architecture->elf_machine,
@@ -46,7 +46,7 @@ const struct frame_recipe *recipe_at(struct step_caches *caches, struct process_
     return *number == NO_RECIPE ? NULL : &caches->recipes.items[*number - 1];
 }
 
-static enum landing judge_landing(struct step_caches *caches, const struct frame *frame,
+static enum landing judge_landing(struct step_caches *caches, const struct unwind_frame *frame,
                                   uint64_t return_address)
 {
     struct process_code code;
@@ -65,7 +65,7 @@ static enum landing judge_landing(struct step_caches *caches, const struct frame
     return is_fiber_exit(&code) ? LANDING_FIBER_EXIT : LANDING_NOWHERE;
 }
 
-enum landing landing_at(struct step_caches *caches, const struct frame *frame,
+enum landing landing_at(struct step_caches *caches, const struct unwind_frame *frame,
                         uint64_t return_address)
 {
     const struct mapping *mapping = address_space_find(frame->process->space, return_address - 1);
@@ -98,7 +98,7 @@ static enum reach judge_reach(struct process_code *caller, const struct process_
     return MAX(direct, is_live ? REACH_POSSIBLE : reach);
 }
 
-enum reach call_reach(struct step_caches *caches, const struct frame *frame,
+enum reach call_reach(struct step_caches *caches, const struct unwind_frame *frame,
                       const struct process_code *callee, uint64_t return_address)
 {
     enum landing landing = landing_at(caches, frame, return_address);

@@ -5,10 +5,10 @@
 #include "unwind/rule_cache.h"
 #include "unwind/stack_roots.h"
 
-struct frame {
+struct unwind_frame {
     struct frame_state state;
     const struct process *process;
-    const struct sample *sample;
+    const struct sample_record *sample;
     bool was_interrupted; /* otherwise its pc is a return address */
     bool is_at_trampoline, is_past_signal_stack;
     uint64_t callee_pc; /* 0 for the first frame */
@@ -17,14 +17,15 @@ struct frame {
     bool is_by_frame_pointer; /* the step from its callee */
 };
 
-static inline struct frame frame_first(const struct frame_state *state,
-                                       const struct process *process, const struct sample *sample)
+static inline struct unwind_frame frame_first(const struct frame_state *state,
+                                              const struct process *process,
+                                              const struct sample_record *sample)
 {
-    return (struct frame){*state, process, sample, .was_interrupted = true};
+    return (struct unwind_frame){*state, process, sample, .was_interrupted = true};
 }
 
 /* An address inside the frame's function: for a caller, inside its call instruction. */
-static inline uint64_t frame_address(const struct frame *frame)
+static inline uint64_t frame_address(const struct unwind_frame *frame)
 {
     return frame->state.pc - !frame->was_interrupted;
 }
@@ -41,7 +42,7 @@ struct step_caches {
 
 void step_caches_cleanup(struct step_caches *caches);
 
-void frame_find_code(struct step_caches *caches, const struct frame *frame, uint64_t address,
+void frame_find_code(struct step_caches *caches, const struct unwind_frame *frame, uint64_t address,
                      struct process_code *code);
 /* NULL if the instructions give none. Valid until the next call. `code` is at frame_address. */
 const struct frame_recipe *recipe_at(struct step_caches *caches, struct process_code *code,
@@ -57,8 +58,8 @@ enum landing {
     LANDING_FIBER_EXIT,
 };
 
-enum landing landing_at(struct step_caches *caches, const struct frame *frame,
+enum landing landing_at(struct step_caches *caches, const struct unwind_frame *frame,
                         uint64_t return_address);
 /* Whether the call before a return address can have led to the frame, whose code is `callee`. */
-enum reach call_reach(struct step_caches *caches, const struct frame *frame,
+enum reach call_reach(struct step_caches *caches, const struct unwind_frame *frame,
                       const struct process_code *callee, uint64_t return_address);

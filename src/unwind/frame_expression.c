@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 
-enum { STACK_DEPTH = 32, MOST_STEPS = 256 };
+enum { STACK_DEPTH = 32, MAX_STEPS = 256 };
 
 struct evaluator {
     struct frame_state *frame;
@@ -209,7 +209,7 @@ bool frame_evaluate(struct frame_state *frame, struct bytes expression, const ui
     struct evaluator state = {frame, expression, cursor_over(expression, false), .depth = 0};
     if (initial)
         push(&state, *initial);
-    for (int steps = 0; steps < MOST_STEPS && cursor_left(&state.code); steps++)
+    for (int steps = 0; steps < MAX_STEPS && cursor_left(&state.code); steps++)
         run_operation(&state, cursor_u8(&state.code));
     bool is_finished = !cursor_left(&state.code);
     *result = pop(&state);

@@ -4,10 +4,10 @@
 
 struct guess {
     struct step_caches *caches;
-    const struct frame *frame;
+    const struct unwind_frame *frame;
     struct process_code *code;
     struct frame_state start; /* the frame's */
-    struct frame *caller;
+    struct unwind_frame *caller;
     struct frame_state failure; /* of the first sure recipe that lacked something */
 };
 
@@ -125,7 +125,7 @@ static bool follow_proven_frame_pointer(struct guess *guess)
 /* A callee that does not return in the usual way may also have moved the stack pointer. */
 static bool trusts_stack_pointer(const struct guess *guess)
 {
-    const struct frame *frame = guess->frame;
+    const struct unwind_frame *frame = guess->frame;
     if (!frame->is_by_frame_pointer)
         return true;
     struct process_code callee;
@@ -147,8 +147,8 @@ static bool follow_instructions(struct guess *guess)
     return false;
 }
 
-bool frame_guess_caller(struct step_caches *caches, const struct frame *frame,
-                        struct process_code *code, struct frame *caller)
+bool frame_guess_caller(struct step_caches *caches, const struct unwind_frame *frame,
+                        struct process_code *code, struct unwind_frame *caller)
 {
     struct guess guess = {caches, frame, code, frame->state, caller, frame->state};
     bool is_jit = process_code_is_jit(code);

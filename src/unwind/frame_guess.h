@@ -7,5 +7,5 @@
  * `code` is at the frame's address. Only a step that the code bears out is taken. Otherwise it is
  * false, and `caller` has only the marks of what a trustworthy way lacked.
  */
-bool frame_guess_caller(struct step_caches *caches, const struct frame *frame,
-                        struct process_code *code, struct frame *caller);
+bool frame_guess_caller(struct step_caches *caches, const struct unwind_frame *frame,
+                        struct process_code *code, struct unwind_frame *caller);

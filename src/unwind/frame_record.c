@@ -44,7 +44,8 @@ static bool is_by_record(const struct frame_recipe *recipe, const struct archite
                                                                 {architecture->word_size}});
 }
 
-static enum frame_kind judge_instructions(struct step_caches *caches, const struct frame *frame,
+static enum frame_kind judge_instructions(struct step_caches *caches,
+                                          const struct unwind_frame *frame,
                                           struct process_code *code)
 {
     const struct architecture *architecture = frame->state.architecture;
@@ -61,7 +62,7 @@ static enum frame_kind judge_instructions(struct step_caches *caches, const stru
     return has_entry || (recipe && recipe->is_sure) ? FRAME_LACKS_RECORD : FRAME_UNKNOWN;
 }
 
-static enum frame_kind judge_frame(struct step_caches *caches, const struct frame *frame)
+static enum frame_kind judge_frame(struct step_caches *caches, const struct unwind_frame *frame)
 {
     struct process_code code;
     struct unwind_rule rule;
@@ -86,7 +87,7 @@ static enum frame_kind judge_frame(struct step_caches *caches, const struct fram
     return rule_has_record(&code, &rule) ? FRAME_HAS_RECORD : FRAME_LACKS_RECORD;
 }
 
-enum frame_kind frame_kind_of(struct step_caches *caches, const struct frame *frame)
+enum frame_kind frame_kind_of(struct step_caches *caches, const struct unwind_frame *frame)
 {
     const struct mapping *mapping = address_space_find(frame->process->space, frame_address(frame));
     struct location location = {mapping ? mapping->module : NULL,

@@ -13,7 +13,7 @@ enum frame_kind {
 };
 
 /* Needs only the frame's pc. */
-enum frame_kind frame_kind_of(struct step_caches *caches, const struct frame *frame);
+enum frame_kind frame_kind_of(struct step_caches *caches, const struct unwind_frame *frame);
 
 static inline uint64_t frame_kind_key(struct location location, bool is_caller)
 {

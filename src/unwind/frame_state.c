@@ -54,7 +54,8 @@ static const struct architecture *architecture_of(const char *arch, uint64_t mas
     return NULL;
 }
 
-bool frame_state_init(struct frame_state *state, const char *arch, const struct sample *sample)
+bool frame_state_init(struct frame_state *state, const char *arch,
+                      const struct sample_record *sample)
 {
     uint64_t mask = sample->event->attr.sample_regs_user;
     const struct architecture *architecture = architecture_of(arch, mask, sample->registers_abi);

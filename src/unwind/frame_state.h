@@ -31,7 +31,8 @@ const struct architecture *architecture_of_machine(uint16_t elf_machine);
 
 /* `arch` is the recording's, or NULL. False if we cannot unwind it; `pc` is set even then, if
  * known. */
-bool frame_state_init(struct frame_state *state, const char *arch, const struct sample *sample);
+bool frame_state_init(struct frame_state *state, const char *arch,
+                      const struct sample_record *sample);
 
 static inline bool frame_knows(const struct frame_state *state, uint64_t number)
 {

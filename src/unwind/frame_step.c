@@ -11,11 +11,11 @@ enum {
     DUMP_SLACK = 1024, /* the kernel shortens a dump to make its record fit */
 };
 
-enum stack_end why_read_missed(const struct frame_state *state, const struct sample *sample)
+enum stack_end why_read_missed(const struct frame_state *state, const struct sample_record *sample)
 {
     if (state->missed_offset >= MAX_STACK)
         return STACK_SWITCHED;
-    if (state->missed_offset >= MAX(LARGEST_STACK_DUMP, sample->stack.size + LARGE_FRAME))
+    if (state->missed_offset >= MAX(MAX_STACK_DUMP_SIZE, sample->stack.size + LARGE_FRAME))
         return STACK_FRAME_TOO_LARGE;
     /* The kernel stops copying at a page that is not present. */
     if (sample->stack.size + DUMP_SLACK < sample->event->attr.sample_stack_user)
@@ -23,7 +23,7 @@ enum stack_end why_read_missed(const struct frame_state *state, const struct sam
     return STACK_DUMP_TOO_SMALL;
 }
 
-static bool follows_system_call(const struct frame *frame, const struct process_code *code)
+static bool follows_system_call(const struct unwind_frame *frame, const struct process_code *code)
 {
     static const uint8_t x86[] = {0x0f, 0x05}, arm64[] = {0x01, 0, 0, 0xd4};
     return frame->state.architecture->link_register
@@ -32,7 +32,8 @@ static bool follows_system_call(const struct frame *frame, const struct process_
 }
 
 /* A thread has used the top of its stack before any system call, so there the memory is gone. */
-static enum stack_end why_dump_is_empty(const struct frame *frame, const struct process_code *code)
+static enum stack_end why_dump_is_empty(const struct unwind_frame *frame,
+                                        const struct process_code *code)
 {
     if (frame->callee_pc || !follows_system_call(frame, code))
         return STACK_PAGE_FAULT;
@@ -43,10 +44,10 @@ static enum stack_end why_dump_is_empty(const struct frame *frame, const struct 
 }
 
 /* `failure` has the marks of the step that failed. */
-static enum stack_end why_step_failed(const struct frame *frame, struct process_code *code,
+static enum stack_end why_step_failed(const struct unwind_frame *frame, struct process_code *code,
                                       const struct frame_state *failure, bool has_rule)
 {
-    const struct sample *sample = frame->sample;
+    const struct sample_record *sample = frame->sample;
     enum go_role role = go_role_at(code->object, code->address);
     if (frame->is_past_signal_stack)
         return STACK_SIGNAL_STACK;
@@ -76,7 +77,7 @@ static bool register_is_zero(const struct frame_state *state, unsigned number)
 }
 
 /* For code without CFI. */
-static bool is_root(const struct frame *frame, struct process_code *code)
+static bool is_root(const struct unwind_frame *frame, struct process_code *code)
 {
     enum { RESULT_REGISTER = 0 }; /* a clone's result is 0 in the new thread */
     const struct frame_state *state = &frame->state;
@@ -91,7 +92,7 @@ static bool is_root(const struct frame *frame, struct process_code *code)
 
 /* Where unwinding finds no caller for it, this is the program's start, or the C library's before
  * it. */
-static bool starts_program(struct step_caches *caches, const struct frame *frame,
+static bool starts_program(struct step_caches *caches, const struct unwind_frame *frame,
                            const struct process_code *code)
 {
     struct process_code callee;
@@ -116,15 +117,15 @@ static bool leave_signal_frame(struct frame_state *state)
     return frame_read(state, at, &state->pc);
 }
 
-static bool is_same_stack(const struct frame *frame, const struct frame *interrupted)
+static bool is_same_stack(const struct unwind_frame *frame, const struct unwind_frame *interrupted)
 {
     return frame_stack_pointer(&interrupted->state) - frame_stack_pointer(&frame->state) <
            MAX_SIGNAL_FRAME;
 }
 
 /* Takes a step that has been found. False if it leads to no further frame. */
-static bool arrive(struct step_caches *caches, struct frame *frame, struct frame *caller,
-                   enum stack_end *end)
+static bool arrive(struct step_caches *caches, struct unwind_frame *frame,
+                   struct unwind_frame *caller, enum stack_end *end)
 {
     enum landing landing =
         caller->was_interrupted ? LANDING_UNCHECKED : landing_at(caches, frame, caller->state.pc);
@@ -140,8 +141,8 @@ static bool arrive(struct step_caches *caches, struct frame *frame, struct frame
     return true;
 }
 
-static bool step_out_of_signal(struct step_caches *caches, struct frame *frame,
-                               struct frame *caller, const struct unwind_rule *rule,
+static bool step_out_of_signal(struct step_caches *caches, struct unwind_frame *frame,
+                               struct unwind_frame *caller, const struct unwind_rule *rule,
                                enum stack_end *end)
 {
     if (!(rule ? frame_apply_rule(&caller->state, rule) : leave_signal_frame(&caller->state))) {
@@ -157,7 +158,7 @@ static bool step_out_of_signal(struct step_caches *caches, struct frame *frame,
 enum verdict { RULE_HOLDS, RULE_GIVES_ZERO, RULE_FAILS };
 
 /* Hand-written CFI is often wrong, and then mostly gives an address that nothing returns to. */
-static enum verdict follow_rule(struct step_caches *caches, const struct frame *frame,
+static enum verdict follow_rule(struct step_caches *caches, const struct unwind_frame *frame,
                                 const struct unwind_rule *rule, struct frame_state *state)
 {
     if (!frame_apply_rule(state, rule))
@@ -178,7 +179,7 @@ static enum verdict follow_rule(struct step_caches *caches, const struct frame *
 }
 
 /* With frame pointers, only a function that is entering or leaving has no record. */
-static bool lacks_java_frame_pointers(struct step_caches *caches, const struct frame *frame,
+static bool lacks_java_frame_pointers(struct step_caches *caches, const struct unwind_frame *frame,
                                       const struct process_code *code)
 {
     const struct frame_state *state = &frame->state;
@@ -187,7 +188,7 @@ static bool lacks_java_frame_pointers(struct step_caches *caches, const struct f
            (!frame->was_interrupted || record - state->stack_address > state->stack.size);
 }
 
-bool frame_step(struct step_caches *caches, struct frame *frame, enum stack_end *end)
+bool frame_step(struct step_caches *caches, struct unwind_frame *frame, enum stack_end *end)
 {
     const struct mapping *mapping = address_space_find(frame->process->space, frame_address(frame));
     *end = mapping ? STACK_WHOLE : STACK_UNMAPPED;
@@ -197,12 +198,12 @@ bool frame_step(struct step_caches *caches, struct frame *frame, enum stack_end 
         &caches->rules, (struct location){mapping->module, frame_address(frame) + mapping->bias},
         frame->state.architecture->elf_machine);
     frame->state.has_missed = frame->state.lacks_register = false;
-    struct frame caller = {frame->state,
-                           frame->process,
-                           frame->sample,
-                           .is_past_signal_stack = frame->is_past_signal_stack,
-                           .callee_pc = frame->state.pc,
-                           .callee_was_interrupted = frame->was_interrupted};
+    struct unwind_frame caller = {frame->state,
+                                  frame->process,
+                                  frame->sample,
+                                  .is_past_signal_stack = frame->is_past_signal_stack,
+                                  .callee_pc = frame->state.pc,
+                                  .callee_was_interrupted = frame->was_interrupted};
     if (frame->is_at_trampoline || (rule && rule->is_signal_frame))
         return step_out_of_signal(caches, frame, &caller,
                                   rule && rule->is_signal_frame ? rule : NULL, end);

@@ -37,7 +37,7 @@ static enum runtime find_runtime(const struct address_space *space)
     return RUNTIME_UNKNOWN;
 }
 
-static enum runtime runtime_of(struct step_caches *caches, const struct frame *frame,
+static enum runtime runtime_of(struct step_caches *caches, const struct unwind_frame *frame,
                                const struct process_code *code)
 {
     if (!process_code_is_jit(code))
@@ -46,20 +46,20 @@ static enum runtime runtime_of(struct step_caches *caches, const struct frame *f
     return *runtime = *runtime ?: find_runtime(frame->process->space);
 }
 
-bool jit_always_has_records(struct step_caches *caches, const struct frame *frame,
+bool jit_always_has_records(struct step_caches *caches, const struct unwind_frame *frame,
                             const struct process_code *code)
 {
     return runtime_of(caches, frame, code) == RUNTIME_V8;
 }
 
-bool jit_is_hotspot(struct step_caches *caches, const struct frame *frame,
+bool jit_is_hotspot(struct step_caches *caches, const struct unwind_frame *frame,
                     const struct process_code *code)
 {
     return runtime_of(caches, frame, code) == RUNTIME_HOTSPOT;
 }
 
 /* After a call of its own, a function's link register points into the function itself. */
-static bool link_may_be_caller(const struct step_caches *caches, const struct frame *frame,
+static bool link_may_be_caller(const struct step_caches *caches, const struct unwind_frame *frame,
                                const struct process_code *code, uint64_t recorded_caller)
 {
     const struct frame_state *state = &frame->state;
@@ -76,11 +76,11 @@ static bool link_may_be_caller(const struct step_caches *caches, const struct fr
     struct module *jit = frame->process->jit;
     if (!process_code_is_jit(code) || !jit || caches->code.read_live)
         return true;
-    return location_place(jit_location(jit, link - 1, frame->sample->time)).start !=
-           location_place(jit_location(jit, state->pc, frame->sample->time)).start;
+    return location_symbol(jit_location(jit, link - 1, frame->sample->time)).start !=
+           location_symbol(jit_location(jit, state->pc, frame->sample->time)).start;
 }
 
-static bool may_be_return_address(struct step_caches *caches, const struct frame *frame,
+static bool may_be_return_address(struct step_caches *caches, const struct unwind_frame *frame,
                                   uint64_t word)
 {
     if (frame->state.architecture->link_register)
@@ -90,7 +90,7 @@ static bool may_be_return_address(struct step_caches *caches, const struct frame
     return landing != LANDING_NOWHERE && landing != LANDING_FIBER_EXIT && word != frame->state.pc;
 }
 
-bool frame_record_may_skip_callers(struct step_caches *caches, const struct frame *frame,
+bool frame_record_may_skip_callers(struct step_caches *caches, const struct unwind_frame *frame,
                                    const struct process_code *code, uint64_t recorded_caller)
 {
     struct frame_state state = frame->state;

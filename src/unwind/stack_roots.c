@@ -5,7 +5,7 @@
 
 static const char *function_name(struct object *object, uint64_t address)
 {
-    struct function function;
+    struct function_entry function;
     return object && object_function(object, address, &function) ? function.name ?: "" : "";
 }
 

@@ -20,7 +20,7 @@ struct worker {
     size_t frame_count;
 };
 
-struct slice {
+struct job_slice {
     _Alignas(CACHE_LINE) u64_vector words;
 };
 
@@ -28,7 +28,7 @@ struct unwinder {
     const char *arch;
     unsigned worker_count;
     struct worker *workers;
-    VECTOR(struct slice *) slices;
+    VECTOR(struct job_slice *) slices;
     struct unwind_job *jobs;
     size_t job_count;
     u64_vector repaired;
@@ -76,10 +76,10 @@ static enum stack_end take_back_guess(u64_vector *chain, enum stack_end end)
 }
 
 /* Appends the callers of the frame. */
-static enum stack_end unwind_callers(struct step_caches *caches, struct frame *frame,
+static enum stack_end unwind_callers(struct step_caches *caches, struct unwind_frame *frame,
                                      u64_vector *chain)
 {
-    for (size_t frames = 1; frames < MOST_FRAMES; frames++) {
+    for (size_t frames = 1; frames < MAX_FRAMES; frames++) {
         enum stack_end end;
         if (!frame_step(caches, frame, &end))
             return end != STACK_WHOLE && frame->is_unconfirmed ? take_back_guess(chain, end) : end;
@@ -103,7 +103,7 @@ static bool unwind_callers_quickly(struct worker *worker, struct frame_state *st
              frame = state->registers[state->architecture->frame_register];
     const struct mapping *mapping = address_space_find(space, address);
     worker->frame_count = 0;
-    for (size_t frames = 1; mapping && frames < MOST_FRAMES; frames++) {
+    for (size_t frames = 1; mapping && frames < MAX_FRAMES; frames++) {
         struct location location = {mapping->module, address + mapping->bias};
         union short_rule rule = short_rule_at(&worker->caches.rules, location);
         if (rule.needs_full_rule)
@@ -144,7 +144,7 @@ static enum stack_end unwind_stack(struct worker *worker, struct frame_state *st
         unwind_callers_quickly(worker, state, job, chain, &end))
         return end;
     chain->count = start;
-    struct frame frame = frame_first(state, job->thread->process, &job->sample);
+    struct unwind_frame frame = frame_first(state, job->thread->process, &job->sample);
     return unwind_callers(&worker->caches, &frame, chain);
 }
 
@@ -158,7 +158,7 @@ static bool is_stale(const struct unwind_job *job, uint64_t address)
 static void unwind_job(struct worker *worker, struct unwind_job *job, struct frame_state *state,
                        bool can_unwind, u64_vector *chain)
 {
-    const struct sample *sample = &job->sample;
+    const struct sample_record *sample = &job->sample;
     if (!state->pc && sample_mode(sample) == PERF_RECORD_MISC_USER)
         state->pc = sample->ip;
     size_t first = chain->count;
@@ -177,7 +177,7 @@ static void unwind_job(struct worker *worker, struct unwind_job *job, struct fra
                    can_unwind ? unwind_stack(worker, state, job, chain) : STACK_OTHER_ARCHITECTURE);
 }
 
-static void prefetch_start(const struct sample *sample)
+static void prefetch_start(const struct sample_record *sample)
 {
     for (size_t at = 0; at < cursor_left(&sample->registers); at += CACHE_LINE)
         __builtin_prefetch(sample->registers.at + at);
@@ -279,7 +279,7 @@ void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t cou
     if (!dumps)
         return;
     while (unwinder->slices.count < slices)
-        vector_push(&unwinder->slices, zeroed_lines(sizeof(struct slice)));
+        vector_push(&unwinder->slices, zeroed_lines(sizeof(struct job_slice)));
     unwinder->jobs = jobs;
     unwinder->job_count = count;
     parallel_for(slices, (unsigned)MIN(unwinder->worker_count, 1 + slices / SLICES_PER_WORKER),
@@ -300,7 +300,7 @@ enum stack_end unwinder_resolve(struct unwinder *unwinder, struct machine *machi
                                 const struct unwind_job *job, size_t max_frames,
                                 struct cursor *chain, chain_frames *frames)
 {
-    const struct sample *sample = &job->sample;
+    const struct sample_record *sample = &job->sample;
     struct checked_chain checked = {&unwinder->workers->caches, unwinder->arch,
                                     job->thread->process, sample, .max_frames = max_frames};
     *chain = job->chain;

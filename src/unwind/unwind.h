@@ -4,11 +4,11 @@
 #include "process/chain.h"
 
 /* Deeper than a dump of 64 KB can be in practice, and short enough for one record. */
-enum { MOST_FRAMES = 4000 };
+enum { MAX_FRAMES = 4000 };
 
 struct unwind_job {
     struct record record;
-    struct sample sample;
+    struct sample_record sample;
     struct thread *thread;
     /* The result, valid until the next run: the kernel's part, then the unwound one. */
     struct cursor chain;

@@ -17,7 +17,7 @@ FILE *fuzz_terminal(void);
 
 /*
  * An input may be a list of parts, each after PART_MARK, so that a mutation can change one part's
- * size without having to mend lengths and checksums. A named part starts with a name and a zero.
+ * size without having to fix lengths and checksums. A named part starts with a name and a zero.
  */
 #define PART_MARK "\n@@@"
 bool has_parts(struct bytes input);

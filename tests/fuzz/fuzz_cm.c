@@ -5,7 +5,7 @@
 #include "os/clock.h"
 #include "rdma/softdev/cm/protocol/machine.h"
 
-enum { MOST_STEPS = 200 };
+enum { MAX_STEPS = 200 };
 
 static const struct in_addr peer = {1};
 
@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                  .mtu = IBV_MTU_4096,
                                  .wake_at = CM_NEVER};
     struct bytes input = {data, size}, part;
-    for (int steps = 0; steps < MOST_STEPS && next_part(&input, &part); steps++) {
+    for (int steps = 0; steps < MAX_STEPS && next_part(&input, &part); steps++) {
         struct cursor step = cursor_over(part, true);
         uint8_t letter = cursor_u8(&step);
         struct bytes rest = cursor_bytes(&step, cursor_left(&step));

@@ -5,7 +5,7 @@
 #include "object/elf/code_id.h"
 #include "object/object.h"
 
-enum { MOST_SYMBOLS = 12 };
+enum { MAX_SYMBOLS = 12 };
 
 static struct elf_file *find_nothing(void *context, const struct companion_request *request)
 {
@@ -33,7 +33,7 @@ static void follow_code(struct elf_file *file, uint64_t address)
 
 static void look_up(struct object *object, uint64_t address)
 {
-    struct function function;
+    struct function_entry function;
     struct unwind_rule rule;
     OWNED(vector) source_frames frames = {0};
     if (object_function(object, address, &function) && function.name)
@@ -52,7 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     struct object *object = object_new(file, (struct companion_finder){find_nothing, NULL});
     const struct symbol_table *table = object_symbols(object);
-    for (size_t i = 0; i < MIN(table->symbols.count, MOST_SYMBOLS); i++)
+    for (size_t i = 0; i < MIN(table->symbols.count, MAX_SYMBOLS); i++)
         look_up(object, table->symbols.items[i].start + i % 2);
     uint64_t address = file->entry;
     object_address(object, size / 4, &address);

@@ -8,7 +8,7 @@ static void check_functions(const struct symbol_table *functions)
     if (!functions)
         return;
     vector_each(symbol, &functions->symbols) {
-        const struct symbol *found = symbol_table_find(functions, symbol->start).best;
+        const struct symbol_entry *found = symbol_table_find(functions, symbol->start).best;
         FUZZ_CHECK(!found || (*found->name && found->start <= symbol->start));
     }
 }

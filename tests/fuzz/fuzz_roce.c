@@ -7,7 +7,7 @@
 
 #include "os/clock.h"
 
-enum { MOST_STEPS = 200, DEPTH = 8, PEER = 2, REGION_SIZE = 8192, QP_COUNT = 3 };
+enum { MAX_STEPS = 200, DEPTH = 8, PEER = 2, REGION_SIZE = 8192, QP_COUNT = 3 };
 
 struct target {
     struct rig rig;
@@ -112,7 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct transport *transport = &target.rig.transport;
     set_up(&target);
     struct bytes input = {data, size}, part;
-    for (int steps = 0; steps < MOST_STEPS && next_part(&input, &part); steps++) {
+    for (int steps = 0; steps < MAX_STEPS && next_part(&input, &part); steps++) {
         struct cursor step = cursor_over(part, true);
         uint8_t letter = cursor_u8(&step);
         if (letter == 'p')

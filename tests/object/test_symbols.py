@@ -23,7 +23,7 @@ def test_stripped_function_never_takes_its_neighbours_name(recorder):
     expected = [f"libtoy.so.1+{bodies['hidden_work'].start:#x}", "run_plugin", "main"]
     assert share(counts, lambda stack: symbols(stack)[:3] == expected) > 0.5
     assert status_of("libtoy")["status"] == "exported names only"
-    assert re.search("libtoy.so.1.2.3 lacks names .* it is stripped.* to mend: ", notes())
+    assert re.search("libtoy.so.1.2.3 lacks names .* it is stripped.* to fix: ", notes())
 
 
 def twins(*flags, **options):
@@ -214,7 +214,7 @@ def test_folding_is_marked_from_line_tables_alone():
 
 def test_folding_that_left_no_trace_is_doubted():
     fold_without_symbols("-g0")
-    assert re.search("--icf.*to mend: build it with -g", notes())
+    assert re.search("--icf.*to fix: build it with -g", notes())
 
 
 def test_nasms_local_labels_are_not_functions():

@@ -21,8 +21,12 @@ def test_the_project_keeps_to_its_layers():
 
 @pytest.mark.parametrize("files, complaint", [
     ({"base/a.c": "cli/b.h", "cli/b.h": ""}, "cli is not below base"),
-    ({"klog/a.c": "verbs/b.h", "verbs/b.h": ""}, "verbs is not below klog"),
-    ({"roce/device/a.c": "../../verbs/b.h", "verbs/b.h": ""}, "verbs is not below roce"),
+    ({"klog/a.c": "view/b.h", "view/b.h": ""}, "view is not below klog"),
+    ({"rdma/spec/a.c": "../../view/b.h", "view/b.h": ""}, "view is not below rdma"),
+    ({"object/elf/a.c": "object/dwarf/b.h", "object/dwarf/b.h": ""}, "not below object/elf"),
+    ({"view/tui/a.c": "view/html/b.h", "view/html/b.h": ""}, "view/html is not below view/tui"),
+    ({"view/extras/a.c": ""}, "no layer for view/extras"),
+    ({f"base/{number}.c": "" for number in range(29)}, "src/base has 29 source files"),
     ({"extras/a.c": ""}, "no layer for extras"),
     ({"view/a.c": "view/b.h", "view/a.h": "", "view/b.c": "a.h", "view/b.h": ""}, "of includes"),
 ])
@@ -31,6 +35,13 @@ def test_a_fault_is_named(files, complaint):
         Path("src", name).parent.mkdir(parents=True, exist_ok=True)
         Path("src", name).write_text(f'#include "{included or "stdio.h"}"\n')
     assert complaint in run(CHECK, ".", status=1).stderr
+
+
+def test_a_struct_that_is_defined_twice_is_named():
+    for folder in "base", "os":
+        Path("src", folder).mkdir(parents=True)
+        Path("src", folder, "a.c").write_text("struct walk {\n    int depth;\n};\n")
+    assert "src/base/a.c also defines walk" in run(CHECK, ".", status=1).stderr
 
 
 def test_a_cycle_of_calls_is_named():

@@ -71,7 +71,7 @@ def test_perf_recording_of_a_container(options):
 def test_look_alike_on_the_host_is_not_used_quietly():
     image()
     by_perf(*contained("app/server"))
-    assert re.search("server (lacks names|.*mapped another file).*to mend: .*--symfs", notes())
+    assert re.search("server (lacks names|.*mapped another file).*to fix: .*--symfs", notes())
 
 
 def jit_image():

@@ -118,7 +118,7 @@ def test_jitdump_moved_with_symfs():
 def test_missing_map_is_told(recorder):
     toy(recorder, "first")
     assert jit_names() == {"?"}
-    assert re.search(r"\[JIT\].* lacks names .*to mend: .*--perf-basic-prof", notes())
+    assert re.search(r"\[JIT\].* lacks names .*to fix: .*--perf-basic-prof", notes())
 
 
 def test_map_of_an_earlier_process_is_not_used():

@@ -182,7 +182,7 @@ def test_binary_overwritten_during_perfs_recording(options):
     by_perf("sh", "-c", "./app; cp next app", options=("-N", *options))
     status = status_of("app")
     assert "written during the recording" in status["problem"]
-    assert "to mend: " in notes()
+    assert "to fix: " in notes()
     assert "mono" not in options or "impostor" not in samples_by("symbol")
 
 

@@ -290,8 +290,8 @@ def test_source_that_changed_is_doubted(browser):
         os.utime(source, (0, source.stat().st_mtime + change))
         sonde("flame", "--source-dir", ".")
         browser.open("flame.html")
-        assert browser.texts(".source") and len(browser.texts(".doubt")) == doubts
-    assert "call_shapes.c is newer than app" in browser.text(".doubt")
+        assert browser.texts(".source") and len(browser.texts(".warning")) == doubts
+    assert "call_shapes.c is newer than app" in browser.text(".warning")
 
 
 def frames_of(path):

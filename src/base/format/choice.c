@@ -5,7 +5,7 @@
 #include <ctype.h>
 
 #define LIST_INTRODUCTION "; choose from "
-enum { LONGEST_WORD = 64, SHORTEST_PART = 3 };
+enum { MAX_WORD_LENGTH = 64, SHORTEST_PART = 3 };
 
 static bool is_alike(char a, char b)
 {
@@ -15,7 +15,7 @@ static bool is_alike(char a, char b)
 /* Letters added, dropped, replaced or swapped with a neighbour. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-    uint8_t edits[LONGEST_WORD + 1][LONGEST_WORD + 1];
+    uint8_t edits[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1];
     for (size_t i = 0; i <= a_length; i++)
         for (size_t j = 0; j <= b_length; j++) {
             int best = (int)(i + j);
@@ -36,7 +36,7 @@ const char *choice_nearest(const char *word, const string_vector *names)
     vector_each(name, names) {
         size_t name_length = strlen(*name), shorter = MIN(length, name_length),
                longer = MAX(length, name_length);
-        if (longer > LONGEST_WORD)
+        if (longer > MAX_WORD_LENGTH)
             continue;
         size_t distance = edit_distance(word, length, *name, name_length);
         bool is_start = shorter >= SHORTEST_PART && strncasecmp(word, *name, shorter) == 0;

@@ -25,7 +25,7 @@ void json_print(FILE *out, const json_t *document, size_t flags)
 
 struct error *json_parse(struct bytes text, json_t **document)
 {
-    if (text.size > LARGEST_JSON)
+    if (text.size > MAX_JSON_SIZE)
         return error_new(ERROR_UNSUPPORTED, "larger than the limit of 256 MiB");
     json_error_t failure;
     *document = json_loadb((const char *)text.data, text.size, 0, &failure);

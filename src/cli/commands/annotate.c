@@ -7,9 +7,9 @@
 #include "profile/tree/table.h"
 
 enum { OPTION_JSON = 256, OPTION_STDIO, OPTION_ALL, OPTION_NO_SOURCE, OPTION_NO_INSTRUCTIONS };
-enum { MOST_SUGGESTIONS = 4 };
+enum { MAX_SUGGESTIONS = 4 };
 
-struct options {
+struct annotate_arguments {
     struct input input;
     struct annotate_options view;
     enum instruction_syntax syntax;
@@ -33,7 +33,7 @@ static const struct argp_option option_list[] = {
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct annotate_arguments *options = state->input;
     switch (key) {
     case 's':
     case ARGP_KEY_ARG:
@@ -75,37 +75,37 @@ static bool is_named(const char *name, const char *wanted)
     return text_starts(name, wanted) && strchr("(<.", name[strlen(wanted)]);
 }
 
-static bool has_name(const struct place *place, const char *wanted)
+static bool has_name(const struct symbol *symbol, const char *wanted)
 {
     OWNED(strings) string_vector spellings = {0};
-    place_spellings(place, &spellings);
+    symbol_spellings(symbol, &spellings);
     vector_each(spelling, &spellings)
         if (is_named(*spelling, wanted))
             return true;
     return false;
 }
 
-static bool has_inlined(const struct labels *labels, uint32_t function, const char *wanted)
+static bool has_inlined(const struct functions *functions, uint32_t function, const char *wanted)
 {
-    vector_each(frame, &labels->frames) {
+    vector_each(frame, &functions->frames) {
         for (uint32_t i = 0; frame->function == function && i < frame->inlined_count; i++) {
-            const struct label *label =
-                &labels->all.items[labels->inlined.items[frame->first_inlined + i]];
-            if (is_named(label->name, wanted) || is_named(label->place.name, wanted))
+            const struct function *inlined =
+                &functions->all.items[functions->inlined.items[frame->first_inlined + i]];
+            if (is_named(inlined->name, wanted) || is_named(inlined->symbol.name, wanted))
                 return true;
         }
     }
     return false;
 }
 
-static struct error *no_such_function(const struct labels *labels, const u32_vector *sampled,
+static struct error *no_such_function(const struct functions *functions, const u32_vector *sampled,
                                       const char *wanted)
 {
     OWNED(strings) string_vector similar = {0};
     OWNED(vector) string_vector names = {0};
     vector_each(function, sampled) {
-        const char *name = labels->all.items[*function].name;
-        if (similar.count < MOST_SUGGESTIONS && strcasestr(name, wanted))
+        const char *name = functions->all.items[*function].name;
+        if (similar.count < MAX_SUGGESTIONS && strcasestr(name, wanted))
             note_add(&similar, "'%s'", name);
         vector_push(&names, (char *)name);
     }
@@ -118,10 +118,10 @@ static struct error *no_such_function(const struct labels *labels, const u32_vec
 }
 
 /* Those with samples or calls, hottest first. */
-static void list_functions(const struct labels *labels, uint32_t event, u32_vector *functions)
+static void list_functions(const struct functions *functions, uint32_t event, u32_vector *ids)
 {
     OWNED(table) struct table table;
-    table_build(&table, labels, event, &(struct sort_keys){{SORT_SYMBOL}, 1});
+    table_build(&table, functions, event, &(struct sort_keys){{SORT_SYMBOL}, 1});
     OWNED(vector) row_list rows = {0}, callers = {0};
     table_sorted_rows(&table, BY_SELF_PERIOD, &rows);
     table_sorted_rows(&table, BY_TOTAL_PERIOD, &callers);
@@ -129,35 +129,35 @@ static void list_functions(const struct labels *labels, uint32_t event, u32_vect
         if (!(*row)->self.samples)
             vector_push(&rows, *row);
     vector_each(row, &rows)
-        if (frame_function(labels, (*row)->frame)->module)
-            vector_push(functions, labels->frames.items[(*row)->frame].function);
+        if (frame_function(functions, (*row)->frame)->module)
+            vector_push(ids, functions->frames.items[(*row)->frame].function);
 }
 
-static struct error *choose_functions(const struct labels *labels, uint32_t event,
+static struct error *choose_functions(const struct functions *functions, uint32_t event,
                                       const char *wanted, u32_vector *chosen)
 {
     OWNED(vector) u32_vector sampled = {0};
-    list_functions(labels, event, &sampled);
+    list_functions(functions, event, &sampled);
     vector_each(function, &sampled)
-        if (wanted ? has_name(&labels->all.items[*function].place, wanted) : !chosen->count)
+        if (wanted ? has_name(&functions->all.items[*function].symbol, wanted) : !chosen->count)
             vector_push(chosen, *function);
     if (chosen->count)
         return NULL;
     if (!wanted)
         return error_new(ERROR_ABSENT, "there is no function to annotate");
     /* Inlined functions take long to load. Compiled ones keep their ids. */
-    OWNED(labels) struct labels with_inlined;
-    labels_load(&with_inlined, labels->profile, (struct label_options){.inlines = true});
+    OWNED(functions) struct functions with_inlined;
+    functions_load(&with_inlined, functions->profile, (struct function_options){.inlines = true});
     vector_each(function, &sampled)
         if (has_inlined(&with_inlined, *function, wanted))
             vector_push(chosen, *function);
     if (!chosen->count)
-        return no_such_function(labels, &sampled, wanted);
+        return no_such_function(functions, &sampled, wanted);
     say("%s was inlined; showing where", wanted);
     return NULL;
 }
 
-static struct error *annotate(struct options *options)
+static struct error *annotate(struct annotate_arguments *options)
 {
     OWNED(loaded_input) struct loaded_input loaded = {0};
     OWNED(vector) u32_vector functions = {0};
@@ -166,14 +166,14 @@ static struct error *annotate(struct options *options)
     TRY(input_must_be_one(&options->input));
     TRY(input_load(&options->input,
                    (struct profile_options){.keeps_stacks = true, .keeps_flow = true},
-                   (struct label_options){0}, &loaded));
+                   (struct function_options){0}, &loaded));
     TRY(loaded_input_event(&loaded, options->event, &index));
-    TRY(choose_functions(&loaded.labels, index, options->symbol, &functions));
+    TRY(choose_functions(&loaded.functions, index, options->symbol, &functions));
     const struct profile_event *event = &loaded.profile.events.items[index];
     json_t *list = options->as_json ? json_array() : NULL;
     vector_each(function, &functions) {
         OWNED(annotation) struct annotation annotation;
-        annotation_build(&annotation, &loaded.labels, index, *function, options->syntax);
+        annotation_build(&annotation, &loaded.functions, index, *function, options->syntax);
         OWNED(source_text)
         struct source_text sources = {&annotation, .recording = loaded.recording};
         if (list) {
@@ -201,7 +201,8 @@ static int run(int argc, char **argv)
                "  sonde annotate parse --no-instructions   only the source of parse\n"
                "  sonde annotate malloc -d libc.so.6 -M intel",
     };
-    struct options options = {.view = {.shows_source = true, .shows_instructions = true}};
+    struct annotate_arguments options = {
+        .view = {.shows_source = true, .shows_instructions = true}};
     input_parse_arguments(&parser, argc, argv, &options, &options.input, WITH_FILTERS);
     return input_finish(&options.input, annotate(&options));
 }

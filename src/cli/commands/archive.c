@@ -4,7 +4,7 @@
 
 enum { OPTION_SOURCES = 256, OPTION_SYMBOLS_ONLY };
 
-struct options {
+struct archive_arguments {
     struct input input;
     struct archive_options archive;
 };
@@ -21,7 +21,7 @@ static const struct argp_option option_list[] = {
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct archive_arguments *options = state->input;
     switch (key) {
     case 'o':
         options->archive.output = argument;
@@ -50,8 +50,8 @@ static void print_safely(const char *format, const char *text)
     printf(format, printable);
 }
 
-static void print_summary(const struct options *options, const struct archive_summary *summary,
-                          const struct coverage *coverage)
+static void print_summary(const struct archive_arguments *options,
+                          const struct archive_summary *summary, const struct coverage *coverage)
 {
     print_safely("Wrote and verified %s: ", options->archive.output);
     printf("%s (binaries: %zu, debug files: %zu, tables of names: %zu, source files: %zu)"
@@ -79,7 +79,8 @@ static void print_summary(const struct options *options, const struct archive_su
     }
 }
 
-static void print_disclosures(const struct options *options, const struct archive_summary *summary,
+static void print_disclosures(const struct archive_arguments *options,
+                              const struct archive_summary *summary,
                               const struct recording *recording)
 {
     const string_vector *withheld = &summary->withheld_sources;
@@ -94,7 +95,7 @@ static void print_disclosures(const struct options *options, const struct archiv
             "with all its\narguments. --symbols-only leaves those out.");
 }
 
-static struct error *archive(struct options *options)
+static struct error *archive(struct archive_arguments *options)
 {
     const char *path = options->input.options.path;
     OWNED(free)
@@ -113,10 +114,10 @@ static struct error *archive(struct options *options)
     options->input.filter.keeps_raw_branches = true;
     TRY(input_load(&options->input,
                    (struct profile_options){.keeps_stacks = true, .keeps_flow = true},
-                   (struct label_options){.inlines = true, .source_lines = true}, &loaded));
+                   (struct function_options){.inlines = true, .source_lines = true}, &loaded));
     struct archive_summary summary = {0};
-    struct error *error = archive_write(loaded.recording, &options->input.options, &loaded.labels,
-                                        &options->archive, &summary);
+    struct error *error = archive_write(loaded.recording, &options->input.options,
+                                        &loaded.functions, &options->archive, &summary);
     if (!error) {
         print_summary(options, &summary, &loaded.coverage);
         print_disclosures(options, &summary, loaded.recording);
@@ -136,7 +137,7 @@ static int run(int argc, char **argv)
                "  sonde archive -i perf.data -o run.sonde\n  sonde archive --symbols-only -o "
                "public.sonde",
     };
-    struct options options = {0};
+    struct archive_arguments options = {0};
     input_parse_arguments(&parser, argc, argv, &options, &options.input, WITHOUT_FILTERS);
     return input_finish(&options.input, archive(&options));
 }

@@ -5,8 +5,8 @@
 
 enum { OPTION_MAX_SIZE = 256, OPTION_ALL, OPTION_JSON };
 
-struct options {
-    struct error *(*act)(const struct options *options);
+struct cache_arguments {
+    struct error *(*act)(const struct cache_arguments *options);
     VECTOR(const char *) files;
     uint64_t size_limit;
     bool as_json;
@@ -21,7 +21,7 @@ static char *describe(const struct cache_file *file)
     return text_printable(recorded ?: "");
 }
 
-static struct error *list(const struct options *options)
+static struct error *list(const struct cache_arguments *options)
 {
     OWNED(cache_files) cache_files files = {0};
     cache_list(&files);
@@ -51,7 +51,7 @@ static struct error *list(const struct options *options)
     return NULL;
 }
 
-static struct error *add(const struct options *options)
+static struct error *add(const struct cache_arguments *options)
 {
     size_t failures = 0;
     vector_each(path, &options->files) {
@@ -78,7 +78,7 @@ static void print_fault(const char *fault)
     printf("bad: %s\n", printable);
 }
 
-static struct error *verify(const struct options *options)
+static struct error *verify(const struct cache_arguments *options)
 {
     (void)options;
     OWNED(cache_files) cache_files files = {0};
@@ -103,7 +103,7 @@ static struct error *verify(const struct options *options)
                                : NULL;
 }
 
-static struct error *prune(const struct options *options)
+static struct error *prune(const struct cache_arguments *options)
 {
     OWNED(cache_files) cache_files files = {0};
     cache_list(&files);
@@ -117,10 +117,10 @@ static struct error *prune(const struct options *options)
 
 static const struct {
     const char *name;
-    struct error *(*run)(const struct options *options);
+    struct error *(*run)(const struct cache_arguments *options);
 } actions[] = {{"list", list}, {"add", add}, {"verify", verify}, {"prune", prune}};
 
-static void parse_word(struct argp_state *state, struct options *options, const char *word)
+static void parse_word(struct argp_state *state, struct cache_arguments *options, const char *word)
 {
     size_t index = 0;
     if (options->act == add) {
@@ -135,7 +135,7 @@ static void parse_word(struct argp_state *state, struct options *options, const 
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct cache_arguments *options = state->input;
     switch (key) {
     case OPTION_MAX_SIZE:
         if (!text_to_size(argument, &options->size_limit))
@@ -178,7 +178,7 @@ static int run(int argc, char **argv)
                "longest.\vExamples:\n"
                "  sonde cache add ./server ./server.debug\n  sonde cache prune --max-size 500M",
     };
-    struct options options = {.size_limit = cache_size_limit()};
+    struct cache_arguments options = {.size_limit = cache_size_limit()};
     parse_arguments(&parser, argc, argv, &options);
     int status = finish(options.act(&options));
     vector_free(&options.files);

@@ -6,7 +6,7 @@
 
 enum { OPTION_JSON = 256, OPTION_CHILDREN, OPTION_FAIL_ABOVE, OPTION_PERCENT_LIMIT };
 
-struct options {
+struct diff_arguments {
     struct input input;
     const char *paths[2], *event, *output;
     size_t path_count;
@@ -37,7 +37,7 @@ static struct error *parse_threshold(const char *text, double *percent)
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct diff_arguments *options = state->input;
     switch (key) {
     case 'i':
     case ARGP_KEY_ARG:
@@ -73,8 +73,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 }
 
 /* Part of a run is always faster than the whole, so it must not pass a threshold. */
-static struct error *check_complete(const struct options *options, const struct recording *before,
-                                    const struct recording *after, struct caption *caption)
+static struct error *check_complete(const struct diff_arguments *options,
+                                    const struct recording *before, const struct recording *after,
+                                    struct caption *caption)
 {
     const char *advice;
     OWNED(free) char *obstacle = threshold_obstacle(before, after, &advice);
@@ -87,7 +88,7 @@ static struct error *check_complete(const struct options *options, const struct 
     return NULL;
 }
 
-static struct error *load_side(struct options *options, const char *path,
+static struct error *load_side(struct diff_arguments *options, const char *path,
                                struct loaded_input *loaded)
 {
     options->input.options.path = path;
@@ -98,10 +99,10 @@ static struct error *load_side(struct options *options, const char *path,
     vector_each(recorded, &loaded->recording->header->events)
         needs_stacks |= event_thread_state(*recorded) != STATE_RUNNING;
     return input_load(&options->input, (struct profile_options){.keeps_stacks = needs_stacks},
-                      (struct label_options){0}, loaded);
+                      (struct function_options){0}, loaded);
 }
 
-static struct error *choose_event(const struct options *options, const char *path,
+static struct error *choose_event(const struct diff_arguments *options, const char *path,
                                   struct loaded_input *loaded, uint32_t *event,
                                   struct caption *caption)
 {
@@ -142,7 +143,7 @@ static struct error *write_graph(const char *path, struct outline *outline,
     return NULL;
 }
 
-static struct error *compare(struct options *options, bool *is_above)
+static struct error *compare(struct diff_arguments *options, bool *is_above)
 {
     OWNED(loaded_input) struct loaded_input before = {0};
     OWNED(loaded_input) struct loaded_input after = {0};
@@ -158,8 +159,8 @@ static struct error *compare(struct options *options, bool *is_above)
     TRY(check_comparable(before_event, after_event, &caption));
 
     OWNED(outline) struct outline outline = {0};
-    outline_build_comparison(&outline, (const struct labels *[]){&before.labels, &after.labels},
-                             events);
+    outline_build_comparison(
+        &outline, (const struct functions *[]){&before.functions, &after.functions}, events);
     OWNED(diff) struct diff diff;
     diff_build(&diff, &outline, options->children);
     OWNED(free) char *before_path = text_printable(options->paths[0]);
@@ -192,7 +193,7 @@ static int run(int argc, char **argv)
                "  sonde diff old.data new.data -o diff.html\n"
                "  sonde diff main.data branch.data --fail-above 5",
     };
-    struct options options = {.paths = {"perf.data.old", "perf.data"}, .percent_limit = 0.5};
+    struct diff_arguments options = {.paths = {"perf.data.old", "perf.data"}, .percent_limit = 0.5};
     input_parse_arguments(&parser, argc, argv, &options, &options.input, WITH_FILTERS);
     bool is_above = false;
     int status = input_finish(&options.input, compare(&options, &is_above));

@@ -17,8 +17,8 @@ static void print_text(const checks *results)
     vector_each(check, results) {
         OWNED(free) char *finding = text_printable(check->finding);
         printf("%-4s%-19s%s\n", check->works ? "ok" : "no", check->name, finding);
-        if (check->mend)
-            printf("%23sto mend: %s\n", "", check->mend);
+        if (check->fix)
+            printf("%23sto fix: %s\n", "", check->fix);
     }
 }
 
@@ -28,7 +28,7 @@ static json_t *to_json(const checks *results)
     vector_each(check, results)
         json_array_append_new(list, json_pack("{sssbsoso}", "name", check->name, "works",
                                               check->works, "finding", json_text(check->finding),
-                                              "mend", json_text(check->mend)));
+                                              "mend", json_text(check->fix)));
     return json_pack("{so}", "checks", list);
 }
 
@@ -39,13 +39,13 @@ static int run(int argc, char **argv)
     static const struct argp parser = {
         option_list,
         parse_option,
-        .doc = "Say what works on this machine for this user, and how to mend the rest. It changes "
+        .doc = "Say what works on this machine for this user, and how to fix the rest. It changes "
                "nothing.\vExamples:\n  sonde doctor\n  sonde doctor --json",
     };
     bool as_json = false;
     parse_arguments(&parser, argc, argv, &as_json);
     OWNED(checks) checks results = {0};
-    checkup_run(&results);
+    doctor_run(&results);
     if (as_json)
         print_json(to_json(&results));
     else
@@ -53,4 +53,4 @@ static int run(int argc, char **argv)
     return finish(NULL);
 }
 
-COMMAND(80, "doctor", "Say what works on this machine, and how to mend the rest", run);
+COMMAND(80, "doctor", "Say what works on this machine, and how to fix the rest", run);

@@ -12,7 +12,7 @@
 enum { OPTION_FIELD = 256, OPTION_FOR = OPTION_FIELD + SITE_ANY_FIELD, OPTION_ON, OPTION_JSON };
 enum action { ACTION_ON = DEBUG_ON, ACTION_OFF = DEBUG_OFF, ACTION_LIST, ACTION_UNSAID };
 
-struct options {
+struct dyndbg_arguments {
     enum action action;
     site_terms terms;
     const char *saved_copy;
@@ -37,7 +37,7 @@ static void print_site(const struct debug_site *site)
               site->file, site->line, site->module, site->function, length, site->format);
 }
 
-static void list(const struct options *options, const debug_sites *sites)
+static void list(const struct dyndbg_arguments *options, const debug_sites *sites)
 {
     json_auto_t *rows = json_array();
     vector_each(site, sites) {
@@ -108,7 +108,7 @@ static bool restorer_finish(struct restorer *restorer)
     return restorer->pid > 0 && waitpid(restorer->pid, &status, 0) > 0 && status == 0;
 }
 
-static struct error *change_for_a_while(const struct options *options, const char *control,
+static struct error *change_for_a_while(const struct dyndbg_arguments *options, const char *control,
                                         const debug_sites *sites, int *status)
 {
     enum debug_change change = (enum debug_change)options->action;
@@ -131,7 +131,7 @@ static struct error *change_for_a_while(const struct options *options, const cha
     return TAKE(error);
 }
 
-static struct error *act(struct options *options, int *status)
+static struct error *act(struct dyndbg_arguments *options, int *status)
 {
     const char *control = options->saved_copy;
     if (!control)
@@ -155,7 +155,7 @@ static struct error *act(struct options *options, int *status)
     return NULL;
 }
 
-static const char *find_conflict(const struct options *options)
+static const char *find_conflict(const struct dyndbg_arguments *options)
 {
     if (options->action == ACTION_UNSAID)
         return "use `sonde dyndbg list`, `on` or `off`";
@@ -171,7 +171,7 @@ static const char *find_conflict(const struct options *options)
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct dyndbg_arguments *options = state->input;
     switch (key) {
     case OPTION_FIELD ... OPTION_FIELD + SITE_MESSAGE:
         vector_push(&options->terms, (struct site_term){key - OPTION_FIELD, argument});
@@ -239,7 +239,7 @@ static int run(int argc, char **argv)
                "  sonde dyndbg on --function mlx5_poll_one --for 30s\n"
                "  sonde dyndbg on 'no MR matches rkey' -- ./client",
     };
-    struct options options = {.action = ACTION_UNSAID};
+    struct dyndbg_arguments options = {.action = ACTION_UNSAID};
     parse_arguments(&parser, argc, argv, &options);
     int program_status = 0, status = finish(act(&options, &program_status));
     vector_free(&options.terms);

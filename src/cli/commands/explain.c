@@ -6,8 +6,8 @@
 
 enum { OPTION_JSON = 256, OPTION_EXPECT, OPTION_NEW };
 
-struct options {
-    struct kernel_places places;
+struct explain_arguments {
+    struct kernel_paths places;
     struct explainer_options shown;
 };
 
@@ -30,14 +30,14 @@ static void say_what_was_missed(const struct klog_parser *parser, uint64_t repor
 {
     struct klog_oddities oddities = klog_parser_oddities(parser);
     if (oddities.overlong_lines)
-        say("lines are read up to %d KiB; lines cut there: %s", LONGEST_LOG_LINE >> 10,
+        say("lines are read up to %d KiB; lines cut there: %s", MAX_LOG_LINE_LENGTH >> 10,
             text_of_count(oddities.overlong_lines).text);
     if (input.overruns)
         say("the kernel overwrote messages before they were read, so the counts may be too low");
-    if (oddities.doubtful_dump_line)
+    if (oddities.uncertain_dump_line)
         say("line %s may end the dump of an mlx5 error completion, but has no header. If it does, "
             "put the line \"dump error cqe\" above the dump",
-            text_of_count(oddities.doubtful_dump_line).text);
+            text_of_count(oddities.uncertain_dump_line).text);
     if (report_count)
         return;
     say("found no kernel report and no mlx5 error completion%s",
@@ -46,7 +46,7 @@ static void say_what_was_missed(const struct klog_parser *parser, uint64_t repor
                                  : "");
 }
 
-static struct error *explain(struct options *options)
+static struct error *explain(struct explain_arguments *options)
 {
     OWNED(resolver_free) struct resolver *resolver = NULL;
     TRY(resolver_open(&options->places, &resolver));
@@ -94,7 +94,7 @@ static void expect(const struct argp_state *state, const char *list, uint32_t *s
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct explain_arguments *options = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->places;
@@ -142,14 +142,14 @@ static int run(int argc, char **argv)
                "  dmesg | sonde explain\n"
                "  sonde explain mail.txt --vmlinux vmlinux --modules . --source .\n"
                "  sudo sonde explain --follow --expect REM_ACCESS_ERR",
-        .children = kernel_place_parsers,
+        .children = kernel_path_parsers,
     };
-    struct options options = {0};
+    struct explain_arguments options = {0};
     input = (struct log_input){0};
     parse_arguments(&parser, argc, argv, &options);
     input.path = input.path ?: input.follows ? RUNNING_KERNEL_LOG : "-";
     int status = finish(explain(&options));
-    kernel_places_cleanup(&options.places);
+    kernel_paths_cleanup(&options.places);
     return status;
 }
 

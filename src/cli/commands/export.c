@@ -36,7 +36,7 @@ static const struct {
     [AUTOFDO] = {"autofdo", .write_branches = export_autofdo},
 };
 
-struct options {
+struct export_arguments {
     struct input input;
     enum format format;
     const char *event, *output, *weight, *binary;
@@ -68,7 +68,7 @@ static struct error *parse_format(const char *name, enum format *format)
     return NULL;
 }
 
-static struct error *check_options(const struct options *options)
+static struct error *check_options(const struct export_arguments *options)
 {
     if (options->weight && options->format != FOLDED)
         return error_new(ERROR_USAGE, "--weight is only for the folded format");
@@ -83,7 +83,7 @@ static struct error *check_options(const struct options *options)
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct export_arguments *options = state->input;
     switch (key) {
     case OPTION_FORMAT:
         usage_check(state, parse_format(argument, &options->format));
@@ -121,7 +121,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-static enum folded_count folded_count_of(const struct options *options, const struct event *event)
+static enum folded_count folded_count_of(const struct export_arguments *options,
+                                         const struct event *event)
 {
     if (options->weight)
         return text_equal(options->weight, "period") ? FOLDED_PERIOD : FOLDED_SAMPLES;
@@ -131,17 +132,18 @@ static enum folded_count folded_count_of(const struct options *options, const st
     return has_waits ? FOLDED_PERIOD : FOLDED_SAMPLES_BY_PERIOD;
 }
 
-static void write_format(FILE *out, const struct options *options, const struct labels *labels,
-                         uint32_t event, const struct caption *caption)
+static void write_format(FILE *out, const struct export_arguments *options,
+                         const struct functions *functions, uint32_t event,
+                         const struct caption *caption)
 {
     if (options->format == FOLDED) {
-        folded_print(out, labels, event,
-                     folded_count_of(options, labels->profile->events.items[event].event));
+        folded_print(out, functions, event,
+                     folded_count_of(options, functions->profile->events.items[event].event));
     } else if (options->format == PPROF) {
-        pprof_write(out, labels, event, caption);
+        pprof_write(out, functions, event, caption);
     } else {
         OWNED(outline) struct outline outline = {0};
-        outline_build(&outline, labels, event,
+        outline_build(&outline, functions, event,
                       (struct outline_options){.inlines = options->shows_inlined,
                                                .lines = true,
                                                .hides_objects = options->format != FIREFOX});
@@ -152,14 +154,14 @@ static void write_format(FILE *out, const struct options *options, const struct 
     }
 }
 
-static struct error *export_stacks(struct options *options)
+static struct error *export_stacks(struct export_arguments *options)
 {
     struct profile_options kept = {.keeps_stacks = true,
                                    .keeps_threads = formats[options->format].keeps_threads,
                                    .time_slice_ns = formats[options->format].time_slice_ns};
     OWNED(loaded_input) struct loaded_input loaded = {0};
-    struct label_options named = {options->shows_inlined,
-                                  options->format != FOLDED && !options->shows_inlined};
+    struct function_options named = {options->shows_inlined,
+                                     options->format != FOLDED && !options->shows_inlined};
     options->input.joins_core_kinds = !names_core_kind(options->event);
     options->input.keeps_files = kept.keeps_threads;
     TRY(input_must_not_be(&options->input, options->output));
@@ -177,17 +179,17 @@ static struct error *export_stacks(struct options *options)
         replace_string(&caption.title, xformat("%s. %s", caption.title, caption.filter));
         vector_push(&caption.notes, xstrdup(caption.filter));
     }
-    write_format(output.stream, options, &loaded.labels, event, &caption);
+    write_format(output.stream, options, &loaded.functions, event, &caption);
     return view_output_finish(&output);
 }
 
-static struct error *export_branches(struct options *options)
+static struct error *export_branches(struct export_arguments *options)
 {
     OWNED(loaded_input) struct loaded_input loaded = {0};
     TRY(input_must_not_be(&options->input, options->output));
     TRY(input_load(&options->input,
                    (struct profile_options){.keeps_flow = true, .is_for_flow = true},
-                   (struct label_options){0}, &loaded));
+                   (struct function_options){0}, &loaded));
     struct module *binary;
     TRY(optimizer_choose_binary(&loaded.profile, options->binary, &binary));
     say("exporting the branches of %s", binary->path);
@@ -209,7 +211,7 @@ static int run(int argc, char **argv)
                "  sonde export --format bolt --binary app -o app.pa\n"
                "  sonde export --format folded | grep malloc",
     };
-    struct options options = {0};
+    struct export_arguments options = {0};
     input_parse_arguments(&parser, argc, argv, &options, &options.input, WITH_FILTERS);
     return input_finish(&options.input, formats[options.format].write_branches
                                             ? export_branches(&options)

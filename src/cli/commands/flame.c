@@ -7,7 +7,7 @@
 
 enum { OPTION_INLINE = 256, OPTION_NO_INLINE, OPTION_NO_SOURCE, OPTION_ARGUMENTS };
 
-struct options {
+struct flame_arguments {
     struct input input;
     const char *event, *output;
     bool shows_inlined, carries_source, shows_arguments;
@@ -26,7 +26,7 @@ static const struct argp_option option_list[] = {
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct flame_arguments *options = state->input;
     switch (key) {
     case 'o':
         options->output = usage_graph_name(state, argument);
@@ -64,7 +64,7 @@ static void write_page(FILE *out, struct outline *outline, const struct caption 
     strings_cleanup(&sources.withheld);
 }
 
-static struct error *flame(struct options *options)
+static struct error *flame(struct flame_arguments *options)
 {
     bool is_page = !is_svg_name(options->output);
     struct profile_options kept = {.keeps_stacks = true,
@@ -72,7 +72,7 @@ static struct error *flame(struct options *options)
                                    .time_slice_ns = is_page ? NS_PER_MS : 0,
                                    .is_for_timeline = is_page};
     OWNED(loaded_input) struct loaded_input loaded = {0};
-    struct label_options named = {options->shows_inlined, is_page && !options->shows_inlined};
+    struct function_options named = {options->shows_inlined, is_page && !options->shows_inlined};
     options->input.joins_core_kinds = !names_core_kind(options->event);
     options->input.keeps_files = is_page;
     TRY(input_must_not_be(&options->input, options->output));
@@ -90,7 +90,7 @@ static struct error *flame(struct options *options)
         caption_add_note(&caption, "the recording has no stacks; record with -g to see callers");
 
     OWNED(outline) struct outline outline = {0};
-    outline_build(&outline, &loaded.labels, event,
+    outline_build(&outline, &loaded.functions, event,
                   (struct outline_options){.inlines = options->shows_inlined,
                                            .lines = is_page,
                                            .hides_objects = !is_page,
@@ -116,7 +116,7 @@ static int run(int argc, char **argv)
                "  sonde flame -o startup.svg --time 0%-10%\n"
                "  ssh host sonde flame -o - > host.html",
     };
-    struct options options = {
+    struct flame_arguments options = {
         .output = DEFAULT_OUTPUT, .shows_inlined = true, .carries_source = true};
     input_parse_arguments(&parser, argc, argv, &options, &options.input, WITH_FILTERS);
     return input_finish(&options.input, flame(&options));

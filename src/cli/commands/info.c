@@ -3,7 +3,7 @@
 
 enum { OPTION_JSON = 256 };
 
-struct options {
+struct info_arguments {
     struct input input;
     bool as_json;
 };
@@ -11,21 +11,21 @@ struct options {
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     (void)argument;
-    struct options *options = state->input;
+    struct info_arguments *options = state->input;
     if (key != OPTION_JSON)
         return ARGP_ERR_UNKNOWN;
     options->as_json = true;
     return 0;
 }
 
-static struct error *info(struct options *options)
+static struct error *info(struct info_arguments *options)
 {
     OWNED(loaded_input) struct loaded_input loaded = {0};
     options->input.filter.keeps_raw_branches = true;
     TRY(input_must_be_one(&options->input));
     TRY(input_load(&options->input,
                    (struct profile_options){.keeps_stacks = true, .keeps_flow = true},
-                   (struct label_options){0}, &loaded));
+                   (struct function_options){0}, &loaded));
     if (options->as_json)
         print_json(info_to_json(loaded.recording, &loaded.coverage));
     else
@@ -43,7 +43,7 @@ static int run(int argc, char **argv)
         .doc = "Describe a recording, and say for each object where its names come from or why it "
                "has none.\vExamples:\n  sonde info -i run.sonde\n  sonde info --json",
     };
-    struct options options = {0};
+    struct info_arguments options = {0};
     input_parse_arguments(&parser, argc, argv, &options, &options.input, WITHOUT_FILTERS);
     return input_finish(&options.input, info(&options));
 }

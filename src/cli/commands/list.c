@@ -7,7 +7,7 @@
 #include <fnmatch.h>
 
 enum { OPTION_ALL = 256 };
-enum kind { HARDWARE, SOFTWARE, CACHE, PMU, MODEL, TRACEPOINT, KINDS };
+enum event_kind { HARDWARE, SOFTWARE, CACHE, PMU, MODEL, TRACEPOINT, KINDS };
 
 static const struct {
     const char *name, *alias;
@@ -52,7 +52,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-static bool wants_kind(const struct listing *listing, enum kind kind)
+static bool wants_kind(const struct listing *listing, enum event_kind kind)
 {
     return !listing->wanted_kinds || (listing->wanted_kinds >> kind & 1);
 }
@@ -80,7 +80,8 @@ static char *find_problem(const char *name)
     return TAKE(events.items->problem);
 }
 
-static void show(struct listing *listing, enum kind kind, const char *name, const char *description)
+static void show(struct listing *listing, enum event_kind kind, const char *name,
+                 const char *description)
 {
     if (!wants_kind(listing, kind) || !wants_name(listing, name))
         return;
@@ -103,7 +104,8 @@ static void show(struct listing *listing, enum kind kind, const char *name, cons
               problem ? "unavailable: " : "", remark ?: "");
 }
 
-static void show_generic(struct listing *listing, enum kind kind, uint32_t type, uint64_t count)
+static void show_generic(struct listing *listing, enum event_kind kind, uint32_t type,
+                         uint64_t count)
 {
     for (uint64_t config = 0; config < count; config++) {
         OWNED(free)
@@ -112,7 +114,7 @@ static void show_generic(struct listing *listing, enum kind kind, uint32_t type,
     }
 }
 
-static void show_names(struct listing *listing, enum kind kind, const string_vector *names)
+static void show_names(struct listing *listing, enum event_kind kind, const string_vector *names)
 {
     vector_each(name, names)
         show(listing, kind, *name, NULL);

@@ -114,7 +114,7 @@ static void check_settings(struct argp_state *state, const struct record_setting
         mistake = "--branch-sampler software goes with --sampler ptrace, and hardware with perf";
     else if (settings->overwrite_size && settings->switch_size)
         mistake = "with --overwrite, give the size as --overwrite=SIZE";
-    else if (settings->most_files && !settings->overwrite_size && !settings_switch_output(settings))
+    else if (settings->max_files && !settings->overwrite_size && !settings_switch_output(settings))
         mistake = "--switch-max-files needs --switch-output or --overwrite";
     if (mistake)
         usage_fail(state, "%s", mistake);
@@ -160,7 +160,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         parse_switch_output(state, settings, argument);
         break;
     case OPTION_SWITCH_MAX_FILES:
-        settings->most_files = usage_number(state, "--switch-max-files", argument, 1, INT32_MAX);
+        settings->max_files = usage_number(state, "--switch-max-files", argument, 1, INT32_MAX);
         break;
     case 'o':
         settings->output = argument;

@@ -25,7 +25,7 @@ enum {
 };
 enum { SCREEN_LINES = 40, SCREEN_COLUMNS = 100, FEWEST_ROWS = 5, FLOW_ROWS = 30 };
 
-struct options {
+struct report_arguments {
     struct input input;
     struct report_options report;
     const char *event;
@@ -66,7 +66,8 @@ static const struct argp_option option_list[] = {
     {0},
 };
 
-static void apply_tree_word(struct argp_state *state, struct options *options, const char *word)
+static void apply_tree_word(struct argp_state *state, struct report_arguments *options,
+                            const char *word)
 {
     double percent;
     if (text_to_double(word, &percent)) {
@@ -86,7 +87,8 @@ static void apply_tree_word(struct argp_state *state, struct options *options, c
 }
 
 /* As in perf, the value may also be the next word. */
-static void parse_trees(struct argp_state *state, struct options *options, const char *spec)
+static void parse_trees(struct argp_state *state, struct report_arguments *options,
+                        const char *spec)
 {
     if (!spec && state->next < state->argc && state->argv[state->next][0] != '-')
         spec = state->argv[state->next++];
@@ -99,7 +101,7 @@ static void parse_trees(struct argp_state *state, struct options *options, const
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct report_arguments *options = state->input;
     struct report_options *report = &options->report;
     switch (key) {
     case 's':
@@ -158,7 +160,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-static void settle_defaults(struct options *options)
+static void settle_defaults(struct report_arguments *options)
 {
     struct report_options *report = &options->report;
     if (options->asked_for_branches && !options->has_sort)
@@ -197,8 +199,8 @@ static void settle_defaults(struct options *options)
     report->sorts_by_total |= filter->matches_callers && filter->symbols.count;
 }
 
-static void fit_to_screen(struct options *options, const struct profile_event *event, size_t events,
-                          size_t note_lines)
+static void fit_to_screen(struct report_arguments *options, const struct profile_event *event,
+                          size_t events, size_t note_lines)
 {
     struct report_options *report = &options->report;
     struct winsize screen = {0};
@@ -210,10 +212,10 @@ static void fit_to_screen(struct options *options, const struct profile_event *e
     lines = (lines - MIN(lines, note_lines)) / events;
     lines = MAX(lines, overhead + (has_overview ? 2 : 1) * FEWEST_ROWS) - overhead;
     report->tree_lines = has_overview ? lines * 11 / 20 : 0;
-    report->most_rows = options->shows_all ? 0 : lines - report->tree_lines;
+    report->max_rows = options->shows_all ? 0 : lines - report->tree_lines;
 }
 
-static void print_text(struct options *options, const struct loaded_input *loaded,
+static void print_text(struct report_arguments *options, const struct loaded_input *loaded,
                        const u32_vector *events, const string_vector *notes)
 {
     size_t note_lines = notes->count > 0;
@@ -224,7 +226,7 @@ static void print_text(struct options *options, const struct loaded_input *loade
     vector_each(index, events) {
         const struct profile_event *event = &loaded->profile.events.items[*index];
         OWNED(table) struct table table;
-        table_build(&table, &loaded->labels, *index, &options->report.keys);
+        table_build(&table, &loaded->functions, *index, &options->report.keys);
         fit_to_screen(options, event, events->count, note_lines);
         fputs(index > events->items ? "\n" : "", stdout);
         report_print_heading(stdout, &loaded->profile, event);
@@ -238,13 +240,13 @@ static void print_text(struct options *options, const struct loaded_input *loade
     }
 }
 
-static void print_as_json(const struct options *options, const struct loaded_input *loaded,
+static void print_as_json(const struct report_arguments *options, const struct loaded_input *loaded,
                           const u32_vector *events, const string_vector *notes)
 {
     json_t *list = json_array();
     vector_each(index, events) {
         OWNED(table) struct table table;
-        table_build(&table, &loaded->labels, *index, &options->report.keys);
+        table_build(&table, &loaded->functions, *index, &options->report.keys);
         json_array_append_new(
             list, report_to_json(&table, &loaded->profile.events.items[*index], &options->report));
     }
@@ -253,8 +255,9 @@ static void print_as_json(const struct options *options, const struct loaded_inp
     say_notes(notes);
 }
 
-static struct error *browse(const struct options *options, const struct loaded_input *loaded,
-                            uint32_t event, const string_vector *notes)
+static struct error *browse(const struct report_arguments *options,
+                            const struct loaded_input *loaded, uint32_t event,
+                            const string_vector *notes)
 {
     OWNED(vector) string_vector all_notes = {0};
     vector_append(&all_notes, loaded->recording->notes.items, loaded->recording->notes.count);
@@ -267,27 +270,28 @@ static struct error *browse(const struct options *options, const struct loaded_i
         replace_string(&title, xformat("%s %s", title, filter));
     TRY(terminal_open(STDIN_FILENO, STDOUT_FILENO));
     browser_run(&(struct browser_input){
-        &loaded->labels, &all_notes, title, event, .sorts_by_total = options->asked_for_totals,
+        &loaded->functions, &all_notes, title, event, .sorts_by_total = options->asked_for_totals,
         .hides_inlined = !options->shows_inlined, .recording = loaded->recording});
     terminal_close();
     say_notes(notes);
     return NULL;
 }
 
-static struct error *report_flow(struct options *options)
+static struct error *report_flow(struct report_arguments *options)
 {
     OWNED(loaded_input) struct loaded_input loaded = {0};
     TRY(input_load(&options->input,
                    (struct profile_options){.keeps_flow = true, .is_for_flow = true},
-                   (struct label_options){.source_lines = true}, &loaded));
+                   (struct function_options){.source_lines = true}, &loaded));
     if (options->as_json)
-        print_json(flow_to_json(&loaded.labels, options->flow));
+        print_json(flow_to_json(&loaded.functions, options->flow));
     else
-        flow_print_text(stdout, &loaded.labels, options->flow, options->shows_all ? 0 : FLOW_ROWS);
+        flow_print_text(stdout, &loaded.functions, options->flow,
+                        options->shows_all ? 0 : FLOW_ROWS);
     return NULL;
 }
 
-static struct error *report(struct options *options)
+static struct error *report(struct report_arguments *options)
 {
     const struct report_options *view = &options->report;
     OWNED(loaded_input) struct loaded_input loaded = {0};
@@ -306,10 +310,10 @@ static struct error *report(struct options *options)
         shows_waits |= event_thread_state(*event) != STATE_RUNNING && !options->as_json;
     }
     keep.keeps_stacks |= shows_waits;
-    struct label_options labels = {(options->shows_inlined || options->browses) &&
-                                       view->trees != TREES_NONE && has_stacks,
-                                   sort_keys_need_lines(&view->keys)};
-    TRY(input_load(&options->input, keep, labels, &loaded));
+    struct function_options functions = {(options->shows_inlined || options->browses) &&
+                                             view->trees != TREES_NONE && has_stacks,
+                                         sort_keys_need_lines(&view->keys)};
+    TRY(input_load(&options->input, keep, functions, &loaded));
     loaded.profile.counts_waits_in_user_code = shows_waits;
 
     OWNED(vector) u32_vector events = {0};
@@ -344,7 +348,7 @@ static int run(int argc, char **argv)
             "  sonde report --callers -S malloc   who calls malloc\n"
             "  sonde report --sort srcline        the hottest source lines",
     };
-    struct options options = {
+    struct report_arguments options = {
         .report = {.keys = {{SORT_SYMBOL, SORT_DSO}, 2},
                    .trees = TREES_OVERVIEW,
                    .shows_totals = true},

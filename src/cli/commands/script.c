@@ -3,7 +3,7 @@
 
 enum { OPTION_INLINE = 256, OPTION_NO_INLINE, OPTION_NS, OPTION_MAX_STACK, OPTION_SHOW_MAPPINGS };
 
-struct options {
+struct script_arguments {
     struct input input;
     struct script_options script;
 };
@@ -26,7 +26,7 @@ static const struct argp_option option_list[] = {
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct script_arguments *options = state->input;
     switch (key) {
     case 'F':
         usage_check(state, script_fields_parse(&options->script.fields, argument));
@@ -39,7 +39,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->script.shows_inlined = key == OPTION_INLINE;
         break;
     case OPTION_MAX_STACK:
-        options->script.most_frames = usage_number(state, "--max-stack", argument, 1, UINT32_MAX);
+        options->script.max_frames = usage_number(state, "--max-stack", argument, 1, UINT32_MAX);
         break;
     case OPTION_SHOW_MAPPINGS:
         options->script.shows_mappings = true;
@@ -53,7 +53,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-static struct error *script(struct options *options)
+static struct error *script(struct script_arguments *options)
 {
     OWNED(recording_free) struct recording *recording = NULL;
     TRY(input_must_be_one(&options->input));
@@ -74,7 +74,7 @@ static int run(int argc, char **argv)
                "  sonde script | stackcollapse-perf.pl\n"
                "  sonde script -G -F tid,time,ip,sym,srcline",
     };
-    struct options options = {.script.shows_inlined = true};
+    struct script_arguments options = {.script.shows_inlined = true};
     input_parse_arguments(&parser, argc, argv, &options, &options.input, WITH_FILTERS);
     return input_finish(&options.input, script(&options));
 }

@@ -52,7 +52,7 @@ static const char *find_mistake(const struct stat_options *options)
         return "-r and -I exclude each other";
     if (settings->runs > 1 && !settings->command && !targets->duration_ns)
         return "-r needs a command or --duration";
-    if (settings->most_intervals && !settings->interval_ns)
+    if (settings->max_intervals && !settings->interval_ns)
         return "--interval-count needs -I";
     if (settings->split == SPLIT_BY_THREAD && !targets_has_tasks(targets))
         return "--per-thread needs -p or -t";
@@ -102,7 +102,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         settings->interval_ns = usage_number(state, "-I", argument, 1, INT32_MAX) * NS_PER_MS;
         break;
     case OPTION_INTERVAL_COUNT:
-        settings->most_intervals = usage_number(state, "--interval-count", argument, 1, INT32_MAX);
+        settings->max_intervals = usage_number(state, "--interval-count", argument, 1, INT32_MAX);
         break;
     case OPTION_PER_THREAD:
     case 'A':
@@ -251,8 +251,8 @@ static struct error *count_and_print(struct stat_options *options, int *status)
     TRY(open_output(options));
     OWNED(counted_events) counted_events events = {0};
     OWNED(counts) struct counts counts = {0};
-    OWNED(tally_free) struct tally *tally = NULL;
-    struct error *error = count_events(&options->settings, &events, &counts, &tally, status);
+    OWNED(stat_run_free) struct stat_run *last_run = NULL;
+    struct error *error = count_events(&options->settings, &events, &counts, &last_run, status);
     if (!error) {
         TRY(reopen_if_removed(options));
         print_counts(options, &counts);

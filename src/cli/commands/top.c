@@ -14,7 +14,7 @@
 #include <stdatomic.h>
 
 enum { OPTION_WINDOW = 256, OPTION_STDIO, OPTION_CHILDREN };
-enum { DEFAULT_WINDOW = 10, LONGEST_WINDOW = 600, STREAMS = 3, MOST_MESSAGES = 32 };
+enum { DEFAULT_WINDOW = 10, MAX_WINDOW_SECONDS = 600, STREAMS = 3, MAX_MESSAGES = 32 };
 
 struct top {
     struct record_settings settings;
@@ -54,7 +54,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         break;
     case OPTION_WINDOW:
         seconds = howmany(usage_duration(state, "--window", argument), NS_PER_S);
-        if (seconds > LONGEST_WINDOW)
+        if (seconds > MAX_WINDOW_SECONDS)
             usage_fail(state, "--window is at most 10m; for more, use `sonde record`");
         top->seconds = (uint32_t)seconds;
         break;
@@ -77,7 +77,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static void keep_message(const char *message)
 {
     LOCK_SCOPE(&shared.mutex);
-    if (shared.messages.count < MOST_MESSAGES)
+    if (shared.messages.count < MAX_MESSAGES)
         note_add(&shared.messages, "%s", message);
 }
 

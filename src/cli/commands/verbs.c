@@ -27,7 +27,7 @@ struct log_switch {
     silence named;
 };
 
-struct options {
+struct verbs_arguments {
     char **command;
     bool is_soft, checks_buffers, traces;
     struct roce_options device;
@@ -53,7 +53,7 @@ static void parse_log(struct argp_state *state, char **words, struct log_switch 
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct verbs_arguments *options = state->input;
     switch (key) {
     case OPTION_SOFT:
         options->is_soft = true;
@@ -138,7 +138,7 @@ static struct error *begin_capture(struct roce_options *device, int *capture)
     return roce_settings_export(device);
 }
 
-static struct error *follow(struct options *options, struct session *session,
+static struct error *follow(struct verbs_arguments *options, struct session *session,
                             struct workload *workload, struct verbs_summary *summary)
 {
     session->control->program_pid = workload->pid;
@@ -156,7 +156,7 @@ static struct error *follow(struct options *options, struct session *session,
     return NULL;
 }
 
-static struct error *check(struct options *options, struct workload *workload,
+static struct error *check(struct verbs_arguments *options, struct workload *workload,
                            struct verbs_summary *summary)
 {
     if (options->kernel.is_chosen)
@@ -180,7 +180,7 @@ static struct error *check(struct options *options, struct workload *workload,
     return error;
 }
 
-static int check_and_tell(struct options *options)
+static int check_and_tell(struct verbs_arguments *options)
 {
     OWNED(workload) struct workload workload = WORKLOAD_INIT(say_text);
     OWNED(verbs_summary) struct verbs_summary summary = {0};
@@ -215,14 +215,14 @@ static int run(int argc, char **argv)
                "  sonde verbs --expect REM_ACCESS_ERR -- ./client\n"
                "  sonde verbs --kernel --duration 10s\n"
                "  sonde verbs log 4242 off REM_ACCESS_ERR"};
-    struct options options = {.output = VERBS_OUTPUT_INIT};
+    struct verbs_arguments options = {.output = VERBS_OUTPUT_INIT};
     parse_arguments_in_parts(
         (struct argp_child[]){
             {.argp = &parser}, {.argp = &verbs_output_parser}, {.argp = &kernel_watch_parser}, {0}},
         (void *[]){&options, &options.output, &options.kernel}, argc, argv);
     int status = options.log.pid ? finish(switch_log(&options.log)) : check_and_tell(&options);
     verbs_output_cleanup(&options.output);
-    kernel_places_cleanup(&options.kernel.places);
+    kernel_paths_cleanup(&options.kernel.places);
     free(options.faults);
     return status;
 }

@@ -15,7 +15,7 @@ enum { OPTION_KERNEL = 768, OPTION_DURATION };
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct kernel_watch_options *options = state->input;
-    const struct kernel_places *places = &options->places;
+    const struct kernel_paths *places = &options->places;
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->places;
@@ -45,12 +45,12 @@ static const struct argp_option option_list[] = {
     {0}};
 
 const struct argp kernel_watch_parser = {option_list, parse_option,
-                                         .children = kernel_place_parsers};
+                                         .children = kernel_path_parsers};
 
-struct kernel_watch {
+struct kernel_session {
     FILE *text;
     struct verbs_probes *probes;
-    struct kernel_tally *tally;
+    struct kernel_stats *stats;
     struct resolver *resolver;
     struct live_symbols symbols;
     uint64_t losses;
@@ -74,7 +74,7 @@ static void add_frames(const struct klog_frame *frame, struct inline_chain chain
 
 static void name_stack(void *context, int32_t stack, bool wants_lines, verbs_stack *frames)
 {
-    struct kernel_watch *watch = context;
+    struct kernel_session *watch = context;
     uint64_t addresses[KERNEL_STACK_DEPTH];
     verbs_probes_stack(watch->probes, stack, addresses);
     OWNED(klog_report) struct klog_report report = {0};
@@ -96,17 +96,17 @@ static void name_stack(void *context, int32_t stack, bool wants_lines, verbs_sta
 
 static void announce(void *context, const struct verbs_finding *finding)
 {
-    const struct kernel_watch *watch = context;
+    const struct kernel_session *watch = context;
     finding_print(watch->text, finding);
     fflush(watch->text);
 }
 
 static void take_event(void *context, const struct kernel_event *event)
 {
-    kernel_tally_add(((struct kernel_watch *)context)->tally, event);
+    kernel_stats_add(((struct kernel_session *)context)->stats, event);
 }
 
-static void watch_until_end(struct kernel_watch *watch, struct workload *workload,
+static void watch_until_end(struct kernel_session *watch, struct workload *workload,
                             uint64_t duration)
 {
     uint64_t end = duration ? clock_ns(CLOCK_MONOTONIC) + duration : UINT64_MAX;
@@ -116,12 +116,12 @@ static void watch_until_end(struct kernel_watch *watch, struct workload *workloa
         verbs_probes_drain(watch->probes);
         uint64_t losses = verbs_probes_losses(watch->probes);
         if (losses != watch->losses)
-            kernel_tally_forget_pending(watch->tally);
+            kernel_stats_forget_pending(watch->stats);
         watch->losses = losses;
     }
 }
 
-static void note_gaps(const struct kernel_watch *watch, struct verbs_summary *summary)
+static void note_gaps(const struct kernel_session *watch, struct verbs_summary *summary)
 {
     if (watch->losses)
         note_add(&summary->unchecked,
@@ -136,10 +136,10 @@ static void note_gaps(const struct kernel_watch *watch, struct verbs_summary *su
     }
 }
 
-static void kernel_watch_cleanup(struct kernel_watch *watch)
+static void kernel_watch_cleanup(struct kernel_session *watch)
 {
     verbs_probes_free(watch->probes);
-    kernel_tally_free(watch->tally);
+    kernel_stats_free(watch->stats);
     resolver_free(watch->resolver);
     live_symbols_cleanup(&watch->symbols);
 }
@@ -148,8 +148,8 @@ struct error *watch_kernel_verbs(const struct kernel_watch_options *options, cha
                                  const struct verbs_output *output, struct workload *workload,
                                  struct verbs_summary *summary)
 {
-    OWNED(kernel_watch) struct kernel_watch watch = {.text = output->text};
-    watch.tally = kernel_tally_new((struct kernel_tally_hooks){&watch, name_stack, announce},
+    OWNED(kernel_watch) struct kernel_session watch = {.text = output->text};
+    watch.stats = kernel_stats_new((struct kernel_stats_hooks){&watch, name_stack, announce},
                                    output->expected, summary);
     TRY(resolver_open(&options->places, &watch.resolver));
     TRY(workload_prepare(workload, command));
@@ -160,7 +160,7 @@ struct error *watch_kernel_verbs(const struct kernel_watch_options *options, cha
     fflush(stderr);
     TRY(workload_start(workload));
     watch_until_end(&watch, workload, options->duration_ns);
-    kernel_tally_finish(watch.tally);
+    kernel_stats_finish(watch.stats);
     note_gaps(&watch, summary);
     workload_terminate(workload);
     return NULL;

@@ -1,4 +1,4 @@
-/* `sonde verbs --kernel`: joins the probes, the tally and the kernel's names. */
+/* `sonde verbs --kernel`: joins the probes, the statistics and the kernel's names. */
 #pragma once
 
 #include "cli/options/verbs_output.h"
@@ -8,7 +8,7 @@
 struct kernel_watch_options {
     bool is_chosen;
     uint64_t duration_ns; /* 0 for no limit */
-    struct kernel_places places;
+    struct kernel_paths places;
 };
 
 extern const struct argp kernel_watch_parser;

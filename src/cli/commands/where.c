@@ -6,17 +6,17 @@
 
 enum { OPTION_JSON = 256, OPTION_EXACT, OPTION_RETURN, OPTION_BRIEF };
 
-struct options {
-    struct kernel_places places;
+struct where_arguments {
+    struct kernel_paths places;
     string_vector questions;
-    enum place_timing timing;
+    enum address_kind timing;
     bool as_json, is_brief;
 };
 
-struct session {
-    const struct options *options;
-    struct place_finder *finder;
-    struct place_batch batch;
+struct where_session {
+    const struct where_arguments *options;
+    struct lookup_finder *finder;
+    struct lookup_batch batch;
     size_t asked, unanswered, with_source;
 };
 
@@ -30,7 +30,7 @@ static bool names_a_file(const char *word)
            fnmatch("@(*/*|*.@(ko|so|o)?(.*)|vmlinux?([-.]*))", word, FNM_EXTMATCH) == 0;
 }
 
-static void add_question(struct options *options, const char *word)
+static void add_question(struct where_arguments *options, const char *word)
 {
     string_vector *questions = &options->questions;
     /* The shell splits a frame that was pasted without quotes. */
@@ -42,7 +42,7 @@ static void add_question(struct options *options, const char *word)
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct options *options = state->input;
+    struct where_arguments *options = state->input;
     if (key == ARGP_KEY_INIT)
         state->child_inputs[0] = &options->places;
     else if (key == 'e')
@@ -52,7 +52,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     else if (key == OPTION_BRIEF)
         options->is_brief = true;
     else if (key == OPTION_EXACT || key == OPTION_RETURN)
-        options->timing = key == OPTION_EXACT ? PLACE_EXACT : PLACE_RETURN_ADDRESS;
+        options->timing = key == OPTION_EXACT ? LOOKUP_EXACT : LOOKUP_RETURN_ADDRESS;
     else if (key != ARGP_KEY_ARG)
         return ARGP_ERR_UNKNOWN;
     else if (!options->places.only_file && !state->arg_num && names_a_file(argument))
@@ -62,7 +62,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-static void say_verdicts(const struct place_batch *batch)
+static void say_verdicts(const struct lookup_batch *batch)
 {
     vector_each(object, &batch->report.objects) {
         OWNED(free) char *text = resolved_object_text(object);
@@ -74,32 +74,32 @@ static void say_verdicts(const struct place_batch *batch)
     }
 }
 
-static void answer(struct session *session)
+static void answer(struct where_session *session)
 {
-    const struct options *options = session->options;
-    struct source_tree *sources = options->is_brief ? NULL : place_finder_sources(session->finder);
-    place_finder_answer(session->finder, &session->batch);
-    vector_each(place, &session->batch.places) {
+    const struct where_arguments *options = session->options;
+    struct source_tree *sources = options->is_brief ? NULL : lookup_finder_sources(session->finder);
+    lookup_finder_answer(session->finder, &session->batch);
+    vector_each(lookup, &session->batch.places) {
         session->asked++;
-        session->unanswered += !place->resolved.chain.count;
+        session->unanswered += !lookup->resolved.chain.count;
         if (!options->as_json)
-            session->with_source += place_print(stdout, place, sources);
+            session->with_source += lookup_print(stdout, lookup, sources);
     }
     if (options->as_json)
-        print_json(place_batch_to_json(&session->batch));
+        print_json(lookup_batch_to_json(&session->batch));
     fflush(stdout);
     say_verdicts(&session->batch);
-    place_batch_cleanup(&session->batch);
+    lookup_batch_cleanup(&session->batch);
 }
 
-static struct error *read_questions(struct session *session)
+static struct error *read_questions(struct where_session *session)
 {
-    const struct options *options = session->options;
+    const struct where_arguments *options = session->options;
     bool is_typed = isatty(STDIN_FILENO);
     OWNED(free) char *line = NULL;
     size_t size = 0, skipped = 0;
     while (getline(&line, &size, stdin) >= 0) {
-        if (!place_batch_add(&session->batch, line)) {
+        if (!lookup_batch_add(&session->batch, line)) {
             skipped += line[strspn(line, " \t\r\n>")] != '\0';
             continue;
         }
@@ -118,12 +118,12 @@ static struct error *read_questions(struct session *session)
     return NULL;
 }
 
-static struct error *where(struct session *session)
+static struct error *where(struct where_session *session)
 {
-    const struct options *options = session->options;
-    TRY(place_finder_open(&options->places, options->timing, &session->finder));
+    const struct where_arguments *options = session->options;
+    TRY(lookup_finder_open(&options->places, options->timing, &session->finder));
     vector_each(question, &options->questions)
-        if (!place_batch_add(&session->batch, *question))
+        if (!lookup_batch_add(&session->batch, *question))
             return error_new(ERROR_USAGE, "%s: not an address, SYMBOL+OFFSET or a kernel's frame",
                              *question);
     if (!options->questions.count)
@@ -154,15 +154,15 @@ static int run(int argc, char **argv)
         "  sonde where 'rxe_post_send+0xdfe/0x1830 [rdma_rxe]'\n"
         "  sonde where ./server parse+0x1c 0x11f7\n"
         "  sonde where --vmlinux vmlinux --source . --brief < trace.txt",
-        .children = kernel_place_parsers,
+        .children = kernel_path_parsers,
     };
-    struct options options = {0};
+    struct where_arguments options = {0};
     parse_arguments(&parser, argc, argv, &options);
-    struct session session = {.options = &options};
+    struct where_session session = {.options = &options};
     int status = finish(where(&session));
-    place_batch_cleanup(&session.batch);
-    place_finder_free(session.finder);
-    kernel_places_cleanup(&options.places);
+    lookup_batch_cleanup(&session.batch);
+    lookup_finder_free(session.finder);
+    kernel_paths_cleanup(&options.places);
     strings_cleanup(&options.questions);
     return status == EXIT_DONE && session.unanswered ? EXIT_FAILED : status;
 }

@@ -242,13 +242,13 @@ struct error *input_open(const struct input *input, struct recording **recording
 static void keep_new_notes(struct loaded_input *loaded, const struct profile *profile,
                            const char *path, struct intern_table *noted)
 {
-    OWNED(labels) struct labels labels;
+    OWNED(functions) struct functions functions;
     OWNED(vector) u32_vector events = {0};
-    labels_load(&labels, profile, (struct label_options){0});
+    functions_load(&functions, profile, (struct function_options){0});
     sampled_events(profile, &events);
     vector_each(event, &events) {
         OWNED(strings) string_vector notes = {0};
-        event_note_names(&labels, *event, false, &notes);
+        event_note_names(&functions, *event, false, &notes);
         vector_each(note, &notes)
             if (is_new_subject(noted, *note))
                 vector_push(&loaded->merged_notes, xformat("%s: %s", path, *note));
@@ -256,7 +256,7 @@ static void keep_new_notes(struct loaded_input *loaded, const struct profile *pr
 }
 
 static struct error *load_merged(const struct input *input, const struct profile_options *options,
-                                 struct label_options labels, struct loaded_input *loaded)
+                                 struct function_options functions, struct loaded_input *loaded)
 {
     OWNED(intern) struct intern_table noted = {0};
     struct input_options next = input->options;
@@ -278,7 +278,7 @@ static struct error *load_merged(const struct input *input, const struct profile
         if (input->joins_core_kinds)
             profile_join_core_kinds(&profile);
         keep_new_notes(loaded, &profile, next.path, &noted);
-        merger_add(loaded->merger, &profile, labels, input->keeps_files ? next.path : NULL);
+        merger_add(loaded->merger, &profile, functions, input->keeps_files ? next.path : NULL);
         vector_each(note, &recording->notes)
             say("%s: %s", next.path, *note);
     }
@@ -311,7 +311,7 @@ static struct error *load_flows(const struct input *input, const struct profile_
 }
 
 struct error *input_load(struct input *input, struct profile_options options,
-                         struct label_options labels, struct loaded_input *loaded)
+                         struct function_options functions, struct loaded_input *loaded)
 {
     if (!loaded->recording)
         TRY(input_open(input, &loaded->recording));
@@ -321,16 +321,16 @@ struct error *input_load(struct input *input, struct profile_options options,
                          loaded->recording->path);
     options.filter = &input->filter;
     options.progress = progress_show;
-    options.wants_lines = labels.inlines || labels.source_lines;
+    options.wants_lines = functions.inlines || functions.source_lines;
     TRY(!input->more_paths.count ? profile_load(&loaded->profile, loaded->recording, &options)
         : options.is_for_flow    ? load_flows(input, &options, loaded)
-                                 : load_merged(input, &options, labels, loaded));
+                                 : load_merged(input, &options, functions, loaded));
     if (!input->more_paths.count)
         recording_judge_origin(loaded->recording);
     if (input->joins_core_kinds)
         profile_join_core_kinds(&loaded->profile);
-    labels_load(&loaded->labels, &loaded->profile, labels);
-    coverage_measure(&loaded->coverage, &loaded->labels);
+    functions_load(&loaded->functions, &loaded->profile, functions);
+    coverage_measure(&loaded->coverage, &loaded->functions);
     progress_clear();
     if (!loaded->merger)
         say_notes(&loaded->recording->notes);
@@ -344,7 +344,7 @@ struct error *input_load(struct input *input, struct profile_options options,
 void loaded_input_notes(const struct loaded_input *loaded, const u32_vector *events,
                         bool counts_hidden, string_vector *notes)
 {
-    events_add_notes(&loaded->labels, events,
+    events_add_notes(&loaded->functions, events,
                      (struct note_options){recording_stack_dump_size(loaded->recording),
                                            counts_hidden, .skips_names = loaded->merger},
                      notes);
@@ -376,7 +376,7 @@ struct error *loaded_input_event(const struct loaded_input *loaded, const char *
 void loaded_input_cleanup(struct loaded_input *loaded)
 {
     coverage_cleanup(&loaded->coverage);
-    labels_cleanup(&loaded->labels);
+    functions_cleanup(&loaded->functions);
     profile_cleanup(&loaded->profile);
     recording_free(loaded->recording);
     merger_free(loaded->merger);

@@ -31,7 +31,7 @@ struct loaded_input {
     struct merger *merger;       /* NULL for one recording */
     string_vector merged_notes;
     struct profile profile;
-    struct labels labels;
+    struct functions functions;
     struct coverage coverage;
 };
 
@@ -44,7 +44,7 @@ struct error *input_must_be_one(const struct input *input);
 struct error *input_open(const struct input *input, struct recording **recording);
 /* Opens the recording unless `loaded` has one. Sets the options' filter and progress itself. */
 struct error *input_load(struct input *input, struct profile_options options,
-                         struct label_options labels, struct loaded_input *loaded);
+                         struct function_options functions, struct loaded_input *loaded);
 /* What stacks were cut, and what lacks names, as shares of these events. See note_options. */
 void loaded_input_notes(const struct loaded_input *loaded, const u32_vector *events,
                         bool counts_hidden, string_vector *notes);

@@ -4,7 +4,7 @@ enum { OPTION_VMLINUX = 0x4b00, OPTION_MODULES, OPTION_SOURCE, OPTION_SYMFS, OPT
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
-    struct kernel_places *places = state->input;
+    struct kernel_paths *places = state->input;
     if (key == OPTION_VMLINUX)
         places->vmlinux = argument;
     else if (key == OPTION_MODULES)
@@ -32,9 +32,9 @@ static const struct argp_option option_list[] = {
 
 static const struct argp parser = {.options = option_list, .parser = parse_option};
 
-const struct argp_child kernel_place_parsers[] = {{&parser, 0, "Debug data:", 0}, {0}};
+const struct argp_child kernel_path_parsers[] = {{&parser, 0, "Debug data:", 0}, {0}};
 
-void kernel_places_cleanup(struct kernel_places *places)
+void kernel_paths_cleanup(struct kernel_paths *places)
 {
     vector_free(&places->modules);
     vector_free(&places->sources);

@@ -5,6 +5,6 @@
 #include "store/kernel_files.h"
 
 /* As `.children`. On ARGP_KEY_INIT, set state->child_inputs[0] to a zeroed struct kernel_places. */
-extern const struct argp_child kernel_place_parsers[];
+extern const struct argp_child kernel_path_parsers[];
 
-void kernel_places_cleanup(struct kernel_places *places);
+void kernel_paths_cleanup(struct kernel_paths *places);

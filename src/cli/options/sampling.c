@@ -5,7 +5,7 @@
 #include <ctype.h>
 
 enum { OPTION_CALL_GRAPH = 0x700, OPTION_FILTER, OPTION_SAMPLER };
-#define LARGEST_RING (UINT64_C(1) << 31)
+#define MAX_RING_SIZE (UINT64_C(1) << 31)
 
 static const struct argp_option option_list[] = {
     {"event", 'e', "EVENT,..", 0,
@@ -36,9 +36,9 @@ static void parse_call_graph(struct argp_state *state, struct record_settings *s
     /* 64K is let through: it is what people mean by the limit. */
     if (strchr(text, ',') && (!text_to_size(strchr(text, ',') + 1, &size) || !size || size > 65536))
         usage_fail(state, "the kernel copies from 8 to %d bytes of stack, not '%s'",
-                   LARGEST_STACK_DUMP, strchr(text, ',') + 1);
+                   MAX_STACK_DUMP_SIZE, strchr(text, ',') + 1);
     settings->stacks = STACKS_DWARF;
-    settings->stack_dump_size = (uint32_t)MIN(roundup(size, 8), LARGEST_STACK_DUMP);
+    settings->stack_dump_size = (uint32_t)MIN(roundup(size, 8), MAX_STACK_DUMP_SIZE);
 }
 
 static uint64_t parse_ring_size(struct argp_state *state, const char *text)
@@ -46,7 +46,7 @@ static uint64_t parse_ring_size(struct argp_state *state, const char *text)
     uint64_t size, unit = *text && isdigit((unsigned char)text[strlen(text) - 1])
                               ? (uint64_t)getpagesize()
                               : 1;
-    if (!text_to_size(text, &size) || !size || size > LARGEST_RING / unit)
+    if (!text_to_size(text, &size) || !size || size > MAX_RING_SIZE / unit)
         usage_fail(state, "-m takes a number of pages or a size such as 8M, up to 2G, not '%s'",
                    text);
     return size * unit;

@@ -8,7 +8,7 @@ enum {
     BATCH_LINES = 2048,
     BATCHES = 8,
     LOOKAHEAD_LINES = 12,
-    LONGEST_TIME = 40,
+    MAX_TIMESTAMP_LENGTH = 40,
 };
 
 struct held_line {
@@ -17,18 +17,18 @@ struct held_line {
     uint32_t offset;
     uint8_t time_length;
     bool is_stamped;
-    char time[LONGEST_TIME];
+    char time[MAX_TIMESTAMP_LENGTH];
 };
 
-struct batch {
+struct line_batch {
     VECTOR(char) text;
     VECTOR(struct held_line) lines;
     size_t due; /* the lines after these are only in sight, and start the next batch */
 };
 
 struct line_window {
-    struct batch *filling;
-    struct batch batches[BATCHES];
+    struct line_batch *filling;
+    struct line_batch batches[BATCHES];
     struct channel full, empty;
     bool has_thread;
     pthread_t thread;
@@ -47,13 +47,13 @@ struct line_window *line_window_new(log_line_handler *handler, void *context)
     return window;
 }
 
-static size_t due_bytes(const struct batch *batch)
+static size_t due_bytes(const struct line_batch *batch)
 {
     return batch->due < batch->lines.count ? batch->lines.items[batch->due].offset
                                            : batch->text.count;
 }
 
-static void hand_over(struct line_window *window, struct batch *batch)
+static void hand_over(struct line_window *window, struct line_batch *batch)
 {
     const char *text = batch->text.items;
     size_t used = window->used;
@@ -74,7 +74,7 @@ static void hand_over(struct line_window *window, struct batch *batch)
 static void *hand_over_batches(void *argument)
 {
     struct line_window *window = argument;
-    for (struct batch *batch; (batch = channel_receive(&window->full));) {
+    for (struct line_batch *batch; (batch = channel_receive(&window->full));) {
         hand_over(window, batch);
         channel_send(&window->empty, batch, 0);
     }
@@ -85,7 +85,7 @@ static void start_thread(struct line_window *window)
 {
     channel_init(&window->full, 1);
     channel_init(&window->empty, 1);
-    for (struct batch *batch = window->batches; batch < window->batches + BATCHES; batch++)
+    for (struct line_batch *batch = window->batches; batch < window->batches + BATCHES; batch++)
         if (batch != window->filling)
             channel_send(&window->empty, batch, 0);
     window->thread = thread_start(hand_over_batches, window);
@@ -107,7 +107,7 @@ static void send_batch(struct line_window *window)
 {
     if (!window->has_thread)
         start_thread(window);
-    struct batch *full = window->filling, *next = channel_receive(&window->empty);
+    struct line_batch *full = window->filling, *next = channel_receive(&window->empty);
     full->due = full->lines.count - LOOKAHEAD_LINES;
     size_t start = due_bytes(full);
     vector_append(&next->text, full->text.items + start, full->text.count - start);
@@ -121,7 +121,7 @@ static void send_batch(struct line_window *window)
 void line_window_add(struct line_window *window, const struct log_line *line, size_t length,
                      char before)
 {
-    struct batch *batch = window->filling;
+    struct line_batch *batch = window->filling;
     if (batch->lines.count == BATCH_LINES ||
         (batch->text.count > BATCH_BYTES && batch->lines.count > 2 * (size_t)LOOKAHEAD_LINES)) {
         send_batch(window);
@@ -135,7 +135,7 @@ void line_window_add(struct line_window *window, const struct log_line *line, si
                                line->caller,
                                line->second,
                                (uint32_t)batch->text.count,
-                               (uint8_t)MIN(line->time_length, LONGEST_TIME),
+                               (uint8_t)MIN(line->time_length, MAX_TIMESTAMP_LENGTH),
                                line->is_stamped,
                                ""};
     if (line->time)
@@ -156,7 +156,7 @@ void line_window_free(struct line_window *window)
     if (!window)
         return;
     stop_thread(window);
-    for (struct batch *batch = window->batches; batch < window->batches + BATCHES; batch++) {
+    for (struct line_batch *batch = window->batches; batch < window->batches + BATCHES; batch++) {
         vector_free(&batch->text);
         vector_free(&batch->lines);
     }

@@ -8,7 +8,7 @@
 enum {
     /* Quoted-printable mail breaks lines near 76 columns, with `=` as the last. */
     SHORTEST_SOFT_BREAK = 72,
-    LONGEST_SOFT_BREAK = 77,
+    MAX_SOFT_BREAK_LENGTH = 77,
     QUOTED_PRINTABLE_REACH = 200, /* lines after the last sign of it */
 };
 
@@ -132,7 +132,7 @@ static bool ends_in_soft_break(const struct log_lines *lines)
 {
     size_t length = lines->raw.count - lines->joined;
     const char *end = lines->raw.items + lines->raw.count;
-    if (length < 2 || length > LONGEST_SOFT_BREAK || end[-1] != '=' || end[-2] == '=')
+    if (length < 2 || length > MAX_SOFT_BREAK_LENGTH || end[-1] != '=' || end[-2] == '=')
         return false;
     return length >= SHORTEST_SOFT_BREAK || lines->number < lines->quoted_printable_until;
 }
@@ -221,7 +221,7 @@ void log_lines_feed(struct log_lines *lines, const char *bytes, size_t size)
         const char *at = start;
         for (; (at = plain_text_end(at, end)) < end && *at != '\n' && *at != '\r'; at++)
             lines->needs_unescaping = true;
-        size_t length = (size_t)(at - start), room = LONGEST_LOG_LINE - lines->raw.count;
+        size_t length = (size_t)(at - start), room = MAX_LOG_LINE_LENGTH - lines->raw.count;
         lines->is_overlong |= length > room;
         vector_append(&lines->raw, start, MIN(length, room));
         if (at == end)

@@ -4,11 +4,11 @@
 #include "base/text.h"
 
 enum {
-    LONGEST_BRACKET = 96,
-    LONGEST_LABEL = 128,
+    MAX_BRACKET_LENGTH = 96,
+    MAX_LABEL_LENGTH = 128,
     DATE_WORDS = 4,
     TAG_WORDS = 4,
-    LONGEST_DATE_WORD = 12
+    MAX_DATE_WORD_LENGTH = 12
 };
 
 static const char *skip_digits(const char *at)
@@ -81,7 +81,7 @@ static const char *strip_bracket(const char *at, struct prefix *prefix)
     const char *colon = NULL;
     bool has_digit = false, has_fraction = false;
     for (end = start; *end != ']'; end++) {
-        if (!*end || *end == '[' || end - at > LONGEST_BRACKET)
+        if (!*end || *end == '[' || end - at > MAX_BRACKET_LENGTH)
             return NULL;
         has_digit |= is_digit(*end);
         has_fraction |= *end == '.' && is_digit(end[1]);
@@ -154,10 +154,10 @@ static const char *kernel_tag_end(const char *word)
 }
 
 /* `host [kern.warn] kernel:` or `host program[pid]:`, which keeps senders apart. */
-static const char *strip_sender(const char *at, struct prefix *prefix, size_t most_words)
+static const char *strip_sender(const char *at, struct prefix *prefix, size_t max_words)
 {
     const char *word = at, *host = NULL, *host_end = NULL;
-    for (size_t i = 0; i < most_words && *word; i++) {
+    for (size_t i = 0; i < max_words && *word; i++) {
         const char *end = word_end(word);
         const char *tag_end = kernel_tag_end(word);
         if (tag_end || (!prefix->has_kernel_time && end - word > 4 && end[-1] == ':' &&
@@ -200,7 +200,7 @@ static const char *strip_date(const char *at, struct prefix *prefix)
             set_time(prefix, at, end);
             return end;
         }
-        if (end - word > LONGEST_DATE_WORD || *end == '[')
+        if (end - word > MAX_DATE_WORD_LENGTH || *end == '[')
             return NULL;
         word = skip_spaces(end);
     }
@@ -282,7 +282,7 @@ static const char *strip_known(const char *line, struct prefix *prefix)
 /* What grep and pdsh put before each line: `FILE:12:`, `FILE-13-` or `host: `. */
 static const char *strip_labelled(const char *label, struct prefix *prefix)
 {
-    for (const char *at = label; !ends_word(*at) && at - label < LONGEST_LABEL; at++) {
+    for (const char *at = label; !ends_word(*at) && at - label < MAX_LABEL_LENGTH; at++) {
         if (at == label || (*at != ':' && (*at != '-' || !is_digit(at[-1]))))
             continue;
         struct prefix found;

@@ -9,7 +9,7 @@ enum {
     CQE_PATIENCE = 64,
     KERNEL_SECONDS = 30,
     CQE_SECONDS = 5,
-    MOST_OPEN_FOR_A_CALLER = 4,
+    MAX_OPEN_FOR_A_CALLER = 4,
     IN_STEP_LINES = 8,
 };
 
@@ -53,7 +53,7 @@ static void end_earlier_drafts(struct drafts *drafts)
         if (draft->state != DRAFT_OPEN || kind == KLOG_CQE || draft->caller != drafts->line->caller)
             continue;
         bool lacks_marker = kind == KLOG_LOCKUP || kind == KLOG_BUG || kind == KLOG_PANIC;
-        if (++open >= MOST_OPEN_FOR_A_CALLER || seconds_since(drafts, draft) > 1 ||
+        if (++open >= MAX_OPEN_FOR_A_CALLER || seconds_since(drafts, draft) > 1 ||
             kind == KLOG_HUNG_TASK || (lacks_marker && draft->has_bottom) ||
             (draft->is_tentative && !draft->has_cpu_line))
             draft_end(drafts, draft, DRAFT_ENDED);
@@ -160,7 +160,7 @@ void draft_open_stack(struct draft *draft, enum klog_stack_role role, const char
     struct klog_report *report = &draft->report;
     if (report->stacks.count && !vector_last(&report->stacks)->count)
         report->stacks.count--;
-    draft->is_stack_open = report->stacks.count < KLOG_MOST_STACKS;
+    draft->is_stack_open = report->stacks.count < KLOG_MAX_STACKS;
     draft->is_in_trace = draft->has_bottom = false;
     report->is_past_limit |= !draft->is_stack_open;
     if (draft->is_stack_open)
@@ -172,7 +172,7 @@ void draft_add_frame(struct draft *draft, const struct frame_text *text)
     struct klog_report *report = &draft->report;
     if (!draft->is_stack_open)
         return;
-    if (report->frames.count == KLOG_MOST_FRAMES) {
+    if (report->frames.count == KLOG_MAX_FRAMES) {
         report->is_past_limit = true;
         return;
     }

@@ -4,7 +4,7 @@
 #include "klog/input/log_lines.h"
 #include "klog/keep.h"
 
-enum { MOST_VARIABLES = 128, LONGEST_PREAMBLE = 400 };
+enum { MAX_VARIABLES = 128, MAX_PREAMBLE_LENGTH = 400 };
 
 enum draft_state { DRAFT_OPEN, DRAFT_ENDED, DRAFT_DROPPED };
 enum cqe_form { CQE_DUMP, CQE_STATUS, CQE_ETHERNET, CQE_DEBUG, CQE_UCX };
@@ -45,15 +45,15 @@ struct draft {
 struct preamble {
     uint64_t caller, last_line;   /* at which the header may come; 0 if this is unused */
     bool follows_cut, is_stamped; /* `[ cut here ]` came, and the message may be next */
-    char text[LONGEST_PREAMBLE + 1];
+    char text[MAX_PREAMBLE_LENGTH + 1];
 };
 
 /* Rows of hex, one after the other, that belong to no report so far. */
 struct headless_dump {
     uint64_t rows, zero_rows; /* the latter at its start */
     uint64_t log_line, last_line;
-    uint64_t all_rows;      /* with those of earlier dumps */
-    uint64_t doubtful_line; /* of the first row that may end a completion, but was not decoded */
+    uint64_t all_rows;       /* with those of earlier dumps */
+    uint64_t uncertain_line; /* of the first row that may end a completion, but was not decoded */
 };
 
 struct drafts {
@@ -71,7 +71,7 @@ struct drafts {
 };
 
 /* A rule reads a line from `at` and moves past what it used. False if the line is not its kind. */
-struct rule {
+struct line_rule {
     const char *start; /* the first three bytes select it */
     bool (*read)(struct drafts *drafts, const char **at);
 };

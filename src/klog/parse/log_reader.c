@@ -16,7 +16,7 @@ enum {
     PAUSES_UNTIL_CUT = 10, /* a report without its end waits once or twice this many */
 };
 
-struct reading {
+struct log_reading {
     struct log_input *input;
     struct klog_parser *parser;
     bool is_regular;
@@ -56,7 +56,7 @@ struct error *log_input_open(struct log_input *input)
 }
 
 /* By the clock, since a log that is never silent must also show its reports. */
-static void pause_if_due(struct reading *reading)
+static void pause_if_due(struct log_reading *reading)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     if (!reading->input->on_silence || now - reading->last_pause < PAUSE_MS * NS_PER_MS)
@@ -83,7 +83,7 @@ static void follow_rotation(struct log_input *input)
 }
 
 /* 0 at the end, and -1 with errno set. */
-static ssize_t read_chunk(struct reading *reading)
+static ssize_t read_chunk(struct log_reading *reading)
 {
     struct log_input *input = reading->input;
     bool ends_when_empty = is_kernel(input) && !input->follows;
@@ -108,7 +108,7 @@ static ssize_t read_chunk(struct reading *reading)
 
 static la_ssize_t read_packed(struct archive *archive, void *context, const void **bytes)
 {
-    struct reading *reading = context;
+    struct log_reading *reading = context;
     ssize_t got = reading->unread ?: read_chunk(reading);
     if (got < 0)
         archive_set_error(archive, errno, "%s", strerror(errno));
@@ -117,7 +117,7 @@ static la_ssize_t read_packed(struct archive *archive, void *context, const void
     return got;
 }
 
-static struct error *read_compressed(struct reading *reading)
+static struct error *read_compressed(struct log_reading *reading)
 {
     struct archive *archive = compressed_stream_new();
     struct archive_entry *entry;
@@ -136,7 +136,7 @@ static struct error *read_compressed(struct reading *reading)
     return error;
 }
 
-static struct error *read_all(struct reading *reading)
+static struct error *read_all(struct log_reading *reading)
 {
     ssize_t got = read_chunk(reading);
     if (got > 0 && is_compressed_file((struct bytes){reading->chunk, (size_t)got})) {
@@ -153,7 +153,7 @@ static struct error *read_all(struct reading *reading)
 
 struct error *log_input_read(struct log_input *input, struct klog_parser *parser)
 {
-    OWNED(free) struct reading *reading = xcalloc(1, sizeof(*reading));
+    OWNED(free) struct log_reading *reading = xcalloc(1, sizeof(*reading));
     struct stat status;
     reading->input = input;
     reading->parser = parser;

@@ -4,13 +4,13 @@
 #include "klog/parse/rules.h"
 
 enum {
-    MOST_DRAFTS = 256,
+    MAX_DRAFTS = 256,
     /* How many lines a finished report waits for a panic, or a dump for its debug message. */
     KERNEL_LINGER = 100,
     CQE_LINGER = 4,
-    LONGEST_SILENCE = 5000,  /* lines */
-    LONGEST_REPORT = 100000, /* lines, each of which can take memory */
-    LONGEST_JUNK = 200,
+    MAX_SILENT_LINES = 5000,   /* lines */
+    MAX_REPORT_LINES = 100000, /* lines, each of which can take memory */
+    MAX_JUNK_LENGTH = 200,
     SLOTS = 512,
     TRIGRAM_BITS = 13,
     RULES_IN_A_SLOT = 8,
@@ -54,7 +54,7 @@ static size_t trigram_slot(uint32_t window)
     return window * (0x9e3779U << 8) >> (32 - TRIGRAM_BITS);
 }
 
-static void note_inner_starts(struct klog_parser *parser, const struct rule *rules)
+static void note_inner_starts(struct klog_parser *parser, const struct line_rule *rules)
 {
     for (; rules->start; rules++) {
         uint32_t window = (uint32_t)key_of(rules->start) << 8;
@@ -64,7 +64,7 @@ static void note_inner_starts(struct klog_parser *parser, const struct rule *rul
     }
 }
 
-static void index_rules(struct rule_index *index, const struct rule *rules)
+static void index_rules(struct rule_index *index, const struct line_rule *rules)
 {
     for (; rules->start; rules++) {
         size_t slot = slot_of(key_of(rules->start));
@@ -115,7 +115,7 @@ static bool read_header_after_junk(struct klog_parser *parser, const char *line,
     struct drafts *drafts = &parser->drafts;
     const char *header = *at;
     size_t count = drafts->queue.count;
-    if (header[-1] != ' ' || header - line > LONGEST_JUNK ||
+    if (header[-1] != ' ' || header - line > MAX_JUNK_LENGTH ||
         !apply(&parser->header_rules, drafts, at))
         return false;
     if (drafts->queue.count > count) {
@@ -215,9 +215,9 @@ static bool is_due(const struct drafts *drafts, const struct draft *draft)
     uint64_t silence = drafts->line_count - draft->last_line;
     if (draft->state == DRAFT_OPEN)
         return drafts->stray_count - draft->last_stray > draft->patience ||
-               silence > LONGEST_SILENCE ||
-               drafts->line_count - draft->first_line > LONGEST_REPORT ||
-               drafts->queue.count >= MOST_DRAFTS;
+               silence > MAX_SILENT_LINES ||
+               drafts->line_count - draft->first_line > MAX_REPORT_LINES ||
+               drafts->queue.count >= MAX_DRAFTS;
     if (draft->report.kind == KLOG_CQE)
         return silence > CQE_LINGER;
     return silence > KERNEL_LINGER || drafts->queue.count > 4;
@@ -245,8 +245,8 @@ struct klog_parser *klog_parser_new(klog_report_handler *handler, void *context)
     parser->lines = log_lines_new(take_line, parser);
     parser->handler = handler;
     parser->context = context;
-    const struct rule *const lists[] = {header_rules, boundary_rules, state_rules, stack_rules,
-                                        kasan_rules};
+    const struct line_rule *const lists[] = {header_rules, boundary_rules, state_rules, stack_rules,
+                                             kasan_rules};
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         index_rules(&parser->line_rules, lists[i]);
     index_rules(&parser->cqe_rules, cqe_rules);
@@ -297,5 +297,5 @@ void klog_parser_finish(struct klog_parser *parser)
 struct klog_oddities klog_parser_oddities(const struct klog_parser *parser)
 {
     return (struct klog_oddities){log_lines_overlong(parser->lines), parser->drafts.headless_frames,
-                                  parser->drafts.headless_dump.doubtful_line};
+                                  parser->drafts.headless_dump.uncertain_line};
 }

@@ -24,7 +24,7 @@ struct klog_oddities {
     uint64_t overlong_lines;
     uint64_t headless_frames; /* outside any report */
     uint64_t
-        doubtful_dump_line; /* hex without a header that may be an mlx5 dump's last row; or 0 */
+        uncertain_dump_line; /* hex without a header that may be an mlx5 dump's last row; or 0 */
 };
 
 struct klog_oddities klog_parser_oddities(const struct klog_parser *parser);

@@ -4,14 +4,14 @@
 #include "klog/parse/draft.h"
 
 /* Lines that start a kernel report, and those around one. */
-extern const struct rule header_rules[];
-extern const struct rule boundary_rules[];
+extern const struct line_rule header_rules[];
+extern const struct line_rule boundary_rules[];
 /* The task, kernel, registers and code. */
-extern const struct rule state_rules[];
-extern const struct rule stack_rules[];
-extern const struct rule kasan_rules[];
+extern const struct line_rule state_rules[];
+extern const struct line_rule stack_rules[];
+extern const struct line_rule kasan_rules[];
 /* These are tried at the start of every word, because drivers and programs put names first. */
-extern const struct rule cqe_rules[];
+extern const struct line_rule cqe_rules[];
 
 /* Lines that have no fixed start. */
 bool read_frame(struct drafts *drafts, const char **at);

@@ -118,7 +118,7 @@ static void set_preamble(struct drafts *drafts, const char **at)
     const char *end = *at;
     struct span text = scan_rest(&end);
     *at = line_end(*at);
-    *(char *)mempcpy(preamble->text, text.at, MIN(text.length, LONGEST_PREAMBLE)) = '\0';
+    *(char *)mempcpy(preamble->text, text.at, MIN(text.length, MAX_PREAMBLE_LENGTH)) = '\0';
     preamble->follows_cut = false;
 }
 
@@ -203,7 +203,7 @@ static bool read_ruler(struct drafts *drafts, const char **at)
     return true;
 }
 
-const struct rule boundary_rules[] = {
+const struct line_rule boundary_rules[] = {
     {"---", read_dashes},
     {"===", read_ruler},
     {"list_", read_preamble},

@@ -251,7 +251,7 @@ static bool read_ucx_queue(struct drafts *drafts, const char **at)
     return true;
 }
 
-const struct rule cqe_rules[] = {
+const struct line_rule cqe_rules[] = {
     {"WC error", read_status_header},
     {"dump error", read_dump_header},
     {"got completion", read_program_header},

@@ -176,8 +176,8 @@ bool read_headless_cqe_row(struct drafts *drafts, const char **at)
         draft->report.log_line = dump->log_line;
         take_last_row(drafts, draft, row.error);
         *at = next;
-    } else if ((is_typical || starts_log) && dump->rows <= EARLY_ROWS && !dump->doubtful_line) {
-        dump->doubtful_line = drafts->line->number;
+    } else if ((is_typical || starts_log) && dump->rows <= EARLY_ROWS && !dump->uncertain_line) {
+        dump->uncertain_line = drafts->line->number;
     }
     dump->rows = dump->zero_rows = 0;
     return is_typical && starts_log;

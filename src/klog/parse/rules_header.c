@@ -160,7 +160,7 @@ static bool scan_condition(const char **at, struct span *condition)
     if (!scan(&next, " ["))
         return false;
     for (const char *start = next;
-         scan_past(&next, &part, "] ") && next - start < LONGEST_PREAMBLE;) {
+         scan_past(&next, &part, "] ") && next - start < MAX_PREAMBLE_LENGTH;) {
         const char *position = next;
         if (scan(&position, "%p", &file, &line)) {
             *condition = span_between(start, part.at + part.length);
@@ -418,7 +418,7 @@ static bool read_other_bug(struct drafts *drafts, const char **at)
     return true;
 }
 
-const struct rule header_rules[] = {
+const struct line_rule header_rules[] = {
     {"BUG", read_kasan_header},
     {"BUG", read_page_fault},
     {"BUG", read_lockup},

@@ -216,7 +216,7 @@ static bool read_variable(struct drafts *drafts, const char **at)
         return read_description(drafts, at);
     struct draft *draft = kasan_draft(drafts);
     if (!draft || start > end || end > UINT32_MAX ||
-        draft->report.kasan.variables.count == MOST_VARIABLES)
+        draft->report.kasan.variables.count == MAX_VARIABLES)
         return true;
     const char *colon = memchr(name.at, ':', name.length);
     if (colon) {
@@ -250,7 +250,7 @@ bool read_shadow_row(struct drafts *drafts, const char **at)
     return true;
 }
 
-const struct rule kasan_rules[] = {
+const struct line_rule kasan_rules[] = {
     {"Read", read_kasan_access},
     {"Write", read_kasan_access},
     {"Free", read_kasan_access},

@@ -375,7 +375,7 @@ bool read_frame(struct drafts *drafts, const char **at)
     return true;
 }
 
-const struct rule stack_rules[] = {
+const struct line_rule stack_rules[] = {
     {"RIP:", read_x86_pc},
     {"IP:", read_early_pc},
     {"pc :", read_arm_pc},

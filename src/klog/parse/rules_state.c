@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-enum { LONGEST_REGISTER = 8, LONGEST_MODULE_LIST = 16 << 10, NEARBY_STRAYS = 3 };
+enum { MAX_REGISTER_NAME_LENGTH = 8, MAX_MODULE_LIST_LENGTH = 16 << 10, NEARBY_STRAYS = 3 };
 
 static bool starts_release(const char *at)
 {
@@ -154,7 +154,7 @@ static void add_modules(struct draft *draft, const char **at)
     size_t length = strcspn(start, "[\n\v");
     *at = line_end(start);
     draft->takes_modules = start[length] != '[';
-    if (draft->modules.count + length < LONGEST_MODULE_LIST) {
+    if (draft->modules.count + length < MAX_MODULE_LIST_LENGTH) {
         vector_append(&draft->modules, start, length);
         vector_push(&draft->modules, ' ');
     }
@@ -252,7 +252,7 @@ static bool takes_registers(const struct draft *draft)
 bool read_registers(struct drafts *drafts, const char **at)
 {
     const char *name = *at, *next = name;
-    while (next - name < LONGEST_REGISTER && (is_letter(*next) || is_digit(*next)))
+    while (next - name < MAX_REGISTER_NAME_LENGTH && (is_letter(*next) || is_digit(*next)))
         next++;
     /* Rows of a hex dump also have a colon, but start with a digit. */
     if (!is_letter(*name) || next - name < 2 || next[*next == ' '] != ':')
@@ -324,7 +324,7 @@ static bool read_banner(struct drafts *drafts, const char **at)
     return true;
 }
 
-const struct rule state_rules[] = {
+const struct line_rule state_rules[] = {
     {"CPU:", read_cpu_line},
     {"Pid:", read_cpu_line},
     {"Tainted", read_hung_task_kernel},

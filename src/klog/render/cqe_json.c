@@ -43,11 +43,11 @@ json_t *cqe_to_json(const struct klog_report *report, const struct cqe_row *caus
     return object;
 }
 
-json_t *cqe_rows_to_json(const struct cqe_tally *tally)
+json_t *cqe_rows_to_json(const struct cqe_counts *counts)
 {
     json_t *rows = json_array();
-    vector_each(row, &tally->rows) {
-        if (cqe_row_is_expected(tally, row))
+    vector_each(row, &counts->rows) {
+        if (cqe_row_is_expected(counts, row))
             continue;
         json_t *object = json_pack("{so so}", "count", json_count(row->count), "flush_count",
                                    json_count(row->flush_count));
@@ -57,16 +57,16 @@ json_t *cqe_rows_to_json(const struct cqe_tally *tally)
     return rows;
 }
 
-json_t *cqe_expected_to_json(const struct cqe_tally *tally)
+json_t *cqe_expected_to_json(const struct cqe_counts *counts)
 {
-    json_t *counts = json_array();
+    json_t *list = json_array();
     for (unsigned status = 0; status < RDMA_STATUS_COUNT; status++) {
-        uint64_t count = tally->expected_counts[status];
+        uint64_t count = counts->expected_counts[status];
         if (status == IBV_WC_WR_FLUSH_ERR)
-            count += tally->expected_flush_count;
-        if (count || tally->expected_statuses >> status & 1)
-            json_array_append_new(counts, json_pack("{ss so}", "status", rdma_status_name(status),
-                                                    "count", json_count(count)));
+            count += counts->expected_flush_count;
+        if (count || counts->expected_statuses >> status & 1)
+            json_array_append_new(list, json_pack("{ss so}", "status", rdma_status_name(status),
+                                                  "count", json_count(count)));
     }
-    return counts;
+    return list;
 }

@@ -137,21 +137,21 @@ static void print_row(FILE *out, const struct cqe_row *row, int width, struct ar
                 text_of_count(row->flush_count).text, row->flush_count == 1 ? "" : "s");
 }
 
-static void print_table(FILE *out, const struct cqe_tally *tally)
+static void print_table(FILE *out, const struct cqe_counts *counts)
 {
     OWNED(arena) struct arena arena = {0};
     OWNED(vector) VECTOR(struct cqe_row) rows = {0};
-    vector_each(row, &tally->rows)
-        if (!cqe_row_is_expected(tally, row))
+    vector_each(row, &counts->rows)
+        if (!cqe_row_is_expected(counts, row))
             vector_push(&rows, *row);
     vector_sort(&rows, by_count);
     size_t shown = MIN(rows.count, SHOWN_ROWS), width = strlen("queue");
     for (size_t i = 0; i < shown; i++)
         width = MAX(width, strlen(cqe_queue_text(&rows.items[i].first, &arena)));
-    fprintf(out, "%s error completions, by QP and syndrome:\n", text_of_count(tally->count).text);
+    fprintf(out, "%s error completions, by QP and syndrome:\n", text_of_count(counts->count).text);
     fprintf(out, "  %9s  %-*s  %-17s  syndrome  vendor  first\n", "count", (int)width, "queue",
             "status");
-    uint64_t rest = tally->count_without_row;
+    uint64_t rest = counts->count_without_row;
     for (size_t i = 0; i < rows.count; i++)
         if (i < shown)
             print_row(out, &rows.items[i], (int)width, &arena);
@@ -161,16 +161,16 @@ static void print_table(FILE *out, const struct cqe_tally *tally)
         fprintf(out, "  %9s  on other queues; --json lists every one\n", text_of_count(rest).text);
 }
 
-void cqe_tally_print(FILE *out, const struct cqe_tally *tally)
+void cqe_counts_print(FILE *out, const struct cqe_counts *counts)
 {
-    if (tally->count > 1)
-        print_table(out, tally);
+    if (counts->count > 1)
+        print_table(out, counts);
     for (unsigned status = 0; status < RDMA_STATUS_COUNT; status++)
-        if (tally->expected_statuses >> status & 1)
+        if (counts->expected_statuses >> status & 1)
             fprintf(out, "Expected, and not shown: %s %s\n",
-                    text_of_count(tally->expected_counts[status]).text,
+                    text_of_count(counts->expected_counts[status]).text,
                     rdma_status_short_name(status));
-    if (tally->expected_flush_count)
+    if (counts->expected_flush_count)
         fprintf(out, "Expected, and not shown: %s WR_FLUSH_ERR that followed those\n",
-                text_of_count(tally->expected_flush_count).text);
+                text_of_count(counts->expected_flush_count).text);
 }

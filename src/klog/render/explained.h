@@ -18,7 +18,7 @@ void cqe_print(FILE *out, const struct klog_report *report);
 /* "QP 0x1bd of mlx5_0 on node5", with what is known of that. */
 const char *cqe_queue_text(const struct klog_cqe *cqe, struct arena *arena);
 /* The table by QP and syndrome, and the counts of what was expected. */
-void cqe_tally_print(FILE *out, const struct cqe_tally *tally);
+void cqe_counts_print(FILE *out, const struct cqe_counts *counts);
 json_t *cqe_to_json(const struct klog_report *report, const struct cqe_row *cause);
-json_t *cqe_rows_to_json(const struct cqe_tally *tally);
-json_t *cqe_expected_to_json(const struct cqe_tally *tally);
+json_t *cqe_rows_to_json(const struct cqe_counts *counts);
+json_t *cqe_expected_to_json(const struct cqe_counts *counts);

@@ -4,7 +4,7 @@
 #include "klog/repeats.h"
 
 /* Bounds the text that waits for its count. Later repeats are told at the end. */
-enum { MOST_HELD_BYTES = 4 << 20, LIVE_GROWTH = 10, MOST_LIVE_QUEUES = 20, NAMED_TASKS = 6 };
+enum { MAX_HELD_BYTES = 4 << 20, LIVE_GROWTH = 10, MAX_LIVE_QUEUES = 20, NAMED_TASKS = 6 };
 
 struct fold {
     const char *heading, *time;
@@ -17,7 +17,7 @@ struct explainer {
     FILE *out;
     struct resolver *resolver;
     struct explainer_options options;
-    struct cqe_tally cqes;
+    struct cqe_counts cqes;
     VECTOR(struct fold) folds;
     struct map folds_by_key;
     size_t printed_folds, held_bytes, live_queues;
@@ -43,7 +43,7 @@ void explainer_free(struct explainer *explainer)
         free(fold->body);
     vector_free(&explainer->folds);
     map_cleanup(&explainer->folds_by_key);
-    cqe_tally_cleanup(&explainer->cqes);
+    cqe_counts_cleanup(&explainer->cqes);
     arena_cleanup(&explainer->arena);
     free(explainer);
 }
@@ -126,7 +126,7 @@ static void add_fold(struct explainer *explainer, const struct klog_report *repo
     fold.time = report->time ? arena_string(&explainer->arena, report->time) : NULL;
     note_task(explainer, &fold, report->task);
     vector_push(&explainer->folds, fold);
-    if ((explainer->held_bytes += size) > MOST_HELD_BYTES)
+    if ((explainer->held_bytes += size) > MAX_HELD_BYTES)
         print_held(explainer);
 }
 
@@ -135,7 +135,7 @@ static void announce_queue(struct explainer *explainer, const struct klog_report
 {
     OWNED(arena) struct arena scratch = {0};
     print_held(explainer);
-    if (explainer->live_queues++ < MOST_LIVE_QUEUES)
+    if (explainer->live_queues++ < MAX_LIVE_QUEUES)
         text_line(explainer->out, "Again: %s, on %s", cqe_heading(&report->cqe, &scratch),
                   cqe_queue_text(&report->cqe, &scratch));
 }
@@ -151,7 +151,7 @@ static void add_as_text(struct explainer *explainer, const struct klog_report *r
         note_task(explainer, &explainer->folds.items[number - 1], report->task);
         explainer->folds.items[number - 1].count++;
         explainer->folds.items[number - 1].last_line = report->log_line;
-    } else if (explainer->folds.count < MOST_DIFFERENT_REPORTS) {
+    } else if (explainer->folds.count < MAX_DIFFERENT_REPORTS) {
         add_fold(explainer, report);
         *map_slot(&explainer->folds_by_key, key) = (uint32_t)explainer->folds.count;
     } else {
@@ -165,7 +165,7 @@ void explainer_add(void *context, const struct klog_report *report)
     struct cqe_verdict verdict = {0};
     explainer->count++;
     if (report->kind == KLOG_CQE)
-        verdict = cqe_tally_add(&explainer->cqes, report);
+        verdict = cqe_counts_add(&explainer->cqes, report);
     if (verdict.is_expected)
         return;
     if (explainer->options.as_json)
@@ -194,10 +194,10 @@ uint64_t explainer_finish(struct explainer *explainer)
     }
     print_held(explainer);
     print_repeats(explainer, 1);
-    cqe_tally_print(out, &explainer->cqes);
+    cqe_counts_print(out, &explainer->cqes);
     if (explainer->unshown_count)
         fprintf(out, "Not shown: %s reports after the first %s different ones; --json lists all.\n",
                 text_of_count(explainer->unshown_count).text,
-                text_of_count(MOST_DIFFERENT_REPORTS).text);
+                text_of_count(MAX_DIFFERENT_REPORTS).text);
     return explainer->count;
 }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 /* The text has this many different reports. Further ones are only counted. */
-enum { MOST_DIFFERENT_REPORTS = 10000 };
+enum { MAX_DIFFERENT_REPORTS = 10000 };
 
 struct explainer_options {
     bool as_json, is_live;

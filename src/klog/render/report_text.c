@@ -39,8 +39,8 @@ static void print_answer(FILE *out, const struct klog_report *report,
     if (report->is_cut_short)
         fputs("  The report is cut short: this is what the log has of it.\n", out);
     if (report->is_past_limit)
-        text_line(out, "  Only its first %d frames and %d stacks are shown.", KLOG_MOST_FRAMES,
-                  KLOG_MOST_STACKS);
+        text_line(out, "  Only its first %d frames and %d stacks are shown.", KLOG_MAX_FRAMES,
+                  KLOG_MAX_STACKS);
     if (report->is_interleaved)
         fputs("  Its lines are mixed with another report's, and no caller ids tell them apart: "
               "some may belong to the other.\n",

@@ -44,14 +44,14 @@ bool source_context_print(FILE *out, struct source_tree *sources, const struct s
         fprintf(out, "%*s%c %*u%s%s\n", indent, "",
                 excerpt.first_line + i == frame->line ? '>' : ' ', width, excerpt.first_line + i,
                 *excerpt.lines[i] ? "  " : "", excerpt.lines[i]);
-    if (excerpt.doubt)
-        fprintf(out, "%*sThe source may be another version: %s.\n", indent, "", excerpt.doubt);
+    if (excerpt.warning)
+        fprintf(out, "%*sThe source may be another version: %s.\n", indent, "", excerpt.warning);
     if (excerpt.withheld)
         fprintf(out,
                 "%*s%s is not shown: a log or a binary can name any file. --source DIR allows "
                 "those under DIR.\n",
                 indent, "", excerpt.withheld);
-    return excerpt.count || excerpt.doubt || excerpt.withheld;
+    return excerpt.count || excerpt.warning || excerpt.withheld;
 }
 
 json_t *source_frame_to_json(const struct source_frame *frame)

@@ -21,12 +21,12 @@ static void print_heading(FILE *out, const struct klog_frame *frame)
     }
 }
 
-bool place_print(FILE *out, const struct place *place, struct source_tree *sources)
+bool lookup_print(FILE *out, const struct lookup *lookup, struct source_tree *sources)
 {
-    const struct resolved_frame *resolved = &place->resolved;
-    print_heading(out, &place->frame);
-    fputs(place->frame.is_exact || !resolved->chain.count ? "\n"
-                                                          : " (the call that returns here)\n",
+    const struct resolved_frame *resolved = &lookup->resolved;
+    print_heading(out, &lookup->frame);
+    fputs(lookup->frame.is_exact || !resolved->chain.count ? "\n"
+                                                           : " (the call that returns here)\n",
           out);
     if (resolved->problem || !resolved->chain.count)
         text_line(out, "%*s%s", INDENT, "", resolved->problem ?: "no line");
@@ -37,11 +37,11 @@ bool place_print(FILE *out, const struct place *place, struct source_tree *sourc
            source_context_print(out, sources, resolved->chain.frames, 2 * INDENT);
 }
 
-static json_t *place_to_json(const struct place *place)
+static json_t *lookup_to_json(const struct lookup *lookup)
 {
-    const struct klog_frame *frame = &place->frame;
-    const struct resolved_frame *resolved = &place->resolved;
-    return json_pack("{so so so so so sb so so so so}", "input", json_text(place->question),
+    const struct klog_frame *frame = &lookup->frame;
+    const struct resolved_frame *resolved = &lookup->resolved;
+    return json_pack("{so so so so so sb so so so so}", "input", json_text(lookup->question),
                      "symbol", json_text(frame->symbol), "offset",
                      frame->symbol ? json_address(frame->offset) : json_null(), "module",
                      json_text(frame->module), "address",
@@ -53,11 +53,11 @@ static json_t *place_to_json(const struct place *place)
                      rival_chains_to_json(resolved), "problem", json_text(resolved->problem));
 }
 
-json_t *place_batch_to_json(const struct place_batch *batch)
+json_t *lookup_batch_to_json(const struct lookup_batch *batch)
 {
     json_t *places = json_array();
-    vector_each(place, &batch->places)
-        json_array_append_new(places, place_to_json(place));
+    vector_each(lookup, &batch->places)
+        json_array_append_new(places, lookup_to_json(lookup));
     return json_pack("{so so}", "places", places, "objects",
                      resolved_objects_to_json(&batch->report));
 }

@@ -5,5 +5,5 @@
 #include "klog/resolve/lookup.h"
 
 /* Without `sources`, only the positions. Returns whether it had source text to show. */
-bool place_print(FILE *out, const struct place *place, struct source_tree *sources);
-json_t *place_batch_to_json(const struct place_batch *batch);
+bool lookup_print(FILE *out, const struct lookup *lookup, struct source_tree *sources);
+json_t *lookup_batch_to_json(const struct lookup_batch *batch);

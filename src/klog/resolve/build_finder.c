@@ -6,7 +6,7 @@
 #include "os/host.h"
 
 struct build_finder {
-    const struct kernel_places *places;
+    const struct kernel_paths *places;
     struct kernel_files *files;
     struct store *store;
     struct utsname host;
@@ -24,7 +24,7 @@ struct choice {
     const char *problem;              /* with the first file that could not be used */
 };
 
-struct error *build_finder_open(const struct kernel_places *places, struct build_finder **result)
+struct error *build_finder_open(const struct kernel_paths *places, struct build_finder **result)
 {
     struct build_finder finder = {.places = places, .host = host_names()};
     TRY(kernel_files_open(places, &finder.files));

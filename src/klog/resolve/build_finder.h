@@ -7,7 +7,7 @@
 
 struct build_finder;
 
-struct error *build_finder_open(const struct kernel_places *places, struct build_finder **finder);
+struct error *build_finder_open(const struct kernel_paths *places, struct build_finder **finder);
 void build_finder_free(struct build_finder *finder);
 
 /* Fills `verdict`, and returns the build if it is the right one; otherwise NULL. */

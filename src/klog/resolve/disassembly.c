@@ -20,7 +20,7 @@ static bool read_at(const struct klog_code *code, struct decoder *decoder, size_
  */
 static size_t first_sound_start(const struct klog_code *code, struct decoder *decoder)
 {
-    enum { LONGEST_INSTRUCTION = 15 };
+    enum { MAX_INSTRUCTION_LENGTH = 15 };
     uint8_t next[sizeof(code->bytes) + 1], votes[sizeof(code->bytes) + 1] = {0}, voters = 0;
     bool reaches[sizeof(code->bytes) + 1] = {0};
     reaches[code->trap] = true;
@@ -30,7 +30,7 @@ static size_t first_sound_start(const struct klog_code *code, struct decoder *de
         next[at] = at + instruction.size;
         reaches[at] = is_valid && reaches[next[at]];
     }
-    for (size_t start = 0; start < code->trap && (start < LONGEST_INSTRUCTION || !voters);
+    for (size_t start = 0; start < code->trap && (start < MAX_INSTRUCTION_LENGTH || !voters);
          start++) {
         voters += reaches[start];
         for (size_t at = start; reaches[start] && at < code->trap; at = next[at])

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_LISTED = 4, NULL_PAGE = 4096, SHADOW_GRANULE = 8 };
+enum { MAX_LISTED = 4, NULL_PAGE = 4096, SHADOW_GRANULE = 8 };
 
 typedef VECTOR(const struct access_reading *) reading_list;
 
@@ -147,9 +147,9 @@ static const char *choice_words(const reading_list *readings, struct arena *aren
 {
     OWNED(strings) string_vector names = {0};
     vector_each(reading, readings)
-        if (*reading && names.count <= MOST_LISTED)
+        if (*reading && names.count <= MAX_LISTED)
             note_add(&names, "%s.%s", (*reading)->type, (*reading)->path);
-    if (!names.count || names.count > MOST_LISTED)
+    if (!names.count || names.count > MAX_LISTED)
         return "";
     OWNED(free) char *list = text_join(&names, " or ");
     return arena_format(arena, " It may be to %s.", list);

@@ -39,7 +39,8 @@ static struct klog_frame frame_at(const struct live_symbols *symbols, uint64_t a
     const char *module = module_at(symbols, address);
     const struct symbol_table *functions =
         symbols->table ? kallsyms_functions(symbols->table, module) : NULL;
-    const struct symbol *symbol = functions ? symbol_table_find(functions, address - 1).best : NULL;
+    const struct symbol_entry *symbol =
+        functions ? symbol_table_find(functions, address - 1).best : NULL;
     if (!symbol)
         return (struct klog_frame){.address = address};
     return (struct klog_frame){

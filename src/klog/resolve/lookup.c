@@ -8,17 +8,17 @@
 
 #include <ctype.h>
 
-struct place_finder {
-    enum place_timing timing;
+struct lookup_finder {
+    enum address_kind timing;
     struct resolver *resolver;
     struct store *store;
     struct function_index functions; /* of the only file, if there is one */
 };
 
-struct error *place_finder_open(const struct kernel_places *places, enum place_timing timing,
-                                struct place_finder **result)
+struct error *lookup_finder_open(const struct kernel_paths *places, enum address_kind timing,
+                                 struct lookup_finder **result)
 {
-    OWNED(place_finder_free) struct place_finder *finder = xcalloc(1, sizeof(*finder));
+    OWNED(lookup_finder_free) struct lookup_finder *finder = xcalloc(1, sizeof(*finder));
     finder->timing = timing;
     TRY(resolver_open(places, &finder->resolver));
     if (places->only_file) {
@@ -31,7 +31,7 @@ struct error *place_finder_open(const struct kernel_places *places, enum place_t
     return NULL;
 }
 
-void place_finder_free(struct place_finder *finder)
+void lookup_finder_free(struct lookup_finder *finder)
 {
     if (!finder)
         return;
@@ -41,7 +41,7 @@ void place_finder_free(struct place_finder *finder)
     free(finder);
 }
 
-struct source_tree *place_finder_sources(struct place_finder *finder)
+struct source_tree *lookup_finder_sources(struct lookup_finder *finder)
 {
     return resolver_sources(finder->resolver);
 }
@@ -81,7 +81,7 @@ static bool parse_address(const char *text, uint64_t *address)
 /* ADDRESS, SYMBOL or SYMBOL+OFFSET, also in gdb's angle brackets, and perhaps a [MODULE]. */
 static bool parse_typed(char *text, struct klog_frame *frame)
 {
-    enum { LONGEST_HEX_WORD = 7 }; /* such as "acceded" */
+    enum { MAX_HEX_WORD_LENGTH = 7 }; /* such as "acceded" */
     char *bracket = strstr(text, " [");
     if (bracket && text_ends(text, "]")) {
         text[strlen(text) - 1] = '\0';
@@ -92,7 +92,7 @@ static bool parse_typed(char *text, struct klog_frame *frame)
     if (plus && *text == '<' && text_ends(text++, ">"))
         text[strlen(text) - 1] = '\0';
     frame->is_exact = true;
-    if (isdigit((unsigned char)*text) || strlen(text) > LONGEST_HEX_WORD) {
+    if (isdigit((unsigned char)*text) || strlen(text) > MAX_HEX_WORD_LENGTH) {
         if (parse_address(text, &frame->address))
             return true;
         frame->address = 0;
@@ -110,21 +110,21 @@ static bool parse_typed(char *text, struct klog_frame *frame)
            (strstr(text, "::") || !strpbrk(text, " \t+"));
 }
 
-bool place_batch_add(struct place_batch *batch, const char *text)
+bool lookup_batch_add(struct lookup_batch *batch, const char *text)
 {
     struct arena *arena = &batch->report.arena;
     struct cursor whole = cursor_over((struct bytes){(const uint8_t *)text, strlen(text)}, false);
     struct line line;
     if (!line_next(&whole, &line))
         return false;
-    struct place place = {.question = arena_copy(arena, line.text.at, cursor_left(&line.text))};
+    struct lookup lookup = {.question = arena_copy(arena, line.text.at, cursor_left(&line.text))};
     struct klog_frame typed = {0};
-    bool is_printed = parse_printed(place.question, arena, &place.frame);
-    if (!place.frame.size && parse_typed(arena_string(arena, place.question), &typed))
-        place.frame = typed;
+    bool is_printed = parse_printed(lookup.question, arena, &lookup.frame);
+    if (!lookup.frame.size && parse_typed(arena_string(arena, lookup.question), &typed))
+        lookup.frame = typed;
     else if (!is_printed)
         return false;
-    vector_push(&batch->places, place);
+    vector_push(&batch->places, lookup);
     return true;
 }
 
@@ -138,11 +138,11 @@ static const char *why_no_line(struct object *object, uint64_t address)
     return object_problem(object) ?: "the debug data has no line for it";
 }
 
-static void answer_address(struct object *object, uint64_t address, struct place *place,
+static void answer_address(struct object *object, uint64_t address, struct lookup *lookup,
                            struct arena *arena)
 {
-    struct klog_frame *frame = &place->frame;
-    struct function function;
+    struct klog_frame *frame = &lookup->frame;
+    struct function_entry function;
     uint64_t inside = address - !frame->is_exact;
     bool is_named = object_function(object, inside, &function) && function.name;
     if (object_file(object)->type != ET_REL)
@@ -151,28 +151,28 @@ static void answer_address(struct object *object, uint64_t address, struct place
         frame->symbol = function.name;
         frame->offset = (uint32_t)(address - function.start);
     }
-    place->resolved.chain = inline_chain_at(object, inside, frame->symbol, arena);
-    if (!place->resolved.chain.count)
-        place->resolved.problem = why_no_line(object, inside);
+    lookup->resolved.chain = inline_chain_at(object, inside, frame->symbol, arena);
+    if (!lookup->resolved.chain.count)
+        lookup->resolved.problem = why_no_line(object, inside);
     else if (is_named && function.is_ambiguous)
-        place->resolved.problem =
+        lookup->resolved.problem =
             arena_format(arena, "the linker folded functions here: %s", function.name);
 }
 
 /* Each section of a module or an object file starts at 0. Like addr2line, this takes .text. */
-static void answer_text_offset(struct object *object, struct place *place, struct arena *arena)
+static void answer_text_offset(struct object *object, struct lookup *lookup, struct arena *arena)
 {
     const struct elf_section *text = elf_file_section(object_file(object), ".text");
-    if (text && place->frame.address - !place->frame.is_exact < text->header.sh_size)
-        answer_address(object, text->header.sh_addr + place->frame.address, place, arena);
+    if (text && lookup->frame.address - !lookup->frame.is_exact < text->header.sh_size)
+        answer_address(object, text->header.sh_addr + lookup->frame.address, lookup, arena);
     else
-        place->resolved.problem = "this is no offset in the file's .text; give SYMBOL+OFFSET";
+        lookup->resolved.problem = "this is no offset in the file's .text; give SYMBOL+OFFSET";
 }
 
-static void answer_symbol(struct function_index *functions, struct place *place,
+static void answer_symbol(struct function_index *functions, struct lookup *lookup,
                           struct arena *arena)
 {
-    const struct klog_frame *frame = &place->frame;
+    const struct klog_frame *frame = &lookup->frame;
     uint64_t into = klog_frame_inner_offset(frame);
     OWNED(vector) symbol_list named = {0};
     OWNED(vector) u64_vector starts = {0};
@@ -181,16 +181,16 @@ static void answer_symbol(struct function_index *functions, struct place *place,
         if (into < (*symbol)->end - (*symbol)->start)
             vector_push(&starts, (*symbol)->start);
     if (starts.count == 1) {
-        answer_address(functions->object, starts.items[0] + frame->offset, place, arena);
+        answer_address(functions->object, starts.items[0] + frame->offset, lookup, arena);
     } else if (!starts.count) {
-        place->resolved.problem = named.count ? "the offset lies past the function's end"
-                                              : "the file has no function of this name";
+        lookup->resolved.problem = named.count ? "the offset lies past the function's end"
+                                               : "the file has no function of this name";
     } else {
         struct inline_chain *rivals = arena_alloc(arena, starts.count * sizeof(*rivals));
         for (size_t i = 0; i < starts.count; i++)
             rivals[i] =
                 inline_chain_at(functions->object, starts.items[i] + into, frame->symbol, arena);
-        place->resolved = (struct resolved_frame){
+        lookup->resolved = (struct resolved_frame){
             .rivals = rivals,
             .rival_count = starts.count,
             .problem =
@@ -198,46 +198,46 @@ static void answer_symbol(struct function_index *functions, struct place *place,
     }
 }
 
-static bool is_for_resolver(const struct place_finder *finder, const struct place *place)
+static bool is_for_resolver(const struct lookup_finder *finder, const struct lookup *lookup)
 {
-    return !finder->functions.object || place->frame.size;
+    return !finder->functions.object || lookup->frame.size;
 }
 
-void place_finder_answer(struct place_finder *finder, struct place_batch *batch)
+void lookup_finder_answer(struct lookup_finder *finder, struct lookup_batch *batch)
 {
     struct object *only = finder->functions.object;
     struct arena *arena = &batch->report.arena;
     OWNED(vector) VECTOR(struct klog_frame) frames = {0};
-    vector_each(place, &batch->places) {
-        struct klog_frame *frame = &place->frame;
-        if (finder->timing != PLACE_BY_ITS_FORM)
-            frame->is_exact = finder->timing == PLACE_EXACT;
+    vector_each(lookup, &batch->places) {
+        struct klog_frame *frame = &lookup->frame;
+        if (finder->timing != LOOKUP_BY_ITS_FORM)
+            frame->is_exact = finder->timing == LOOKUP_EXACT;
         frame->is_exact |= frame->symbol && !frame->offset;
         if (only && object_file(only)->type == ET_REL && frame->size && !frame->module)
             frame->module = path_base(object_file(only)->path);
         batch->has_kernel_address |= !only && !frame->symbol && !frame->module;
-        if (is_for_resolver(finder, place))
+        if (is_for_resolver(finder, lookup))
             vector_push(&frames, *frame);
         else if (frame->symbol)
-            answer_symbol(&finder->functions, place, arena);
+            answer_symbol(&finder->functions, lookup, arena);
         else if (object_file(only)->type == ET_REL)
-            answer_text_offset(only, place, arena);
+            answer_text_offset(only, lookup, arena);
         else
-            answer_address(only, frame->address, place, arena);
+            answer_address(only, frame->address, lookup, arena);
     }
     resolver_resolve_frames(finder->resolver, frames.items, frames.count,
-                            finder->timing == PLACE_BY_ITS_FORM, &batch->report);
+                            finder->timing == LOOKUP_BY_ITS_FORM, &batch->report);
     size_t next = 0;
-    vector_each(place, &batch->places)
-        if (next < frames.count && is_for_resolver(finder, place)) {
-            place->frame = frames.items[next];
-            place->resolved = batch->report.frames.items[next++];
+    vector_each(lookup, &batch->places)
+        if (next < frames.count && is_for_resolver(finder, lookup)) {
+            lookup->frame = frames.items[next];
+            lookup->resolved = batch->report.frames.items[next++];
         }
 }
 
-void place_batch_cleanup(struct place_batch *batch)
+void lookup_batch_cleanup(struct lookup_batch *batch)
 {
     vector_free(&batch->places);
     resolved_report_cleanup(&batch->report);
-    *batch = (struct place_batch){0};
+    *batch = (struct lookup_batch){0};
 }

@@ -15,10 +15,10 @@ static const char *rpm_package(struct arena *arena, const char *release)
 /* NULL for a kernel that no distribution seems to have built. */
 static const char *package_of(struct arena *arena, const char *release, const char *version)
 {
-    enum family { DEBIAN, UBUNTU, RPM, SUSE };
+    enum distribution_family { DEBIAN, UBUNTU, RPM, SUSE };
     static const struct {
         const char *release, *version;
-        enum family family;
+        enum distribution_family family;
     } signs[] = {
         {"*", "*Debian*", DEBIAN},
         {"*", "*Ubuntu*", UBUNTU},
@@ -49,9 +49,9 @@ static const char *package_of(struct arena *arena, const char *release, const ch
 const char *debug_data_remedy(struct arena *arena, const char *release, const char *version,
                               const char *module)
 {
-    enum { LONGEST_RELEASE = 64 };
+    enum { MAX_RELEASE_LENGTH = 64 };
     const char *option = module ? "--modules DIR" : "--vmlinux FILE";
-    const char *package = release && strlen(release) <= LONGEST_RELEASE
+    const char *package = release && strlen(release) <= MAX_RELEASE_LENGTH
                               ? package_of(arena, release, version ?: "")
                               : NULL;
     return package ? arena_format(arena, "install %s, or give %s", package, option)

@@ -5,7 +5,7 @@
 #include "klog/resolve/disassembly.h"
 #include "klog/resolve/fault_member.h"
 
-enum { LARGEST_MEMBER_OFFSET = 32 << 10 };
+enum { MAX_MEMBER_OFFSET = 32 << 10 };
 
 struct lazy_decoder {
     struct decoder *decoder;
@@ -13,7 +13,7 @@ struct lazy_decoder {
 };
 
 struct resolver {
-    const struct kernel_places *places;
+    const struct kernel_paths *places;
     struct build_finder *finder;
     struct source_tree *sources;
     struct lazy_decoder x86, arm64;
@@ -32,7 +32,7 @@ struct resolution {
     VECTOR(struct used_object) objects;
 };
 
-struct error *resolver_open(const struct kernel_places *places, struct resolver **result)
+struct error *resolver_open(const struct kernel_paths *places, struct resolver **result)
 {
     struct resolver resolver = {.places = places};
     TRY(build_finder_open(places, &resolver.finder));
@@ -107,7 +107,7 @@ static void add_evidence(struct resolution *work, const struct klog_frame *frame
 
 static bool is_member_offset(uint64_t displacement)
 {
-    return displacement > 0 && displacement < LARGEST_MEMBER_OFFSET;
+    return displacement > 0 && displacement < MAX_MEMBER_OFFSET;
 }
 
 /* A struct that has changed leaves the sizes of functions alone, but shows in the log's `Code:`.
@@ -363,7 +363,7 @@ static struct resolved_frame resolve_address(struct resolution *work, struct klo
 {
     const struct kernel_build *build = object_of(work, frame)->build;
     uint64_t address = frame->address - !frame->is_exact;
-    struct function function;
+    struct function_entry function;
     if (frame->module)
         return (struct resolved_frame){
             .problem =

@@ -9,7 +9,7 @@
 struct resolver;
 
 /* Opens nothing yet. Fails if a path that the user gave is not there. The strings are borrowed. */
-struct error *resolver_open(const struct kernel_places *places, struct resolver **resolver);
+struct error *resolver_open(const struct kernel_paths *places, struct resolver **resolver);
 void resolver_free(struct resolver *resolver);
 DEFINE_CLEANUP(struct resolver, resolver_free)
 

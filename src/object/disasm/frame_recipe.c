@@ -14,7 +14,7 @@ enum {
 };
 
 /* Visits each instruction that can be reached once, by whichever path gets there first. */
-struct walk {
+struct code_walk {
     const struct code_source *code;
     struct code_path path;
     struct effect effect; /* of the instruction at the path's address, which has not run yet */
@@ -23,15 +23,15 @@ struct walk {
     bool has_path, gave_up;
 };
 
-static void walk_cleanup(struct walk *walk)
+static void walk_cleanup(struct code_walk *walk)
 {
     vector_free(&walk->pending);
     map_cleanup(&walk->seen);
 }
 
-static void walk_start(struct walk *walk, const struct code_source *code, uint64_t address)
+static void walk_start(struct code_walk *walk, const struct code_source *code, uint64_t address)
 {
-    *walk = (struct walk){.code = code, .effect = effect_blank(), .has_path = true};
+    *walk = (struct code_walk){.code = code, .effect = effect_blank(), .has_path = true};
     code_path_start(&walk->path, code->machine, address);
 }
 
@@ -49,7 +49,7 @@ static void jump(struct code_path *path, uint64_t destination)
 }
 
 /* Compilers move what never returns, such as a failed assertion, aside. So jumps wait for later. */
-static void put_off(struct walk *walk, uint64_t destination)
+static void put_off(struct code_walk *walk, uint64_t destination)
 {
     walk->gave_up |= walk->pending.count == MAX_PENDING_PATHS;
     if (walk->pending.count == MAX_PENDING_PATHS || map_get(&walk->seen, destination))
@@ -59,7 +59,7 @@ static void put_off(struct walk *walk, uint64_t destination)
 }
 
 /* False if the path ends with the instruction. */
-static bool run_instruction(struct walk *walk)
+static bool run_instruction(struct code_walk *walk)
 {
     const struct effect *effect = &walk->effect;
     if (effect->kind == EFFECT_TRAP || effect->flow == FLOW_RETURN ||
@@ -75,7 +75,7 @@ static bool run_instruction(struct walk *walk)
     return effect->flow != FLOW_CALL || !call_ends_function(walk->code, walk->path.address);
 }
 
-static bool walk_next(struct walk *walk)
+static bool walk_next(struct code_walk *walk)
 {
     walk->has_path = walk->has_path && run_instruction(walk);
     while (!walk->has_path || map_get(&walk->seen, walk->path.address)) {
@@ -118,7 +118,7 @@ static bool is_indirect_jump(const struct effect *effect)
 }
 
 /* A switch jumps with the frame still standing. A tail call has taken it down. */
-static bool is_tail_call(const struct walk *walk)
+static bool is_tail_call(const struct code_walk *walk)
 {
     const struct memory_operand *slot = &walk->effect.memory;
     struct formula top = code_path_stack(&walk->path);
@@ -132,7 +132,7 @@ static bool is_tail_call(const struct walk *walk)
  * that one's return with the stack as it was at the call. In cold code, it runs into the cold part
  * of another function instead, and from there to any return.
  */
-static bool may_have_left_function(const struct walk *walk, uint64_t start)
+static bool may_have_left_function(const struct code_walk *walk, uint64_t start)
 {
     return walk->path.has_called_far ||
            (code_path_is_at_call_depth(&walk->path) && !code_function_at(walk->code, start));
@@ -143,7 +143,7 @@ static bool derive_to_return(const struct code_source *code, uint64_t address, b
 {
     if (is_caller && call_ends_function(code, address))
         return false;
-    OWNED(walk) struct walk walk;
+    OWNED(walk) struct code_walk walk;
     walk_start(&walk, code, address);
     if (is_caller)
         code_path_call(&walk.path);
@@ -172,7 +172,7 @@ static bool derive_to_return(const struct code_source *code, uint64_t address, b
 
 bool code_is_dead_end(const struct code_source *code, uint64_t address)
 {
-    OWNED(walk) struct walk walk;
+    OWNED(walk) struct code_walk walk;
     walk_start(&walk, code, address);
     bool has_called = false;
     while (walk_next(&walk)) {
@@ -259,7 +259,7 @@ static bool derive_from_entry(const struct code_source *code, uint64_t address, 
     uint64_t entry = function ?: by_frame_register ? prologue_before(code, address) : 0;
     if (!entry)
         return false;
-    OWNED(walk) struct walk walk;
+    OWNED(walk) struct code_walk walk;
     walk_start(&walk, code, entry);
     bool is_found = false, has_frame = false, keeps_depth = false;
     while (walk_next(&walk)) {

@@ -57,13 +57,13 @@ static uint64_t read_pointer(const struct cfi *cfi, struct cursor *cursor, uint8
     return value;
 }
 
-struct entry {
+struct cfi_entry {
     struct cursor body;
     uint64_t common_offset; /* UINT64_MAX in a common entry itself */
     uint64_t next_offset;
 };
 
-static bool read_entry(const struct cfi *cfi, uint64_t offset, struct entry *entry)
+static bool read_entry(const struct cfi *cfi, uint64_t offset, struct cfi_entry *entry)
 {
     struct cursor cursor = cursor_from(cfi->frames, offset, cfi->big_endian);
     uint64_t length = cursor_u32(&cursor);
@@ -90,7 +90,7 @@ static bool read_common_entry(const struct cfi *cfi, uint64_t offset,
                               struct frame_description *description,
                               struct augmentation *augmentation)
 {
-    struct entry entry;
+    struct cfi_entry entry;
     if (!read_entry(cfi, offset, &entry) || entry.common_offset != UINT64_MAX)
         return false;
     struct cursor *body = &entry.body;
@@ -115,7 +115,7 @@ static bool read_common_entry(const struct cfi *cfi, uint64_t offset,
     return !body->failed && !data.failed;
 }
 
-static bool read_description(const struct cfi *cfi, struct entry entry,
+static bool read_description(const struct cfi *cfi, struct cfi_entry entry,
                              struct frame_description *description)
 {
     struct augmentation augmentation;
@@ -136,7 +136,7 @@ DEFINE_ORDER(by_start, struct indexed_entry, start)
 
 static void build_index(struct cfi *cfi, const struct elf_file *file)
 {
-    struct entry entry;
+    struct cfi_entry entry;
     for (uint64_t offset = 0; read_entry(cfi, offset, &entry); offset = entry.next_offset) {
         struct frame_description description;
         /* Functions that the linker dropped keep their entries, at or near address 0. */
@@ -232,7 +232,7 @@ static uint64_t search(const struct cfi *cfi, uint64_t address)
 
 bool cfi_find(const struct cfi *cfi, uint64_t address, struct frame_description *description)
 {
-    struct entry entry;
+    struct cfi_entry entry;
     return cfi && read_entry(cfi, search(cfi, address), &entry) &&
            read_description(cfi, entry, description) && description->start <= address &&
            address < description->end;

@@ -4,7 +4,7 @@
 
 enum { REMEMBERED_ROWS = 8 };
 
-struct row {
+struct cfi_row {
     struct register_rule cfa;
     struct register_rule registers[UNWIND_REGISTERS + 1]; /* the last takes all that we ignore */
 };
@@ -12,7 +12,7 @@ struct row {
 struct interpreter {
     const struct frame_description *description;
     uint64_t location;
-    struct row row, initial, remembered[REMEMBERED_ROWS];
+    struct cfi_row row, initial, remembered[REMEMBERED_ROWS];
     size_t depth;
 };
 
@@ -167,7 +167,7 @@ bool cfi_rule(const struct frame_description *description, uint64_t address,
     state.description = description;
     state.location = description->start;
     state.depth = 0;
-    state.row = state.initial = (struct row){0};
+    state.row = state.initial = (struct cfi_row){0};
     if (description->return_register >= UNWIND_REGISTERS ||
         !run(&state, description->initial_instructions, address))
         return false;

@@ -41,11 +41,11 @@ bool add_elf_symbols(struct symbol_table *table, const struct elf_file *file, ui
         if (!names_code(file, &entry, name))
             continue;
         const GElf_Shdr *section = &file->sections.items[entry.st_shndx].header;
-        struct symbol symbol = {.start = entry.st_value,
-                                .name = name,
-                                .binding = binding_of(&entry),
-                                .is_ifunc = GELF_ST_TYPE(entry.st_info) == STT_GNU_IFUNC,
-                                .is_unsized = !entry.st_size};
+        struct symbol_entry symbol = {.start = entry.st_value,
+                                      .name = name,
+                                      .binding = binding_of(&entry),
+                                      .is_ifunc = GELF_ST_TYPE(entry.st_info) == STT_GNU_IFUNC,
+                                      .is_unsized = !entry.st_size};
         symbol.is_label = symbol.is_unsized && symbol.binding == BINDING_LOCAL &&
                           GELF_ST_TYPE(entry.st_info) == STT_NOTYPE;
         if (file->machine == EM_ARM)

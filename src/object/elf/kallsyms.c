@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "os/file.h"
 
-enum { PAGE = 4096, LARGEST_FUNCTION = 128 << 10, THUNK_SIZE = 64, USUAL_LINE = 32 };
+enum { PAGE = 4096, MAX_FUNCTION_SIZE = 128 << 10, THUNK_SIZE = 64, USUAL_LINE = 32 };
 
 struct kallsyms {
     byte_vector text;
@@ -123,7 +123,7 @@ static void end_last_function(struct symbol_table *functions)
 static void end_before_holes(struct symbol_table *core)
 {
     vector_each(symbol, &core->symbols)
-        if (symbol->end - symbol->start > LARGEST_FUNCTION)
+        if (symbol->end - symbol->start > MAX_FUNCTION_SIZE)
             symbol->end = symbol->start + (symbol->end == UINT64_MAX ? 0 : THUNK_SIZE);
 }
 
@@ -140,7 +140,7 @@ static struct error *parse(struct kallsyms *table)
     size_t stray_line = 0, likely_count = table->text.count / USUAL_LINE;
     struct symbol_table *core = vector_at(&table->functions, 0);
     prefer_huge_pages(vector_reserve(&core->symbols, likely_count),
-                      likely_count * sizeof(struct symbol));
+                      likely_count * sizeof(struct symbol_entry));
     struct line line;
     for (size_t number = 1; line_next(&file, &line); number++) {
         if (line.is_too_long)

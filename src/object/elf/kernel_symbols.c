@@ -3,7 +3,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 
-enum { SMALLEST_PAGE = 4096, LARGEST_STUB_AREA = 1 << 20 };
+enum { SMALLEST_PAGE = 4096, MAX_STUB_AREA_SIZE = 1 << 20 };
 
 struct kernel_symbols {
     VECTOR(struct kernel_symbol) all; /* by address */
@@ -168,7 +168,7 @@ const struct kernel_symbol *kernel_symbols_at(const struct kernel_symbols *symbo
 bool kernel_symbol_has_size(const struct kernel_symbol *symbol, uint64_t printed)
 {
     if (symbol->size_rule == SIZE_AT_LEAST)
-        return printed - symbol->size < LARGEST_STUB_AREA;
+        return printed - symbol->size < MAX_STUB_AREA_SIZE;
     return printed == symbol->size ||
            (symbol->size_rule == SIZE_TO_PAGE &&
             symbol->position + printed == roundup(symbol->position + symbol->size, SMALLEST_PAGE));

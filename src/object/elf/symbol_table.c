@@ -9,7 +9,7 @@ enum { NESTED_SYMBOLS = 32 };
 void symbol_table_sort(struct symbol_table *table)
 {
     vector_radix_sort(&table->symbols, start);
-    struct symbol *symbols = table->symbols.items;
+    struct symbol_entry *symbols = table->symbols.items;
     uint64_t next_start = UINT64_MAX;
     for (size_t i = table->symbols.count; i-- > 0;) {
         if (i + 1 < table->symbols.count && symbols[i + 1].start > symbols[i].start)
@@ -33,7 +33,7 @@ static bool is_old_version(const char *name)
     return at && at[1] != '@';
 }
 
-static bool is_more_public(const struct symbol *a, const struct symbol *b)
+static bool is_more_public(const struct symbol_entry *a, const struct symbol_entry *b)
 {
     int order = COMPARE(a->is_unsized, b->is_unsized);
     order = order ?: COMPARE(is_section_label(a->name), is_section_label(b->name));
@@ -45,13 +45,13 @@ static bool is_more_public(const struct symbol *a, const struct symbol *b)
     return (order ?: strcmp(a->name, b->name)) < 0;
 }
 
-static struct symbol_group group_ending_at(const struct symbol *symbols, size_t end,
+static struct symbol_group group_ending_at(const struct symbol_entry *symbols, size_t end,
                                            uint64_t address)
 {
     struct symbol_group group = {.first = symbols + end};
     bool has_size = false;
     while (group.first > symbols && group.first[-1].start == symbols[end - 1].start) {
-        const struct symbol *symbol = --group.first;
+        const struct symbol_entry *symbol = --group.first;
         group.count++;
         has_size |= !symbol->is_unsized;
         if (address < symbol->end && (!group.best || is_more_public(symbol, group.best)))

@@ -7,7 +7,7 @@
 
 enum symbol_binding { BINDING_GLOBAL, BINDING_WEAK, BINDING_LOCAL };
 
-struct symbol {
+struct symbol_entry {
     uint64_t start, end;
     const char *name;        /* as stored; borrowed */
     const char *source_file; /* of a static function; NULL if not known */
@@ -18,12 +18,12 @@ struct symbol {
 };
 
 struct symbol_table {
-    VECTOR(struct symbol) symbols;
+    VECTOR(struct symbol_entry) symbols;
 };
 
 /* The symbols that share one start address. */
 struct symbol_group {
-    const struct symbol *first, *best;
+    const struct symbol_entry *first, *best;
     size_t count;
 };
 

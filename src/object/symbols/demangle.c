@@ -12,7 +12,7 @@
 #include <libiberty/demangle.h>
 
 /* A name may refer to its own parts, so that a short one can double in length again and again. */
-enum { LONGEST_NAME = 256 << 10 };
+enum { MAX_NAME_LENGTH = 256 << 10 };
 
 struct output {
     byte_vector text;
@@ -22,7 +22,7 @@ struct output {
 static void append(const char *part, size_t size, void *context)
 {
     struct output *output = context;
-    if (output->text.count + size > LONGEST_NAME)
+    if (output->text.count + size > MAX_NAME_LENGTH)
         longjmp(output->too_long, 1);
     pack_bytes(&output->text, part, size);
 }

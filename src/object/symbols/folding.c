@@ -21,40 +21,42 @@ static size_t bare_length(const char *name)
     return local_alias ? (size_t)(local_alias - name) : strcspn(name, "@");
 }
 
-static bool is_same_symbol(const struct symbol *a, const struct symbol *b)
+static bool is_same_symbol(const struct symbol_entry *a, const struct symbol_entry *b)
 {
     size_t length = bare_length(a->name);
     return length == bare_length(b->name) && strncmp(a->name, b->name, length) == 0;
 }
 
 /* Without the suffix of a compiler's clone, such as ".constprop.0". */
-static bool has_body(struct debug_info *info, const struct symbol *symbol)
+static bool has_body(struct debug_info *info, const struct symbol_entry *symbol)
 {
     OWNED(free) char *name = xstrndup(symbol->name, strcspn(symbol->name, ".@"));
     return info && debug_info_defines(info, name);
 }
 
 /* The group's symbol that stands for the code itself: `best`, unless that is a mere alias. */
-static const struct symbol *defining_symbol(struct symbol_group group, struct debug_info *info)
+static const struct symbol_entry *defining_symbol(struct symbol_group group,
+                                                  struct debug_info *info)
 {
-    for (const struct symbol *other = group.first; other < group.first + group.count; other++)
+    for (const struct symbol_entry *other = group.first; other < group.first + group.count; other++)
         if (group.best->is_ifunc && !other->is_ifunc && !other->is_unsized)
             group.best = other;
     if (is_mangled(group.best->name))
         return group.best;
     bool is_alone = true;
-    for (const struct symbol *other = group.first; other < group.first + group.count; other++)
+    for (const struct symbol_entry *other = group.first; other < group.first + group.count; other++)
         is_alone &= other->is_unsized || is_same_symbol(group.best, other);
     /* Asking for a body reads all of the DWARF. */
     if (is_alone || has_body(info, group.best))
         return group.best;
-    for (const struct symbol *other = group.first; other < group.first + group.count; other++)
+    for (const struct symbol_entry *other = group.first; other < group.first + group.count; other++)
         if (other->end == group.best->end && has_body(info, other))
             return other;
     return group.best;
 }
 
-static bool is_alias(const struct symbol *best, const struct symbol *other, struct debug_info *info)
+static bool is_alias(const struct symbol_entry *best, const struct symbol_entry *other,
+                     struct debug_info *info)
 {
     if (other->is_unsized || other->is_ifunc || other->end != best->end ||
         is_same_symbol(best, other))
@@ -84,10 +86,11 @@ const char *folded_name(struct symbol_group group, const struct folded_functions
         if (!is_listed(&others, *other))
             vector_push(&others, *other);
     size_t repeats = folded->names.count - others.count;
-    const struct symbol *defining = defining_symbol(group, info);
-    for (const struct symbol *other = group.first; other < group.first + group.count; other++) {
+    const struct symbol_entry *defining = defining_symbol(group, info);
+    for (const struct symbol_entry *other = group.first; other < group.first + group.count;
+         other++) {
         bool is_repeat = false; /* exported functions are in two tables */
-        for (const struct symbol *earlier = other;
+        for (const struct symbol_entry *earlier = other;
              earlier > group.first && other - earlier < 64 && !is_repeat;)
             is_repeat = is_same_symbol(--earlier, other);
         if (!is_repeat && !is_alias(defining, other, info))

@@ -23,14 +23,14 @@ struct namesakes {
 };
 
 /* One of the functions that may have one name. Its texts are never NULL. */
-struct member {
-    const struct symbol *symbol;
+struct namesake {
+    const struct symbol_entry *symbol;
     const char *name, *clone; /* "work" and ".cold" */
     const char *signature, *file;
     uint32_t path; /* from debug data, where the file's name is not enough */
 };
 
-typedef VECTOR(struct member) members;
+typedef VECTOR(struct namesake) members;
 
 size_t length_without_clone(const char *name)
 {
@@ -148,7 +148,7 @@ static uint32_t key_of(const char *symbol)
 struct namesakes *namesakes_new(struct namesake_source source)
 {
     enum { AHEAD = 16, CACHE_LINE = 64 };
-    const struct symbol *symbols = source.symbols->symbols.items;
+    const struct symbol_entry *symbols = source.symbols->symbols.items;
     size_t count = source.symbols->symbols.count;
     struct namesakes namesakes = {source, .mask = (1U << (63 - __builtin_clzl(count | 1))) - 1};
     namesakes.heads = xcalloc(namesakes.mask + 1UL, sizeof(*namesakes.heads));
@@ -179,18 +179,18 @@ void namesakes_free(struct namesakes *namesakes)
     free(namesakes);
 }
 
-static struct member member_of(const struct symbol *symbol, struct arena *text)
+static struct namesake member_of(const struct symbol_entry *symbol, struct arena *text)
 {
     const char *name = demangle(text, symbol->name);
     size_t length = length_without_clone(name);
     /* Rust's file symbols name units of code generation, which differ from build to build. */
     bool has_file = symbol->source_file && !is_rust(symbol->name);
-    return (struct member){symbol, arena_copy(text, name, length), name + length,
-                           .file = has_file ? path_base(symbol->source_file) : ""};
+    return (struct namesake){symbol, arena_copy(text, name, length), name + length,
+                             .file = has_file ? path_base(symbol->source_file) : ""};
 }
 
 /* These suffixes tell static functions apart for the linker, and do not mark copies. */
-static bool is_original(const struct member *member)
+static bool is_original(const struct namesake *member)
 {
     const char *rest = member->clone;
     if (text_starts(rest, ".lto_priv.") || text_starts(rest, ".__uniq."))
@@ -199,14 +199,14 @@ static bool is_original(const struct member *member)
 }
 
 /* A library may export old versions of a function, which are that function to its users. */
-static bool are_versions(const struct symbol *a, const struct symbol *b)
+static bool are_versions(const struct symbol_entry *a, const struct symbol_entry *b)
 {
     size_t length = strcspn(a->name, "@");
     return a != b && a->binding != BINDING_LOCAL && b->binding != BINDING_LOCAL &&
            length == strcspn(b->name, "@") && strncmp(a->name, b->name, length) == 0;
 }
 
-static bool are_twins(const struct member *a, const struct member *b)
+static bool are_twins(const struct namesake *a, const struct namesake *b)
 {
     return a->path == b->path && text_equal(a->clone, b->clone) &&
            !are_versions(a->symbol, b->symbol);
@@ -214,57 +214,57 @@ static bool are_twins(const struct member *a, const struct member *b)
 
 static int by_name(const void *first, const void *second)
 {
-    const struct member *a = first, *b = second;
+    const struct namesake *a = first, *b = second;
     return strcmp(a->name, b->name) ?: COMPARE(a->symbol, b->symbol);
 }
 
 static int by_signature_and_file(const void *first, const void *second)
 {
-    const struct member *a = first, *b = second;
+    const struct namesake *a = first, *b = second;
     return strcmp(a->signature, b->signature) ?: strcmp(a->file, b->file) ?: by_name(a, b);
 }
 
 /* The end of the run of members that have the first one's text at that offset. */
-static struct member *end_of_run(struct member *first, const struct member *end, size_t field)
+static struct namesake *end_of_run(struct namesake *first, const struct namesake *end, size_t field)
 {
-    struct member *last = first;
+    struct namesake *last = first;
     while (last < end && text_equal(*(const char **)((char *)first + field),
                                     *(const char **)((char *)last + field)))
         last++;
     return last;
 }
 
-#define EACH_RUN(run, run_end, first, end, field)                                           \
-    for (struct member *run = (first), *run_end;                                            \
-         run < (end) && (run_end = end_of_run(run, (end), offsetof(struct member, field))); \
+#define EACH_RUN(run, run_end, first, end, field)                                             \
+    for (struct namesake *run = (first), *run_end;                                            \
+         run < (end) && (run_end = end_of_run(run, (end), offsetof(struct namesake, field))); \
          run = run_end)
 
 /* The clone of a global function is a local symbol, but is no static function of its file. */
-static void adopt_clones(struct member *first, struct member *end)
+static void adopt_clones(struct namesake *first, struct namesake *end)
 {
     if (*first->file)
         return;
     EACH_RUN(run, run_end, first, end, file) {
         bool has_original = false;
-        for (struct member *member = run; member < run_end; member++)
+        for (struct namesake *member = run; member < run_end; member++)
             has_original |= is_original(member);
-        for (struct member *member = run; member < run_end && !has_original; member++)
+        for (struct namesake *member = run; member < run_end && !has_original; member++)
             member->file = "";
     }
     qsort(first, (size_t)(end - first), sizeof(*first), by_signature_and_file);
 }
 
-static void find_paths(const struct namesake_source *source, struct member *first,
-                       struct member *end, struct path_set *paths)
+static void find_paths(const struct namesake_source *source, struct namesake *first,
+                       struct namesake *end, struct path_set *paths)
 {
     bool has_twins = false;
-    for (struct member *member = first; member < end && !has_twins; member++)
-        for (struct member *other = first; other < member; other++)
+    for (struct namesake *member = first; member < end && !has_twins; member++)
+        for (struct namesake *other = first; other < member; other++)
             has_twins |= are_twins(member, other);
     if (!has_twins || !source->find_frames || is_rust(first->symbol->name))
         return;
     OWNED(vector) source_frames frames = {0};
-    for (struct member *member = first; member < end; member++) {
+    for (struct namesake *member = first; member < end; member++) {
         frames.count = 0;
         source->find_frames(source->context, member->symbol->start, &frames);
         if (frames.count && vector_last(&frames)->file)
@@ -277,11 +277,11 @@ struct standing {
     size_t rank, twins, originals;
 };
 
-static struct standing standing_of(const struct member *member, const struct member *first,
-                                   const struct member *end)
+static struct standing standing_of(const struct namesake *member, const struct namesake *first,
+                                   const struct namesake *end)
 {
     struct standing standing = {0};
-    for (const struct member *other = first; other < end; other++) {
+    for (const struct namesake *other = first; other < end; other++) {
         standing.twins += are_twins(member, other);
         standing.originals += is_original(other);
         standing.rank = other == member ? standing.twins : standing.rank;
@@ -290,7 +290,7 @@ static struct standing standing_of(const struct member *member, const struct mem
 }
 
 /* What finds a member in another build, among the others of its signature and file. */
-static const char *origin_of(struct namesakes *namesakes, const struct member *member,
+static const char *origin_of(struct namesakes *namesakes, const struct namesake *member,
                              const char *file, struct standing standing)
 {
     const char *symbol = member->symbol->name;
@@ -307,13 +307,13 @@ static const char *origin_of(struct namesakes *namesakes, const struct member *m
 }
 
 /* The members have one signature and one file's name. `common` says what they need so far. */
-static void name_members(struct namesakes *namesakes, struct member *first, struct member *end,
+static void name_members(struct namesakes *namesakes, struct namesake *first, struct namesake *end,
                          struct distinction common)
 {
     struct arena *text = &namesakes->text;
     OWNED(path_set) struct path_set paths = {0};
     find_paths(&namesakes->source, first, end, &paths);
-    for (struct member *member = first; member < end; member++) {
+    for (struct namesake *member = first; member < end; member++) {
         struct standing standing = standing_of(member, first, end);
         bool has_path = member->path && paths.paths.values.count > 1;
         const char *file = has_path ? path_set_ending(&paths, member->path) : member->file;
@@ -337,10 +337,10 @@ static void name_members(struct namesakes *namesakes, struct member *first, stru
 }
 
 /* The members have one name. */
-static void name_family(struct namesakes *namesakes, struct member *first, struct member *end,
+static void name_family(struct namesakes *namesakes, struct namesake *first, struct namesake *end,
                         struct arena *scratch)
 {
-    for (struct member *member = first; member < end; member++) {
+    for (struct namesake *member = first; member < end; member++) {
         OWNED(free) char *signature = symbol_signature(member->symbol->name);
         member->signature = arena_string(scratch, signature ?: "");
     }
@@ -365,7 +365,7 @@ static void name_all_like(struct namesakes *namesakes, const char *symbol_name)
     uint32_t key = key_of(symbol_name);
     for (uint32_t at = namesakes->heads[key & namesakes->mask]; at;
          at = namesakes->links[at].next) {
-        const struct symbol *symbol = &table->symbols.items[at - 1];
+        const struct symbol_entry *symbol = &table->symbols.items[at - 1];
         if (namesakes->links[at].key == key &&
             symbol_table_find(table, symbol->start).best == symbol)
             vector_push(&all, member_of(symbol, &scratch));
@@ -378,7 +378,7 @@ static void name_all_like(struct namesakes *namesakes, const char *symbol_name)
 
 struct distinction namesakes_distinguish(struct namesakes *namesakes, uint64_t address)
 {
-    const struct symbol *symbol = symbol_table_find(namesakes->source.symbols, address).best;
+    const struct symbol_entry *symbol = symbol_table_find(namesakes->source.symbols, address).best;
     if (!symbol || symbol->start != address)
         return (struct distinction){0};
     if (!map_get(&namesakes->numbers, address))

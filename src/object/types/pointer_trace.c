@@ -5,7 +5,7 @@
 enum { VISIT_LIMIT = 20000, LOAD_CHAIN_LIMIT = 4, WORD = sizeof(uint64_t) };
 enum { X86_STACK = 7, ARM64_FRAME = 29, ARM64_STACK = 31, RESULT_REGISTER = 0 };
 
-struct tracer {
+struct pointer_tracer {
     const struct traced_function *function;
     struct pointer_trace *trace;
     int *visits_left;
@@ -14,7 +14,7 @@ struct tracer {
     struct map queued; /* positions in the queue from 1, by step and place */
 };
 
-static void follow(struct tracer tracer, struct traced_value value);
+static void follow(struct pointer_tracer tracer, struct traced_value value);
 
 static bool frame_address_at(const struct traced_function *function, uint64_t address,
                              struct value_place *place)
@@ -35,7 +35,7 @@ static bool points_into_frame(const struct traced_function *function, uint64_t a
     return base == X86_STACK || (frame_address_at(function, address, &frame) && frame.base == base);
 }
 
-static void add_origin(struct tracer *tracer, struct pointer_origin origin)
+static void add_origin(struct pointer_tracer *tracer, struct pointer_origin origin)
 {
     vector_each(known, &tracer->trace->origins)
         if (dwarf_entry_equal(known->target, origin.target) && known->offset == origin.offset) {
@@ -49,7 +49,7 @@ static void add_origin(struct tracer *tracer, struct pointer_origin origin)
         tracer->trace->is_partial = true;
 }
 
-static bool find_variables(struct tracer *tracer, struct traced_value value)
+static bool find_variables(struct pointer_tracer *tracer, struct traced_value value)
 {
     uint64_t address = value.step->address;
     bool found = false;
@@ -78,7 +78,8 @@ static bool find_variables(struct tracer *tracer, struct traced_value value)
 }
 
 /* What a global variable holds, or a function returns. */
-static void add_global(struct tracer *tracer, const char *name, uint32_t tag, uint64_t offset)
+static void add_global(struct pointer_tracer *tracer, const char *name, uint32_t tag,
+                       uint64_t offset)
 {
     struct dwarf_unit *unit = tracer->function->entry.unit;
     struct pointer_origin origin = {.offset = offset};
@@ -94,16 +95,16 @@ static void add_global(struct tracer *tracer, const char *name, uint32_t tag, ui
 }
 
 /* The value was read from a member of another struct, whose type then gives its own. */
-static void add_loaded(struct tracer *tracer, struct traced_value holder, uint64_t offset)
+static void add_loaded(struct pointer_tracer *tracer, struct traced_value holder, uint64_t offset)
 {
     struct pointer_trace outer = {0};
     struct arena *arena = tracer->function->arena;
     bool is_indexed = holder.step->effect.memory.index != NO_REGISTER, found = false;
     if (tracer->loads < LOAD_CHAIN_LIMIT)
-        follow((struct tracer){.function = tracer->function,
-                               .trace = &outer,
-                               .visits_left = tracer->visits_left,
-                               .loads = tracer->loads + 1},
+        follow((struct pointer_tracer){.function = tracer->function,
+                                       .trace = &outer,
+                                       .visits_left = tracer->visits_left,
+                                       .loads = tracer->loads + 1},
                holder);
     vector_each(origin, &outer.origins) {
         OWNED(vector) dwarf_members members = {0};
@@ -122,7 +123,7 @@ static void add_loaded(struct tracer *tracer, struct traced_value holder, uint64
     vector_free(&outer.origins);
 }
 
-static void enqueue(struct tracer *tracer, struct traced_value value)
+static void enqueue(struct pointer_tracer *tracer, struct traced_value value)
 {
     uint64_t step = (uint64_t)(value.step - tracer->function->code.items);
     uint64_t key = step << 40 | (uint64_t)value.place.base << 34 | (uint64_t)value.is_shadow << 33 |
@@ -138,7 +139,7 @@ static void enqueue(struct tracer *tracer, struct traced_value value)
 
 /* These take a value as it is after its step, and return false if they lose track of it. */
 
-static bool undo_load(struct tracer *tracer, struct traced_value value)
+static bool undo_load(struct pointer_tracer *tracer, struct traced_value value)
 {
     const struct effect *effect = &value.step->effect;
     const struct memory_operand *memory = &effect->memory;
@@ -159,7 +160,7 @@ static bool undo_load(struct tracer *tracer, struct traced_value value)
     return true;
 }
 
-static bool undo_in_register(struct tracer *tracer, struct traced_value value)
+static bool undo_in_register(struct pointer_tracer *tracer, struct traced_value value)
 {
     const struct effect *effect = &value.step->effect;
     uint8_t number = value.place.base;
@@ -182,7 +183,7 @@ static bool undo_in_register(struct tracer *tracer, struct traced_value value)
     return true;
 }
 
-static bool undo_in_memory(struct tracer *tracer, struct traced_value value)
+static bool undo_in_memory(struct pointer_tracer *tracer, struct traced_value value)
 {
     const struct effect *effect = &value.step->effect;
     const struct memory_operand *memory = &effect->memory;
@@ -200,7 +201,7 @@ static bool undo_in_memory(struct tracer *tracer, struct traced_value value)
     return true;
 }
 
-static void step_back(struct tracer *tracer, struct traced_value value,
+static void step_back(struct pointer_tracer *tracer, struct traced_value value,
                       const struct code_step *earlier)
 {
     value.step = earlier;
@@ -208,7 +209,7 @@ static void step_back(struct tracer *tracer, struct traced_value value,
         tracer->trace->is_partial = true;
 }
 
-static void follow(struct tracer tracer, struct traced_value value)
+static void follow(struct pointer_tracer tracer, struct traced_value value)
 {
     const struct code_step *steps = tracer.function->code.items;
     enqueue(&tracer, value);
@@ -235,6 +236,7 @@ void pointer_trace_follow(const struct traced_function *function, struct traced_
                           struct pointer_trace *trace)
 {
     int visits_left = VISIT_LIMIT;
-    follow((struct tracer){.function = function, .trace = trace, .visits_left = &visits_left},
-           value);
+    follow(
+        (struct pointer_tracer){.function = function, .trace = trace, .visits_left = &visits_left},
+        value);
 }

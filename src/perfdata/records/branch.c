@@ -12,7 +12,7 @@ static unsigned flag_field(uint64_t flags, bool big_endian, unsigned first, unsi
     return (unsigned)(flags >> (big_endian ? 64 - first - width : first)) & ((1U << width) - 1);
 }
 
-struct branch sample_branch(const struct sample *sample, size_t index)
+struct branch sample_branch(const struct sample_record *sample, size_t index)
 {
     struct cursor entry = sample->branches;
     cursor_take_array(&entry, index, BRANCH_ENTRY_SIZE);

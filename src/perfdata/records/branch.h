@@ -16,13 +16,13 @@ struct branch {
     bool in_transaction, is_abort;
 };
 
-static inline size_t sample_branch_count(const struct sample *sample)
+static inline size_t sample_branch_count(const struct sample_record *sample)
 {
     return cursor_left(&sample->branches) / BRANCH_ENTRY_SIZE;
 }
 
 /* Entry 0 is the newest. */
-struct branch sample_branch(const struct sample *sample, size_t index);
+struct branch sample_branch(const struct sample_record *sample, size_t index);
 void branch_encode(byte_vector *out, const struct branch *branch);
 /* As perf prints it; "" if unknown. */
 const char *branch_type_name(unsigned type);

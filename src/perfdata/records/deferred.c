@@ -79,7 +79,7 @@ static void move_on(struct deferred_chains *chains, struct deferring_thread *thr
 }
 
 void deferred_hold(struct deferred_chains *chains, const struct record *record,
-                   const struct sample *sample, struct bytes extra)
+                   const struct sample_record *sample, struct bytes extra)
 {
     struct deferring_thread *thread = thread_of(chains, sample->tid);
     move_on(chains, thread, sample_deferred_cookie(sample));

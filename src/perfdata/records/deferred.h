@@ -23,7 +23,7 @@ struct deferred_chains {
 };
 
 /* 0 if the sample's chain waits for nothing. */
-static inline uint64_t sample_deferred_cookie(const struct sample *sample)
+static inline uint64_t sample_deferred_cookie(const struct sample_record *sample)
 {
     struct cursor chain = sample->callchain;
     if (cursor_left(&chain) < 16)
@@ -35,7 +35,7 @@ static inline uint64_t sample_deferred_cookie(const struct sample *sample)
 /* Copies a sample that has a cookie. It is passed on once: joined, or as it is if that cannot be.
  */
 void deferred_hold(struct deferred_chains *chains, const struct record *record,
-                   const struct sample *sample, struct bytes extra);
+                   const struct sample_record *sample, struct bytes extra);
 /* Takes in any record but a sample. Call it before the record changes the address space. */
 void deferred_apply(struct deferred_chains *chains, const struct record *record,
                     const struct event *event);

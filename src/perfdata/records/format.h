@@ -14,8 +14,8 @@ enum {
     FILE_HEADER_SIZE = 104,
     RECORD_HEADER_SIZE = 8,
     RECORD_MAX_SIZE = 65528,
-    LARGEST_RECORD = 64 << 20, /* with its payload, such as tracepoint formats */
-    LARGEST_STACK_DUMP = 65528,
+    MAX_RECORD_WITH_PAYLOAD = 64 << 20, /* with its payload, such as tracepoint formats */
+    MAX_STACK_DUMP_SIZE = 65528,
     FEATURE_COUNT = 256,
     BRANCH_ENTRY_SIZE = 24,
     BUILD_ID_HAS_SIZE = 1 << 15, /* in a build-id record's misc */
@@ -70,4 +70,4 @@ enum feature {
     FEATURE_SONDE = 240,
 };
 
-enum { SONDE_SECTION_VERSION = 2, MOST_EVENTS = 65536 };
+enum { SONDE_SECTION_VERSION = 2, MAX_EVENTS = 65536 };

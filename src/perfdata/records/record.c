@@ -136,7 +136,8 @@ void mark_encode(byte_vector *out, const struct mark_record *mark,
 {
     size_t begin = record_begin(out, PERF_RECORD_CGROUP, 0);
     OWNED(free)
-    char *path = xformat("%d %d %.*s", mark->pid, mark->tid, LONGEST_REGION_NAME, mark->name ?: "");
+    char *path =
+        xformat("%d %d %.*s", mark->pid, mark->tid, MAX_REGION_NAME_LENGTH, mark->name ?: "");
     pack_u64(out, MARK_ID + mark->kind);
     pack_string(out, path, 8);
     record_end(out, begin, attr, origin);

@@ -70,7 +70,7 @@ enum mark_kind {
     MARK_KINDS,
 };
 
-enum { LONGEST_REGION_NAME = 255, MAX_COMM_LENGTH = 15 };
+enum { MAX_REGION_NAME_LENGTH = 255, MAX_COMM_LENGTH = 15 };
 
 struct mark_record {
     enum mark_kind kind;

@@ -51,7 +51,7 @@ static struct bytes take_stack(struct cursor *body)
     return stack;
 }
 
-static void decode_words(struct cursor *body, uint64_t type, struct sample *sample)
+static void decode_words(struct cursor *body, uint64_t type, struct sample_record *sample)
 {
     if (type & PERF_SAMPLE_IDENTIFIER)
         sample->id = cursor_u64(body);
@@ -78,7 +78,7 @@ static void decode_words(struct cursor *body, uint64_t type, struct sample *samp
 }
 
 /* The sample's own fields are zero, or are of the thread that made way for the one that waited. */
-static bool decode_raw_wait(struct sample *sample, bool big_endian)
+static bool decode_raw_wait(struct sample_record *sample, bool big_endian)
 {
     struct cursor raw = cursor_over(sample->raw, big_endian);
     uint64_t ids = cursor_u64(&raw);
@@ -94,7 +94,8 @@ static bool decode_raw_wait(struct sample *sample, bool big_endian)
     return !raw.failed;
 }
 
-bool sample_decode(const struct record *record, const struct event *event, struct sample *sample)
+bool sample_decode(const struct record *record, const struct event *event,
+                   struct sample_record *sample)
 {
     const struct perf_event_attr *attr = &event->attr;
     uint64_t type = attr->sample_type;
@@ -135,7 +136,7 @@ bool sample_decode(const struct record *record, const struct event *event, struc
     return !body.failed;
 }
 
-size_t sample_value_count(const struct sample *sample)
+size_t sample_value_count(const struct sample_record *sample)
 {
     struct cursor values = sample->read_values;
     if (!cursor_left(&values))
@@ -143,7 +144,7 @@ size_t sample_value_count(const struct sample *sample)
     return sample->event->attr.read_format & PERF_FORMAT_GROUP ? cursor_u64(&values) : 1;
 }
 
-struct read_value sample_value(const struct sample *sample, size_t index)
+struct read_value sample_value(const struct sample_record *sample, size_t index)
 {
     uint64_t format = sample->event->attr.read_format;
     struct cursor values = sample->read_values;
@@ -169,7 +170,7 @@ static size_t stack_field_size(size_t dump_size)
 
 /* The stack field, with at most `limit` bytes of dump, and all that follows it. */
 static void pack_stack_and_tail(byte_vector *out, const struct record *record,
-                                const struct sample *sample, size_t limit)
+                                const struct sample_record *sample, size_t limit)
 {
     if (sample->event->attr.sample_type & PERF_SAMPLE_STACK_USER) {
         size_t size = MIN(sample->stack.size, limit);
@@ -182,8 +183,8 @@ static void pack_stack_and_tail(byte_vector *out, const struct record *record,
     pack_between(out, sample->tail_field, record->body.end);
 }
 
-void sample_rewrite(byte_vector *out, const struct record *record, const struct sample *sample,
-                    const u64_vector *callchain, unsigned drop)
+void sample_rewrite(byte_vector *out, const struct record *record,
+                    const struct sample_record *sample, const u64_vector *callchain, unsigned drop)
 {
     size_t kept = (size_t)(sample->callchain_field - record->whole.data) +
                   (size_t)(sample->stack_field - sample->raw_field) +
@@ -208,7 +209,8 @@ void sample_rewrite(byte_vector *out, const struct record *record, const struct 
     record_end(out, begin, NULL, NULL);
 }
 
-void sample_copy_trimmed(byte_vector *out, const struct record *record, const struct sample *sample)
+void sample_copy_trimmed(byte_vector *out, const struct record *record,
+                         const struct sample_record *sample)
 {
     size_t begin = record_begin(out, record->type, record->misc);
     pack_between(out, record->body.at, sample->stack_field);

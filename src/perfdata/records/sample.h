@@ -5,7 +5,7 @@
 
 enum { CPU_UNKNOWN = -1 };
 
-struct sample {
+struct sample_record {
     const struct event *event;
     uint64_t ip, time, address, id, period, weight, data_source;
     int32_t pid, tid, cpu;
@@ -23,15 +23,16 @@ struct sample {
 };
 
 /* False if the record is shorter than its attr says. */
-bool sample_decode(const struct record *record, const struct event *event, struct sample *sample);
+bool sample_decode(const struct record *record, const struct event *event,
+                   struct sample_record *sample);
 
-static inline unsigned sample_mode(const struct sample *sample)
+static inline unsigned sample_mode(const struct sample_record *sample)
 {
     return sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 }
 
 /* Such a sample of `perf record --off-cpu` stands for all short waits with its stack. */
-static inline bool sample_is_sum_of_waits(const struct sample *sample)
+static inline bool sample_is_sum_of_waits(const struct sample_record *sample)
 {
     return sample->time >= SUMMED_WAITS_TIME && event_thread_state(sample->event) == STATE_BLOCKED;
 }
@@ -41,8 +42,8 @@ struct read_value {
 };
 
 /* The counters that a sample with PERF_SAMPLE_READ carries, one at a time. */
-size_t sample_value_count(const struct sample *sample);
-struct read_value sample_value(const struct sample *sample, size_t index);
+size_t sample_value_count(const struct sample_record *sample);
+struct read_value sample_value(const struct sample_record *sample, size_t index);
 
 enum {
     DROP_RAW = 1,
@@ -53,8 +54,8 @@ enum {
  * Appends the sample with another call chain, and without the parts in `drop`. Its attr must then
  * lose them too. Only for records in the host's byte order.
  */
-void sample_rewrite(byte_vector *out, const struct record *record, const struct sample *sample,
-                    const u64_vector *callchain, unsigned drop);
+void sample_rewrite(byte_vector *out, const struct record *record,
+                    const struct sample_record *sample, const u64_vector *callchain, unsigned drop);
 /* Appends the sample with its stack dump cut to the valid part. */
 void sample_copy_trimmed(byte_vector *out, const struct record *record,
-                         const struct sample *sample);
+                         const struct sample_record *sample);

@@ -143,7 +143,7 @@ static struct error *add_symbols_only(struct packer *packer, const struct input_
             json_put(
                 gaps, (*module)->key,
                 json_string(
-                    "it was stripped; to mend: install its debug data there, and archive again"));
+                    "it was stripped; to fix: install its debug data there, and archive again"));
     }
     json_put(packer->manifest, "gaps", gaps);
     TRY(file_map(scratch, &packer->scrubbed));
@@ -192,30 +192,31 @@ static uint64_t hash_name(uint64_t hash, const char *name, bool lacks_folders)
 
 /* What a public archive changes on purpose is left out: folders, and where unnamed kernel code was.
  */
-static uint64_t frame_digest(const struct labels *labels, uint32_t frame, bool lacks_folders)
+static uint64_t frame_digest(const struct functions *functions, uint32_t frame, bool lacks_folders)
 {
-    const struct label *function = frame_function(labels, frame);
-    const struct frame_labels *own = &labels->frames.items[frame];
-    uint64_t hash = hash_text(function->place.is_named, label_object(function));
-    if (!function->place.is_named || (function->module && function->module->kind == MODULE_JIT))
+    const struct function *function = frame_function(functions, frame);
+    const struct frame_functions *own = &functions->frames.items[frame];
+    uint64_t hash = hash_text(function->symbol.is_named, function_object(function));
+    if (!function->symbol.is_named || (function->module && function->module->kind == MODULE_JIT))
         return hash;
-    hash = hash_name(hash, function->place.name, lacks_folders);
-    hash = hash_name(hash, intern_get(&labels->source_lines, own->source_line), lacks_folders);
+    hash = hash_name(hash, function->symbol.name, lacks_folders);
+    hash = hash_name(hash, intern_get(&functions->source_lines, own->source_line), lacks_folders);
     for (uint32_t i = 0; i < own->inlined_count; i++)
         hash = hash_name(
-            hash, labels->all.items[labels->inlined.items[own->first_inlined + i]].place.name,
+            hash,
+            functions->all.items[functions->inlined.items[own->first_inlined + i]].symbol.name,
             lacks_folders);
     return hash;
 }
 
 /* Equal for two profiles with the same named stacks, whatever their ids. */
-static uint64_t profile_digest(const struct labels *labels, bool lacks_folders)
+static uint64_t profile_digest(const struct functions *functions, bool lacks_folders)
 {
-    const struct profile *profile = labels->profile;
+    const struct profile *profile = functions->profile;
     OWNED(free) uint64_t *frames = xcalloc(profile->frames.count, sizeof(*frames));
     OWNED(free) uint64_t *stacks = xcalloc(profile->stacks.count, sizeof(*stacks));
     for (uint32_t id = 1; id < profile->frames.count; id++)
-        frames[id] = frame_digest(labels, id, lacks_folders);
+        frames[id] = frame_digest(functions, id, lacks_folders);
     for (uint32_t id = 1; id < profile->stacks.count; id++)
         stacks[id] = hash_word(stacks[profile->stacks.items[id].caller] +
                                frames[profile->stacks.items[id].frame]);
@@ -226,10 +227,10 @@ static uint64_t profile_digest(const struct labels *labels, bool lacks_folders)
 }
 
 /* This machine has the files anyway, so a name only counts if it came from the archive. */
-static bool is_named_by_archive(const struct label *label, const char *archive)
+static bool is_named_by_archive(const struct function *function, const char *archive)
 {
-    const struct module *module = label->module;
-    if (!module || !label->place.is_named || module->names_are_carried ||
+    const struct module *module = function->module;
+    if (!module || !function->symbol.is_named || module->names_are_carried ||
         module->kind == MODULE_KERNEL_SYMBOL)
         return true;
     if (!module->entry || !module->entry->used.count)
@@ -254,29 +255,31 @@ static bool reads_back(const struct bundle_member *member, const struct bundle *
 }
 
 static struct error *verify(const struct packer *packer, const char *path,
-                            const struct labels *original, bool lacks_folders)
+                            const struct functions *original, bool lacks_folders)
 {
     OWNED(recording_free) struct recording *copy = NULL;
     OWNED(profile) struct profile profile = {0};
-    OWNED(labels) struct labels labels = {0};
+    OWNED(functions) struct functions functions = {0};
     TRY(recording_open(&(struct input_options){.path = path}, &copy));
     vector_each(member, &packer->members)
         if (!reads_back(member, copy->bundle))
             return error_new(ERROR_CORRUPT, "%s reads back differently; did it change meanwhile?",
                              member->name);
     TRY(profile_load(&profile, copy, &(struct profile_options){.keeps_stacks = true}));
-    labels_load(&labels, &profile, (struct label_options){.inlines = true, .source_lines = true});
-    vector_each(label, &labels.all)
-        if (!is_named_by_archive(label, path))
-            return error_new(ERROR_CORRUPT, "it does not name %s on its own", label->module->name);
-    return profile_digest(&labels, lacks_folders) == profile_digest(original, lacks_folders)
+    functions_load(&functions, &profile,
+                   (struct function_options){.inlines = true, .source_lines = true});
+    vector_each(function, &functions.all)
+        if (!is_named_by_archive(function, path))
+            return error_new(ERROR_CORRUPT, "it does not name %s on its own",
+                             function->module->name);
+    return profile_digest(&functions, lacks_folders) == profile_digest(original, lacks_folders)
                ? NULL
                : error_new(ERROR_CORRUPT, "it gives other names than the recording");
 }
 
 struct error *archive_write(struct recording *recording, const struct input_options *input,
-                            const struct labels *labels, const struct archive_options *options,
-                            struct archive_summary *summary)
+                            const struct functions *functions,
+                            const struct archive_options *options, struct archive_summary *summary)
 {
     OWNED(packer)
     struct packer packer = {recording, summary,
@@ -284,9 +287,9 @@ struct error *archive_write(struct recording *recording, const struct input_opti
     if (options->symbols_only)
         TRY(add_symbols_only(&packer, input));
     else
-        add_everything(&packer, labels->profile);
+        add_everything(&packer, functions->profile);
     if (options->with_sources)
-        add_sources(&packer, labels->profile);
+        add_sources(&packer, functions->profile);
     summary->name_tables = json_object_size(json_object_get(packer.manifest, "names"));
     packer.manifest_text = checked(json_dumps(packer.manifest, JSON_COMPACT));
     add_member(&packer, xstrdup(BUNDLE_MANIFEST),
@@ -303,6 +306,6 @@ struct error *archive_write(struct recording *recording, const struct input_opti
                               options->symbols_only ? SMALL_COMPRESSION : QUICK_COMPRESSION)));
     summary->size = (uint64_t)lseek(file.fd, 0, SEEK_END);
     TRY(error_in("the archive failed its check and was not kept",
-                 verify(&packer, file.temporary, labels, options->symbols_only)));
+                 verify(&packer, file.temporary, functions, options->symbols_only)));
     return output_file_publish(&file);
 }

@@ -15,9 +15,9 @@ struct archive_summary {
 };
 
 /*
- * `labels` name all of the recording's stacks, with inlined frames and lines. The archive takes
+ * `functions` name all of the recording's stacks, with inlined frames and lines. The archive takes
  * its name only after it has been read back and has given the same names.
  */
 struct error *archive_write(struct recording *recording, const struct input_options *input,
-                            const struct labels *labels, const struct archive_options *options,
-                            struct archive_summary *summary);
+                            const struct functions *functions,
+                            const struct archive_options *options, struct archive_summary *summary);

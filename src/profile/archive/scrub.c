@@ -183,7 +183,7 @@ static void scrub_branches(struct scrubber *scrubber, const struct replayed_samp
 static void copy_sample(void *context, const struct replayed_sample *replayed)
 {
     struct scrubber *scrubber = context;
-    const struct sample *sample = replayed->sample;
+    const struct sample_record *sample = replayed->sample;
     if (replayed->event->index >= scrubber->header.events.count)
         return;
     uint64_t ip = public_address(scrubber, &replayed->own, sample->time);
@@ -251,7 +251,8 @@ static void copy_comm(struct scrubber *scrubber, struct comm_record comm,
 static void copy_mark(struct scrubber *scrubber, struct mark_record mark,
                       const struct record_origin *origin)
 {
-    OWNED(free) char *name = folder_hider_label(&scrubber->hider, mark.name, LONGEST_REGION_NAME);
+    OWNED(free)
+    char *name = folder_hider_label(&scrubber->hider, mark.name, MAX_REGION_NAME_LENGTH);
     mark.name = name;
     mark_encode(writer_buffer(scrubber->writer), &mark, first_attr(scrubber), origin);
 }

@@ -15,7 +15,7 @@ struct annotated_instruction *annotation_find(const struct annotation *annotatio
 
 static bool is_same_function(struct object *object, uint64_t address, uint64_t start)
 {
-    struct function function;
+    struct function_entry function;
     return object_function(object, address, &function) && function.start == start;
 }
 
@@ -46,7 +46,7 @@ static void add_decoded(struct annotation *annotation, struct decoder *decoder, 
 
 static struct error *decode(struct annotation *annotation, enum instruction_syntax syntax)
 {
-    struct location location = {annotation->function->module, annotation->function->place.start};
+    struct location location = {annotation->function->module, annotation->function->symbol.start};
     uint64_t start;
     if (location.module->kind == MODULE_JIT)
         return error_new(ERROR_ABSENT, "a recording does not hold the code that a JIT made");
@@ -73,13 +73,13 @@ static struct error *decode(struct annotation *annotation, enum instruction_synt
 }
 
 /* So that every sample has a line, also where nothing could be decoded. */
-static void add_undecoded(struct annotation *annotation, const struct labels *labels,
+static void add_undecoded(struct annotation *annotation, const struct functions *functions,
                           uint32_t function)
 {
     OWNED(vector) VECTOR(struct annotated_instruction) more = {0};
-    for (uint32_t id = 1; id < labels->frames.count; id++) {
-        struct location location = labels->profile->frames.items[id];
-        if (labels->frames.items[id].function != function ||
+    for (uint32_t id = 1; id < functions->frames.count; id++) {
+        struct location location = functions->profile->frames.items[id];
+        if (functions->frames.items[id].function != function ||
             annotation_find(annotation, location.offset))
             continue;
         uint64_t address;
@@ -92,15 +92,16 @@ static void add_undecoded(struct annotation *annotation, const struct labels *la
 }
 
 /* A sample in a callee belongs to the innermost call, so that recursion counts once. */
-static void add_costs(struct annotation *annotation, const struct labels *labels, uint32_t event,
-                      uint32_t function)
+static void add_costs(struct annotation *annotation, const struct functions *functions,
+                      uint32_t event, uint32_t function)
 {
-    const struct profile *profile = labels->profile;
+    const struct profile *profile = functions->profile;
     OWNED(free) uint32_t *innermost = xcalloc(profile->stacks.count, sizeof(*innermost));
     for (uint32_t id = 1; id < profile->stacks.count; id++) {
         const struct stack *stack = &profile->stacks.items[id];
-        innermost[id] =
-            labels->frames.items[stack->frame].function == function ? id : innermost[stack->caller];
+        innermost[id] = functions->frames.items[stack->frame].function == function
+                            ? id
+                            : innermost[stack->caller];
     }
     vector_each(bucket, &profile->buckets) {
         uint32_t stack = innermost[bucket->stack];
@@ -126,17 +127,17 @@ static void add_jump_counts(struct annotation *annotation, const struct profile 
     }
 }
 
-void annotation_build(struct annotation *annotation, const struct labels *labels, uint32_t event,
-                      uint32_t function, enum instruction_syntax syntax)
+void annotation_build(struct annotation *annotation, const struct functions *functions,
+                      uint32_t event, uint32_t function, enum instruction_syntax syntax)
 {
-    *annotation = (struct annotation){.function = &labels->all.items[function]};
+    *annotation = (struct annotation){.function = &functions->all.items[function]};
     struct module *module = annotation->function->module;
     OWNED(error_free) struct error *undecoded = decode(annotation, syntax);
     if (undecoded)
         note_add(&annotation->notes, "no instructions: %s", undecoded->message);
-    add_undecoded(annotation, labels, function);
-    add_costs(annotation, labels, event, function);
-    add_jump_counts(annotation, labels->profile);
+    add_undecoded(annotation, functions, function);
+    add_costs(annotation, functions, event, function);
+    add_jump_counts(annotation, functions->profile);
     vector_each(instruction, &annotation->instructions) {
         instruction->first_frame = (uint32_t)annotation->frames.count;
         location_frames((struct location){module, instruction->offset}, &annotation->frames);
@@ -147,7 +148,7 @@ void annotation_build(struct annotation *annotation, const struct labels *labels
                  "no source lines: %s has none for this function; build it with -g, or install its "
                  "debug package",
                  module->name);
-    if (annotation->function->place.is_ambiguous)
+    if (annotation->function->symbol.is_ambiguous)
         note_add(&annotation->notes,
                  "several functions share this code, so the source lines may be another's");
 }

@@ -29,7 +29,7 @@ struct annotated_instruction {
 };
 
 struct annotation {
-    const struct label *function;
+    const struct function *function;
     struct object *object; /* NULL if there is no file */
     struct cost cost;
     VECTOR(struct annotated_instruction) instructions; /* by offset */
@@ -38,9 +38,9 @@ struct annotation {
     struct arena text;
 };
 
-/* `function` is the label of a compiled function in some module. */
-void annotation_build(struct annotation *annotation, const struct labels *labels, uint32_t event,
-                      uint32_t function, enum instruction_syntax syntax);
+/* `function` is the function of a compiled function in some module. */
+void annotation_build(struct annotation *annotation, const struct functions *functions,
+                      uint32_t event, uint32_t function, enum instruction_syntax syntax);
 void annotation_cleanup(struct annotation *annotation);
 /* The instruction that covers an offset; NULL if none does. */
 struct annotated_instruction *annotation_find(const struct annotation *annotation, uint64_t offset);

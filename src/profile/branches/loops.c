@@ -4,7 +4,7 @@
 #include "profile/branches/execution.h"
 
 /* Without code or types, only a branch this short is taken for a jump. */
-enum { NEAR_JUMP = 4096, LONGEST_CALL = 15, DEEPEST_NESTING = 16, LONGEST_SEARCH = 20000 };
+enum { NEAR_JUMP = 4096, MAX_CALL_LENGTH = 15, DEEPEST_NESTING = 16, MAX_SEARCH = 20000 };
 #define OUTSIDE UINT32_MAX
 
 struct arc {
@@ -88,7 +88,7 @@ static void add_edge(struct graph *graph, const struct flow_edge *edge, const st
         return;
     add_arc(graph, (struct arc){OUTSIDE, target, .count = edge->followed});
     /* The code after a call is the next that ran, however long the callee took. */
-    for (uint64_t after = 2; after <= LONGEST_CALL && source != OUTSIDE; after++) {
+    for (uint64_t after = 2; after <= MAX_CALL_LENGTH && source != OUTSIDE; after++) {
         target = vertex_at(graph, from.offset + after);
         if (target != OUTSIDE) {
             add_arc(graph, (struct arc){source, target, .count = edge->count});
@@ -171,14 +171,14 @@ static uint32_t head_by_code(const struct graph *graph, uint32_t member)
     struct location inside = {graph->module, graph->execution.steps.items[member].offset};
     uint64_t address;
     struct object *object = graph->decoder ? location_object(inside, &address) : NULL;
-    struct function function;
+    struct function_entry function;
     if (!object || !object_function(object, address, &function))
         return OUTSIDE;
     uint64_t to_offset = inside.offset - address;
     OWNED(vector) u64_vector reached = {0};
     OWNED(map) struct map seen = {0};
     vector_push(&reached, function.start);
-    for (size_t i = 0; i < MIN(reached.count, LONGEST_SEARCH); i++) {
+    for (size_t i = 0; i < MIN(reached.count, MAX_SEARCH); i++) {
         address = reached.items[i];
         uint32_t id = vertex_at(graph, address + to_offset);
         if (id != OUTSIDE && graph->vertices[id].group == graph->vertices[member].group)
@@ -244,15 +244,15 @@ static bool describe_loop(struct graph *graph, const u32_vector *component, stru
         return false;
     *loop = (struct loop){.head = last->to, .last = last->from};
     uint32_t head = OUTSIDE;
-    uint64_t most_entries = 0;
+    uint64_t max_entries = 0;
     vector_each(id, component) {
         uint64_t entries = add_crossings(graph, &graph->vertices[*id], loop);
-        if (entries > most_entries || (entries == most_entries && *id < head)) {
-            most_entries = entries;
+        if (entries > max_entries || (entries == max_entries && *id < head)) {
+            max_entries = entries;
             head = *id;
         }
     }
-    uint32_t by_code = most_entries ? OUTSIDE : head_by_code(graph, head);
+    uint32_t by_code = max_entries ? OUTSIDE : head_by_code(graph, head);
     head = by_code == OUTSIDE ? head : by_code;
     const struct arc *arcs = graph->arcs.items;
     for (uint32_t number = graph->vertices[head].first_in; number;

@@ -179,9 +179,9 @@ static bool passes_symbols(struct filter *filter, struct location own)
         return true;
     uint32_t *verdict = map_slot(vector_at(&filter->symbol_verdicts, own.module->id), own.offset);
     if (!*verdict) {
-        struct place place = location_place(own);
+        struct symbol symbol = location_symbol(own);
         OWNED(strings) string_vector names = {0};
-        place_spellings(&place, &names);
+        symbol_spellings(&symbol, &names);
         *verdict = REJECTED;
         vector_each(name, &names)
             *verdict = passes_names(&filter->symbols, *name) ? ACCEPTED : *verdict;
@@ -214,7 +214,7 @@ uint64_t filter_earliest_time(const struct filter *filter)
     return earliest;
 }
 
-bool filter_has_in_scope(const struct filter *filter, const struct sample *sample,
+bool filter_has_in_scope(const struct filter *filter, const struct sample_record *sample,
                          const struct marks *marks, uint32_t region)
 {
     return passes_time_kind(filter->time_kind, sample->event) &&
@@ -231,7 +231,7 @@ bool filter_accepts_code(struct filter *filter, struct location location)
            passes_symbols(filter, location);
 }
 
-bool filter_accepts(struct filter *filter, const struct sample *sample, const char *comm,
+bool filter_accepts(struct filter *filter, const struct sample_record *sample, const char *comm,
                     struct location own)
 {
     return passes_ranges(&filter->pids, (uint64_t)sample->pid) &&

@@ -32,17 +32,17 @@ uint64_t filter_earliest_time(const struct filter *filter);
 void filter_cleanup(struct filter *filter);
 
 /* Whether the sample is a wait, of which only the parts in `windows` count. */
-static inline bool filter_clips(const struct filter *filter, const struct sample *sample)
+static inline bool filter_clips(const struct filter *filter, const struct sample_record *sample)
 {
     return filter->windows.count && event_thread_state(sample->event) != STATE_RUNNING;
 }
 
 /* Times, CPUs and regions set the scope. A region includes those inside it. The caller clips waits.
  */
-bool filter_has_in_scope(const struct filter *filter, const struct sample *sample,
+bool filter_has_in_scope(const struct filter *filter, const struct sample_record *sample,
                          const struct marks *marks, uint32_t region);
 /* The other filters choose rows, as in perf. Objects and symbols are those of the sample's own
  * address. */
-bool filter_accepts(struct filter *filter, const struct sample *sample, const char *comm,
+bool filter_accepts(struct filter *filter, const struct sample_record *sample, const char *comm,
                     struct location own);
 bool filter_accepts_code(struct filter *filter, struct location location);

@@ -93,15 +93,15 @@ static struct error *open_input(struct recording *recording, const struct input_
                       : reader_open(options->path, &recording->reader);
 }
 
-static const struct survey *survey_once(void *context)
+static const struct prescan *prescan_once(void *context)
 {
     struct recording *recording = context;
-    LOCK_SCOPE(&recording->survey_mutex);
-    if (!recording->tried_survey)
-        recording->has_survey =
-            survey_make(&recording->survey, recording->reader, recording->store);
-    recording->tried_survey = true;
-    return recording->has_survey ? &recording->survey : NULL;
+    LOCK_SCOPE(&recording->prescan_mutex);
+    if (!recording->tried_prescan)
+        recording->has_prescan =
+            prescan_make(&recording->prescan, recording->reader, recording->store);
+    recording->tried_prescan = true;
+    return recording->has_prescan ? &recording->prescan : NULL;
 }
 
 static uint64_t birth_time(const char *path)
@@ -115,7 +115,7 @@ struct error *recording_open(const struct input_options *options, struct recordi
     OWNED(recording_free) struct recording *recording = xcalloc(1, sizeof(*recording));
     recording->path = options->path;
     recording->source_folders = options->source_folders;
-    pthread_mutex_init(&recording->survey_mutex, NULL);
+    pthread_mutex_init(&recording->prescan_mutex, NULL);
     TRY(open_input(recording, options));
     check_kernel_files(recording, options);
     struct header *header = recording->header = reader_header(recording->reader);
@@ -142,8 +142,8 @@ struct error *recording_open(const struct input_options *options, struct recordi
     recording->modules->recorded_until = recorded_until;
     recording->modules->recorded_from =
         reader_file_time(recording->reader) ? birth_time(options->path) : 0;
-    recording->modules->survey = survey_once;
-    recording->modules->survey_context = recording;
+    recording->modules->prescan = prescan_once;
+    recording->modules->prescan_context = recording;
     recording->machine = machine_new(recording->modules);
     recording->tracepoints = tracepoints_load(header);
     *result = TAKE(recording);
@@ -163,7 +163,7 @@ void recording_free(struct recording *recording)
     reader_free(recording->reader);
     bundle_close(recording->bundle);
     json_decref(recording->manifest);
-    survey_cleanup(&recording->survey);
+    prescan_cleanup(&recording->prescan);
     vector_free(&recording->totals.samples_by_event);
     strings_cleanup(&recording->notes);
     free(recording->spare_archive);

@@ -51,9 +51,9 @@ struct recording {
     const char *why_not_own;
 
     char *spare_archive, *hostname, *kernel_release, *arch;
-    struct survey survey;
-    bool tried_survey, has_survey;
-    pthread_mutex_t survey_mutex;
+    struct prescan prescan;
+    bool tried_prescan, has_prescan;
+    pthread_mutex_t prescan_mutex;
 };
 
 struct error *recording_open(const struct input_options *options, struct recording **recording);

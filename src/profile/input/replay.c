@@ -9,7 +9,7 @@
 #include "profile/input/waiter.h"
 #include "unwind/unwind.h"
 
-enum { MOST_WAITING_SAMPLES = 2048, PERF_MAX_WAIT_FRAMES = 32 };
+enum { MAX_WAITING_SAMPLES = 2048, PERF_MAX_WAIT_FRAMES = 32 };
 
 struct player {
     struct recording *recording;
@@ -93,8 +93,8 @@ static bool is_only_waiting(struct player *player, struct location location)
     uint32_t *verdict =
         map_slot(vector_at(&player->waiter_verdicts, location.module->id), location.offset);
     if (!*verdict) {
-        struct place place = location_place(location);
-        *verdict = waits_for_its_caller(location.module, &place) ? ONLY_WAITS : OWN_CODE;
+        struct symbol symbol = location_symbol(location);
+        *verdict = waits_for_its_caller(location.module, &symbol) ? ONLY_WAITS : OWN_CODE;
     }
     return *verdict == ONLY_WAITS;
 }
@@ -152,7 +152,7 @@ static void deliver_as_is(struct player *player, const struct unwind_job *job)
 {
     struct machine *machine = player->recording->machine;
     const struct marks *marks = &player->recording->marks;
-    const struct sample *sample = &job->sample;
+    const struct sample_record *sample = &job->sample;
     struct replayed_sample replayed = {
         .record = &job->record,
         .sample = sample,
@@ -213,7 +213,8 @@ static void deliver_waiting(struct player *player)
     player->jobs.count = 0;
 }
 
-static void count_sample(struct recording_totals *totals, const struct sample *sample, bool is_sum)
+static void count_sample(struct recording_totals *totals, const struct sample_record *sample,
+                         bool is_sum)
 {
     uint64_t start = is_sum ? sample->time : sample_start_time(sample);
     totals->first_time =
@@ -278,7 +279,7 @@ static void take_sample(struct player *player, const struct record *record,
     job->was_unwound &= player->options->wants_stacks;
     if (!job->was_unwound && !player->jobs.count)
         deliver(player, job);
-    else if (++player->jobs.count == MOST_WAITING_SAMPLES)
+    else if (++player->jobs.count == MAX_WAITING_SAMPLES)
         deliver_waiting(player);
 }
 

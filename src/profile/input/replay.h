@@ -11,7 +11,7 @@
 /* Valid during the call. */
 struct replayed_sample {
     const struct record *record;
-    const struct sample *sample;
+    const struct sample_record *sample;
     /* With a group's read values one record gives a sample for each member, and these differ. */
     const struct event *event;
     uint64_t period;

@@ -18,7 +18,7 @@ static struct error *read_source(const char *path, struct source_file *source)
         return error_errno("%s", path);
     source->modified_at = timespec_ns(status.st_mtim);
     source->text.count = 0;
-    return status.st_size ? file_read_regular(path, LARGEST_SOURCE, &source->text)
+    return status.st_size ? file_read_regular(path, MAX_SOURCE_SIZE, &source->text)
                           : error_new(ERROR_ABSENT, "%s: the file is empty", path);
 }
 

@@ -2,24 +2,24 @@
 
 #include "os/file.h"
 
-void place_spellings(const struct place *place, string_vector *names)
+void symbol_spellings(const struct symbol *symbol, string_vector *names)
 {
-    const char *name = place_name(place), *signature = place_distinction(place).signature;
-    const char *rivals = place->is_ambiguous ? strstr(place->name, " [ambiguous") : NULL;
+    const char *name = symbol_name(symbol), *signature = symbol_distinction(symbol).signature;
+    const char *rivals = symbol->is_ambiguous ? strstr(symbol->name, " [ambiguous") : NULL;
     vector_push(names, xstrdup(name));
-    vector_push(names, xstrndup(place->name, rivals ? (size_t)(rivals - place->name) : SIZE_MAX));
-    if (!place->is_named || !place->module)
+    vector_push(names, xstrndup(symbol->name, rivals ? (size_t)(rivals - symbol->name) : SIZE_MAX));
+    if (!symbol->is_named || !symbol->module)
         return;
-    vector_push(names, xstrdup(place->name));
-    vector_push(names, xformat("%s (%s)", name, place->module->name));
+    vector_push(names, xstrdup(symbol->name));
+    vector_push(names, xformat("%s (%s)", name, symbol->module->name));
     if (signature)
         vector_push(names, xstrdup(signature));
-    if (place->source_file) {
-        const char *file = path_base(place->source_file);
-        vector_push(names, xformat("%s (%s)", signature ?: place->name, file));
-        vector_push(names, xformat("%s (%s at 0x%" PRIx64 ")", place->name, file, place->start));
+    if (symbol->source_file) {
+        const char *file = path_base(symbol->source_file);
+        vector_push(names, xformat("%s (%s)", signature ?: symbol->name, file));
+        vector_push(names, xformat("%s (%s at 0x%" PRIx64 ")", symbol->name, file, symbol->start));
     } else {
-        vector_push(names, xformat("%s (at 0x%" PRIx64 ")", place->name, place->start));
+        vector_push(names, xformat("%s (at 0x%" PRIx64 ")", symbol->name, symbol->start));
     }
-    place_aliases(place, names);
+    symbol_aliases(symbol, names);
 }

@@ -4,4 +4,4 @@
 #include "symbolize/naming.h"
 
 /* Appends the name that views show, the plain one, its aliases, and its longer forms. */
-void place_spellings(const struct place *place, string_vector *names);
+void symbol_spellings(const struct symbol *symbol, string_vector *names);

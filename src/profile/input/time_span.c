@@ -15,7 +15,7 @@ struct range recording_time_span(struct reader *original)
     for (size_t count; (count = reader_next(reader, &records));)
         for (const struct queued_record *queued = records; queued < records + count; queued++) {
             struct record record = queued_record_open(queued, header->big_endian);
-            struct sample sample;
+            struct sample_record sample;
             if (record.type == PERF_RECORD_SAMPLE &&
                 sample_decode(&record, header->events.items[queued->event_index], &sample) &&
                 !sample_is_sum_of_waits(&sample))

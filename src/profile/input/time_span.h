@@ -6,7 +6,7 @@
 #include "perfdata/reader.h"
 #include "perfdata/records/sample.h"
 
-static inline uint64_t sample_start_time(const struct sample *sample)
+static inline uint64_t sample_start_time(const struct sample_record *sample)
 {
     return event_thread_state(sample->event) == STATE_RUNNING
                ? sample->time

@@ -63,12 +63,12 @@ static const char *const waiting_calls[] = {
     "write",        "writev",       NULL,
 };
 
-bool waits_for_its_caller(const struct module *module, const struct place *place)
+bool waits_for_its_caller(const struct module *module, const struct symbol *symbol)
 {
     if (!module || module_in_kernel(module) || module->kind == MODULE_VDSO)
         return true;
     if (module->kind != MODULE_FILE)
         return module->kind != MODULE_JIT;
     return matches_any(runtime_objects, module->name) ||
-           matches_any(runtime_functions, place->name) || matches_any(waiting_calls, place->name);
+           matches_any(runtime_functions, symbol->name) || matches_any(waiting_calls, symbol->name);
 }

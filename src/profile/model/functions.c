@@ -10,8 +10,8 @@ struct frame_line {
     uint32_t path, line;
 };
 
-struct labeller {
-    struct labels *labels;
+struct namer {
+    struct functions *functions;
     struct intern_table identities;
     byte_vector identity;
     source_frames source;
@@ -21,54 +21,53 @@ struct labeller {
     VECTOR(struct frame_line) lines; /* by frame id */
 };
 
-static uint32_t label_id(struct labeller *labeller, const struct label *label)
+static uint32_t function_id(struct namer *namer, const struct function *function)
 {
     /* Functions of one name stay apart by address, but for copies: inlined, merged, or compiled
      * again by a JIT. */
-    bool goes_by_name = label->is_inlined || labeller->labels->profile->is_merged ||
-                        (label->module && label->module->kind == MODULE_JIT);
-    labeller->identity.count = 0;
-    pack_u64(&labeller->identity, (uintptr_t)label->module);
-    pack_u64(&labeller->identity, goes_by_name ? label->is_inlined : label->place.start);
+    bool goes_by_name = function->is_inlined || namer->functions->profile->is_merged ||
+                        (function->module && function->module->kind == MODULE_JIT);
+    namer->identity.count = 0;
+    pack_u64(&namer->identity, (uintptr_t)function->module);
+    pack_u64(&namer->identity, goes_by_name ? function->is_inlined : function->symbol.start);
     if (goes_by_name)
-        pack_string(&labeller->identity, label->name ?: place_name(&label->place), 1);
-    uint32_t id = intern(&labeller->identities, labeller->identity.items, labeller->identity.count);
-    if (id >= labeller->labels->all.count) {
-        struct label *added = vector_at(&labeller->labels->all, id);
-        *added = *label;
-        added->name = added->name_alone = label->name ?: place_name(&label->place);
+        pack_string(&namer->identity, function->name ?: symbol_name(&function->symbol), 1);
+    uint32_t id = intern(&namer->identities, namer->identity.items, namer->identity.count);
+    if (id >= namer->functions->all.count) {
+        struct function *added = vector_at(&namer->functions->all, id);
+        *added = *function;
+        added->name = added->name_alone = function->name ?: symbol_name(&function->symbol);
     }
     return id;
 }
 
-/* Until label_inlined, the labels' `inlined` holds indexes of the labeller's. */
-static void add_inlined(struct labeller *labeller, struct location location,
-                        struct frame_labels *frame)
+/* Until name_inlined, the functions' `inlined` holds indexes of the namer's. */
+static void add_inlined(struct namer *namer, struct location location,
+                        struct frame_functions *frame)
 {
-    labeller->source.count = 0;
-    location_frames(location, &labeller->source);
-    frame->first_inlined = (uint32_t)labeller->labels->inlined.count;
-    for (size_t i = labeller->source.count; i-- > 1; frame->inlined_count++)
-        vector_push(
-            &labeller->labels->inlined,
-            inlined_names_add(&labeller->inlined, location.module, &labeller->source.items[i - 1]));
+    namer->source.count = 0;
+    location_frames(location, &namer->source);
+    frame->first_inlined = (uint32_t)namer->functions->inlined.count;
+    for (size_t i = namer->source.count; i-- > 1; frame->inlined_count++)
+        vector_push(&namer->functions->inlined, inlined_names_add(&namer->inlined, location.module,
+                                                                  &namer->source.items[i - 1]));
 }
 
-static void label_inlined(struct labeller *labeller)
+static void name_inlined(struct namer *namer)
 {
-    struct labels *labels = labeller->labels;
-    for (uint32_t id = 1; id < labels->all.count; id++)
-        inlined_names_add_compiled(&labeller->inlined, &labels->all.items[id].place);
-    inlined_names_settle(&labeller->inlined, &labels->texts);
-    OWNED(free) uint32_t *ids = xcalloc(labeller->inlined.all.count + 1, sizeof(*ids));
-    vector_each(function, &labeller->inlined.all) {
-        struct label label = {{.name = function->plain_name, .is_named = true},
-                              function->module,
-                              .is_inlined = true,
-                              .name = function->name};
-        ids[function - labeller->inlined.all.items] = label_id(labeller, &label);
+    struct functions *functions = namer->functions;
+    for (uint32_t id = 1; id < functions->all.count; id++)
+        inlined_names_add_compiled(&namer->inlined, &functions->all.items[id].symbol);
+    inlined_names_settle(&namer->inlined, &functions->texts);
+    OWNED(free) uint32_t *ids = xcalloc(namer->inlined.all.count + 1, sizeof(*ids));
+    vector_each(inlined, &namer->inlined.all) {
+        struct function function = {{.name = inlined->plain_name, .is_named = true},
+                                    inlined->module,
+                                    .is_inlined = true,
+                                    .name = inlined->name};
+        ids[inlined - namer->inlined.all.items] = function_id(namer, &function);
     }
-    vector_each(entry, &labels->inlined)
+    vector_each(entry, &functions->inlined)
         *entry = ids[*entry];
 }
 
@@ -84,96 +83,97 @@ static enum object_rank rank_of(const struct module *module)
 
 /* The loader has its own copies of `_start` and of parts of the C library, which go by those names.
  */
-static bool may_have_namesake(const struct label *label)
+static bool may_have_namesake(const struct function *function)
 {
-    return label->module && label->place.is_named && !label->is_inlined &&
-           label->module->kind != MODULE_JIT && !text_starts(label->module->name, "ld-");
+    return function->module && function->symbol.is_named && !function->is_inlined &&
+           function->module->kind != MODULE_JIT && !text_starts(function->module->name, "ld-");
 }
 
-static void name_across_objects(struct labels *labels)
+static void name_across_objects(struct functions *functions)
 {
     struct claim {
         const char *object; /* of the lowest rank */
         enum object_rank rank;
         bool is_tied;
     };
-    OWNED(free) struct claim *claims = xcalloc(labels->all.count + 1, sizeof(*claims));
+    OWNED(free) struct claim *claims = xcalloc(functions->all.count + 1, sizeof(*claims));
     OWNED(intern) struct intern_table names = {0};
-    vector_each(label, &labels->all) {
-        if (!may_have_namesake(label))
+    vector_each(function, &functions->all) {
+        if (!may_have_namesake(function))
             continue;
-        struct claim *claim = &claims[intern_string(&names, label->name)];
-        enum object_rank rank = rank_of(label->module);
+        struct claim *claim = &claims[intern_string(&names, function->name)];
+        enum object_rank rank = rank_of(function->module);
         if (!claim->object || rank < claim->rank)
-            *claim = (struct claim){label->module->name, rank, false};
+            *claim = (struct claim){function->module->name, rank, false};
         else if (rank == claim->rank)
-            claim->is_tied |= !text_equal(label->module->name, claim->object);
+            claim->is_tied |= !text_equal(function->module->name, claim->object);
     }
-    vector_each(label, &labels->all) {
+    vector_each(function, &functions->all) {
         /* Programs never share a stack, and their threads' names tell them apart. */
-        if (!may_have_namesake(label) || rank_of(label->module) == RANK_PROGRAM)
+        if (!may_have_namesake(function) || rank_of(function->module) == RANK_PROGRAM)
             continue;
-        struct claim claim = claims[intern_string(&names, label->name)];
-        if (!claim.is_tied && text_equal(claim.object, label->module->name))
+        struct claim claim = claims[intern_string(&names, function->name)];
+        if (!claim.is_tied && text_equal(claim.object, function->module->name))
             continue;
-        OWNED(free) char *name = xformat("%s (%s)", label->name, label->module->name);
-        label->name_alone = intern_get(&labels->texts, intern_string(&labels->texts, name));
+        OWNED(free) char *name = xformat("%s (%s)", function->name, function->module->name);
+        function->name_alone =
+            intern_get(&functions->texts, intern_string(&functions->texts, name));
     }
 }
 
-static char *address_text(struct location location, const struct place *place)
+static char *address_text(struct location location, const struct symbol *symbol)
 {
-    uint64_t into = location.offset - place->start;
-    return into || place->is_named ? xformat("%s+0x%" PRIx64, place_name(place), into)
-                                   : xstrdup(place->name);
+    uint64_t into = location.offset - symbol->start;
+    return into || symbol->is_named ? xformat("%s+0x%" PRIx64, symbol_name(symbol), into)
+                                    : xstrdup(symbol->name);
 }
 
-static char *line_text(const char *file, uint32_t line, const struct place *place)
+static char *line_text(const char *file, uint32_t line, const struct symbol *symbol)
 {
-    return xformat("%s:%u%s", file, line, place->is_ambiguous ? " [ambiguous]" : "");
+    return xformat("%s:%u%s", file, line, symbol->is_ambiguous ? " [ambiguous]" : "");
 }
 
-static char *text_without_line(struct location location, const struct place *place)
+static char *text_without_line(struct location location, const struct symbol *symbol)
 {
-    return !place->is_named || !location.module || location.module->kind == MODULE_JIT
-               ? xstrdup(place->name)
-               : address_text(location, place);
+    return !symbol->is_named || !location.module || location.module->kind == MODULE_JIT
+               ? xstrdup(symbol->name)
+               : address_text(location, symbol);
 }
 
-char *source_line_text(struct location location, const struct place *place)
+char *source_line_text(struct location location, const struct symbol *symbol)
 {
     struct source_frame source;
     return location_line(location, &source) && source.file
-               ? line_text(path_base(source.file), source.line, place)
-               : text_without_line(location, place);
+               ? line_text(path_base(source.file), source.line, symbol)
+               : text_without_line(location, symbol);
 }
 
-static void add_line(struct labeller *labeller, uint32_t frame, const struct place *place)
+static void add_line(struct namer *namer, uint32_t frame, const struct symbol *symbol)
 {
-    struct labels *labels = labeller->labels;
-    struct location location = labels->profile->frames.items[frame];
+    struct functions *functions = namer->functions;
+    struct location location = functions->profile->frames.items[frame];
     struct source_frame source;
     if (location.module && location_line(location, &source) && source.file) {
-        uint32_t *path = map_slot(&labeller->paths_by_address, (uintptr_t)source.file);
-        *path = *path ?: path_set_add(&labeller->paths, source.file);
-        *vector_at(&labeller->lines, frame) = (struct frame_line){*path, source.line};
+        uint32_t *path = map_slot(&namer->paths_by_address, (uintptr_t)source.file);
+        *path = *path ?: path_set_add(&namer->paths, source.file);
+        *vector_at(&namer->lines, frame) = (struct frame_line){*path, source.line};
         return;
     }
-    OWNED(free) char *text = text_without_line(location, place);
-    labels->frames.items[frame].source_line = intern_string(&labels->source_lines, text);
+    OWNED(free) char *text = text_without_line(location, symbol);
+    functions->frames.items[frame].source_line = intern_string(&functions->source_lines, text);
 }
 
-static void name_lines(struct labeller *labeller)
+static void name_lines(struct namer *namer)
 {
-    struct labels *labels = labeller->labels;
-    for (uint32_t frame = 1; frame < labeller->lines.count; frame++) {
-        struct frame_line own = labeller->lines.items[frame];
+    struct functions *functions = namer->functions;
+    for (uint32_t frame = 1; frame < namer->lines.count; frame++) {
+        struct frame_line own = namer->lines.items[frame];
         if (!own.path)
             continue;
         OWNED(free)
-        char *text = line_text(path_set_ending(&labeller->paths, own.path), own.line,
-                               &frame_function(labels, frame)->place);
-        labels->frames.items[frame].source_line = intern_string(&labels->source_lines, text);
+        char *text = line_text(path_set_ending(&namer->paths, own.path), own.line,
+                               &frame_function(functions, frame)->symbol);
+        functions->frames.items[frame].source_line = intern_string(&functions->source_lines, text);
     }
 }
 
@@ -191,44 +191,46 @@ static void load_ahead(const struct profile *profile, bool lines)
     modules_load_ahead(modules.items, modules.count, lines);
 }
 
-void labels_load(struct labels *labels, const struct profile *profile, struct label_options options)
+void functions_load(struct functions *functions, const struct profile *profile,
+                    struct function_options options)
 {
-    *labels = (struct labels){.profile = profile};
-    struct labeller labeller = {.labels = labels};
+    *functions = (struct functions){.profile = profile};
+    struct namer namer = {.functions = functions};
     load_ahead(profile, options.inlines || options.source_lines);
     for (uint32_t id = 1; id < profile->frames.count; id++) {
         struct location location = profile->frames.items[id];
-        struct frame_labels *frame = vector_at(&labels->frames, id);
-        struct label label = {.module = location.module};
-        label.place = location.module ? location_place(location)
-                                      : (struct place){.name = TRUNCATED_NAME, .is_named = true};
-        frame->function = label_id(&labeller, &label);
+        struct frame_functions *frame = vector_at(&functions->frames, id);
+        struct function function = {.module = location.module};
+        function.symbol = location.module
+                              ? location_symbol(location)
+                              : (struct symbol){.name = TRUNCATED_NAME, .is_named = true};
+        frame->function = function_id(&namer, &function);
         if (options.inlines && location.module)
-            add_inlined(&labeller, location, frame);
+            add_inlined(&namer, location, frame);
         if (profile->contexts.count > 1 && profile->contexts.items[1].branch_from) {
-            OWNED(free) char *text = address_text(location, &label.place);
-            frame->address = intern_string(&labels->texts, text);
+            OWNED(free) char *text = address_text(location, &function.symbol);
+            frame->address = intern_string(&functions->texts, text);
         }
         if (options.source_lines)
-            add_line(&labeller, id, &label.place);
+            add_line(&namer, id, &function.symbol);
     }
-    name_lines(&labeller);
-    label_inlined(&labeller);
-    name_across_objects(labels);
-    inlined_names_cleanup(&labeller.inlined);
-    path_set_cleanup(&labeller.paths);
-    map_cleanup(&labeller.paths_by_address);
-    vector_free(&labeller.lines);
-    intern_cleanup(&labeller.identities);
-    vector_free(&labeller.identity);
-    vector_free(&labeller.source);
+    name_lines(&namer);
+    name_inlined(&namer);
+    name_across_objects(functions);
+    inlined_names_cleanup(&namer.inlined);
+    path_set_cleanup(&namer.paths);
+    map_cleanup(&namer.paths_by_address);
+    vector_free(&namer.lines);
+    intern_cleanup(&namer.identities);
+    vector_free(&namer.identity);
+    vector_free(&namer.source);
 }
 
-void labels_cleanup(struct labels *labels)
+void functions_cleanup(struct functions *functions)
 {
-    vector_free(&labels->all);
-    vector_free(&labels->frames);
-    vector_free(&labels->inlined);
-    intern_cleanup(&labels->source_lines);
-    intern_cleanup(&labels->texts);
+    vector_free(&functions->all);
+    vector_free(&functions->frames);
+    vector_free(&functions->inlined);
+    intern_cleanup(&functions->source_lines);
+    intern_cleanup(&functions->texts);
 }

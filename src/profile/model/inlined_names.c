@@ -1,12 +1,12 @@
 #include "profile/model/inlined_names.h"
 
-struct member {
+struct inlined_namesake {
     struct inlined_function *function;
     uint32_t family;
     char *signature; /* gcc gives a static function no symbol, so it may have none */
 };
 
-DEFINE_ORDER(by_family, struct member, family)
+DEFINE_ORDER(by_family, struct inlined_namesake, family)
 
 static uint32_t family_of(struct inlined_names *names, const struct module *module,
                           const char *name)
@@ -31,15 +31,17 @@ uint32_t inlined_names_add(struct inlined_names *names, struct module *module,
     return index;
 }
 
-void inlined_names_add_compiled(struct inlined_names *names, const struct place *place)
+void inlined_names_add_compiled(struct inlined_names *names, const struct symbol *symbol)
 {
-    if (names->all.count && place_distinction(place).needs_signature)
-        *map_slot(&names->overloaded_families, family_of(names, place->module, place->name)) = true;
+    if (names->all.count && symbol_distinction(symbol).needs_signature)
+        *map_slot(&names->overloaded_families, family_of(names, symbol->module, symbol->name)) =
+            true;
 }
 
-static bool have_one_symbol(const struct member *first, const struct member *end)
+static bool have_one_symbol(const struct inlined_namesake *first,
+                            const struct inlined_namesake *end)
 {
-    for (const struct member *other = first; other < end; other++)
+    for (const struct inlined_namesake *other = first; other < end; other++)
         if (!other->function->symbol ||
             !text_equal(other->function->symbol, first->function->symbol))
             return false;
@@ -47,20 +49,22 @@ static bool have_one_symbol(const struct member *first, const struct member *end
 }
 
 /* Units that share their entries do not say in which file these are. Another unit may. */
-static void fill_files(struct member *first, const struct member *end)
+static void fill_files(struct inlined_namesake *first, const struct inlined_namesake *end)
 {
-    for (struct member *member = first; member < end; member++)
-        for (const struct member *other = first; other < end && !member->function->file; other++)
+    for (struct inlined_namesake *member = first; member < end; member++)
+        for (const struct inlined_namesake *other = first; other < end && !member->function->file;
+             other++)
             if (other->function->line == member->function->line)
                 member->function->file = other->function->file;
 }
 
 /* NULL if the plain name will do. To be freed. */
 static char *name_by_position(const struct inlined_names *names, const struct inlined_function *own,
-                              const struct member *first, const struct member *end)
+                              const struct inlined_namesake *first,
+                              const struct inlined_namesake *end)
 {
     bool has_rival = false, shares_file = false;
-    for (const struct member *other = first; other < end; other++) {
+    for (const struct inlined_namesake *other = first; other < end; other++) {
         const struct inlined_function *rival = other->function;
         if (other->signature || (rival->file == own->file && rival->line == own->line))
             continue;
@@ -74,21 +78,21 @@ static char *name_by_position(const struct inlined_names *names, const struct in
                        : xformat("%s (%s)", own->plain_name, file);
 }
 
-static void name_family(struct inlined_names *names, struct member *first, const struct member *end,
-                        struct intern_table *texts)
+static void name_family(struct inlined_names *names, struct inlined_namesake *first,
+                        const struct inlined_namesake *end, struct intern_table *texts)
 {
     bool is_overloaded = map_get(&names->overloaded_families, first->family);
     if (!is_overloaded && have_one_symbol(first, end))
         return;
     const char *seen = NULL;
-    for (struct member *member = first; member < end; member++) {
+    for (struct inlined_namesake *member = first; member < end; member++) {
         const char *symbol = member->function->symbol;
         member->signature = symbol ? symbol_signature(symbol) : NULL;
         is_overloaded |= seen && member->signature && !text_equal(seen, member->signature);
         seen = seen ?: member->signature;
     }
     fill_files(first, end);
-    for (struct member *member = first; member < end; member++) {
+    for (struct inlined_namesake *member = first; member < end; member++) {
         OWNED(free)
         char *name = !member->signature ? name_by_position(names, member->function, first, end)
                      : is_overloaded    ? xstrdup(member->signature)
@@ -100,7 +104,7 @@ static void name_family(struct inlined_names *names, struct member *first, const
 
 void inlined_names_settle(struct inlined_names *names, struct intern_table *texts)
 {
-    OWNED(vector) VECTOR(struct member) members = {0};
+    OWNED(vector) VECTOR(struct inlined_namesake) members = {0};
     vector_each(function, &names->all)
         vector_push(&members, {function, .family = function->family});
     vector_sort(&members, by_family);

@@ -27,7 +27,7 @@ struct inlined_names {
 uint32_t inlined_names_add(struct inlined_names *names, struct module *module,
                            const struct source_frame *frame);
 /* So that the inlined copies of a compiled overload get its name. */
-void inlined_names_add_compiled(struct inlined_names *names, const struct place *place);
+void inlined_names_add_compiled(struct inlined_names *names, const struct symbol *symbol);
 /* Keeps the names that it makes in `texts`. */
 void inlined_names_settle(struct inlined_names *names, struct intern_table *texts);
 void inlined_names_cleanup(struct inlined_names *names);

@@ -10,17 +10,17 @@ struct parts {
     char *name_key, *signature_key, *origin_key;
 };
 
-static struct parts parts_of(const char *object, const struct place *place)
+static struct parts parts_of(const char *object, const struct symbol *symbol)
 {
-    struct parts parts = {.distinction = place_distinction(place)};
-    parts.rivals = (place->is_ambiguous ? strstr(place->name, " [ambiguous") : NULL)
-                       ?: strchr(place->name, '\0');
-    OWNED(free) char *own = xstrndup(place->name, (size_t)(parts.rivals - place->name));
-    bool is_compiled = place->module && place->module->kind != MODULE_JIT;
+    struct parts parts = {.distinction = symbol_distinction(symbol)};
+    parts.rivals = (symbol->is_ambiguous ? strstr(symbol->name, " [ambiguous") : NULL)
+                       ?: strchr(symbol->name, '\0');
+    OWNED(free) char *own = xstrndup(symbol->name, (size_t)(parts.rivals - symbol->name));
+    bool is_compiled = symbol->module && symbol->module->kind != MODULE_JIT;
     parts.plain = xstrndup(own, is_compiled ? length_without_clone(own) : SIZE_MAX);
     parts.clone = xstrdup(own + strlen(parts.plain));
-    if (distinction_is_empty(&parts.distinction) && place->source_file && !*parts.clone)
-        parts.distinction.origin = path_base(place->source_file);
+    if (distinction_is_empty(&parts.distinction) && symbol->source_file && !*parts.clone)
+        parts.distinction.origin = path_base(symbol->source_file);
     parts.name_key = xformat("%s\n%s", object, parts.plain);
     parts.signature_key = xformat("%s\n%s", parts.name_key, parts.distinction.signature ?: "");
     parts.origin_key = xformat("%s\n%s", parts.signature_key, parts.distinction.origin ?: "");
@@ -36,13 +36,13 @@ static void parts_cleanup(struct parts *parts)
     free(parts->origin_key);
 }
 
-void matcher_add(struct matcher *matcher, const char *object, const struct place *place)
+void matcher_add(struct matcher *matcher, const char *object, const struct symbol *symbol)
 {
-    struct distinction distinction = place_distinction(place);
+    struct distinction distinction = symbol_distinction(symbol);
     if (!distinction.needs_signature && !distinction.needs_origin &&
         !distinction_is_by_rank(&distinction))
         return;
-    OWNED(parts) struct parts parts = parts_of(object, place);
+    OWNED(parts) struct parts parts = parts_of(object, symbol);
     if (distinction.needs_signature)
         intern_string(&matcher->needs_signature, parts.name_key);
     if (distinction.needs_origin)
@@ -52,9 +52,9 @@ void matcher_add(struct matcher *matcher, const char *object, const struct place
     struct ranked_function *ranked =
         vector_at(&matcher->ranked_functions, intern_string(&matcher->ranked, parts.origin_key));
     ranked->name = distinction.name;
-    ranked->module = ranked->module ?: place->module;
+    ranked->module = ranked->module ?: symbol->module;
     /* Another compiler gives other hashes, so one counts only if two builds have it. */
-    ranked->is_matched |= distinction.needs_origin || ranked->module != place->module;
+    ranked->is_matched |= distinction.needs_origin || ranked->module != symbol->module;
 }
 
 static uint32_t find(const struct intern_table *table, const char *key)
@@ -62,10 +62,10 @@ static uint32_t find(const struct intern_table *table, const char *key)
     return intern_find(table, key, strlen(key));
 }
 
-char *matcher_name(const struct matcher *matcher, const char *object, const struct place *place,
+char *matcher_name(const struct matcher *matcher, const char *object, const struct symbol *symbol,
                    enum clones clones)
 {
-    OWNED(parts) struct parts parts = parts_of(object, place);
+    OWNED(parts) struct parts parts = parts_of(object, symbol);
     const char *clone = clones == CLONES_APART ? parts.clone : "";
     uint32_t ranked = find(&matcher->ranked, parts.origin_key);
     /* A rank or hash means nothing to the user, who is shown the name that the last build has. */

@@ -21,11 +21,11 @@ struct matcher {
 
 /* Call for the functions of all builds, before any is named. The places must outlive the matcher.
  */
-void matcher_add(struct matcher *matcher, const char *object, const struct place *place);
+void matcher_add(struct matcher *matcher, const char *object, const struct symbol *symbol);
 
 enum clones { CLONES_APART, CLONES_AS_ORIGINAL };
 
 /* Within an object, equal for the same function of any build and for no other. To be freed. */
-char *matcher_name(const struct matcher *matcher, const char *object, const struct place *place,
+char *matcher_name(const struct matcher *matcher, const char *object, const struct symbol *symbol,
                    enum clones clones);
 void matcher_cleanup(struct matcher *matcher);

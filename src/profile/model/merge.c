@@ -99,7 +99,7 @@ static struct module *merged_module(struct merger *merger, const struct module *
 }
 
 static void find_sources(struct merger *merger, struct location location,
-                         struct label_options options)
+                         struct function_options options)
 {
     struct source_frame line;
     merger->sources.count = 0;
@@ -111,10 +111,10 @@ static void find_sources(struct merger *merger, struct location location,
 
 /* Files of one base name are the same file if two recordings have one function's code in them. */
 static void match_file(struct merger *merger, const struct module *module,
-                       const struct place *place, const struct source_frame *source)
+                       const struct symbol *symbol, const struct source_frame *source)
 {
     OWNED(free)
-    char *key = xformat("%u %s\n%s\n%s", module->id, place_name(place), source->function ?: "",
+    char *key = xformat("%u %s\n%s\n%s", module->id, symbol_name(symbol), source->function ?: "",
                         path_base(source->file));
     uint32_t path = intern_string(&merger->paths, source->file);
     struct file_use *first = vector_at(&merger->first_uses, intern_string(&merger->file_uses, key));
@@ -125,26 +125,26 @@ static void match_file(struct merger *merger, const struct module *module,
 }
 
 static uint32_t merged_frame(struct merger *merger, struct location location,
-                             struct label_options options)
+                             struct function_options options)
 {
     struct module *module = merged_module(merger, location.module);
-    struct place place = location_place(location);
+    struct symbol symbol = location_symbol(location);
     find_sources(merger, location, options);
     /* Without a line, the offset in the function stands in for one. */
     uint32_t into = options.source_lines && !merger->sources.count
-                        ? (uint32_t)(location.offset - place.start)
+                        ? (uint32_t)(location.offset - symbol.start)
                         : 0;
     byte_vector *key = &merger->key;
     key->count = 0;
     pack_u64(key, pair_key(module->id, into));
-    pack_string(key, place.name, 1);
-    pack_string(key, place.source_file ?: "", 1);
-    struct distinction distinction = place_distinction(&place);
+    pack_string(key, symbol.name, 1);
+    pack_string(key, symbol.source_file ?: "", 1);
+    struct distinction distinction = symbol_distinction(&symbol);
     pack_string(key, distinction.name ?: "", 1);
     pack_string(key, distinction.signature ?: "", 1);
     vector_each(source, &merger->sources) {
         if (source->file)
-            match_file(merger, module, &place, source);
+            match_file(merger, module, &symbol, source);
         source->function_line = 0; /* it moves from build to build */
         pack_string(key, source->symbol ?: "", 1);
         pack_string(key, source->function ?: "", 1);
@@ -154,9 +154,9 @@ static uint32_t merged_frame(struct merger *merger, struct location location,
     uint32_t id = TRUNCATED_FRAME + intern(&merger->frame_keys, key->items, key->count);
     if (id == merger->merged->frames.count) {
         uint64_t start = (uint64_t)id << FUNCTION_OFFSET_BITS;
-        struct function function = {
-            start,           place.name,  place.source_file, place.is_ambiguous,
-            !place.is_named, &distinction};
+        struct function_entry function = {
+            start,       symbol.name, symbol.source_file, symbol.is_ambiguous, !symbol.is_named,
+            &distinction};
         name_table_add(&module->names, start, start + into + 1, 0, &function);
         if (merger->sources.count)
             name_table_add_site(&module->names, start, merger->sources.items,
@@ -218,8 +218,8 @@ static void add_cpu_coverage(struct cpu_coverage *sum, const struct cpu_coverage
         sum->gaps[cause] += more->gaps[cause];
 }
 
-void merger_add(struct merger *merger, const struct profile *profile, struct label_options options,
-                const char *file)
+void merger_add(struct merger *merger, const struct profile *profile,
+                struct function_options options, const char *file)
 {
     struct profile *merged = merger->merged;
     OWNED(free) uint32_t *frames = xcalloc(profile->frames.count, sizeof(*frames));
@@ -257,11 +257,11 @@ static const char *first_path(const struct merger *merger, const char *path)
     return id ? intern_get(&merger->paths, id) : path;
 }
 
-static struct place place_of(struct module *module, const struct function *function)
+static struct symbol place_of(struct module *module, const struct function_entry *function)
 {
-    return (struct place){function->name,         function->source_file,  function->start,
-                          !function->is_stand_in, function->is_ambiguous, module,
-                          function->distinction};
+    return (struct symbol){function->name,         function->source_file,  function->start,
+                           !function->is_stand_in, function->is_ambiguous, module,
+                           function->distinction};
 }
 
 /* Only now is it known which names have several functions in some build. */
@@ -269,12 +269,12 @@ static void settle_names(struct module *module)
 {
     OWNED(matcher) struct matcher matcher = {0};
     vector_each(range, &module->names.ranges) {
-        struct place place = place_of(module, &range->function);
-        matcher_add(&matcher, "", &place);
+        struct symbol symbol = place_of(module, &range->function);
+        matcher_add(&matcher, "", &symbol);
     }
     vector_each(range, &module->names.ranges) {
-        struct place place = place_of(module, &range->function);
-        OWNED(free) char *name = matcher_name(&matcher, "", &place, CLONES_APART);
+        struct symbol symbol = place_of(module, &range->function);
+        OWNED(free) char *name = matcher_name(&matcher, "", &symbol, CLONES_APART);
         struct distinction settled = *range->function.distinction;
         settled.name = arena_string(&module->names.text, name);
         range->function.distinction = arena_copy(&module->names.text, &settled, sizeof(settled));

@@ -15,6 +15,6 @@ void merger_free(struct merger *merger);
 /* For input_options, so that a binary that many recordings have is read once. */
 struct store *merger_store(struct merger *merger, const char *symfs);
 /* `file` names the recording for `--sort file`; NULL if recordings need not be told apart. */
-void merger_add(struct merger *merger, const struct profile *profile, struct label_options options,
-                const char *file);
+void merger_add(struct merger *merger, const struct profile *profile,
+                struct function_options options, const char *file);
 void merger_finish(struct merger *merger);

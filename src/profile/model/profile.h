@@ -76,8 +76,8 @@ struct profile_options {
 /* How many slices make one step of a timeline that reaches `last_slice`. A power of two. */
 static inline uint32_t timeline_step(uint32_t last_slice)
 {
-    enum { MOST_STEPS = 2000 };
-    return last_slice < MOST_STEPS ? 1 : 2U << (31 - __builtin_clz(last_slice / MOST_STEPS));
+    enum { MAX_STEPS = 2000 };
+    return last_slice < MAX_STEPS ? 1 : 2U << (31 - __builtin_clz(last_slice / MAX_STEPS));
 }
 
 /* Zero-initialised is empty. Its recording must outlive it. */

@@ -8,13 +8,13 @@
 enum { STACK_BYTES_A_SECOND = 8 << 20, COMM_BYTES = 32 };
 
 /* The start of a slice's key. The stack's locations follow, root first. */
-struct origin {
+struct window_origin {
     char comm[COMM_BYTES];
     int32_t pid, tid;
     uint32_t event, end;
 };
 
-struct slice {
+struct window_slice {
     uint64_t second, lost, cut;
     struct intern_table keys;
     size_t key_bytes;
@@ -23,7 +23,7 @@ struct slice {
 
 struct window {
     pthread_mutex_t mutex;
-    VECTOR(struct slice) slices; /* a ring, by second */
+    VECTOR(struct window_slice) slices; /* a ring, by second */
     byte_vector key;
     struct live_jits jits;
 };
@@ -35,11 +35,11 @@ struct window *window_new(uint32_t seconds)
     return xmemdup(&window, sizeof(window));
 }
 
-static void slice_clear(struct slice *slice, uint64_t second)
+static void slice_clear(struct window_slice *slice, uint64_t second)
 {
     intern_cleanup(&slice->keys);
     vector_free(&slice->weights);
-    *slice = (struct slice){.second = second};
+    *slice = (struct window_slice){.second = second};
 }
 
 void window_free(struct window *window)
@@ -54,10 +54,10 @@ void window_free(struct window *window)
     free(window);
 }
 
-static struct slice *slice_at(struct window *window, uint64_t time)
+static struct window_slice *slice_at(struct window *window, uint64_t time)
 {
     uint64_t second = time / NS_PER_S;
-    struct slice *slice = &window->slices.items[second % window->slices.count];
+    struct window_slice *slice = &window->slices.items[second % window->slices.count];
     if (slice->second < second)
         slice_clear(slice, second);
     return slice;
@@ -85,11 +85,11 @@ static size_t first_caller(const struct replayed_sample *sample)
 void window_add(struct window *window, const struct replayed_sample *sample)
 {
     LOCK_SCOPE(&window->mutex);
-    struct slice *slice = slice_at(window, sample->sample->time);
-    struct origin origin = {.pid = sample->thread->pid,
-                            .tid = sample->thread->tid,
-                            .event = sample->event->index,
-                            .end = sample->end};
+    struct window_slice *slice = slice_at(window, sample->sample->time);
+    struct window_origin origin = {.pid = sample->thread->pid,
+                                   .tid = sample->thread->tid,
+                                   .event = sample->event->index,
+                                   .end = sample->end};
     memcpy(origin.comm, sample->comm, strnlen(sample->comm, COMM_BYTES - 1));
     bool is_full = slice->key_bytes > STACK_BYTES_A_SECOND;
     window->key.count = 0;
@@ -112,7 +112,7 @@ void window_add_lost(struct window *window, uint64_t time, uint64_t count)
     slice_at(window, time)->lost += count;
 }
 
-struct reading {
+struct window_reading {
     struct profile *profile;
     struct live_jits *jits;
     uint64_t slice_start;
@@ -121,7 +121,7 @@ struct reading {
     VECTOR(struct map) frames_by_module;
 };
 
-static uint32_t frame_id(struct reading *reading, struct location location)
+static uint32_t frame_id(struct window_reading *reading, struct location location)
 {
     if (!location.module)
         return TRUNCATED_FRAME;
@@ -137,10 +137,11 @@ static uint32_t frame_id(struct reading *reading, struct location location)
     return *id;
 }
 
-static void read_stack(struct reading *reading, const struct interned *key, struct weight weight)
+static void read_stack(struct window_reading *reading, const struct interned *key,
+                       struct weight weight)
 {
     struct profile *profile = reading->profile;
-    const struct origin *origin = key->bytes;
+    const struct window_origin *origin = key->bytes;
     struct context context = {origin->event, intern_string(&profile->comms, origin->comm),
                               origin->pid, .tid = origin->tid};
     struct bucket bucket = {intern(&reading->context_ids, &context, sizeof(context)), 0, weight};
@@ -159,7 +160,7 @@ void window_read(struct window *window, uint64_t time, const struct header *head
                  struct profile *profile, string_vector *notes)
 {
     LOCK_SCOPE(&window->mutex);
-    struct reading reading = {profile, .jits = &window->jits};
+    struct window_reading reading = {profile, .jits = &window->jits};
     live_jits_start_round(&window->jits);
     uint64_t lost = 0, cut = 0;
     profile_init(profile);

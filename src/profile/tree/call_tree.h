@@ -11,14 +11,14 @@ enum tree_direction {
 
 /* A dispatcher is called from many places, so a cycle is known by its first other function. */
 struct cycle {
-    uint32_t mark;    /* that function's label; 0 if there is no cycle */
-    uint32_t first;   /* the label that the cycle starts with */
+    uint32_t mark;    /* that function's function; 0 if there is no cycle */
+    uint32_t first;   /* the function that the cycle starts with */
     uint32_t mark_at; /* how many calls after that the mark comes */
 };
 
 /* Node 0 stands for the row. A node's children are neighbours, largest first. */
 struct call_node {
-    uint32_t label, first_child, child_count;
+    uint32_t function, first_child, child_count;
     struct cycle repeats; /* in a folded tree, the cycle that ends here */
     struct weight weight;
 };

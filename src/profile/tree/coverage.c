@@ -10,21 +10,21 @@ static int most_samples_first(const void *first, const void *second)
     return COMPARE(b->own_samples, a->own_samples) ?: COMPARE(b->samples, a->samples) ?: COMPARE(a->module->id, b->module->id);
 }
 
-void coverage_measure(struct coverage *coverage, const struct labels *labels)
+void coverage_measure(struct coverage *coverage, const struct functions *functions)
 {
-    const struct profile *profile = labels->profile;
+    const struct profile *profile = functions->profile;
     *coverage = (struct coverage){0};
     OWNED(map) struct map numbers = {0};
     /* For each frame, twice its module's index, plus one if it has no name. */
     OWNED(free) uint32_t *classes = xcalloc(profile->frames.count, sizeof(*classes));
     for (uint32_t frame = TRUNCATED_FRAME + 1; frame < profile->frames.count; frame++) {
-        const struct label *label = frame_function(labels, frame);
-        uint32_t *number = map_slot(&numbers, (uintptr_t)label->module);
+        const struct function *function = frame_function(functions, frame);
+        uint32_t *number = map_slot(&numbers, (uintptr_t)function->module);
         if (!*number) {
-            vector_push(&coverage->modules, {.module = label->module});
+            vector_push(&coverage->modules, {.module = function->module});
             *number = (uint32_t)coverage->modules.count;
         }
-        classes[frame] = 2 * (*number - 1) + !label->place.is_named;
+        classes[frame] = 2 * (*number - 1) + !function->symbol.is_named;
     }
     OWNED(free)
     const struct bucket **counted = xcalloc(2 * coverage->modules.count, sizeof(*counted));
@@ -83,7 +83,7 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
         return NULL; /* so have lost mappings */
     if (own->module->kind == MODULE_UNKNOWN && own_unnamed < percent_that_matters)
         return xformat("%.1f%% of stacks have addresses where nothing was mapped, as when code "
-                       "lacks frame pointers; to mend: record with --call-graph dwarf",
+                       "lacks frame pointers; to fix: record with --call-graph dwarf",
                        unnamed);
     OWNED(module_status) struct module_status status = module_status(own->module);
     const char *at_home = json_string_value(
@@ -92,7 +92,7 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
     char *details = at_home ? xformat("where it was packed, %s", at_home)
                             : module_status_line(own->module, &status);
     if (!lacks_names)
-        return status.is_doubtful ? xformat("%s (%.1f%% of samples): %s", own->module->name,
+        return status.has_warning ? xformat("%s (%.1f%% of samples): %s", own->module->name,
                                             percent_of(own->samples, all_samples), details)
                                   : NULL;
     OWNED(free)

@@ -18,7 +18,7 @@ struct coverage {
     uint64_t samples, unnamed_own_samples;
 };
 
-void coverage_measure(struct coverage *coverage, const struct labels *labels);
+void coverage_measure(struct coverage *coverage, const struct functions *functions);
 void coverage_cleanup(struct coverage *coverage);
 
 /* One line for each module that matters and lacks names. */

@@ -61,7 +61,7 @@ static char *cause_of(enum stack_end end, uint64_t dump_size)
 {
     if (end == STACK_DUMP_TOO_SMALL)
         return xformat("they are deeper than the %" PRIu64 " bytes copied; %s", dump_size,
-                       dump_size < LARGEST_STACK_DUMP - 1024
+                       dump_size < MAX_STACK_DUMP_SIZE - 1024
                            ? "record with --call-graph dwarf,65528"
                            : "the kernel copies no more, so " WITH_FRAME_POINTERS);
     if (end == STACK_TOO_DEEP)

@@ -26,16 +26,16 @@ static void note_stacks(const struct profile_event *event, struct note_options o
     note_cut_stacks(notes, options.stack_dump_size, periods);
 }
 
-void event_note_names(const struct labels *labels, uint32_t event, bool counts_hidden,
+void event_note_names(const struct functions *functions, uint32_t event, bool counts_hidden,
                       string_vector *notes)
 {
     /* Coverage counts all samples alike, so it gets this event's with their periods as counts. */
-    struct profile part = *labels->profile;
-    struct labels part_labels = *labels;
-    part_labels.profile = &part;
+    struct profile part = *functions->profile;
+    struct functions part_functions = *functions;
+    part_functions.profile = &part;
     memset(&part.buckets, 0, sizeof(part.buckets));
-    vector_each(bucket, &labels->profile->buckets)
-        if (bucket_event(labels->profile, bucket) == event)
+    vector_each(bucket, &functions->profile->buckets)
+        if (bucket_event(functions->profile, bucket) == event)
             vector_push(
                 &part.buckets,
                 {bucket->context, bucket->stack, {bucket->weight.period, bucket->weight.period}});
@@ -43,21 +43,21 @@ void event_note_names(const struct labels *labels, uint32_t event, bool counts_h
     if (hidden && part.buckets.count)
         vector_push(&part.buckets, {part.buckets.items->context, 0, {hidden, hidden}});
     OWNED(coverage) struct coverage coverage;
-    coverage_measure(&coverage, &part_labels);
+    coverage_measure(&coverage, &part_functions);
     vector_free(&part.buckets);
     coverage_add_notes(&coverage, notes);
 }
 
-void events_add_notes(const struct labels *labels, const u32_vector *events,
+void events_add_notes(const struct functions *functions, const u32_vector *events,
                       struct note_options options, string_vector *notes)
 {
     OWNED(intern) struct intern_table subjects = {0};
     vector_each(index, events) {
-        const struct profile_event *event = &labels->profile->events.items[*index];
+        const struct profile_event *event = &functions->profile->events.items[*index];
         OWNED(strings) string_vector own = {0}, of_names = {0};
         note_stacks(event, options, &own);
         if (!options.skips_names)
-            event_note_names(labels, *index, options.counts_hidden, &of_names);
+            event_note_names(functions, *index, options.counts_hidden, &of_names);
         /* These are long, and their cause is the same for every event. */
         vector_each(note, &of_names)
             if (is_new_subject(&subjects, *note) || index == events->items)

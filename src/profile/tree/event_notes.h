@@ -12,10 +12,10 @@ struct note_options {
 /* Appends the index of each event that has samples. */
 void sampled_events(const struct profile *profile, u32_vector *events);
 /* What stacks were cut and what lacks names. With several events, each note names its own. */
-void events_add_notes(const struct labels *labels, const u32_vector *events,
+void events_add_notes(const struct functions *functions, const u32_vector *events,
                       struct note_options options, string_vector *notes);
 /* Only the notes on names, for one event. */
-void event_note_names(const struct labels *labels, uint32_t event, bool counts_hidden,
+void event_note_names(const struct functions *functions, uint32_t event, bool counts_hidden,
                       string_vector *notes);
 /* Whether no earlier note on names had this note's subject, which it then remembers. */
 bool is_new_subject(struct intern_table *subjects, const char *note);

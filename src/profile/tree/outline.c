@@ -10,15 +10,15 @@ struct site_run {
 };
 
 /* Adds one profile to an outline. */
-struct builder {
+struct outline_builder {
     struct outline *outline;
-    const struct labels *labels;
+    const struct functions *functions;
     struct outline_options options;
     uint32_t event, side;
     const struct intern_table *other_objects; /* of the profile that this one is compared with */
     const struct matcher *matcher;
     VECTOR(struct site_run) runs; /* by frame id */
-    u32_vector frame_sites, functions_by_label, pending;
+    u32_vector frame_sites, outlined_functions, pending;
     struct map stacks, thread_numbers; /* the first by root and the profile's stack */
     struct map texts_by_address;
     source_frames source;
@@ -31,7 +31,7 @@ static uint32_t text_id(struct outline *outline, const char *text)
 }
 
 /* For the strings of debug data, which many frames share. */
-static uint32_t lasting_text_id(struct builder *builder, const char *text)
+static uint32_t lasting_text_id(struct outline_builder *builder, const char *text)
 {
     uint32_t *id = map_slot(&builder->texts_by_address, (uintptr_t)text);
     return *id = *id ?: text_id(builder->outline, text);
@@ -65,72 +65,73 @@ static uint32_t wait_site(struct outline *outline, enum thread_state state)
     return site_id(outline, (struct outline_site){function_id(outline, function), NO_TEXT, 0});
 }
 
-static enum function_kind kind_of(const struct label *label)
+static enum function_kind kind_of(const struct function *function)
 {
-    return !label->module                      ? KIND_GROUP
-           : module_in_kernel(label->module)   ? KIND_KERNEL
-           : !label->place.is_named            ? KIND_UNNAMED
-           : label->module->kind == MODULE_JIT ? KIND_JIT
-                                               : KIND_USER;
+    return !function->module                      ? KIND_GROUP
+           : module_in_kernel(function->module)   ? KIND_KERNEL
+           : !function->symbol.is_named           ? KIND_UNNAMED
+           : function->module->kind == MODULE_JIT ? KIND_JIT
+                                                  : KIND_USER;
 }
 
 /* An object that one side lacks may have been renamed: its functions match by name alone. */
-static const char *compared_object(const struct label *label,
+static const char *compared_object(const struct function *function,
                                    const struct intern_table *other_objects)
 {
-    const char *object = label_object(label);
-    return !label->place.is_named || intern_find(other_objects, object, strlen(object)) ? object
-                                                                                        : "";
+    const char *object = function_object(function);
+    return !function->symbol.is_named || intern_find(other_objects, object, strlen(object)) ? object
+                                                                                            : "";
 }
 
-static struct outline_function compared_function(struct builder *builder, const struct label *label)
+static struct outline_function compared_function(struct outline_builder *builder,
+                                                 const struct function *function)
 {
-    const char *object = compared_object(label, builder->other_objects);
+    const char *object = compared_object(function, builder->other_objects);
     OWNED(free)
-    char *name = label->place.is_named
-                     ? matcher_name(builder->matcher, object, &label->place, CLONES_AS_ORIGINAL)
+    char *name = function->symbol.is_named
+                     ? matcher_name(builder->matcher, object, &function->symbol, CLONES_AS_ORIGINAL)
                      : xstrdup("[unnamed]");
     return (struct outline_function){
-        text_id(builder->outline, name), text_id(builder->outline, object), kind_of(label),
-        .waits_for_its_caller = waits_for_its_caller(label->module, &label->place)};
+        text_id(builder->outline, name), text_id(builder->outline, object), kind_of(function),
+        .waits_for_its_caller = waits_for_its_caller(function->module, &function->symbol)};
 }
 
-static uint32_t labelled_function(struct builder *builder, uint32_t id)
+static uint32_t outlined_function(struct outline_builder *builder, uint32_t id)
 {
-    const struct label *label = &builder->labels->all.items[id];
-    uint32_t *function = vector_at(&builder->functions_by_label, id);
-    if (!*function && builder->matcher)
-        *function = function_id(builder->outline, compared_function(builder, label));
-    if (*function)
-        return *function;
-    const char *name = builder->options.hides_objects ? label->name_alone : label->name;
-    return *function = function_id(
+    const struct function *function = &builder->functions->all.items[id];
+    uint32_t *known = vector_at(&builder->outlined_functions, id);
+    if (!*known && builder->matcher)
+        *known = function_id(builder->outline, compared_function(builder, function));
+    if (*known)
+        return *known;
+    const char *name = builder->options.hides_objects ? function->name_alone : function->name;
+    return *known = function_id(
                builder->outline,
                (struct outline_function){text_id(builder->outline, name),
-                                         lasting_text_id(builder, label_object(label)),
-                                         kind_of(label), .is_inlined = label->is_inlined});
+                                         lasting_text_id(builder, function_object(function)),
+                                         kind_of(function), .is_inlined = function->is_inlined});
 }
 
-static struct site_run frame_run(struct builder *builder, uint32_t frame)
+static struct site_run frame_run(struct outline_builder *builder, uint32_t frame)
 {
     struct site_run *run = vector_at(&builder->runs, frame);
     if (run->count)
         return *run;
-    const struct labels *labels = builder->labels;
-    const struct frame_labels *named = &labels->frames.items[frame];
-    struct location location = labels->profile->frames.items[frame];
+    const struct functions *functions = builder->functions;
+    const struct frame_functions *named = &functions->frames.items[frame];
+    struct location location = functions->profile->frames.items[frame];
     source_frames *source = &builder->source;
     source->count = 0;
     /* The lines of folded functions are those of any one of them. */
     if (builder->options.lines && location.module &&
-        !frame_function(labels, frame)->place.is_ambiguous)
+        !frame_function(functions, frame)->symbol.is_ambiguous)
         location_frames(location, source);
     run->first = (uint32_t)builder->frame_sites.count;
     run->count = 1 + (builder->options.inlines ? named->inlined_count : 0);
     for (uint32_t depth = 0; depth < run->count; depth++) {
-        uint32_t label =
-            depth ? labels->inlined.items[named->first_inlined + depth - 1] : named->function;
-        struct outline_site site = {labelled_function(builder, label), NO_TEXT, 0};
+        uint32_t function =
+            depth ? functions->inlined.items[named->first_inlined + depth - 1] : named->function;
+        struct outline_site site = {outlined_function(builder, function), NO_TEXT, 0};
         if (depth < source->count && source->items[source->count - 1 - depth].file) {
             site.file = lasting_text_id(builder, source->items[source->count - 1 - depth].file);
             site.line = source->items[source->count - 1 - depth].line;
@@ -141,9 +142,9 @@ static struct site_run frame_run(struct builder *builder, uint32_t frame)
     return *run;
 }
 
-static uint32_t stack_under(struct builder *builder, uint32_t root, uint32_t stack)
+static uint32_t stack_under(struct outline_builder *builder, uint32_t root, uint32_t stack)
 {
-    const struct stack *stacks = builder->labels->profile->stacks.items;
+    const struct stack *stacks = builder->functions->profile->stacks.items;
     uint32_t known = 0;
     for (; stack && !(known = map_get(&builder->stacks, pair_key(root, stack)));
          stack = stacks[stack].caller)
@@ -159,9 +160,9 @@ static uint32_t stack_under(struct builder *builder, uint32_t root, uint32_t sta
     return known;
 }
 
-static uint32_t thread_index(struct builder *builder, const struct context *context)
+static uint32_t thread_index(struct outline_builder *builder, const struct context *context)
 {
-    const struct profile *profile = builder->labels->profile;
+    const struct profile *profile = builder->functions->profile;
     struct outline *outline = builder->outline;
     uint32_t *number =
         map_slot(&builder->thread_numbers, pair_key(context->file, (uint32_t)context->tid));
@@ -175,9 +176,9 @@ static uint32_t thread_index(struct builder *builder, const struct context *cont
     return *number - 1;
 }
 
-static void add_bucket(struct builder *builder, const struct bucket *bucket)
+static void add_bucket(struct outline_builder *builder, const struct bucket *bucket)
 {
-    const struct profile *profile = builder->labels->profile;
+    const struct profile *profile = builder->functions->profile;
     const struct context *context = &profile->contexts.items[bucket->context];
     struct outline *outline = builder->outline;
     uint32_t root = 0, thread = thread_index(builder, context);
@@ -198,9 +199,9 @@ static void add_bucket(struct builder *builder, const struct bucket *bucket)
         weight_add(&outline->running[builder->side], bucket->weight);
 }
 
-static void add_profile(struct builder builder)
+static void add_profile(struct outline_builder builder)
 {
-    const struct profile *profile = builder.labels->profile;
+    const struct profile *profile = builder.functions->profile;
     struct outline *outline = builder.outline;
     const struct event *event = profile->events.items[builder.event].event;
     text_id(outline, "");
@@ -212,7 +213,7 @@ static void add_profile(struct builder builder)
             add_bucket(&builder, bucket);
     vector_free(&builder.runs);
     vector_free(&builder.frame_sites);
-    vector_free(&builder.functions_by_label);
+    vector_free(&builder.outlined_functions);
     vector_free(&builder.pending);
     vector_free(&builder.source);
     map_cleanup(&builder.stacks);
@@ -243,28 +244,31 @@ static void number_depth_first(struct outline *outline)
     map_cleanup(&outline->stack_ids);
 }
 
-void outline_build(struct outline *outline, const struct labels *labels, uint32_t event,
+void outline_build(struct outline *outline, const struct functions *functions, uint32_t event,
                    struct outline_options options)
 {
-    add_profile((struct builder){outline, labels, options, .event = event});
+    add_profile((struct outline_builder){outline, functions, options, .event = event});
     number_depth_first(outline);
 }
 
-void outline_build_comparison(struct outline *outline, const struct labels *const labels[static 2],
+void outline_build_comparison(struct outline *outline,
+                              const struct functions *const functions[static 2],
                               const uint32_t events[static 2])
 {
     outline->is_comparison = true;
     struct intern_table other_objects[2] = {0};
     OWNED(matcher) struct matcher matcher = {0};
     for (uint32_t side = 0; side < 2; side++) {
-        vector_each(label, &labels[!side]->all)
-            intern_string(&other_objects[side], label_object(label));
-        vector_each(label, &labels[side]->all)
-            matcher_add(&matcher, compared_object(label, &other_objects[side]), &label->place);
+        vector_each(function, &functions[!side]->all)
+            intern_string(&other_objects[side], function_object(function));
+        vector_each(function, &functions[side]->all)
+            matcher_add(&matcher, compared_object(function, &other_objects[side]),
+                        &function->symbol);
     }
     for (uint32_t side = 0; side < 2; side++) {
-        add_profile((struct builder){outline, labels[side], .event = events[side], .side = side,
-                                     .other_objects = &other_objects[side], .matcher = &matcher});
+        add_profile((struct outline_builder){outline, functions[side], .event = events[side],
+                                             .side = side, .other_objects = &other_objects[side],
+                                             .matcher = &matcher});
         intern_cleanup(&other_objects[side]);
     }
     number_depth_first(outline);

@@ -71,11 +71,12 @@ static inline bool event_is_time(const struct event *event)
     return attr_is_clock(&event->attr) || event_thread_state(event) != STATE_RUNNING;
 }
 
-void outline_build(struct outline *outline, const struct labels *labels, uint32_t event,
+void outline_build(struct outline *outline, const struct functions *functions, uint32_t event,
                    struct outline_options options);
 /* Both profiles in one tree, with functions matched across builds. A thread's `side` tells which.
  */
-void outline_build_comparison(struct outline *outline, const struct labels *const labels[static 2],
+void outline_build_comparison(struct outline *outline,
+                              const struct functions *const functions[static 2],
                               const uint32_t events[static 2]);
 void outline_cleanup(struct outline *outline);
 

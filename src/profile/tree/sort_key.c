@@ -100,24 +100,27 @@ static struct sort_value text_value(const char *text)
     return (struct sort_value){text, .identity = hash_bytes(text, strlen(text))};
 }
 
-static struct sort_value frame_value(enum sort_key key, const struct labels *labels, uint32_t frame)
+static struct sort_value frame_value(enum sort_key key, const struct functions *functions,
+                                     uint32_t frame)
 {
-    const struct frame_labels *own = &labels->frames.items[frame];
+    const struct frame_functions *own = &functions->frames.items[frame];
     switch (key) {
     case SORT_DSO:
     case SORT_DSO_FROM:
     case SORT_DSO_TO:
-        return text_value(frame == TRUNCATED_FRAME ? TRUNCATED_NAME
-                                                   : label_object(frame_function(labels, frame)));
+        return text_value(frame == TRUNCATED_FRAME
+                              ? TRUNCATED_NAME
+                              : function_object(frame_function(functions, frame)));
     case SORT_SYMBOL:
     case SORT_SYMBOL_FROM:
     case SORT_SYMBOL_TO:
-        return (struct sort_value){frame_function(labels, frame)->name, .identity = own->function};
+        return (struct sort_value){frame_function(functions, frame)->name,
+                                   .identity = own->function};
     case SORT_ADDRESS_FROM:
     case SORT_ADDRESS_TO:
-        return (struct sort_value){intern_get(&labels->texts, own->address), .identity = frame};
+        return (struct sort_value){intern_get(&functions->texts, own->address), .identity = frame};
     default:
-        return (struct sort_value){intern_get(&labels->source_lines, own->source_line),
+        return (struct sort_value){intern_get(&functions->source_lines, own->source_line),
                                    .identity = own->source_line};
     }
 }
@@ -145,11 +148,11 @@ static struct sort_value branch_value(enum sort_key key, const struct context *c
     }
 }
 
-struct sort_value sort_key_value(enum sort_key key, const struct labels *labels,
+struct sort_value sort_key_value(enum sort_key key, const struct functions *functions,
                                  uint32_t context_id, uint32_t frame)
 {
     static const char *const states[] = {"on-cpu", "blocked", "preempted"};
-    const struct profile *profile = labels->profile;
+    const struct profile *profile = functions->profile;
     const struct context *context = &profile->contexts.items[context_id];
     switch (key) {
     case SORT_COMM:
@@ -169,10 +172,10 @@ struct sort_value sort_key_value(enum sort_key key, const struct labels *labels,
     case SORT_FILE:
         return text_value(context->file ? intern_get(&profile->files, context->file) : "[all]");
     case SORT_DSO_FROM ... SORT_ADDRESS_FROM:
-        return frame_value(key, labels, context->branch_from);
+        return frame_value(key, functions, context->branch_from);
     case SORT_MISPREDICT ... SORT_BRANCH_PRIVILEGE:
         return branch_value(key, context);
     default:
-        return frame_value(key, labels, frame);
+        return frame_value(key, functions, frame);
     }
 }

@@ -54,5 +54,5 @@ struct sort_value {
     uint64_t identity;
 };
 
-struct sort_value sort_key_value(enum sort_key key, const struct labels *labels, uint32_t context,
-                                 uint32_t frame);
+struct sort_value sort_key_value(enum sort_key key, const struct functions *functions,
+                                 uint32_t context, uint32_t frame);

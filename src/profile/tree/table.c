@@ -1,6 +1,6 @@
 #include "profile/tree/table.h"
 
-struct builder {
+struct table_builder {
     struct table *table;
     const struct profile *profile;
     bool has_frame_keys;
@@ -12,7 +12,7 @@ struct builder {
 };
 
 /* An id for the values that a context, or else a frame, has for the keys that concern it. */
-static uint32_t key_id(struct builder *builder, uint32_t context, uint32_t frame)
+static uint32_t key_id(struct table_builder *builder, uint32_t context, uint32_t frame)
 {
     uint32_t *id =
         frame ? vector_at(&builder->frame_keys, frame) : vector_at(&builder->context_keys, context);
@@ -22,13 +22,14 @@ static uint32_t key_id(struct builder *builder, uint32_t context, uint32_t frame
         for (size_t i = 0; i < keys->count; i++)
             if (sort_key_is_of_frame(keys->keys[i]) == (frame != 0))
                 identities[i] =
-                    sort_key_value(keys->keys[i], builder->table->labels, context, frame).identity;
+                    sort_key_value(keys->keys[i], builder->table->functions, context, frame)
+                        .identity;
         *id = intern(&builder->key_ids, identities, keys->count * sizeof(*identities));
     }
     return *id;
 }
 
-static uint32_t row_number(struct builder *builder, uint32_t context, uint32_t frame)
+static uint32_t row_number(struct table_builder *builder, uint32_t context, uint32_t frame)
 {
     uint64_t key = pair_key(key_id(builder, context, 0),
                             builder->has_frame_keys ? key_id(builder, 0, frame) : 0);
@@ -40,38 +41,39 @@ static uint32_t row_number(struct builder *builder, uint32_t context, uint32_t f
     return *number;
 }
 
-static uint32_t child_node(struct builder *builder, uint32_t parent, uint32_t label, uint32_t row,
-                           uint32_t distinction)
+static uint32_t child_node(struct table_builder *builder, uint32_t parent, uint32_t function,
+                           uint32_t row, uint32_t distinction)
 {
     struct table *table = builder->table;
-    uint32_t *step = map_slot(&builder->step_ids, pair_key(label, distinction));
+    uint32_t *step = map_slot(&builder->step_ids, pair_key(function, distinction));
     *step = *step ?: (uint32_t)builder->step_ids.count;
     uint32_t *id = map_slot(&builder->child_ids, pair_key(parent, *step));
     if (!*id) {
         *id = (uint32_t)table->nodes.count;
         vector_push(&table->nodes, {.parent = parent,
                                     .next_sibling = table->nodes.items[parent].first_child,
-                                    .label = label,
+                                    .function = function,
                                     .row = row});
         table->nodes.items[parent].first_child = *id;
     }
     return *id;
 }
 
-static uint32_t add_frame(struct builder *builder, uint32_t parent, uint32_t context,
+static uint32_t add_frame(struct table_builder *builder, uint32_t parent, uint32_t context,
                           uint32_t frame)
 {
-    const struct labels *labels = builder->table->labels;
-    const struct frame_labels *own = &labels->frames.items[frame];
+    const struct functions *functions = builder->table->functions;
+    const struct frame_functions *own = &functions->frames.items[frame];
     bool is_chosen = !map_get(&builder->profile->unchosen_frames, frame);
     uint32_t row = is_chosen ? row_number(builder, context, frame) : 0,
              node = child_node(builder, parent, own->function, row, row);
     for (uint32_t i = 0; i < own->inlined_count; i++)
-        node = child_node(builder, node, labels->inlined.items[own->first_inlined + i], row, row);
+        node =
+            child_node(builder, node, functions->inlined.items[own->first_inlined + i], row, row);
     return node;
 }
 
-static uint32_t innermost_node(struct builder *builder, const struct bucket *bucket)
+static uint32_t innermost_node(struct table_builder *builder, const struct bucket *bucket)
 {
     const struct stack *stacks = builder->profile->stacks.items;
     uint32_t group = key_id(builder, bucket->context, 0), node = 0;
@@ -94,7 +96,7 @@ static uint32_t innermost_node(struct builder *builder, const struct bucket *buc
 
 static bool is_kernel_node(const struct table *table, const struct table_node *node)
 {
-    const struct module *module = table->labels->all.items[node->label].module;
+    const struct module *module = table->functions->all.items[node->function].module;
     return module && module_in_kernel(module);
 }
 
@@ -104,10 +106,10 @@ static struct table_node *innermost_user_node(const struct table *table, struct 
     struct table_node *node = leaf;
     while (is_kernel_node(table, node))
         node = &table->nodes.items[node->parent];
-    return table->labels->all.items[node->label].module && node->row ? node : leaf;
+    return table->functions->all.items[node->function].module && node->row ? node : leaf;
 }
 
-static void add_bucket(struct builder *builder, const struct bucket *bucket)
+static void add_bucket(struct table_builder *builder, const struct bucket *bucket)
 {
     struct table *table = builder->table;
     uint32_t id = innermost_node(builder, bucket);
@@ -118,7 +120,7 @@ static void add_bucket(struct builder *builder, const struct bucket *bucket)
         node = innermost_user_node(table, node);
     if (node->row)
         weight_add(&table->rows.items[node->row - 1].self, bucket->weight);
-    while (table->labels->all.items[node->label].is_inlined)
+    while (table->functions->all.items[node->function].is_inlined)
         node = &table->nodes.items[node->parent];
     weight_add(&node->self, bucket->weight);
 }
@@ -145,11 +147,11 @@ static void sum_totals(struct table *table)
     }
 }
 
-void table_build(struct table *table, const struct labels *labels, uint32_t event,
+void table_build(struct table *table, const struct functions *functions, uint32_t event,
                  const struct sort_keys *keys)
 {
-    *table = (struct table){.labels = labels, .keys = *keys};
-    struct builder builder = {.table = table, .profile = labels->profile};
+    *table = (struct table){.functions = functions, .keys = *keys};
+    struct table_builder builder = {.table = table, .profile = functions->profile};
     for (size_t i = 0; i < keys->count; i++)
         builder.has_frame_keys |= sort_key_is_of_frame(keys->keys[i]);
     vector_at(&table->nodes, 0);

@@ -9,22 +9,22 @@ struct row {
     u32_vector nodes; /* where it stands in the tree, not counting recursion */
 };
 
-/* Node 0 is the root. Its children have no label: there is one for each group of contexts. */
+/* Node 0 is the root. Its children have no function: there is one for each group of contexts. */
 struct table_node {
     uint32_t parent, first_child, next_sibling;
-    uint32_t label, row; /* `row` is an index + 1, or 0 for an unchosen frame */
+    uint32_t function, row; /* `row` is an index + 1, or 0 for an unchosen frame */
     struct weight total;
     struct weight self; /* of a compiled function, with what is inlined into it */
 };
 
 struct table {
-    const struct labels *labels;
+    const struct functions *functions;
     struct sort_keys keys;
     VECTOR(struct row) rows;
     VECTOR(struct table_node) nodes;
 };
 
-void table_build(struct table *table, const struct labels *labels, uint32_t event,
+void table_build(struct table *table, const struct functions *functions, uint32_t event,
                  const struct sort_keys *keys);
 void table_cleanup(struct table *table);
 
@@ -38,5 +38,5 @@ void table_sorted_rows(const struct table *table, enum row_order order, row_list
 static inline struct sort_value row_value(const struct table *table, const struct row *row,
                                           enum sort_key key)
 {
-    return sort_key_value(key, table->labels, row->context, row->frame);
+    return sort_key_value(key, table->functions, row->context, row->frame);
 }

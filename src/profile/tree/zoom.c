@@ -6,18 +6,18 @@ static uint64_t key_of_text(const char *text, uint64_t salt)
     return hash_bytes(parts, sizeof(parts)) ?: 1;
 }
 
-uint64_t label_key(const struct label *label)
+uint64_t function_key(const struct function *function)
 {
-    /* A JIT's function has many addresses, and any of them may be the label's. */
-    bool is_jit = label->module && label->module->kind == MODULE_JIT;
-    uint64_t parts[] = {(uintptr_t)label->module, label->is_inlined,
-                        is_jit ? 0 : label->place.start};
-    return key_of_text(label->name, hash_bytes(parts, sizeof(parts)));
+    /* A JIT's function has many addresses, and any of them may be the function's. */
+    bool is_jit = function->module && function->module->kind == MODULE_JIT;
+    uint64_t parts[] = {(uintptr_t)function->module, function->is_inlined,
+                        is_jit ? 0 : function->symbol.start};
+    return key_of_text(function->name, hash_bytes(parts, sizeof(parts)));
 }
 
-uint64_t object_key(const struct label *label)
+uint64_t object_key(const struct function *function)
 {
-    return key_of_text(label_object(label), 0);
+    return key_of_text(function_object(function), 0);
 }
 
 uint64_t thread_key(const struct profile *profile, uint32_t context)
@@ -26,43 +26,44 @@ uint64_t thread_key(const struct profile *profile, uint32_t context)
     return key_of_text(intern_get(&profile->comms, thread->comm), (uint32_t)thread->tid);
 }
 
-uint32_t label_with_key(const struct labels *labels, uint64_t key)
+uint32_t function_with_key(const struct functions *functions, uint64_t key)
 {
-    for (uint32_t id = 1; key && id < labels->all.count; id++)
-        if (label_key(&labels->all.items[id]) == key)
+    for (uint32_t id = 1; key && id < functions->all.count; id++)
+        if (function_key(&functions->all.items[id]) == key)
             return id;
     return 0;
 }
 
 /* By stack id. To be freed. */
-static bool *stacks_with(const struct labels *labels, uint32_t label)
+static bool *stacks_with(const struct functions *functions, uint32_t function)
 {
-    const struct profile *profile = labels->profile;
+    const struct profile *profile = functions->profile;
     bool *has = xcalloc(profile->stacks.count, sizeof(*has));
     for (uint32_t id = 1; id < profile->stacks.count; id++) {
-        const struct frame_labels *frame = &labels->frames.items[profile->stacks.items[id].frame];
-        has[id] = has[profile->stacks.items[id].caller] || frame->function == label;
+        const struct frame_functions *frame =
+            &functions->frames.items[profile->stacks.items[id].frame];
+        has[id] = has[profile->stacks.items[id].caller] || frame->function == function;
         for (uint32_t i = 0; i < frame->inlined_count; i++)
-            has[id] |= labels->inlined.items[frame->first_inlined + i] == label;
+            has[id] |= functions->inlined.items[frame->first_inlined + i] == function;
     }
     return has;
 }
 
-void zoomed_build(struct zoomed *part, const struct labels *whole, uint32_t event, struct zoom zoom,
-                  bool with_inlined)
+void zoomed_build(struct zoomed *part, const struct functions *whole, uint32_t event,
+                  struct zoom zoom, bool with_inlined)
 {
     const struct profile *profile = whole->profile;
-    *part = (struct zoomed){.profile = *profile, .labels = *whole};
-    part->labels.profile = &part->profile;
+    *part = (struct zoomed){.profile = *profile, .functions = *whole};
+    part->functions.profile = &part->profile;
     memset(&part->profile.buckets, 0, sizeof(part->profile.buckets));
-    memset(&part->labels.frames, 0, sizeof(part->labels.frames));
-    vector_append(&part->labels.frames, whole->frames.items, whole->frames.count);
-    vector_each(frame, &part->labels.frames)
+    memset(&part->functions.frames, 0, sizeof(part->functions.frames));
+    vector_append(&part->functions.frames, whole->frames.items, whole->frames.count);
+    vector_each(frame, &part->functions.frames)
         frame->inlined_count = with_inlined ? frame->inlined_count : 0;
 
     OWNED(free)
     bool *has_function =
-        zoom.function ? stacks_with(whole, label_with_key(whole, zoom.function)) : NULL;
+        zoom.function ? stacks_with(whole, function_with_key(whole, zoom.function)) : NULL;
     vector_each(bucket, &profile->buckets) {
         if (bucket_event(profile, bucket) != event ||
             (has_function && !has_function[bucket->stack]) ||
@@ -73,12 +74,12 @@ void zoomed_build(struct zoomed *part, const struct labels *whole, uint32_t even
         vector_push(&part->profile.buckets, *bucket);
         weight_add(&part->weight, bucket->weight);
     }
-    table_build(&part->functions, &part->labels, event, &(struct sort_keys){{SORT_SYMBOL}, 1});
+    table_build(&part->table, &part->functions, event, &(struct sort_keys){{SORT_SYMBOL}, 1});
 }
 
 void zoomed_cleanup(struct zoomed *part)
 {
-    table_cleanup(&part->functions);
-    vector_free(&part->labels.frames);
+    table_cleanup(&part->table);
+    vector_free(&part->functions.frames);
     vector_free(&part->profile.buckets);
 }

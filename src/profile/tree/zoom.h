@@ -3,11 +3,11 @@
 
 #include "profile/tree/table.h"
 
-uint64_t label_key(const struct label *label);
-uint64_t object_key(const struct label *label);
+uint64_t function_key(const struct function *function);
+uint64_t object_key(const struct function *function);
 uint64_t thread_key(const struct profile *profile, uint32_t context);
-/* 0 if no label has the key. */
-uint32_t label_with_key(const struct labels *labels, uint64_t key);
+/* 0 if no function has the key. */
+uint32_t function_with_key(const struct functions *functions, uint64_t key);
 
 /* A key of 0 passes all. */
 struct zoom {
@@ -19,11 +19,11 @@ struct zoom {
 /* The samples of one event that pass a zoom. It borrows from the whole, and must not be moved. */
 struct zoomed {
     struct profile profile;
-    struct labels labels;
-    struct table functions;
+    struct functions functions;
+    struct table table;
     struct weight weight;
 };
 
-void zoomed_build(struct zoomed *part, const struct labels *whole, uint32_t event, struct zoom zoom,
-                  bool with_inlined);
+void zoomed_build(struct zoomed *part, const struct functions *whole, uint32_t event,
+                  struct zoom zoom, bool with_inlined);
 void zoomed_cleanup(struct zoomed *part);

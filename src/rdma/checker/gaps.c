@@ -8,33 +8,34 @@
 
 #include <errno.h>
 
-static void add_gap(struct verbs_summary *summary, const struct ledger *ledger, const char *what)
+static void add_gap(struct verbs_summary *summary, const struct shared_state *shared,
+                    const char *what)
 {
-    OWNED(free) char *program = ledger_text(ledger->program);
+    OWNED(free) char *program = shared_text(shared->program);
     vector_push(&summary->unchecked,
-                xformat("%s (pid %d) %s", program ?: "a program", ledger->pid, what));
+                xformat("%s (pid %d) %s", program ?: "a program", shared->pid, what));
 }
 
-void gaps_collect(struct verbs_summary *summary, const struct ledger *ledger, bool is_live)
+void gaps_collect(struct verbs_summary *summary, const struct shared_state *shared, bool is_live)
 {
-    for (size_t i = 0; i < BYPASS_REASONS && *ledger->bypasses[i]; i++) {
-        OWNED(free) char *reason = ledger_text(ledger->bypasses[i]);
-        add_gap(summary, ledger, reason);
+    for (size_t i = 0; i < BYPASS_REASONS && *shared->bypasses[i]; i++) {
+        OWNED(free) char *reason = shared_text(shared->bypasses[i]);
+        add_gap(summary, shared, reason);
     }
-    if (ledger->is_full)
-        add_gap(summary, ledger, "outgrew the checker's tables or the room in /dev/shm");
-    if (is_live && ledger->has_opened_device)
-        add_gap(summary, ledger, "is still running, and what it does from now on is not seen");
+    if (shared->is_full)
+        add_gap(summary, shared, "outgrew the checker's tables or the room in /dev/shm");
+    if (is_live && shared->has_opened_device)
+        add_gap(summary, shared, "is still running, and what it does from now on is not seen");
 }
 
-void gaps_add_failed_ledger(struct verbs_summary *summary, const struct session *session)
+void gaps_add_failed_shared_state(struct verbs_summary *summary, const struct session *session)
 {
-    int failure = session->control->ledger_failure;
+    int failure = session->control->shared_failure;
     if (failure == EFBIG)
         note_add(&summary->unchecked,
                  "a process has a file-size limit (ulimit -f) below the %s that the checker's "
                  "sparse file needs",
-                 text_of_size(sizeof(struct ledger)).text);
+                 text_of_size(sizeof(struct shared_state)).text);
     else if (failure)
         note_add(&summary->unchecked, "a process cannot write to %s: %s", session->folder,
                  strerror(failure));

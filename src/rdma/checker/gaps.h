@@ -5,9 +5,9 @@
 #include "rdma/checker/session.h"
 #include "rdma/shared/summary.h"
 
-/* At the end of the ledger's process, or of the run. */
-void gaps_collect(struct verbs_summary *summary, const struct ledger *ledger, bool is_live);
-void gaps_add_failed_ledger(struct verbs_summary *summary, const struct session *session);
+/* At the end of the shared state's process, or of the run. */
+void gaps_collect(struct verbs_summary *summary, const struct shared_state *shared, bool is_live);
+void gaps_add_failed_shared_state(struct verbs_summary *summary, const struct session *session);
 /* Looks for users of verbs that are out of sight among the programs that were started. */
 void gaps_check_started(struct verbs_summary *summary, const struct session *session,
                         struct intern_table *seen);

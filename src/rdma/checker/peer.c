@@ -8,24 +8,24 @@ struct inquiry {
     struct stack_names *names;
     struct verbs_finding *finding;
     uint64_t time;
-    const struct ledger_qp *ours;
-    struct ledger *ledger; /* the peer's */
-    struct ledger_qp theirs;
+    const struct shared_qp *ours;
+    struct shared_state *shared; /* the peer's */
+    struct shared_qp theirs;
     bool points_back, is_live;
 };
 
-static bool has_gid(const struct ledger_qp *qp)
+static bool has_gid(const struct shared_qp *qp)
 {
     return qp->peer_gid.global.subnet_prefix | qp->peer_gid.global.interface_id;
 }
 
 /* Whether `from` sends to the port of `to`. */
-static bool reaches(const struct ledger_qp *from, const struct ledger *ledger,
-                    const struct ledger_qp *to)
+static bool reaches(const struct shared_qp *from, const struct shared_state *shared,
+                    const struct shared_qp *to)
 {
-    if (!to->port || to->port > ledger_last(&ledger->ports))
+    if (!to->port || to->port > shared_last(&shared->ports))
         return false;
-    const struct ledger_port *port = &ledger->ports.items[to->port];
+    const struct shared_port *port = &shared->ports.items[to->port];
     if (!has_gid(from))
         return from->peer_lid && from->peer_lid == port->lid;
     for (size_t i = 0; i < PORT_GIDS; i++)
@@ -36,13 +36,14 @@ static bool reaches(const struct ledger_qp *from, const struct ledger *ledger,
 
 /* Numbers are used again, so a QP must have existed when ours did. One connected to ours is best.
  */
-static bool take_if_better(struct inquiry *inquiry, const struct ledger *own,
-                           const struct ledger *ledger, const struct ledger_qp *qp, bool is_live)
+static bool take_if_better(struct inquiry *inquiry, const struct shared_state *own,
+                           const struct shared_state *shared, const struct shared_qp *qp,
+                           bool is_live)
 {
-    const struct ledger_qp *ours = inquiry->ours;
-    uint64_t end = qp->ended.time ?: ledger->ended_at;
+    const struct shared_qp *ours = inquiry->ours;
+    uint64_t end = qp->ended.time ?: shared->ended_at;
     if (qp->number != ours->peer_number || qp->made.time > ours->connected.time ||
-        (end && end < ours->made.time) || !reaches(ours, ledger, qp))
+        (end && end < ours->made.time) || !reaches(ours, shared, qp))
         return false;
     bool points_back = qp->peer_number == ours->number && reaches(qp, own, ours);
     if ((!end && !is_live && !points_back) || points_back < inquiry->points_back ||
@@ -54,35 +55,35 @@ static bool take_if_better(struct inquiry *inquiry, const struct ledger *own,
     return true;
 }
 
-static void find_peer(struct inquiry *inquiry, const struct ledger *own)
+static void find_peer(struct inquiry *inquiry, const struct shared_state *own)
 {
     OWNED(strings) string_vector paths = {0};
-    ledgers_list(NULL, &paths);
+    shared_states_list(NULL, &paths);
     vector_each(path, &paths) {
-        OWNED(ledger_close) struct ledger *ledger = ledger_open(*path);
-        bool is_live = ledger_is_live(*path), is_better = false;
-        if (!ledger)
+        OWNED(shared_state_close) struct shared_state *shared = shared_state_open(*path);
+        bool is_live = shared_state_is_live(*path), is_better = false;
+        if (!shared)
             continue;
-        ledger_each(qp, &ledger->qps)
-            is_better |= take_if_better(inquiry, own, ledger, qp, is_live);
+        shared_each(qp, &shared->qps) is_better |=
+            take_if_better(inquiry, own, shared, qp, is_live);
         if (is_better) {
-            ledger_close(inquiry->ledger);
-            inquiry->ledger = TAKE(ledger);
+            shared_state_close(inquiry->shared);
+            inquiry->shared = TAKE(shared);
         }
     }
 }
 
 /* Adds "TEXT at PLACE, 3 ms earlier (PROGRAM, pid N)". Always true. */
-static PRINTF_LIKE(3) bool give(const struct inquiry *inquiry, struct ledger_event event,
+static PRINTF_LIKE(3) bool give(const struct inquiry *inquiry, struct shared_event event,
                                 const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     OWNED(free) char *text = xvformat(format, arguments);
     va_end(arguments);
-    verbs_stack stack = stack_of_site(inquiry->names, inquiry->ledger, event.site);
+    verbs_stack stack = stack_of_site(inquiry->names, inquiry->shared, event.site);
     OWNED(free) char *place = verbs_stack_place(&stack);
-    OWNED(free) char *program = ledger_text(inquiry->ledger->program);
+    OWNED(free) char *program = shared_text(inquiry->shared->program);
     OWNED(free)
     char *when =
         event.time && event.time < inquiry->time
@@ -91,17 +92,17 @@ static PRINTF_LIKE(3) bool give(const struct inquiry *inquiry, struct ledger_eve
     vector_push(
         &inquiry->finding->remarks,
         {xformat("%s%s%s%s (%s, pid %d)", text, event.site ? " at " : "", event.site ? place : "",
-                 when ?: "", program ?: "a program", inquiry->ledger->pid),
+                 when ?: "", program ?: "a program", inquiry->shared->pid),
          stack, true});
     return true;
 }
 
-static struct ledger_event at(uint32_t site)
+static struct shared_event at(uint32_t site)
 {
-    return (struct ledger_event){.site = site};
+    return (struct shared_event){.site = site};
 }
 
-static bool came_before(const struct inquiry *inquiry, struct ledger_event event)
+static bool came_before(const struct inquiry *inquiry, struct shared_event event)
 {
     return event.time && event.time <= inquiry->time;
 }
@@ -115,16 +116,17 @@ static const char *right_name(unsigned access)
 
 static bool qp_lacks_right(const struct inquiry *inquiry, unsigned right)
 {
-    const struct ledger_qp *qp = &inquiry->theirs;
+    const struct shared_qp *qp = &inquiry->theirs;
     return right & ~qp->access &&
            give(inquiry, at(qp->access_site), "qp_access_flags of QP %#x lack %s; they were set",
                 qp->number, right_name(right));
 }
 
-static const struct ledger_region *region_with(const struct inquiry *inquiry, uint32_t rkey)
+static const struct shared_region *region_with(const struct inquiry *inquiry, uint32_t rkey)
 {
-    const struct ledger_region *best = NULL;
-    ledger_each(region, &inquiry->ledger->regions) {
+    const struct shared_region *best = NULL;
+    shared_each(region, &inquiry->shared->regions)
+    {
         if (region->rkey != rkey || !came_before(inquiry, region->made))
             continue;
         int is_nearer = best ? (region->context == inquiry->theirs.context) -
@@ -137,14 +139,14 @@ static const struct ledger_region *region_with(const struct inquiry *inquiry, ui
 }
 
 /* The end of a region comes last: a peer may tidy up between an error and its being polled. */
-static bool explain_access(const struct inquiry *inquiry, const struct ledger_request *request,
+static bool explain_access(const struct inquiry *inquiry, const struct shared_request *request,
                            unsigned right)
 {
     uint32_t rkey = request->rkey;
-    const struct ledger_region *region = region_with(inquiry, rkey);
+    const struct shared_region *region = region_with(inquiry, rkey);
     if (!region)
         return qp_lacks_right(inquiry, right) ||
-               (!*inquiry->ledger->bypasses[0] && !inquiry->ledger->is_full &&
+               (!*inquiry->shared->bypasses[0] && !inquiry->shared->is_full &&
                 give(inquiry, at(0), "no region there has rkey %#x", rkey));
     bool is_window = region->kind == REGION_WINDOW;
     const char *made = is_window ? "bound" : "registered";
@@ -171,7 +173,7 @@ static bool explain_access(const struct inquiry *inquiry, const struct ledger_re
 
 static bool explain_own_error(const struct inquiry *inquiry)
 {
-    const struct ledger_qp *qp = &inquiry->theirs;
+    const struct shared_qp *qp = &inquiry->theirs;
     return qp->failed.time && qp->failed_status != IBV_WC_RETRY_EXC_ERR &&
            give(inquiry, at(qp->failed.site), "QP %#x got %s for the request posted", qp->number,
                 rdma_status_short_name(qp->failed_status));
@@ -179,8 +181,8 @@ static bool explain_own_error(const struct inquiry *inquiry)
 
 static bool explain_silence(const struct inquiry *inquiry)
 {
-    const struct ledger_qp *qp = &inquiry->theirs, *ours = inquiry->ours;
-    struct ledger_event exit = {.time = inquiry->ledger->ended_at};
+    const struct shared_qp *qp = &inquiry->theirs, *ours = inquiry->ours;
+    struct shared_event exit = {.time = inquiry->shared->ended_at};
     if (qp->connected.time && qp->peer_number != ours->number)
         return give(inquiry, at(qp->connected.site),
                     "QP %#x sends to QP %#x, not to this QP %#x; dest_qp_num was set", qp->number,
@@ -197,13 +199,13 @@ static bool explain_silence(const struct inquiry *inquiry)
     if (came_before(inquiry, qp->ended))
         return give(inquiry, qp->ended, "QP %#x was destroyed", qp->number);
     return !inquiry->is_live && exit.time <= inquiry->time &&
-           give(inquiry, exit, "the process %s", inquiry->ledger->has_exited ? "exited" : "died");
+           give(inquiry, exit, "the process %s", inquiry->shared->has_exited ? "exited" : "died");
 }
 
 static bool explain(const struct inquiry *inquiry, unsigned status,
-                    const struct ledger_request *request)
+                    const struct shared_request *request)
 {
-    const struct ledger_qp *qp = &inquiry->theirs;
+    const struct shared_qp *qp = &inquiry->theirs;
     const struct rdma_opcode *opcode = rdma_opcode(request->opcode);
     unsigned right = opcode ? opcode->remote_access : 0;
     bool is_send = opcode && opcode->takes_receive && !right;
@@ -243,26 +245,26 @@ static bool explain(const struct inquiry *inquiry, unsigned status,
     }
 }
 
-int peer_explain(struct stack_names *names, const struct ledger *ledger,
-                 const struct ledger_finding *error, struct verbs_finding *finding)
+int peer_explain(struct stack_names *names, const struct shared_state *shared,
+                 const struct shared_finding *error, struct verbs_finding *finding)
 {
-    const struct ledger_failure *failure = &error->failure;
+    const struct shared_failure *failure = &error->failure;
     struct inquiry inquiry = {
         .names = names, .finding = finding, .time = error->time, .ours = &failure->qp};
     if (failure->qp.connected.time)
-        find_peer(&inquiry, ledger);
-    OWNED(ledger_close) struct ledger *peer = inquiry.ledger;
-    for (uint32_t i = 0; peer && i < MIN(failure->suspect_count, MOST_SUSPECTS); i++)
+        find_peer(&inquiry, shared);
+    OWNED(shared_state_close) struct shared_state *peer = inquiry.shared;
+    for (uint32_t i = 0; peer && i < MIN(failure->suspect_count, MAX_SUSPECTS); i++)
         if (explain(&inquiry, error->status, &failure->suspects[i]))
             return (int)i;
     return -1;
 }
 
-unsigned peer_failed_status(const struct ledger *ledger, const struct ledger_finding *error)
+unsigned peer_failed_status(const struct shared_state *shared, const struct shared_finding *error)
 {
     struct inquiry inquiry = {.time = error->time, .ours = &error->failure.qp};
     if (error->failure.qp.connected.time)
-        find_peer(&inquiry, ledger);
-    ledger_close(inquiry.ledger);
+        find_peer(&inquiry, shared);
+    shared_state_close(inquiry.shared);
     return inquiry.theirs.failed.time ? inquiry.theirs.failed_status : 0;
 }

@@ -1,13 +1,13 @@
-/* The other side's reason for an error completion, read from its ledger. */
+/* The other side's reason for an error completion, read from its shared state. */
 #pragma once
 
 #include "rdma/checker/stack_names.h"
 
 /*
- * Adds a remark to the finding if the peer runs, or lately ran, under Sonde and its ledger shows a
- * reason. Returns the suspect request that the reason fits, or -1 without one.
+ * Adds a remark to the finding if the peer runs, or lately ran, under Sonde and its shared state
+ * shows a reason. Returns the suspect request that the reason fits, or -1 without one.
  */
-int peer_explain(struct stack_names *names, const struct ledger *ledger,
-                 const struct ledger_finding *error, struct verbs_finding *finding);
+int peer_explain(struct stack_names *names, const struct shared_state *shared,
+                 const struct shared_finding *error, struct verbs_finding *finding);
 /* The status of the first error completion on the peer's QP; 0 if none is known. */
-unsigned peer_failed_status(const struct ledger *ledger, const struct ledger_finding *error);
+unsigned peer_failed_status(const struct shared_state *shared, const struct shared_finding *error);

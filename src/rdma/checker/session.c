@@ -18,21 +18,21 @@ static void *map_shared(const char *path, size_t size)
     struct stat status;
     uint64_t magic;
     if (fd < 0 || fstat(fd, &status) != 0 || (size_t)status.st_size != size ||
-        pread(fd, &magic, sizeof(magic), 0) != sizeof(magic) || magic != LEDGER_MAGIC)
+        pread(fd, &magic, sizeof(magic), 0) != sizeof(magic) || magic != SHARED_MAGIC)
         return NULL;
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-struct ledger *ledger_open(const char *path)
+struct shared_state *shared_state_open(const char *path)
 {
-    return map_shared(path, sizeof(struct ledger));
+    return map_shared(path, sizeof(struct shared_state));
 }
 
-void ledger_close(struct ledger *ledger)
+void shared_state_close(struct shared_state *shared)
 {
-    if (ledger)
-        munmap(ledger, sizeof(*ledger));
+    if (shared)
+        munmap(shared, sizeof(*shared));
 }
 
 static bool is_locked(const char *path)
@@ -48,12 +48,12 @@ static bool session_is_live(const char *folder)
 }
 
 /* On overlayfs a mapping does not keep its file's lock, so the process's mappings are asked too. */
-bool ledger_is_live(const char *path)
+bool shared_state_is_live(const char *path)
 {
     if (is_locked(path))
         return true;
-    OWNED(ledger_close) struct ledger *ledger = ledger_open(path);
-    OWNED(free) char *maps = xformat("/proc/%d/maps", ledger ? ledger->pid : 0);
+    OWNED(shared_state_close) struct shared_state *shared = shared_state_open(path);
+    OWNED(free) char *maps = xformat("/proc/%d/maps", shared ? shared->pid : 0);
     OWNED(free) char *ending = xformat("%s\n", strstr(path, "/session-") ?: path);
     OWNED(vector) byte_vector text = {0};
     return succeeded(file_read(maps, &text)) && text.count && strstr((char *)text.items, ending);
@@ -70,7 +70,7 @@ static void list_sessions(string_vector *folders)
             vector_push(folders, xformat("%s/%s", parent, *name));
 }
 
-void ledgers_list(const char *folder, string_vector *paths)
+void shared_states_list(const char *folder, string_vector *paths)
 {
     OWNED(strings) string_vector folders = {0};
     if (folder)
@@ -122,7 +122,7 @@ struct error *session_begin(struct session *session)
     if (!mkdtemp(session->folder))
         return error_errno("cannot make a folder in %s", parent);
     OWNED(free) char *path = xformat("%s/" CONTROL_FILE, session->folder);
-    struct session_control control = {.magic = LEDGER_MAGIC, .sonde_pid = getpid()};
+    struct session_control control = {.magic = SHARED_MAGIC, .sonde_pid = getpid()};
     session->lock = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     OWNED(free) char *shown = xformat("%s/%s", parent, path_base(session->folder) + 1);
     if (session->lock < 0 || flock(session->lock, LOCK_EX) != 0 ||
@@ -153,10 +153,10 @@ void session_cleanup(struct session *session)
 static bool has_process(const char *folder, int pid)
 {
     OWNED(strings) string_vector paths = {0};
-    ledgers_list(folder, &paths);
+    shared_states_list(folder, &paths);
     vector_each(path, &paths) {
-        OWNED(ledger_close) struct ledger *ledger = ledger_open(*path);
-        if (ledger && ledger->pid == pid && ledger_is_live(*path))
+        OWNED(shared_state_close) struct shared_state *shared = shared_state_open(*path);
+        if (shared && shared->pid == pid && shared_state_is_live(*path))
             return true;
     }
     return false;

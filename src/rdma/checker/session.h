@@ -1,4 +1,5 @@
-/* The folder of one `sonde verbs`, which holds its control file and its processes' ledgers. */
+/* The folder of one `sonde verbs`, which holds its control file and its processes' shared states.
+ */
 #pragma once
 
 #include "rdma/shared/shared_state.h"
@@ -15,7 +16,8 @@ struct session {
         .lock = -1   \
     }
 
-/* How long the ledger of a process that has ended stays, for its peers to explain their errors. */
+/* How long the shared state of a process that has ended stays, for its peers to explain their
+ * errors. */
 #define LINGERING_NS (60 * NS_PER_S)
 
 struct error *session_begin(struct session *session);
@@ -25,14 +27,15 @@ void sessions_sweep(void);
 /* The control of the live session that has this pid as its `sonde` or as one of its processes. */
 struct error *session_control_of(int pid, struct session_control **control);
 
-/* Appends the path of each ledger in a session's folder, or with NULL in every session's. */
-void ledgers_list(const char *folder, string_vector *paths);
+/* Appends the path of each shared state in a session's folder, or with NULL in every session's. */
+void shared_states_list(const char *folder, string_vector *paths);
 /* NULL if it is gone, or of another version. */
-struct ledger *ledger_open(const char *path);
-void ledger_close(struct ledger *ledger);
-DEFINE_CLEANUP(struct ledger, ledger_close)
+struct shared_state *shared_state_open(const char *path);
+void shared_state_close(struct shared_state *shared);
+DEFINE_CLEANUP(struct shared_state, shared_state_close)
 /* Whether its process still runs the program that made it. */
-bool ledger_is_live(const char *path);
+bool shared_state_is_live(const char *path);
 
-/* A copy of one of a ledger's character arrays, which may lack its end. NULL if it is empty. */
-#define ledger_text(array) (*(array) ? xstrndup(array, sizeof(array)) : NULL)
+/* A copy of one of a shared state's character arrays, which may lack its end. NULL if it is empty.
+ */
+#define shared_text(array) (*(array) ? xstrndup(array, sizeof(array)) : NULL)

@@ -28,14 +28,14 @@ void stack_names_free(struct stack_names *names)
     free(names);
 }
 
-static struct location locate(struct stack_names *names, const struct ledger *ledger,
+static struct location locate(struct stack_names *names, const struct shared_state *shared,
                               uint16_t number, uint64_t address)
 {
     struct location unknown = {names->modules->unknown, 0};
-    if (!number || number > ledger_last(&ledger->modules))
+    if (!number || number > shared_last(&shared->modules))
         return unknown;
-    const struct ledger_module *known = &ledger->modules.items[number];
-    OWNED(free) char *path = ledger_text(known->path);
+    const struct shared_module *known = &shared->modules.items[number];
+    OWNED(free) char *path = shared_text(known->path);
     struct mapping_record mapping = {.start = known->start,
                                      .length = known->length,
                                      .file_offset = known->file_offset,
@@ -96,16 +96,16 @@ static void note_lack_of_lines(struct stack_names *names, struct module *module)
 }
 
 /* Without libc's frames that start a thread or the program, and the program's _start after them. */
-static unsigned depth_of(const struct ledger *ledger, const struct ledger_site *site)
+static unsigned depth_of(const struct shared_state *shared, const struct shared_site *site)
 {
     unsigned depth = 0, kept = 1;
     while (depth < SITE_DEPTH && site->addresses[depth])
         depth++;
     bool was_libc = false;
     for (unsigned i = 0; i < depth; i++) {
-        const struct ledger_module *module =
-            &ledger->modules.items[MIN(site->modules[i], ledger_last(&ledger->modules))];
-        OWNED(free) char *path = ledger_text(module->path);
+        const struct shared_module *module =
+            &shared->modules.items[MIN(site->modules[i], shared_last(&shared->modules))];
+        OWNED(free) char *path = shared_text(module->path);
         bool is_libc = path && text_starts(path_base(path), "libc.so");
         if (!is_libc && !(was_libc && i == depth - 1))
             kept = i + 1;
@@ -114,10 +114,10 @@ static unsigned depth_of(const struct ledger *ledger, const struct ledger_site *
     return MIN(kept, depth);
 }
 
-static void add_callee(struct stack_names *names, const struct ledger *ledger,
-                       const struct ledger_site *site, verbs_stack *stack)
+static void add_callee(struct stack_names *names, const struct shared_state *shared,
+                       const struct shared_site *site, verbs_stack *stack)
 {
-    struct location callee = locate(names, ledger, site->callee_module, site->callee);
+    struct location callee = locate(names, shared, site->callee_module, site->callee);
     uint64_t address;
     struct object *object =
         site->callee && !is_go_between(callee.module) ? location_object(callee, &address) : NULL;
@@ -125,20 +125,21 @@ static void add_callee(struct stack_names *names, const struct ledger *ledger,
     if (object)
         tail_call_frames_in(object, address, site->unmaps, &frames);
     vector_each(frame, &frames)
-        add_frame(stack, callee.module, frame->function ?: location_place(callee).name, frame->file,
-                  frame->line);
+        add_frame(stack, callee.module, frame->function ?: location_symbol(callee).name,
+                  frame->file, frame->line);
 }
 
-verbs_stack stack_of_site(struct stack_names *names, const struct ledger *ledger, uint32_t number)
+verbs_stack stack_of_site(struct stack_names *names, const struct shared_state *shared,
+                          uint32_t number)
 {
     verbs_stack stack = {0};
-    if (!number || number > ledger_last(&ledger->sites))
+    if (!number || number > shared_last(&shared->sites))
         return stack;
-    const struct ledger_site *site = &ledger->sites.items[number];
-    add_callee(names, ledger, site, &stack);
+    const struct shared_site *site = &shared->sites.items[number];
+    add_callee(names, shared, site, &stack);
     bool has_left_library = stack.count, may_lack_frame = false;
-    for (unsigned i = 0, depth = depth_of(ledger, site); i < depth; i++) {
-        struct location location = locate(names, ledger, site->modules[i], site->addresses[i] - 1);
+    for (unsigned i = 0, depth = depth_of(shared, site); i < depth; i++) {
+        struct location location = locate(names, shared, site->modules[i], site->addresses[i] - 1);
         if (!has_left_library && is_go_between(location.module))
             continue;
         OWNED(vector) source_frames frames = {0};
@@ -151,7 +152,7 @@ verbs_stack stack_of_site(struct stack_names *names, const struct ledger *ledger
         if (i == 0 && !is_direct && !site->callee && frames.count && frames.items->file &&
             frames.items->line)
             may_lack_frame = !is_rdma_header(frames.items->file);
-        const char *symbol = location_place(location).name;
+        const char *symbol = location_symbol(location).name;
         bool is_first = !stack.count;
         vector_each(frame, &frames)
             add_frame(&stack, location.module, frame->function ?: symbol, frame->file, frame->line);
@@ -174,7 +175,7 @@ void stack_names_problems(struct stack_names *names, string_vector *notes)
         OWNED(module_status) struct module_status status = module_status(*module);
         vector_push(notes, xformat("no source lines for %s: %s%s%s", (*module)->path,
                                    status.problem ?: "it has no debug data", "; ",
-                                   status.mend ?: "build it with -g"));
+                                   status.fix ?: "build it with -g"));
     }
     if (names->pointer_call)
         vector_push(notes,

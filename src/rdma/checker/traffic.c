@@ -9,19 +9,21 @@ static int compare_traffic(const void *left, const void *right)
     return strcmp(a->kind, b->kind) ?: COMPARE(a->number, b->number) ?: strcmp(a->opcode, b->opcode);
 }
 
-void traffic_collect(struct verbs_summary *summary, const struct ledger *ledger, double ns_per_tick)
+void traffic_collect(struct verbs_summary *summary, const struct shared_state *shared,
+                     double ns_per_tick)
 {
     size_t first = summary->traffic.count;
     for (unsigned status = 0; status <= RDMA_STATUS_COUNT; status++)
-        summary->completions[status] += ledger->completions[status];
-    summary->completions[IBV_WC_SUCCESS] += ledger->traffic.items[0].successes;
-    ledger_each(counted, &ledger->traffic) {
+        summary->completions[status] += shared->completions[status];
+    summary->completions[IBV_WC_SUCCESS] += shared->traffic.items[0].successes;
+    shared_each(counted, &shared->traffic)
+    {
         summary->completions[IBV_WC_SUCCESS] += counted->successes;
         if (!counted->operations)
             continue;
         struct verbs_traffic traffic = {
-            .pid = ledger->pid,
-            .owner = ledger_text(ledger->program) ?: xstrdup("a program"),
+            .pid = shared->pid,
+            .owner = shared_text(shared->program) ?: xstrdup("a program"),
             .kind = counted->type == TYPE_SRQ ? "SRQ" : qp_type_name(counted->type),
             .number = counted->number,
             .opcode = opcode_name(counted->opcode),

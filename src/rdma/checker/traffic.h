@@ -1,8 +1,8 @@
-/* The counts that the summary takes from a ledger at its process's end. */
+/* The counts that the summary takes from a shared state at its process's end. */
 #pragma once
 
 #include "rdma/shared/shared_state.h"
 #include "rdma/shared/summary.h"
 
-void traffic_collect(struct verbs_summary *summary, const struct ledger *ledger,
+void traffic_collect(struct verbs_summary *summary, const struct shared_state *shared,
                      double ns_per_tick);

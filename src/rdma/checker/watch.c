@@ -11,21 +11,21 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-enum { STEP_MS = 100, BURST = 50, PRINTS_PER_S = 5, LONGEST_PAUSE_S = 60 };
+enum { STEP_MS = 100, BURST = 50, PRINTS_PER_S = 5, MAX_PAUSE_S = 60 };
 
 #define STRAGGLER_GRACE_NS NS_PER_S
 
-/* How much of one ledger finding the summary has counted. */
-struct tally {
+/* How much of one shared state finding the summary has counted. */
+struct finding_count {
     uint32_t place; /* in the summary, from 1; 0 while it is provisional */
     uint64_t count, flushes;
 };
 
 struct watched {
     char *path;
-    struct ledger *ledger; /* NULL once its process has ended */
+    struct shared_state *shared; /* NULL once its process has ended */
     uint64_t ended_at;
-    VECTOR(struct tally) tallies;
+    VECTOR(struct finding_count) finding_counts;
     string_vector places; /* by site, for the trace */
 };
 
@@ -33,7 +33,7 @@ struct watched {
 struct told {
     bool is_printed, is_loud;
     uint64_t count, flushes, next_at, pause;
-    const struct ledger_finding *described;
+    const struct shared_finding *described;
 };
 
 struct watch {
@@ -44,7 +44,7 @@ struct watch {
     VECTOR(struct watched) processes;
     struct intern_table paths, identities, started;
     VECTOR(struct told) told;
-    uint32_t ledgers_seen;
+    uint32_t states_seen;
     bool has_device, is_holding_back;
     uint64_t started_at, started_ticks, swept_at, checked_at;
     uint64_t print_debt; /* the time at which the allowance of prints is whole again */
@@ -89,8 +89,8 @@ struct error *watch_new(struct session *session, struct verbs_summary *summary, 
 
 static void let_go(struct watched *process)
 {
-    ledger_close(TAKE(process->ledger));
-    vector_free(&process->tallies);
+    shared_state_close(TAKE(process->shared));
+    vector_free(&process->finding_counts);
     strings_cleanup(&process->places);
 }
 
@@ -115,21 +115,21 @@ void watch_free(struct watch *watch)
     free(watch);
 }
 
-static void find_new_ledgers(struct watch *watch)
+static void find_new_states(struct watch *watch)
 {
-    uint32_t ready = watch->session->control->ledgers_ready;
-    if (ready == watch->ledgers_seen)
+    uint32_t ready = watch->session->control->states_ready;
+    if (ready == watch->states_seen)
         return;
-    watch->ledgers_seen = ready;
+    watch->states_seen = ready;
     OWNED(strings) string_vector paths = {0};
-    ledgers_list(watch->session->folder, &paths);
+    shared_states_list(watch->session->folder, &paths);
     vector_each(path, &paths) {
         size_t known = watch->paths.values.count;
         if (intern_string(&watch->paths, *path) <= known)
             continue;
-        struct ledger *ledger = ledger_open(*path);
-        if (ledger)
-            vector_push(&watch->processes, {.path = TAKE(*path), .ledger = ledger});
+        struct shared_state *shared = shared_state_open(*path);
+        if (shared)
+            vector_push(&watch->processes, {.path = TAKE(*path), .shared = shared});
         else
             vector_push(&watch->summary->unchecked, xformat("cannot read %s", *path));
     }
@@ -137,13 +137,13 @@ static void find_new_ledgers(struct watch *watch)
 
 static void print_calls(struct watch *watch, struct watched *process)
 {
-    struct ledger *ledger = process->ledger;
-    uint32_t end = ledger->calls_written, left = MIN(end - ledger->calls_read, TRACE_RING);
+    struct shared_state *shared = process->shared;
+    uint32_t end = shared->calls_written, left = MIN(end - shared->calls_read, TRACE_RING);
     for (uint32_t i = end - left; i != end; i++) {
-        const struct ledger_call *call = &ledger->calls.items[i % TRACE_RING];
-        char **place = vector_at(&process->places, MIN(call->site, ledger_last(&ledger->sites)));
+        const struct shared_call *call = &shared->calls.items[i % TRACE_RING];
+        char **place = vector_at(&process->places, MIN(call->site, shared_last(&shared->sites)));
         if (!*place) {
-            OWNED(verbs_stack) verbs_stack stack = stack_of_site(watch->names, ledger, call->site);
+            OWNED(verbs_stack) verbs_stack stack = stack_of_site(watch->names, shared, call->site);
             *place = verbs_stack_place(&stack);
         }
         OWNED(free)
@@ -153,9 +153,9 @@ static void print_calls(struct watch *watch, struct watched *process)
         text_print(watch->out, line);
         fputc('\n', watch->out);
     }
-    ledger->calls_read = end;
+    shared->calls_read = end;
     if (left)
-        word_wake(&ledger->calls_read);
+        word_wake(&shared->calls_read);
 }
 
 /* A burst is let through, and then a few a second. */
@@ -171,17 +171,17 @@ static bool may_print(struct watch *watch)
     return !is_flood;
 }
 
-static uint32_t place_of(struct watch *watch, const struct ledger *ledger,
-                         const struct ledger_finding *found, bool is_quiet)
+static uint32_t place_of(struct watch *watch, const struct shared_state *shared,
+                         const struct shared_finding *found, bool is_quiet)
 {
-    OWNED(free) char *identity = finding_identity(watch->names, ledger, found);
+    OWNED(free) char *identity = finding_identity(watch->names, shared, found);
     uint32_t place = intern_string(&watch->identities, identity);
     bool is_new = place > watch->summary->findings.count;
     if (is_new)
         summary_add_finding(watch->summary, NULL, NULL);
     struct told *told = vector_at(&watch->told, place - 1);
     if (is_new || (!is_quiet && !told->is_loud)) {
-        finding_describe(watch->names, ledger, found, watch->summary->findings.items[place - 1]);
+        finding_describe(watch->names, shared, found, watch->summary->findings.items[place - 1]);
         told->described = found;
         told->is_loud = !is_quiet;
     }
@@ -218,71 +218,71 @@ static void tell_repeats(struct watch *watch, uint64_t now)
             finding_print_line(watch->out, finding);
             told->count = loud;
             told->flushes = finding->flushes;
-            told->pause = MIN(2 * told->pause, LONGEST_PAUSE_S * NS_PER_S);
+            told->pause = MIN(2 * told->pause, MAX_PAUSE_S * NS_PER_S);
             told->next_at = now + told->pause;
         }
     }
 }
 
 /* Flushes that follow from the peer's expected error are expected too. */
-static bool is_silenced_now(const struct watch *watch, const struct ledger *ledger,
-                            const struct ledger_finding *found)
+static bool is_silenced_now(const struct watch *watch, const struct shared_state *shared,
+                            const struct shared_finding *found)
 {
     silence silenced = watch->session->control->silenced;
     return silenced && is_silenced(silenced, found->rule,
-                                   found->status ? peer_failed_status(ledger, found) : 0);
+                                   found->status ? peer_failed_status(shared, found) : 0);
 }
 
 /* A program that gives up leaves its objects behind as a matter of course. */
 static void take_finding(struct watch *watch, struct watched *process, uint32_t number,
                          bool has_ended)
 {
-    const struct ledger *ledger = process->ledger;
-    const struct ledger_finding *found = &ledger->findings.items[number];
-    struct tally *tally = vector_at(&process->tallies, number);
+    const struct shared_state *shared = process->shared;
+    const struct shared_finding *found = &shared->findings.items[number];
+    struct finding_count *seen = vector_at(&process->finding_counts, number);
     uint64_t count = found->count, flushes = found->flushes;
     bool is_leak = found->rule == RULE_LEAK;
     if (found->rule >= RULE_COUNT || (found->is_provisional && (!has_ended || !count)) ||
-        (is_leak && (!ledger->has_exited || ledger->exit_status)))
+        (is_leak && (!shared->has_exited || shared->exit_status)))
         return;
     bool is_quiet =
-        found->is_silenced || (found->is_provisional && is_silenced_now(watch, ledger, found));
-    tally->place = tally->place ?: place_of(watch, ledger, found, is_quiet);
-    struct verbs_finding *finding = watch->summary->findings.items[tally->place - 1];
-    finding->count += count - tally->count;
-    finding->silenced += is_quiet ? count - tally->count : 0;
-    finding->flushes += flushes - tally->flushes;
-    tally->count = count;
-    tally->flushes = flushes;
-    tell_first(watch, tally->place);
+        found->is_silenced || (found->is_provisional && is_silenced_now(watch, shared, found));
+    seen->place = seen->place ?: place_of(watch, shared, found, is_quiet);
+    struct verbs_finding *finding = watch->summary->findings.items[seen->place - 1];
+    finding->count += count - seen->count;
+    finding->silenced += is_quiet ? count - seen->count : 0;
+    finding->flushes += flushes - seen->flushes;
+    seen->count = count;
+    seen->flushes = flushes;
+    tell_first(watch, seen->place);
 }
 
-static void read_ledger(struct watch *watch, struct watched *process, bool has_ended)
+static void read_shared_state(struct watch *watch, struct watched *process, bool has_ended)
 {
-    struct ledger *ledger = process->ledger;
-    uint32_t last = ledger_last(&ledger->findings);
+    struct shared_state *shared = process->shared;
+    uint32_t last = shared_last(&shared->findings);
     print_calls(watch, process);
     for (uint32_t number = 1; number <= last; number++)
         take_finding(watch, process, number, has_ended);
     fflush(watch->out);
-    if (atomic_exchange(&ledger->findings_read, last) != last)
-        word_wake(&ledger->findings_read);
+    if (atomic_exchange(&shared->findings_read, last) != last)
+        word_wake(&shared->findings_read);
 }
 
 /* The peer may not have polled its own error when this side's was printed. */
 static void ask_peers_again(struct watch *watch, const struct watched *process)
 {
-    vector_each(tally, &process->tallies) {
-        const struct ledger_finding *found =
-            &process->ledger->findings.items[tally - process->tallies.items];
-        struct told *told = tally->place ? &watch->told.items[tally->place - 1] : NULL;
+    vector_each(seen, &process->finding_counts) {
+        const struct shared_finding *found =
+            &process->shared->findings.items[seen - process->finding_counts.items];
+        struct told *told = seen->place ? &watch->told.items[seen->place - 1] : NULL;
         if (!told || told->described != found)
             continue;
         told->described = NULL;
-        struct verbs_finding *finding = watch->summary->findings.items[tally->place - 1];
+        struct verbs_finding *finding = watch->summary->findings.items[seen->place - 1];
         if (!finding->status || finding_has_peer_reason(finding) || found->is_provisional)
             continue;
-        finding_describe(watch->names, process->ledger, found, finding);
+        finding_describe(watch->names, process->shared, found, finding);
         if (told->is_printed && finding_has_peer_reason(finding) && may_print(watch))
             finding_print(watch->out, finding);
     }
@@ -290,17 +290,17 @@ static void ask_peers_again(struct watch *watch, const struct watched *process)
 
 static void conclude(struct watch *watch, struct watched *process, bool is_live)
 {
-    struct ledger *ledger = process->ledger;
+    struct shared_state *shared = process->shared;
     process->ended_at = clock_ns(CLOCK_MONOTONIC);
-    if (!is_live && !ledger->ended_at)
-        ledger->ended_at = process->ended_at;
-    read_ledger(watch, process, true);
+    if (!is_live && !shared->ended_at)
+        shared->ended_at = process->ended_at;
+    read_shared_state(watch, process, true);
     ask_peers_again(watch, process);
-    watch->has_device |= ledger->has_opened_device;
-    traffic_collect(watch->summary, ledger,
+    watch->has_device |= shared->has_opened_device;
+    traffic_collect(watch->summary, shared,
                     (double)(clock_ns(CLOCK_MONOTONIC) - watch->started_at) /
                         (double)(ticks_now() - watch->started_ticks));
-    gaps_collect(watch->summary, ledger, is_live);
+    gaps_collect(watch->summary, shared, is_live);
     let_go(process);
 }
 
@@ -309,10 +309,10 @@ static size_t check_processes(struct watch *watch, uint64_t now)
 {
     size_t kept = 0, live = 0;
     vector_each(process, &watch->processes) {
-        if (process->ledger && !ledger_is_live(process->path))
+        if (process->shared && !shared_state_is_live(process->path))
             conclude(watch, process, false);
-        live += process->ledger != NULL;
-        if (process->ledger || process->ended_at + LINGERING_NS > now) {
+        live += process->shared != NULL;
+        if (process->shared || process->ended_at + LINGERING_NS > now) {
             watch->processes.items[kept++] = *process;
         } else {
             unlink(process->path);
@@ -328,10 +328,10 @@ static void wait_and_read(struct watch *watch, int other_fd, int limit_ms)
     eventfd_t rings;
     poll((struct pollfd[]){{watch->news, POLLIN, 0}, {other_fd, POLLIN, 0}}, 2, limit_ms);
     eventfd_read(watch->news, &rings);
-    find_new_ledgers(watch);
+    find_new_states(watch);
     vector_each(process, &watch->processes)
-        if (process->ledger)
-            read_ledger(watch, process, false);
+        if (process->shared)
+            read_shared_state(watch, process, false);
 }
 
 void watch_step(struct watch *watch, int other_fd)
@@ -358,10 +358,10 @@ bool watch_finish(struct watch *watch, string_vector *notes)
     while (check_processes(watch, now) && clock_ns(CLOCK_MONOTONIC) < now + STRAGGLER_GRACE_NS)
         wait_and_read(watch, -1, 10);
     vector_each(process, &watch->processes)
-        if (process->ledger)
+        if (process->shared)
             conclude(watch, process, true);
     gaps_check_started(watch->summary, watch->session, &watch->started);
-    gaps_add_failed_ledger(watch->summary, watch->session);
+    gaps_add_failed_shared_state(watch->summary, watch->session);
     stack_names_problems(watch->names, notes);
     return watch->has_device;
 }

@@ -1,4 +1,5 @@
-/* Follows the ledgers of a session while its program runs: prints findings, and fills the summary.
+/* Follows the shared states of a session while its program runs: prints findings, and fills the
+ * summary.
  */
 #pragma once
 

@@ -4,7 +4,7 @@
 #include "rdma/spec/opcode.h"
 
 /* Above the depth of any real queue. */
-enum { MOST_PENDING = 1 << 17 };
+enum { MAX_PENDING = 1 << 17 };
 
 /* Those of ibv_wr_opcode up to SEND_WITH_INV or TSO, and then these. */
 enum {
@@ -27,7 +27,7 @@ struct pending {
     bool is_signalled;
 };
 
-struct work_queue {
+struct kernel_work_queue {
     VECTOR(struct pending) posts;
     size_t first; /* those before it are done */
 };
@@ -41,13 +41,13 @@ struct opcode_totals {
 struct queue {
     uint32_t number, type;
     char *device, *user;
-    struct work_queue sends, receives;
+    struct kernel_work_queue sends, receives;
     struct opcode_totals *totals[OPCODE_COUNT];
     struct verbs_finding *first_error;
 };
 
-struct kernel_tally {
-    struct kernel_tally_hooks hooks;
+struct kernel_stats {
+    struct kernel_stats_hooks hooks;
     silence expected;
     struct verbs_summary *summary;
     VECTOR(struct queue *) queues;
@@ -89,20 +89,20 @@ static unsigned opcode_of_completion(const struct kernel_event *event)
     return OPCODE_UNKNOWN;
 }
 
-static struct queue *queue_at(struct kernel_tally *tally, uint64_t address, uint32_t number)
+static struct queue *queue_at(struct kernel_stats *stats, uint64_t address, uint32_t number)
 {
-    uint32_t *slot = map_slot(&tally->queue_at, address);
+    uint32_t *slot = map_slot(&stats->queue_at, address);
     /* The kernel may put a new queue pair where a destroyed one was. */
-    if (!*slot || tally->queues.items[*slot - 1]->number != number) {
-        vector_push(&tally->queues, xcalloc(1, sizeof(struct queue)))->number = number;
-        *slot = (uint32_t)tally->queues.count;
+    if (!*slot || stats->queues.items[*slot - 1]->number != number) {
+        vector_push(&stats->queues, xcalloc(1, sizeof(struct queue)))->number = number;
+        *slot = (uint32_t)stats->queues.count;
     }
-    return tally->queues.items[*slot - 1];
+    return stats->queues.items[*slot - 1];
 }
 
-static struct queue *qp_of(struct kernel_tally *tally, const struct kernel_event *event)
+static struct queue *qp_of(struct kernel_stats *stats, const struct kernel_event *event)
 {
-    struct queue *qp = queue_at(tally, event->qp, event->qp_number);
+    struct queue *qp = queue_at(stats, event->qp, event->qp_number);
     qp->type = event->qp_type;
     qp->device = qp->device ?: xstrndup(event->device, sizeof(event->device));
     return qp;
@@ -114,10 +114,10 @@ static struct opcode_totals *totals_of(struct queue *qp, unsigned opcode)
 }
 
 /* The module that posted, looking past the core's helpers such as rdma_rw_ctx_post. */
-static char *user_of(const struct kernel_tally *tally, int32_t stack)
+static char *user_of(const struct kernel_stats *stats, int32_t stack)
 {
     OWNED(verbs_stack) verbs_stack frames = {0};
-    tally->hooks.name_stack(tally->hooks.context, stack, false, &frames);
+    stats->hooks.name_stack(stats->hooks.context, stack, false, &frames);
     const char *user = NULL;
     for (size_t i = 0; i < frames.count && frames.items[i].object; i++) {
         user = frames.items[i].object;
@@ -127,23 +127,23 @@ static char *user_of(const struct kernel_tally *tally, int32_t stack)
     return xstrdup(user ?: "the kernel");
 }
 
-static struct work_queue *posted_to(struct queue *queue, unsigned kind)
+static struct kernel_work_queue *posted_to(struct queue *queue, unsigned kind)
 {
     return kind == KERNEL_SEND ? &queue->sends : &queue->receives;
 }
 
-static struct queue *poster_of(struct kernel_tally *tally, const struct kernel_event *event)
+static struct queue *poster_of(struct kernel_stats *stats, const struct kernel_event *event)
 {
-    return event->qp ? qp_of(tally, event) : queue_at(tally, event->srq, 0);
+    return event->qp ? qp_of(stats, event) : queue_at(stats, event->srq, 0);
 }
 
-static void add_post(struct kernel_tally *tally, const struct kernel_event *event)
+static void add_post(struct kernel_stats *stats, const struct kernel_event *event)
 {
-    struct queue *queue = poster_of(tally, event);
-    struct work_queue *work = posted_to(queue, event->kind);
+    struct queue *queue = poster_of(stats, event);
+    struct kernel_work_queue *work = posted_to(queue, event->kind);
     struct pending post = {event->wr_id, event->request, event->time, 0,
                            event->stack, OPCODE_RECEIVE, true};
-    queue->user = queue->user ?: user_of(tally, event->stack);
+    queue->user = queue->user ?: user_of(stats, event->stack);
     if (event->kind == KERNEL_SEND) {
         post.opcode = event->opcode < OPCODE_RECEIVE ? event->opcode : OPCODE_UNKNOWN;
         post.is_signalled = event->send_flags & IBV_SEND_SIGNALED;
@@ -152,7 +152,7 @@ static void add_post(struct kernel_tally *tally, const struct kernel_event *even
         totals_of(queue, post.opcode)->operations++;
         totals_of(queue, post.opcode)->bytes += post.bytes;
     }
-    work->first += work->posts.count - work->first >= MOST_PENDING;
+    work->first += work->posts.count - work->first >= MAX_PENDING;
     if (work->first > work->posts.count / 2) {
         vector_drop_front(&work->posts, work->first);
         work->first = 0;
@@ -161,7 +161,8 @@ static void add_post(struct kernel_tally *tally, const struct kernel_event *even
 }
 
 /* Kernel users give one id to many requests, and a success is that of a signalled one. */
-static struct pending *find_pending(const struct work_queue *work, const struct kernel_event *event)
+static struct pending *find_pending(const struct kernel_work_queue *work,
+                                    const struct kernel_event *event)
 {
     struct pending *first = NULL;
     for (size_t i = work->first; i < work->posts.count; i++) {
@@ -179,7 +180,7 @@ static struct pending *find_pending(const struct work_queue *work, const struct 
  * Takes the request out, with the unsignalled ones before it. Signalled ones stay: two CPUs can
  * pass the probe in one order and the driver's lock in the other.
  */
-static bool take_pending(struct work_queue *work, const struct kernel_event *event,
+static bool take_pending(struct kernel_work_queue *work, const struct kernel_event *event,
                          struct pending *taken)
 {
     struct pending *post = find_pending(work, event);
@@ -194,35 +195,35 @@ static bool take_pending(struct work_queue *work, const struct kernel_event *eve
     return true;
 }
 
-static bool take_request(struct kernel_tally *tally, struct queue *qp,
+static bool take_request(struct kernel_stats *stats, struct queue *qp,
                          const struct kernel_event *event, struct pending *taken)
 {
-    struct queue *receiver = event->srq ? queue_at(tally, event->srq, 0) : qp;
+    struct queue *receiver = event->srq ? queue_at(stats, event->srq, 0) : qp;
     bool has_failed = event->status != IBV_WC_SUCCESS, is_receive = event->opcode & IBV_WC_RECV;
     return ((has_failed || !is_receive) && take_pending(&qp->sends, event, taken)) ||
            ((has_failed || is_receive) && take_pending(&receiver->receives, event, taken));
 }
 
 /* Counts one more case of it. */
-static struct verbs_finding *finding_for(struct kernel_tally *tally, enum rule rule, int32_t stack,
+static struct verbs_finding *finding_for(struct kernel_stats *stats, enum rule rule, int32_t stack,
                                          uint32_t status)
 {
-    uint32_t *slot = map_slot(&tally->finding_at, pair_key((uint32_t)stack, status));
+    uint32_t *slot = map_slot(&stats->finding_at, pair_key((uint32_t)stack, status));
     if (!*slot) {
-        vector_push(&tally->findings,
-                    summary_add_finding(tally->summary, rule_texts[rule].name, NULL));
-        *slot = (uint32_t)tally->findings.count;
-        tally->hooks.name_stack(tally->hooks.context, stack, true,
-                                &(*vector_last(&tally->findings))->stack);
+        vector_push(&stats->findings,
+                    summary_add_finding(stats->summary, rule_texts[rule].name, NULL));
+        *slot = (uint32_t)stats->findings.count;
+        stats->hooks.name_stack(stats->hooks.context, stack, true,
+                                &(*vector_last(&stats->findings))->stack);
     }
-    struct verbs_finding *finding = tally->findings.items[*slot - 1];
+    struct verbs_finding *finding = stats->findings.items[*slot - 1];
     finding->count++;
     finding->silenced +=
-        is_silenced(tally->expected, rule, rule == RULE_ERROR_COMPLETION ? status : 0);
+        is_silenced(stats->expected, rule, rule == RULE_ERROR_COMPLETION ? status : 0);
     return finding;
 }
 
-static void add_error(struct kernel_tally *tally, struct queue *qp,
+static void add_error(struct kernel_stats *stats, struct queue *qp,
                       const struct kernel_event *event, const struct pending *post)
 {
     bool is_flush = event->status == IBV_WC_WR_FLUSH_ERR;
@@ -232,7 +233,7 @@ static void add_error(struct kernel_tally *tally, struct queue *qp,
     if (is_flush)
         return;
     struct verbs_finding *finding =
-        finding_for(tally, RULE_ERROR_COMPLETION, post->stack, event->status);
+        finding_for(stats, RULE_ERROR_COMPLETION, post->stack, event->status);
     qp->first_error = finding;
     if (finding->count > 1)
         return;
@@ -244,23 +245,23 @@ static void add_error(struct kernel_tally *tally, struct queue *qp,
         post->time ? "" : " that was posted unseen", type_name(qp->type), qp->number, qp->device);
     finding_explain_status(finding, event->status);
     if (!finding->silenced)
-        tally->hooks.announce(tally->hooks.context, finding);
+        stats->hooks.announce(stats->hooks.context, finding);
 }
 
-static void add_completion(struct kernel_tally *tally, const struct kernel_event *event)
+static void add_completion(struct kernel_stats *stats, const struct kernel_event *event)
 {
-    struct queue *qp = qp_of(tally, event);
+    struct queue *qp = qp_of(stats, event);
     struct pending post = {.stack = -1, .opcode = (uint8_t)opcode_of_completion(event)};
-    bool was_seen = take_request(tally, qp, event, &post);
+    bool was_seen = take_request(stats, qp, event, &post);
     if (was_seen && !qp->user)
-        qp->user = user_of(tally, post.stack);
+        qp->user = user_of(stats, post.stack);
     struct opcode_totals *totals = totals_of(qp, post.opcode);
-    tally->summary->completions[MIN(event->status, RDMA_STATUS_COUNT)]++;
+    stats->summary->completions[MIN(event->status, RDMA_STATUS_COUNT)]++;
     totals->operations += !was_seen || post.opcode == OPCODE_RECEIVE;
     if (event->status != IBV_WC_SUCCESS) {
         totals->errors++;
         totals->bytes -= post.bytes;
-        add_error(tally, qp, event, &post);
+        add_error(stats, qp, event, &post);
         return;
     }
     if (post.opcode == OPCODE_RECEIVE)
@@ -270,7 +271,7 @@ static void add_completion(struct kernel_tally *tally, const struct kernel_event
 }
 
 /* The bad request and the rest of its chain, which share its time, were never posted. */
-static void withdraw(struct queue *queue, struct work_queue *work, uint64_t bad_request)
+static void withdraw(struct queue *queue, struct kernel_work_queue *work, uint64_t bad_request)
 {
     size_t bad = work->posts.count;
     while (bad > work->first && work->posts.items[bad - 1].request != bad_request)
@@ -291,13 +292,13 @@ static void withdraw(struct queue *queue, struct work_queue *work, uint64_t bad_
     work->posts.count = kept;
 }
 
-static void add_refusal(struct kernel_tally *tally, const struct kernel_event *event)
+static void add_refusal(struct kernel_stats *stats, const struct kernel_event *event)
 {
     unsigned kind = event->kind - KERNEL_REFUSED;
-    struct queue *queue = poster_of(tally, event);
+    struct queue *queue = poster_of(stats, event);
     withdraw(queue, posted_to(queue, kind), event->request);
     struct verbs_finding *finding =
-        finding_for(tally, RULE_POST_REFUSED, event->stack, event->status);
+        finding_for(stats, RULE_POST_REFUSED, event->stack, event->status);
     if (finding->count > 1)
         return;
     finding->message =
@@ -305,29 +306,29 @@ static void add_refusal(struct kernel_tally *tally, const struct kernel_event *e
                 strerror(-(int32_t)event->status));
     finding->fix = xstrdup(rule_texts[RULE_POST_REFUSED].fix);
     if (!finding->silenced)
-        tally->hooks.announce(tally->hooks.context, finding);
+        stats->hooks.announce(stats->hooks.context, finding);
 }
 
-struct kernel_tally *kernel_tally_new(struct kernel_tally_hooks hooks, silence expected,
+struct kernel_stats *kernel_stats_new(struct kernel_stats_hooks hooks, silence expected,
                                       struct verbs_summary *summary)
 {
-    struct kernel_tally tally = {.hooks = hooks, .expected = expected, .summary = summary};
-    return xmemdup(&tally, sizeof(tally));
+    struct kernel_stats stats = {.hooks = hooks, .expected = expected, .summary = summary};
+    return xmemdup(&stats, sizeof(stats));
 }
 
-void kernel_tally_add(struct kernel_tally *tally, const struct kernel_event *event)
+void kernel_stats_add(struct kernel_stats *stats, const struct kernel_event *event)
 {
     if (event->kind == KERNEL_COMPLETION)
-        add_completion(tally, event);
+        add_completion(stats, event);
     else if (event->kind >= KERNEL_REFUSED)
-        add_refusal(tally, event);
+        add_refusal(stats, event);
     else
-        add_post(tally, event);
+        add_post(stats, event);
 }
 
-void kernel_tally_forget_pending(struct kernel_tally *tally)
+void kernel_stats_forget_pending(struct kernel_stats *stats)
 {
-    vector_each(queue, &tally->queues) {
+    vector_each(queue, &stats->queues) {
         (*queue)->sends.first = (*queue)->sends.posts.count;
         (*queue)->receives.first = (*queue)->receives.posts.count;
     }
@@ -340,9 +341,9 @@ static int by_owner(const void *left, const void *right)
                                            ?: strcmp(a->opcode, b->opcode);
 }
 
-void kernel_tally_finish(struct kernel_tally *tally)
+void kernel_stats_finish(struct kernel_stats *stats)
 {
-    vector_each(each, &tally->queues)
+    vector_each(each, &stats->queues)
         for (unsigned opcode = 0; opcode < OPCODE_COUNT; opcode++) {
             const struct queue *qp = *each;
             const struct opcode_totals *totals = qp->totals[opcode];
@@ -358,16 +359,16 @@ void kernel_tally_finish(struct kernel_tally *tally)
                 .errors = totals->errors,
             };
             traffic_set_latency(&traffic, &totals->latency, 1);
-            vector_push(&tally->summary->traffic, traffic);
+            vector_push(&stats->summary->traffic, traffic);
         }
-    vector_sort(&tally->summary->traffic, by_owner);
+    vector_sort(&stats->summary->traffic, by_owner);
 }
 
-void kernel_tally_free(struct kernel_tally *tally)
+void kernel_stats_free(struct kernel_stats *stats)
 {
-    if (!tally)
+    if (!stats)
         return;
-    vector_each(each, &tally->queues) {
+    vector_each(each, &stats->queues) {
         struct queue *queue = *each;
         for (unsigned opcode = 0; opcode < OPCODE_COUNT; opcode++)
             free(queue->totals[opcode]);
@@ -377,9 +378,9 @@ void kernel_tally_free(struct kernel_tally *tally)
         free(queue->user);
         free(queue);
     }
-    vector_free(&tally->queues);
-    vector_free(&tally->findings);
-    map_cleanup(&tally->queue_at);
-    map_cleanup(&tally->finding_at);
-    free(tally);
+    vector_free(&stats->queues);
+    vector_free(&stats->findings);
+    map_cleanup(&stats->queue_at);
+    map_cleanup(&stats->finding_at);
+    free(stats);
 }

@@ -6,7 +6,7 @@
 #include "rdma/shared/rules.h"
 #include "rdma/shared/summary.h"
 
-struct kernel_tally_hooks {
+struct kernel_stats_hooks {
     void *context;
     /* Names a post's stack. A frame's `object` is its module. */
     void (*name_stack)(void *context, int32_t stack, bool wants_lines, verbs_stack *frames);
@@ -14,16 +14,16 @@ struct kernel_tally_hooks {
     void (*announce)(void *context, const struct verbs_finding *finding);
 };
 
-struct kernel_tally;
+struct kernel_stats;
 
 /* Findings and completions go into `summary` at once. */
-struct kernel_tally *kernel_tally_new(struct kernel_tally_hooks hooks, silence expected,
+struct kernel_stats *kernel_stats_new(struct kernel_stats_hooks hooks, silence expected,
                                       struct verbs_summary *summary);
-void kernel_tally_free(struct kernel_tally *tally);
-DEFINE_CLEANUP(struct kernel_tally, kernel_tally_free)
+void kernel_stats_free(struct kernel_stats *stats);
+DEFINE_CLEANUP(struct kernel_stats, kernel_stats_free)
 
-void kernel_tally_add(struct kernel_tally *tally, const struct kernel_event *event);
+void kernel_stats_add(struct kernel_stats *stats, const struct kernel_event *event);
 /* After a loss, a completion could be paired with an earlier request of the same id. */
-void kernel_tally_forget_pending(struct kernel_tally *tally);
+void kernel_stats_forget_pending(struct kernel_stats *stats);
 /* Adds the traffic to the summary. */
-void kernel_tally_finish(struct kernel_tally *tally);
+void kernel_stats_finish(struct kernel_stats *stats);

@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 /* Of one chain of requests, or one poll. The verifier needs a bound; the rest counts as lost. */
-enum { MOST_TURNS = 256 };
+enum { MAX_TURNS = 256 };
 
 /* Registers that helper calls keep. */
 enum { CONTEXT = BPF_REG_6, SCRATCH = BPF_REG_7, ITEM = BPF_REG_8, TURN = BPF_REG_9 };
@@ -232,7 +232,7 @@ static void send_event(struct assembly *out)
 static void repeat_from(struct assembly *out, size_t start)
 {
     compute(out, BPF_ADD, TURN, 1);
-    aim(out, jump_if(out, BPF_JLT, TURN, MOST_TURNS), start);
+    aim(out, jump_if(out, BPF_JLT, TURN, MAX_TURNS), start);
     count_loss(out);
 }
 

@@ -14,12 +14,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 
-enum {
-    RING_SIZE = 32 << 20,
-    MOST_PROGRAMS = 128,
-    MOST_STACKS = 16384,
-    MOST_EVENTS_A_TURN = 1 << 18
-};
+enum { RING_SIZE = 32 << 20, MAX_PROGRAMS = 128, MAX_STACKS = 16384, MAX_EVENTS_A_TURN = 1 << 18 };
 
 DEFINE_CLEANUP(struct btf, btf__free)
 
@@ -85,7 +80,7 @@ static struct error *attach(struct verbs_probes *probes, const struct kernel_par
 {
     const struct btf_type *type = btf__type_by_id(part->types, function);
     const char *name = btf__name_by_offset(part->types, type->name_off);
-    if (probes->programs.count == MOST_PROGRAMS)
+    if (probes->programs.count == MAX_PROGRAMS)
         return error_new(ERROR_UNSUPPORTED, "too many RDMA drivers are loaded");
     OWNED(vector) bpf_code code = {0};
     struct probe_plan plan = {kind, btf_vlen(btf__type_by_id(part->types, type->type)),
@@ -167,7 +162,7 @@ static int take_event(void *context, void *event, size_t size)
     (void)size;
     probes->take(probes->context, event);
     /* libbpf would go on for as long as the kernel keeps ahead. */
-    return ++probes->taken % MOST_EVENTS_A_TURN ? 0 : -EAGAIN;
+    return ++probes->taken % MAX_EVENTS_A_TURN ? 0 : -EAGAIN;
 }
 
 static struct error *make_maps(struct verbs_probes *probes)
@@ -177,9 +172,9 @@ static struct error *make_maps(struct verbs_probes *probes)
     if (maps->ring < 0 && errno == EPERM && geteuid() != 0)
         return error_new(ERROR_SYSTEM, "probing the kernel needs root; use sudo");
     maps->scratch = bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, NULL, sizeof(uint32_t),
-                                   sizeof(struct probe_scratch), MOST_PROGRAMS, NULL);
+                                   sizeof(struct probe_scratch), MAX_PROGRAMS, NULL);
     maps->stacks = bpf_map_create(BPF_MAP_TYPE_STACK_TRACE, NULL, sizeof(uint32_t),
-                                  KERNEL_STACK_DEPTH * sizeof(uint64_t), MOST_STACKS, NULL);
+                                  KERNEL_STACK_DEPTH * sizeof(uint64_t), MAX_STACKS, NULL);
     if (maps->ring >= 0 && maps->scratch >= 0 && maps->stacks >= 0)
         probes->ring = ring_buffer__new(maps->ring, take_event, probes, NULL);
     return probes->ring ? NULL : error_errno("this kernel gives no BPF ring buffer and stack map");

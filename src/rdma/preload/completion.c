@@ -10,7 +10,7 @@ static void retire(struct work_queue *queue, uint32_t index, bool has_succeeded,
                    struct caller poller)
 {
     for (uint32_t at = 0, left = index + 1; left--;) {
-        const struct request *request = queue_at(queue, at);
+        const struct checked_request *request = queue_at(queue, at);
         if (left && request->is_signalled) {
             at++;
             continue;
@@ -32,10 +32,10 @@ static bool succeed(struct tracked_qp *qp, const struct ibv_wc *wc, uint64_t *no
     if (is_shared)
         spin_take(queue->lock);
     for (uint32_t i = 0; i < queue->count && !is_found; i++) {
-        const struct request *request = queue_at(queue, i);
+        const struct checked_request *request = queue_at(queue, i);
         if (request->wr_id != wc->wr_id || !request->is_signalled)
             continue;
-        struct ledger_traffic *traffic = queue->traffic[request->facts.opcode];
+        struct shared_traffic *traffic = queue->traffic[request->facts.opcode];
         traffic->successes++;
         traffic->bytes += is_received ? wc->byte_len : 0;
         if (request->posted_at) {
@@ -89,7 +89,7 @@ DATA_PATH static void take_completions(struct tracked_cq *cq, const struct ibv_w
             fail(cq, qp, wc, poller);
         else if (qp && succeed(qp, wc, &now, poller))
             continue;
-        process.ledger->completions[MIN(wc->status, RDMA_STATUS_COUNT)]++;
+        process.shared->completions[MIN(wc->status, RDMA_STATUS_COUNT)]++;
     }
     spin_release(&cq->lock);
     report_flush();

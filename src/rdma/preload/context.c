@@ -1,7 +1,7 @@
 /* Devices, protection domains, address handles and completion channels. */
 #include "rdma/preload/state/objects.h"
 
-static void *track_plain(const struct call *call, enum kind kind, void *handle,
+static void *track_plain(const struct verbs_call *call, enum kind kind, void *handle,
                          struct ibv_context *context, const struct ibv_pd *pd)
 {
     if (call_made(call, handle))
@@ -20,7 +20,7 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
     return pd;
 }
 
-static struct ibv_context *adopt(const struct call *call, struct ibv_context *handle)
+static struct ibv_context *adopt(const struct verbs_call *call, struct ibv_context *handle)
 {
     if (call->is_checked)
         trace_made(call, handle);

@@ -73,7 +73,7 @@ EXPORT int ibv_get_async_event(struct ibv_context *context, struct ibv_async_eve
     const struct event_type *type = object ? &event_types[event->event_type] : NULL;
     if (!type || !type->error)
         return 0;
-    struct ledger_finding *finding = report(
+    struct shared_finding *finding = report(
         FAULT(RULE_ASYNC_ERROR, site_of(CALLER), .related = "it was made",
               .related_site = object->site, .fix = type->fix, .peer_status = type->peer_status),
         "%s: %s", type->name, type->error);

@@ -24,7 +24,7 @@ static struct failed_request find_request(const struct tracked_cq *cq, struct tr
     return is_local && !queue_at(send.queue, send.index)->broken_rule ? receive : send;
 }
 
-static bool are_alike(const struct ledger_request *a, const struct ledger_request *b)
+static bool are_alike(const struct shared_request *a, const struct shared_request *b)
 {
     return a->site == b->site && a->rkey == b->rkey;
 }
@@ -32,10 +32,10 @@ static bool are_alike(const struct ledger_request *a, const struct ledger_reques
 /* Unsignalled requests succeed unseen, so any with this wr_id, up to a signalled one, may be it.
  * Of each kind the latest is kept: one that walks off the end of a region fails last. */
 static void list_suspects(struct failed_request *failed, uint64_t wr_id,
-                          struct ledger_failure *failure)
+                          struct shared_failure *failure)
 {
     for (uint32_t i = failed->index; i < failed->queue->count; i++) {
-        const struct request *request = queue_at(failed->queue, i);
+        const struct checked_request *request = queue_at(failed->queue, i);
         if (request->wr_id == wr_id && request->broken_rule) {
             failure->suspects[0] = request->facts;
             failure->suspect_count = 1;
@@ -48,7 +48,7 @@ static void list_suspects(struct failed_request *failed, uint64_t wr_id,
             while (at < failure->suspect_count &&
                    !are_alike(&failure->suspects[at], &request->facts))
                 at++;
-            at = MIN(at, MOST_SUSPECTS - 1);
+            at = MIN(at, MAX_SUSPECTS - 1);
             failure->suspects[at] = request->facts;
             failure->suspect_count = MAX(failure->suspect_count, at + 1);
         }
@@ -57,9 +57,9 @@ static void list_suspects(struct failed_request *failed, uint64_t wr_id,
     }
 }
 
-void qp_blame(struct tracked_qp *qp, struct ledger_finding *finding)
+void qp_blame(struct tracked_qp *qp, struct shared_finding *finding)
 {
-    struct ledger_finding *none = NULL, *first_flush = atomic_exchange(&qp->first_flush, NULL);
+    struct shared_finding *none = NULL, *first_flush = atomic_exchange(&qp->first_flush, NULL);
     atomic_compare_exchange_strong(&qp->blamed, &none, finding);
     qp_set_state(qp, IBV_QPS_ERR);
     if (!first_flush)
@@ -74,7 +74,7 @@ void qp_blame(struct tracked_qp *qp, struct ledger_finding *finding)
 static bool fold_flush(struct tracked_qp *qp)
 {
     const struct ibv_context *context = context_of(&qp->base)->base.handle;
-    struct ledger_finding *blamed = qp->blamed, *first_flush = qp->first_flush;
+    struct shared_finding *blamed = qp->blamed, *first_flush = qp->first_flush;
     if (blamed) {
         blamed->flushes++;
     } else if (first_flush) {
@@ -95,7 +95,7 @@ struct failed_request report_failure(const struct tracked_cq *cq, struct tracked
         qp_set_state(qp, IBV_QPS_ERR);
     if (is_flush && (!qp || fold_flush(qp)))
         return failed;
-    struct ledger_failure failure = {0};
+    struct shared_failure failure = {0};
     if (qp)
         failure.qp = *qp->facts;
     if (failed.queue)
@@ -105,7 +105,7 @@ struct failed_request report_failure(const struct tracked_cq *cq, struct tracked
         RULE_ERROR_COMPLETION, failed.queue ? failure.suspects[0].site : polled_at,
         .related = failed.queue ? "the completion was polled" : NULL, .related_site = polled_at,
         .status = wc->status, .failure = &failure, .is_provisional = is_flush);
-    struct ledger_finding *finding =
+    struct shared_finding *finding =
         qp ? report(fault, "on %s (wr_id %#lx, vendor error %#x)", queue_name(&qp->sends).text,
                     wc->wr_id, wc->vendor_err)
            : report(fault, "on QP %#x (wr_id %#lx, vendor error %#x)", wc->qp_num, wc->wr_id,

@@ -12,4 +12,4 @@ struct failed_request {
 struct failed_request report_failure(const struct tracked_cq *cq, struct tracked_qp *qp,
                                      const struct ibv_wc *wc, struct caller poller);
 /* Names the error that put the QP into ERR. */
-void qp_blame(struct tracked_qp *qp, struct ledger_finding *finding);
+void qp_blame(struct tracked_qp *qp, struct shared_finding *finding);

@@ -5,7 +5,7 @@
 #undef ibv_reg_mr_iova
 
 static void describe(struct tracked_memory *memory, const struct ibv_mr *mr,
-                     struct ledger_region facts, uint32_t site)
+                     struct shared_region facts, uint32_t site)
 {
     facts.lkey = mr->lkey;
     facts.rkey = mr->rkey;
@@ -20,8 +20,8 @@ static void describe(struct tracked_memory *memory, const struct ibv_mr *mr,
     tracked_use(&memory->base, USES_PD, mr->pd);
 }
 
-static struct ibv_mr *registered(const struct call *call, struct ibv_mr *mr,
-                                 struct ledger_region facts)
+static struct ibv_mr *registered(const struct verbs_call *call, struct ibv_mr *mr,
+                                 struct shared_region facts)
 {
     KEEP_ERRNO();
     if (call_made(call, mr)) {
@@ -39,15 +39,15 @@ static struct ibv_mr *registered(const struct call *call, struct ibv_mr *mr,
     return mr;
 }
 
-static struct ledger_region in_memory(const void *address, size_t length, uint64_t iova,
+static struct shared_region in_memory(const void *address, size_t length, uint64_t iova,
                                       unsigned access)
 {
-    return (struct ledger_region){iova, length, (uintptr_t)address, .access = access};
+    return (struct shared_region){iova, length, (uintptr_t)address, .access = access};
 }
 
-static struct ledger_region elsewhere(uint64_t length, uint64_t iova, unsigned access)
+static struct shared_region elsewhere(uint64_t length, uint64_t iova, unsigned access)
 {
-    return (struct ledger_region){iova, length, .access = access, .kind = REGION_NOT_IN_MEMORY};
+    return (struct shared_region){iova, length, .access = access, .kind = REGION_NOT_IN_MEMORY};
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
@@ -100,7 +100,7 @@ static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
     if (!call_made(&call, mr))
         return mr;
     track(&call, xcalloc(1, sizeof(struct tracked_memory)), KIND_MR, mr, pd->context, USING(pd));
-    struct ledger_region facts = elsewhere(UINT64_MAX, 0, IBV_ACCESS_LOCAL_WRITE);
+    struct shared_region facts = elsewhere(UINT64_MAX, 0, IBV_ACCESS_LOCAL_WRITE);
     facts.lkey = mr->lkey;
     facts.context = context->base.number;
     LOCK_SCOPE(&process.objects_mutex);
@@ -118,7 +118,7 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
     TRACE(call.caller, "ibv_rereg_mr(%p) = %d", (void *)mr, result);
     if (!memory || !memory->region || (result && result != IBV_REREG_MR_ERR_DO_FORK_OLD))
         return result;
-    struct ledger_region facts = *memory->region->facts;
+    struct shared_region facts = *memory->region->facts;
     if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
         facts = in_memory(addr, length, (uintptr_t)addr, facts.access);
     if (flags & IBV_REREG_MR_CHANGE_ACCESS)
@@ -131,7 +131,7 @@ EXPORT int ibv_dereg_mr(struct ibv_mr *mr)
 {
     CALL();
     const struct tracked_memory *memory = call.is_checked ? tracked(mr, KIND_MR) : NULL;
-    struct region *region = memory ? memory->region : NULL;
+    struct checked_region *region = memory ? memory->region : NULL;
     if (region) {
         LOCK_SCOPE(&process.objects_mutex);
         check_not_in_flight(region, 0, UINT64_MAX, RULE_DEREGISTERED_IN_FLIGHT, &call);

@@ -1,7 +1,7 @@
 /* ibv_post_send, ibv_post_recv, ibv_post_srq_recv and ibv_bind_mw. */
 #include "rdma/preload/request.h"
 
-static void submit(struct draft *draft, const char *function)
+static void submit(struct request_draft *draft, const char *function)
 {
     check_state(draft);
     if (__builtin_expect(process.traces, 0))
@@ -9,7 +9,7 @@ static void submit(struct draft *draft, const char *function)
     queue_push(draft->queue, &draft->request);
 }
 
-static void read_send(struct draft *draft, const struct ibv_send_wr *wr, uint32_t site)
+static void read_send(struct request_draft *draft, const struct ibv_send_wr *wr, uint32_t site)
 {
     draft_send(draft, wr->wr_id, wr->opcode, wr->send_flags, site);
     unsigned fields = draft->opcode && !draft->request.broken_rule ? draft->opcode->fields : 0;
@@ -21,7 +21,7 @@ static void read_send(struct draft *draft, const struct ibv_send_wr *wr, uint32_
         draft_bind(draft, &wr->bind_mw.bind_info);
     if (fields & FIELD_SG_LIST && wr->send_flags & IBV_SEND_INLINE && wr->sg_list) {
         uint64_t length = 0;
-        for (int i = 0; i < MIN(wr->num_sge, (int)MAX(draft->queue->most_pieces, MOST_PIECES)); i++)
+        for (int i = 0; i < MIN(wr->num_sge, (int)MAX(draft->queue->max_pieces, MAX_PIECES)); i++)
             length += wr->sg_list[i].length;
         draft_inline(draft, length);
     } else if (fields & FIELD_SG_LIST) {
@@ -60,7 +60,7 @@ DATA_PATH static int post_send(struct ibv_qp *handle, struct ibv_send_wr *list,
         report_unknown(CALLER, handle, KIND_QP);
         return context_for(handle->context)->real.post_send(handle, list, bad);
     }
-    struct draft draft;
+    struct request_draft draft;
     draft.queue = &qp->sends;
     draft.caller = CALLER;
     uint32_t site = site_of(draft.caller);
@@ -86,7 +86,7 @@ DATA_PATH static int post_send(struct ibv_qp *handle, struct ibv_send_wr *list,
 static void read_receives(struct work_queue *queue, const struct ibv_recv_wr *wr,
                           struct caller caller, const char *function)
 {
-    struct draft draft;
+    struct request_draft draft;
     draft.queue = queue;
     draft.caller = caller;
     for (uint32_t site = site_of(caller); wr; wr = wr->next) {
@@ -139,7 +139,7 @@ static int bind_window(struct ibv_qp *handle, struct ibv_mw *window, struct ibv_
     __auto_type real = context_for(window->context)->real.bind_mw;
     if (!qp)
         return real(handle, window, bind);
-    struct draft draft = {.queue = &qp->sends, .caller = CALLER};
+    struct request_draft draft = {.queue = &qp->sends, .caller = CALLER};
     uint32_t site = site_of(draft.caller);
     draft_send(&draft, bind->wr_id, IBV_WR_BIND_MW, bind->send_flags, site);
     draft_bind(&draft, &bind->bind_info);

@@ -5,40 +5,40 @@ struct extended_posts {
     struct ibv_qp_ex real;
     uint64_t send_ops;
     bool has_draft;
-    struct draft draft;
+    struct request_draft draft;
     u64_vector pushed; /* the batch's wr_ids */
     held_faults faults;
 };
 
 /* What a wrapper needs. `draft` is NULL in the child of a fork, where it only passes calls on. */
-struct step {
+struct post_step {
     struct extended_posts *posts;
-    struct draft *draft;
+    struct request_draft *draft;
 };
 
-static struct step step_of(struct ibv_qp_ex *handle, struct caller caller)
+static struct post_step step_of(struct ibv_qp_ex *handle, struct caller caller)
 {
     struct tracked_qp *qp = tracked_or_inherited(handle);
     if (__builtin_expect(!qp || qp->base.generation != process.generation, 0)) {
         report_unknown(caller, handle, KIND_QP);
         if (!qp)
             abort(); /* the provider's functions went with the QP */
-        return (struct step){qp->extended, NULL};
+        return (struct post_step){qp->extended, NULL};
     }
     qp->extended->draft.caller = caller;
-    return (struct step){qp->extended, &qp->extended->draft};
+    return (struct post_step){qp->extended, &qp->extended->draft};
 }
 
 /* For the setters, which may follow a builder that is newer than this library. */
-static struct step setter_step(struct ibv_qp_ex *handle, struct caller caller)
+static struct post_step setter_step(struct ibv_qp_ex *handle, struct caller caller)
 {
-    struct step step = step_of(handle, caller);
-    return (struct step){step.posts, step.posts->has_draft ? step.draft : NULL};
+    struct post_step step = step_of(handle, caller);
+    return (struct post_step){step.posts, step.posts->has_draft ? step.draft : NULL};
 }
 
 static void push_draft(struct extended_posts *posts)
 {
-    struct draft *draft = &posts->draft;
+    struct request_draft *draft = &posts->draft;
     if (!posts->has_draft)
         return;
     posts->has_draft = false;
@@ -48,11 +48,11 @@ static void push_draft(struct extended_posts *posts)
     vector_push(&posts->pushed, draft->request.wr_id);
 }
 
-DATA_PATH static struct step build(struct ibv_qp_ex *handle, struct caller caller,
-                                   enum ibv_wr_opcode opcode, uint32_t rkey, uint64_t address)
+DATA_PATH static struct post_step build(struct ibv_qp_ex *handle, struct caller caller,
+                                        enum ibv_wr_opcode opcode, uint32_t rkey, uint64_t address)
 {
-    struct step step = step_of(handle, caller);
-    struct draft *draft = step.draft;
+    struct post_step step = step_of(handle, caller);
+    struct request_draft *draft = step.draft;
     if (!draft)
         return step;
     HOLD_SCOPE(&step.posts->faults);
@@ -89,7 +89,7 @@ static void fetch_and_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address,
 
 static void atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, const void *value)
 {
-    struct step step = BUILD(ATOMIC_WRITE, rkey, address);
+    struct post_step step = BUILD(ATOMIC_WRITE, rkey, address);
     if (step.draft)
         step.draft->request.facts.length = RDMA_ATOMIC_SIZE;
     step.posts->real.wr_atomic_write(qp, rkey, address, value);
@@ -98,7 +98,7 @@ static void atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, 
 static void bind_window(struct ibv_qp_ex *qp, struct ibv_mw *window, uint32_t rkey,
                         const struct ibv_mw_bind_info *bind)
 {
-    struct step step = BUILD(BIND_MW, 0, 0);
+    struct post_step step = BUILD(BIND_MW, 0, 0);
     if (step.draft) {
         HOLD_SCOPE(&step.posts->faults);
         draft_bind(step.draft, bind);
@@ -109,7 +109,7 @@ static void bind_window(struct ibv_qp_ex *qp, struct ibv_mw *window, uint32_t rk
 
 static void invalidate(struct ibv_qp_ex *qp, uint32_t rkey)
 {
-    struct step step = BUILD(LOCAL_INV, 0, 0);
+    struct post_step step = BUILD(LOCAL_INV, 0, 0);
     if (step.draft)
         window_invalidate(step.draft->queue->context, rkey, step.draft->request.facts.site);
     step.posts->real.wr_local_inv(qp, rkey);
@@ -155,7 +155,7 @@ static void send_segmented(struct ibv_qp_ex *qp, void *header, uint16_t header_s
 
 static void set_destination(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t number, uint32_t qkey)
 {
-    struct step step = setter_step(qp, CALLER);
+    struct post_step step = setter_step(qp, CALLER);
     if (step.draft) {
         HOLD_SCOPE(&step.posts->faults);
         draft_destination(step.draft, ah);
@@ -163,7 +163,7 @@ static void set_destination(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t nu
     step.posts->real.wr_set_ud_addr(qp, ah, number, qkey);
 }
 
-static const struct ibv_qp_ex *with_inline(struct step step, uint64_t length)
+static const struct ibv_qp_ex *with_inline(struct post_step step, uint64_t length)
 {
     if (step.draft) {
         HOLD_SCOPE(&step.posts->faults);
@@ -186,7 +186,7 @@ static void set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct ibv
     with_inline(setter_step(qp, CALLER), length)->wr_set_inline_data_list(qp, count, buffers);
 }
 
-DATA_PATH static const struct ibv_qp_ex *with_entries(struct step step,
+DATA_PATH static const struct ibv_qp_ex *with_entries(struct post_step step,
                                                       const struct ibv_sge *entries, size_t count)
 {
     if (step.draft) {
@@ -212,7 +212,7 @@ static void set_entries(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge
 DATA_PATH static int end_batch(struct ibv_qp_ex *qp, struct caller caller, bool is_aborted)
 {
     enum { USUAL_BATCH = 64 };
-    struct step step = step_of(qp, caller);
+    struct post_step step = step_of(qp, caller);
     struct extended_posts *posts = step.posts;
     if (step.draft) {
         HOLD_SCOPE(&posts->faults);

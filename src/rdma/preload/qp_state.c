@@ -4,7 +4,7 @@
 
 #undef ibv_query_port
 
-enum { PSN_MASK = 0xffffff, LONGEST_TIMER = 31, MOST_RETRIES = 7 };
+enum { PSN_MASK = 0xffffff, MAX_TIMER = 31, MAX_RETRIES = 7 };
 
 void qp_set_state(struct tracked_qp *qp, enum ibv_qp_state state)
 {
@@ -44,12 +44,12 @@ static void note_port(struct tracked_qp *qp, struct ibv_context *handle, uint8_t
         memset(context->ports, 0, sizeof(context->ports));
     context->ports_generation = process.generation;
     if ((!context->ports[number] || qp->type == IBV_QPT_UD) && query_port(handle, number, &attr)) {
-        struct ledger_port port = {.lid = attr.lid};
+        struct shared_port port = {.lid = attr.lid};
         qp->datagram_limit = 128U << MIN(attr.max_mtu, IBV_MTU_4096);
         for (int i = 0; i < MIN(attr.gid_tbl_len, PORT_GIDS) && !context->ports[number]; i++)
             if (NEXT(ibv_query_gid)(handle, number, i, &port.gids[i]) != 0)
                 port.gids[i] = (union ibv_gid){0};
-        context->ports[number] = context->ports[number] ?: ledger_add(&process.ledger->ports, port);
+        context->ports[number] = context->ports[number] ?: shared_add(&process.shared->ports, port);
     }
     qp->facts->port = context->ports[number];
 }
@@ -63,13 +63,13 @@ static void reset(struct tracked_qp *qp)
     }
     qp->blamed = qp->first_flush = NULL;
     qp->unexplained_flushes = 0;
-    qp->facts->failed = qp->facts->connected = (struct ledger_event){0};
+    qp->facts->failed = qp->facts->connected = (struct shared_event){0};
 }
 
 static void note_move(struct tracked_qp *qp, struct ibv_context *context,
                       const struct ibv_qp_attr *attr, unsigned mask, uint32_t site)
 {
-    struct ledger_qp *facts = qp->facts;
+    struct shared_qp *facts = qp->facts;
     if (mask & IBV_QP_PORT)
         note_port(qp, context, attr->port_num);
     if (mask & IBV_QP_ACCESS_FLAGS) {
@@ -148,10 +148,10 @@ static char *wrong_value(struct ibv_context *context, const struct ibv_qp_attr *
     char *path = mask & IBV_QP_AV ? wrong_path(context, &attr->ah_attr, &device) : NULL;
     if (path)
         return path;
-    RANGE(IBV_QP_TIMEOUT, timeout, 0, LONGEST_TIMER);
-    RANGE(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 0, LONGEST_TIMER);
-    RANGE(IBV_QP_RETRY_CNT, retry_cnt, 0, MOST_RETRIES);
-    RANGE(IBV_QP_RNR_RETRY, rnr_retry, 0, MOST_RETRIES);
+    RANGE(IBV_QP_TIMEOUT, timeout, 0, MAX_TIMER);
+    RANGE(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 0, MAX_TIMER);
+    RANGE(IBV_QP_RETRY_CNT, retry_cnt, 0, MAX_RETRIES);
+    RANGE(IBV_QP_RNR_RETRY, rnr_retry, 0, MAX_RETRIES);
     RANGE(IBV_QP_DEST_QPN, dest_qp_num, 0, PSN_MASK);
     return NULL;
 }

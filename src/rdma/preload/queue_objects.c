@@ -52,8 +52,8 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
     return handle;
 }
 
-static struct ibv_srq *track_srq(const struct call *call, struct ibv_srq *handle, struct ibv_pd *pd,
-                                 const struct ibv_srq_attr *attr, bool is_basic)
+static struct ibv_srq *track_srq(const struct verbs_call *call, struct ibv_srq *handle,
+                                 struct ibv_pd *pd, const struct ibv_srq_attr *attr, bool is_basic)
 {
     static _Atomic uint32_t numbers;
     if (!call_made(call, handle))
@@ -116,17 +116,17 @@ static void attach_queue(struct work_queue *queue, struct tracked_qp *qp, const 
                                  .is_followed = known};
 }
 
-static struct ledger_qp *new_facts(struct ledger_qp facts)
+static struct shared_qp *new_facts(struct shared_qp facts)
 {
-    __auto_type qps = &process.ledger->qps;
+    __auto_type qps = &process.shared->qps;
     LOCK_SCOPE(&process.objects_mutex);
-    struct ledger_qp *entry = &qps->items[retired_take(&retired_qps) ?: ledger_add(qps, facts)];
+    struct shared_qp *entry = &qps->items[retired_take(&retired_qps) ?: shared_add(qps, facts)];
     *entry = facts;
     return entry;
 }
 
 /* Fields that the QP's type does not use may hold anything. */
-static struct tracked_qp *track_qp(const struct call *call, struct ibv_qp *handle,
+static struct tracked_qp *track_qp(const struct verbs_call *call, struct ibv_qp *handle,
                                    const struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
 {
     if (!call_made(call, handle))
@@ -138,7 +138,7 @@ static struct tracked_qp *track_qp(const struct call *call, struct ibv_qp *handl
     const struct ibv_cq *receive_cq = receives ? attr->recv_cq : NULL;
     const struct ibv_srq *srq = receives ? attr->srq : NULL;
     struct tracked_qp *qp = xcalloc(1, sizeof(*qp));
-    qp->facts = new_facts((struct ledger_qp){.number = handle->qp_num,
+    qp->facts = new_facts((struct shared_qp){.number = handle->qp_num,
                                              .type = attr->qp_type,
                                              .domain = domain_number(pd),
                                              .context = context_for(handle->context)->base.number,
@@ -146,7 +146,7 @@ static struct tracked_qp *track_qp(const struct call *call, struct ibv_qp *handl
     qp->type = attr->qp_type;
     qp->srq = tracked(srq, KIND_SRQ);
     qp->signals_all = attr->sq_sig_all;
-    qp->most_inline = attr->cap.max_inline_data;
+    qp->max_inline = attr->cap.max_inline_data;
     attach_queue(&qp->sends, qp, send_cq);
     attach_queue(&qp->receives, qp, receive_cq);
     qp->sends.handle = qp->receives.handle = handle;
@@ -203,8 +203,8 @@ static void release_qp(void *object, uint32_t site)
     if (qp->srq && qp->is_connected)
         qp->srq->connected--;
     qp->facts->ended = event_now(site);
-    if (qp->facts != process.ledger->qps.items)
-        vector_push(&retired_qps.indexes, (uint32_t)(qp->facts - process.ledger->qps.items));
+    if (qp->facts != process.shared->qps.items)
+        vector_push(&retired_qps.indexes, (uint32_t)(qp->facts - process.shared->qps.items));
     extended_posts_free(qp->extended);
 }
 

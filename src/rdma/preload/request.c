@@ -14,18 +14,18 @@
 #define REGISTERED(region) \
     .related = "the region was registered", .related_site = (region)->made.site
 
-static void begin(struct draft *draft, uint64_t wr_id, unsigned opcode, bool is_signalled,
+static void begin(struct request_draft *draft, uint64_t wr_id, unsigned opcode, bool is_signalled,
                   uint32_t site)
 {
-    struct request *request = &draft->request;
-    memset(request, 0, offsetof(struct request, pieces));
+    struct checked_request *request = &draft->request;
+    memset(request, 0, offsetof(struct checked_request, pieces));
     request->wr_id = wr_id;
     request->facts.opcode = opcode;
     request->facts.site = site;
     request->is_signalled = is_signalled;
 }
 
-void draft_receive(struct draft *draft, uint64_t wr_id, uint32_t site)
+void draft_receive(struct request_draft *draft, uint64_t wr_id, uint32_t site)
 {
     draft->opcode = NULL;
     begin(draft, wr_id, OPCODE_RECEIVE, true, site);
@@ -34,7 +34,8 @@ void draft_receive(struct draft *draft, uint64_t wr_id, uint32_t site)
                "this QP takes its receives from an SRQ");
 }
 
-void draft_send(struct draft *draft, uint64_t wr_id, unsigned opcode, unsigned flags, uint32_t site)
+void draft_send(struct request_draft *draft, uint64_t wr_id, unsigned opcode, unsigned flags,
+                uint32_t site)
 {
     enum { LAST_OF_NEWER_LIBRARIES = 31 };
     const struct tracked_qp *qp = draft->queue->qp;
@@ -50,7 +51,7 @@ void draft_send(struct draft *draft, uint64_t wr_id, unsigned opcode, unsigned f
                opcode);
 }
 
-void draft_remote(struct draft *draft, uint32_t rkey, uint64_t address)
+void draft_remote(struct request_draft *draft, uint32_t rkey, uint64_t address)
 {
     draft->request.facts.rkey = rkey;
     draft->request.facts.remote_address = address;
@@ -59,7 +60,7 @@ void draft_remote(struct draft *draft, uint32_t rkey, uint64_t address)
                address);
 }
 
-RARE static void report_unknown_key(struct draft *draft, unsigned index,
+RARE static void report_unknown_key(struct request_draft *draft, unsigned index,
                                     const struct ibv_sge *entry)
 {
     if (process.is_bypassed)
@@ -67,7 +68,7 @@ RARE static void report_unknown_key(struct draft *draft, unsigned index,
     LOCK_SCOPE(&process.objects_mutex);
     for (const struct tracked *context = tracked_first(KIND_CONTEXT); context;
          context = context->next) {
-        const struct region *other = region_of(context->number, entry->lkey);
+        const struct checked_region *other = region_of(context->number, entry->lkey);
         if (other && !other->facts->ended.time) {
             BREAKS(draft, RULE_FOREIGN_LKEY, (REGISTERED(other->facts)),
                    "lkey %#x of sg_list[%u] belongs to another device context", entry->lkey, index);
@@ -83,14 +84,14 @@ RARE static void report_unknown_key(struct draft *draft, unsigned index,
 }
 
 /* Providers differ in whether a zero-based region is addressed from 0, so either is taken. */
-static uint64_t offset_in(const struct ledger_region *region, const struct ibv_sge *entry)
+static uint64_t offset_in(const struct shared_region *region, const struct ibv_sge *entry)
 {
     bool is_offset = region->access & IBV_ACCESS_ZERO_BASED && entry->addr < region->length;
     return is_offset ? entry->addr : entry->addr - region->start;
 }
 
-static bool is_usable(struct draft *draft, unsigned index, const struct ibv_sge *entry,
-                      const struct ledger_region *region)
+static bool is_usable(struct request_draft *draft, unsigned index, const struct ibv_sge *entry,
+                      const struct shared_region *region)
 {
     uint32_t domain = draft->queue->domain;
     bool is_written = !draft->opcode || draft->opcode->local_access;
@@ -116,10 +117,10 @@ static bool is_usable(struct draft *draft, unsigned index, const struct ibv_sge 
     return false;
 }
 
-static void add_entry(struct draft *draft, unsigned index, const struct ibv_sge *entry)
+static void add_entry(struct request_draft *draft, unsigned index, const struct ibv_sge *entry)
 {
-    struct request *request = &draft->request;
-    struct region *region = region_of(draft->queue->context, entry->lkey);
+    struct checked_request *request = &draft->request;
+    struct checked_region *region = region_of(draft->queue->context, entry->lkey);
     if (__builtin_expect(!region, 0)) {
         report_unknown_key(draft, index, entry);
         return;
@@ -135,18 +136,18 @@ static void add_entry(struct draft *draft, unsigned index, const struct ibv_sge 
     if (region->user != draft->queue->handle && !region->has_many_users &&
         atomic_exchange(&region->user, draft->queue->handle))
         region->has_many_users = true;
-    if (request->piece_count < MIN(draft->queue->most_pieces, MOST_PIECES))
+    if (request->piece_count < MIN(draft->queue->max_pieces, MAX_PIECES))
         request->pieces[request->piece_count++] = (struct piece){region, address, entry->length};
 }
 
-void draft_entries(struct draft *draft, const struct ibv_sge *entries, int64_t count)
+void draft_entries(struct request_draft *draft, const struct ibv_sge *entries, int64_t count)
 {
-    if (count < 0 || count > draft->queue->most_pieces) {
+    if (count < 0 || count > draft->queue->max_pieces) {
         if (!draft->request.broken_rule)
             BREAKS(draft, RULE_BAD_REQUEST,
                    (.fix = "use fewer entries, or raise max_send_sge, max_recv_sge or max_sge"),
                    "num_sge is %ld, and the queue was made for %u", count,
-                   draft->queue->most_pieces);
+                   draft->queue->max_pieces);
         return;
     }
     if (count && !entries) {
@@ -161,19 +162,19 @@ void draft_entries(struct draft *draft, const struct ibv_sge *entries, int64_t c
     }
 }
 
-void draft_inline(struct draft *draft, uint64_t length)
+void draft_inline(struct request_draft *draft, uint64_t length)
 {
     draft->request.facts.length = (uint32_t)length;
     if (draft->opcode && !(draft->opcode->send_flags & IBV_SEND_INLINE))
         BREAKS(draft, RULE_BAD_REQUEST, (.fix = "leave out IBV_SEND_INLINE"),
                "only sends and writes can be inline");
-    else if (length > draft->queue->qp->most_inline)
+    else if (length > draft->queue->qp->max_inline)
         BREAKS(draft, RULE_INLINE_TOO_LONG, (QP_MADE(draft)),
                "%lu bytes are inline, and max_inline_data is %u", length,
-               draft->queue->qp->most_inline);
+               draft->queue->qp->max_inline);
 }
 
-void draft_destination(struct draft *draft, const struct ibv_ah *ah)
+void draft_destination(struct request_draft *draft, const struct ibv_ah *ah)
 {
     if (!draft->request.broken_rule && !tracked_or_inherited(ah) && !(ah && process.is_bypassed))
         BREAKS(
@@ -182,14 +183,14 @@ void draft_destination(struct draft *draft, const struct ibv_ah *ah)
             "its address handle %s", ah ? "was destroyed, or never made" : "is NULL");
 }
 
-RARE void draft_bind(struct draft *draft, const struct ibv_mw_bind_info *bind)
+RARE void draft_bind(struct request_draft *draft, const struct ibv_mw_bind_info *bind)
 {
-    const struct region *found = bind->length && tracked(bind->mr, KIND_MR)
-                                     ? region_of(draft->queue->context, bind->mr->lkey)
-                                     : NULL;
+    const struct checked_region *found = bind->length && tracked(bind->mr, KIND_MR)
+                                             ? region_of(draft->queue->context, bind->mr->lkey)
+                                             : NULL;
     if (!found)
         return;
-    const struct ledger_region *region = found->facts;
+    const struct shared_region *region = found->facts;
     struct ibv_sge range = {.addr = bind->addr};
     if (!(region->access & IBV_ACCESS_MW_BIND))
         BREAKS(draft, RULE_MISSING_ACCESS,
@@ -205,9 +206,9 @@ RARE void draft_bind(struct draft *draft, const struct ibv_mw_bind_info *bind)
                bind->addr, region->length, region->start);
 }
 
-void draft_finish(struct draft *draft)
+void draft_finish(struct request_draft *draft)
 {
-    struct request *request = &draft->request;
+    struct checked_request *request = &draft->request;
     const struct rdma_opcode *opcode = draft->opcode;
     uint32_t length = request->facts.length, limit = draft->queue->qp->datagram_limit;
     if (!opcode || request->broken_rule)
@@ -229,7 +230,7 @@ void draft_finish(struct draft *draft)
         remember_buffers(request);
 }
 
-void check_state(struct draft *draft)
+void check_state(struct request_draft *draft)
 {
     struct tracked_qp *qp = draft->queue->qp;
     enum ibv_qp_state least = is_receive(&draft->request) ? IBV_QPS_INIT : IBV_QPS_RTS;
@@ -247,7 +248,7 @@ static bool can_fill(const struct work_queue *queue)
 }
 
 /* A request for which the queue has no slot will be refused, and then owes no completion. */
-static void check_room(struct work_queue *queue, const struct request *request)
+static void check_room(struct work_queue *queue, const struct checked_request *request)
 {
     const struct tracked_cq *cq = queue->cq;
     if (queue->count >= queue->depth) {
@@ -285,7 +286,7 @@ static bool is_full_until_polled(struct work_queue *queue)
 /* A program may post until it is refused, poll, and try again. So a later success takes it back. */
 RARE static void follow_refusal(struct tracked_qp *qp, int result, struct caller caller)
 {
-    struct ledger_finding *withdrawn = NULL;
+    struct shared_finding *withdrawn = NULL;
     if (!result)
         withdrawn = atomic_exchange(&qp->refusal, NULL);
     else if ((abs(result) == ENOMEM || abs(result) == ENOSPC) && can_fill(&qp->sends) &&
@@ -311,32 +312,32 @@ void check_send_result(struct tracked_qp *qp, int result, struct caller caller)
 }
 
 /* The clock is a third of the cost, so a busy queue is sampled, in no rhythm that a program has. */
-static bool is_timed(const struct ledger_traffic *traffic)
+static bool is_timed(const struct shared_traffic *traffic)
 {
     enum { ALL_TIMED = 100000, ONE_IN_EIGHT = 61 };
     return traffic->successes < ALL_TIMED ||
            !(traffic->operations * UINT64_C(0x9e3779b97f4a7c15) >> ONE_IN_EIGHT);
 }
 
-void queue_push(struct work_queue *queue, const struct request *request)
+void queue_push(struct work_queue *queue, const struct checked_request *request)
 {
     unsigned opcode = request->facts.opcode;
     SPIN_SCOPE(queue->lock);
-    struct ledger_traffic *traffic = queue->traffic[opcode] ?: queue_add_traffic(queue, opcode);
+    struct shared_traffic *traffic = queue->traffic[opcode] ?: queue_add_traffic(queue, opcode);
     traffic->operations++;
     if (!is_receive(request))
         traffic->bytes += request->facts.length;
     if (queue->qp)
         *(is_receive(request) ? &queue->qp->facts->latest_receive
                               : &queue->qp->facts->latest_send) =
-            (struct ledger_post){request->facts.length, request->facts.site};
+            (struct shared_post){request->facts.length, request->facts.site};
     if (!queue->is_followed)
         return;
     check_room(queue, request);
     if (queue->count == queue->capacity)
         queue_grow(queue);
-    struct request *slot = queue_at(queue, queue->count++);
-    memcpy(slot, request, offsetof(struct request, pieces));
+    struct checked_request *slot = queue_at(queue, queue->count++);
+    memcpy(slot, request, offsetof(struct checked_request, pieces));
     for (unsigned i = 0; i < request->piece_count; i++)
         slot->pieces[i] = request->pieces[i];
     slot->posted_at = request->is_signalled && is_timed(traffic) ? ticks_now() : 0;
@@ -349,10 +350,10 @@ RARE void queue_take_back(struct work_queue *queue, uint64_t wr_id)
 {
     SPIN_SCOPE(queue->lock);
     for (uint32_t i = queue->count; i--;) {
-        const struct request *request = queue_at(queue, i);
+        const struct checked_request *request = queue_at(queue, i);
         if (request->wr_id != wr_id)
             continue;
-        struct ledger_traffic *traffic = queue->traffic[request->facts.opcode];
+        struct shared_traffic *traffic = queue->traffic[request->facts.opcode];
         traffic->operations--;
         traffic->bytes -= is_receive(request) ? 0 : request->facts.length;
         queue_remove(queue, i);
@@ -360,10 +361,10 @@ RARE void queue_take_back(struct work_queue *queue, uint64_t wr_id)
     }
 }
 
-RARE void trace_request(const struct work_queue *queue, const struct request *request,
+RARE void trace_request(const struct work_queue *queue, const struct checked_request *request,
                         const char *function)
 {
-    const struct ledger_request *facts = &request->facts;
+    const struct shared_request *facts = &request->facts;
     const struct rdma_opcode *opcode = rdma_opcode(facts->opcode);
     char remote[64] = "";
     if (opcode && opcode->remote_access)

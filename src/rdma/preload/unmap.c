@@ -10,13 +10,14 @@
 struct unmapping {
     uint64_t start, end;
     uint64_t time; /* a later region is in new memory, which another thread got at this address */
-    struct call call;
+    struct verbs_call call;
 };
 
-static void note_unmapping(struct span *span, void *context)
+static void note_unmapping(struct address_span *span, void *context)
 {
     const struct unmapping *range = context;
-    struct region *region = (struct region *)((char *)span - offsetof(struct region, span));
+    struct checked_region *region =
+        (struct checked_region *)((char *)span - offsetof(struct checked_region, span));
     LOCK_SCOPE(&process.objects_mutex);
     if (region->facts->ended.time || region->facts->made.time > range->time)
         return;
@@ -58,7 +59,7 @@ RARE static void check_unmapping(struct unmapping range)
     if (range.start != whole_pages(range.start) || is_inside_call() ||
         is_own_code(range.call.caller.address))
         return;
-    __attribute__((unused, cleanup(call_end))) struct call call = call_begin_unchecked();
+    __attribute__((unused, cleanup(call_end))) struct verbs_call call = call_begin_unchecked();
     spans_visit(range.start, range.end, note_unmapping, &range);
 }
 
@@ -96,7 +97,7 @@ EARLY EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags,
     return result;
 }
 
-struct mapping {
+struct unmapped_range {
     uintptr_t start, length;
 };
 
@@ -105,27 +106,27 @@ struct mapping {
  * The two words before a block say so. The length is 0 for any other block. Other allocators call
  * munmap.
  */
-EARLY static struct mapping mapping_of(const void *block)
+EARLY static struct unmapped_range mapping_of(const void *block)
 {
     enum { IS_MAPPED = 2, FLAGS = 7 };
     static _Atomic enum { UNKNOWN, GLIBC, OTHER } allocator;
     if (allocator == UNKNOWN)
         allocator = is_next_in_glibc("free") ? GLIBC : OTHER;
     if (allocator != GLIBC || !block)
-        return (struct mapping){0};
+        return (struct unmapped_range){0};
     const struct {
         size_t offset, size;
     } *header = block;
     header--;
     if (!(header->size & IS_MAPPED))
-        return (struct mapping){0};
-    return (struct mapping){(uintptr_t)header - header->offset,
-                            header->offset + (header->size & ~(size_t)FLAGS)};
+        return (struct unmapped_range){0};
+    return (struct unmapped_range){(uintptr_t)header - header->offset,
+                                   header->offset + (header->size & ~(size_t)FLAGS)};
 }
 
 EARLY EXPORT void free(void *ptr)
 {
-    struct mapping block = mapping_of(span_levels ? ptr : NULL);
+    struct unmapped_range block = mapping_of(span_levels ? ptr : NULL);
     if (block.length)
         check_unmapping(unmapping("free", UNMAPPER, block.start, block.length));
     NEXT_IN_LOAD_ORDER(free)(ptr);
@@ -133,12 +134,12 @@ EARLY EXPORT void free(void *ptr)
 
 EARLY EXPORT void *realloc(void *ptr, size_t size)
 {
-    struct mapping block = mapping_of(span_levels ? ptr : NULL);
+    struct unmapped_range block = mapping_of(span_levels ? ptr : NULL);
     if (!block.length)
         return NEXT_IN_LOAD_ORDER(realloc)(ptr, size);
     struct unmapping old = unmapping("realloc", UNMAPPER, block.start, block.length);
     void *result = NEXT_IN_LOAD_ORDER(realloc)(ptr, size);
-    struct mapping now = mapping_of(result);
+    struct unmapped_range now = mapping_of(result);
     if (result || !size)
         check_resized(old, now.start != block.start, now.length);
     return result;

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 /* Not under $TMPDIR or $XDG_RUNTIME_DIR: peers started from different shells must agree. Not on a
- * disk: writing back a ledger would stall the data path. */
+ * disk: writing back a shared state would stall the data path. */
 struct error *verbs_folder(char **path)
 {
     /* A name may be another's: in a user namespace, root is not the only one with uid 0. */

@@ -1,6 +1,7 @@
 /*
- * The memory that a checked process shares with `sonde`. The process writes its ledger and never
- * needs a reader, so either side may die. Ledgers are files, so a peer's `sonde` can read them too.
+ * The memory that a checked process shares with `sonde`. The process writes its shared state and
+ * never needs a reader, so either side may die. Shared states are files, so a peer's `sonde` can
+ * read them too.
  */
 #pragma once
 
@@ -16,7 +17,7 @@
 #include <sys/syscall.h>
 
 /* "sondeVL" and the version of everything in this file. Other versions are left alone. */
-#define LEDGER_MAGIC UINT64_C(0x054c5665646e6f73)
+#define SHARED_MAGIC UINT64_C(0x054c5665646e6f73)
 #define CONTROL_FILE "control"
 /* Links to the programs that were started. A bare one was not given the library or the session. */
 #define STARTED_PREFIX "started-"
@@ -28,13 +29,13 @@ struct session_control {
     int32_t sonde_pid, program_pid;
     _Atomic silence silenced;
     _Atomic uint32_t doorbell;
-    _Atomic uint32_t ledgers_begun, ledgers_ready;
-    _Atomic int32_t ledger_failure; /* an errno */
+    _Atomic uint32_t states_begun, states_ready;
+    _Atomic int32_t shared_failure; /* an errno */
     bool checks_buffers, traces;
 };
 
 /* One executable segment. */
-struct ledger_module {
+struct shared_module {
     uint64_t start, length, file_offset, inode;
     struct build_id build_id;
     char path[PATH_MAX];
@@ -43,7 +44,7 @@ struct ledger_module {
 enum { SITE_DEPTH = 20 };
 
 /* A call stack, innermost first. */
-struct ledger_site {
+struct shared_site {
     uint64_t addresses[SITE_DEPTH]; /* return addresses, until the first 0 */
     uint16_t modules[SITE_DEPTH];
     /* What helps to find a function that jumped into the library, and so left no frame. */
@@ -53,41 +54,41 @@ struct ledger_site {
 };
 
 /* Times are by CLOCK_MONOTONIC, and 0 for what has not happened. */
-struct ledger_event {
+struct shared_event {
     uint64_t time;
     uint32_t site;
 };
 
 enum region_kind { REGION_PINNED, REGION_ON_DEMAND, REGION_NOT_IN_MEMORY, REGION_WINDOW };
 
-struct ledger_region {
+struct shared_region {
     uint64_t start, length; /* as requests address it */
     uint64_t address;       /* in the process */
     uint32_t lkey, rkey, access, domain, context, kind;
-    struct ledger_event made, ended;
+    struct shared_event made, ended;
 };
 
 enum { PORT_GIDS = 16 };
 
-struct ledger_port {
+struct shared_port {
     union ibv_gid gids[PORT_GIDS];
     uint16_t lid;
 };
 
-struct ledger_request {
+struct shared_request {
     uint64_t remote_address;
     uint32_t rkey, length, site, opcode;
 };
 
-struct ledger_qp {
+struct shared_qp {
     uint32_t number, type, state, access, domain, context, port;
     uint32_t peer_number, send_psn, receive_psn;
     union ibv_gid peer_gid;
     uint16_t peer_lid;
     uint8_t path_mtu;
-    struct ledger_event made, connected, moved, failed, ended;
+    struct shared_event made, connected, moved, failed, ended;
     uint32_t access_site, moved_to, failed_status;
-    struct ledger_post {
+    struct shared_post {
         uint32_t length, site;
     } latest_send, latest_receive;
 };
@@ -101,35 +102,35 @@ static inline const char *opcode_name(unsigned slot)
     return opcode ? opcode->name : slot == OPCODE_RECEIVE ? "RECV" : "OTHER";
 }
 
-struct ledger_traffic {
+struct shared_traffic {
     uint32_t type, number, opcode;
     uint64_t operations, bytes, successes, errors;
     struct latency latency; /* in ticks */
 };
 
-enum { MOST_SUSPECTS = 4 };
+enum { MAX_SUSPECTS = 4 };
 
 /* What is known of an error completion. */
-struct ledger_failure {
-    struct ledger_qp qp;
+struct shared_failure {
+    struct shared_qp qp;
     /* Unsignalled requests that share a wr_id cannot be told apart by their completions. */
-    struct ledger_request suspects[MOST_SUSPECTS];
+    struct shared_request suspects[MAX_SUSPECTS];
     uint32_t suspect_count;
     uint32_t broken_rule; /* that the request was seen to break; 0 if none */
 };
 
 /* Later only its counts change, and the words of a provisional one. */
-struct ledger_finding {
+struct shared_finding {
     _Atomic uint64_t count, flushes;
     uint64_t time;
     uint32_t rule, status, site, related_site;
     bool is_silenced, is_note;
     bool is_provisional; /* it may yet be taken back, so it counts only when the process ends */
     char message[384], related[128], fix[256];
-    struct ledger_failure failure;
+    struct shared_failure failure;
 };
 
-struct ledger_call {
+struct shared_call {
     uint64_t time;
     uint32_t site;
     int32_t tid;
@@ -139,13 +140,13 @@ struct ledger_call {
 enum { TRACE_RING = 2048, BYPASS_REASONS = 4 };
 
 /* Entry 0 of each table stands for none. `count` rises once the entry is written. */
-#define LEDGER_TABLE(type, limit)            \
+#define SHARED_TABLE(type, limit)            \
     struct {                                 \
         _Alignas(64) _Atomic uint32_t count; \
         type items[limit];                   \
     }
 
-struct ledger {
+struct shared_state {
     uint64_t magic;
     int32_t pid, exit_status;
     char program[64];
@@ -155,21 +156,21 @@ struct ledger {
     _Atomic uint64_t completions[RDMA_STATUS_COUNT + 1]; /* but the successes in `traffic` */
     _Atomic uint32_t findings_read, calls_written, calls_read;
 
-    LEDGER_TABLE(struct ledger_call, TRACE_RING) calls;
-    LEDGER_TABLE(struct ledger_module, 1 << 10) modules;
-    LEDGER_TABLE(struct ledger_site, 1 << 16) sites;
-    LEDGER_TABLE(struct ledger_finding, 1 << 14) findings;
-    LEDGER_TABLE(struct ledger_port, 1 << 12) ports;
-    LEDGER_TABLE(struct ledger_qp, 1 << 17) qps;
-    LEDGER_TABLE(struct ledger_region, 1 << 20) regions;
-    LEDGER_TABLE(struct ledger_traffic, 1 << 16) traffic;
+    SHARED_TABLE(struct shared_call, TRACE_RING) calls;
+    SHARED_TABLE(struct shared_module, 1 << 10) modules;
+    SHARED_TABLE(struct shared_site, 1 << 16) sites;
+    SHARED_TABLE(struct shared_finding, 1 << 14) findings;
+    SHARED_TABLE(struct shared_port, 1 << 12) ports;
+    SHARED_TABLE(struct shared_qp, 1 << 17) qps;
+    SHARED_TABLE(struct shared_region, 1 << 20) regions;
+    SHARED_TABLE(struct shared_traffic, 1 << 16) traffic;
 };
 
 /* The last entry in use. A faulty program may have written anything there. */
-#define ledger_last(table) ((uint32_t)MIN((table)->count, ARRAY_SIZE((table)->items) - 1))
-#define ledger_each(item, table)                                                \
+#define shared_last(table) ((uint32_t)MIN((table)->count, ARRAY_SIZE((table)->items) - 1))
+#define shared_each(item, table)                                                \
     for (__typeof__((table)->items[0]) *item = (table)->items + 1,              \
-                                       *end_##item = item + ledger_last(table); \
+                                       *end_##item = item + shared_last(table); \
          item < end_##item; item++)
 
 /* The cheapest clock there is. `sonde` measures its rate. */

@@ -33,7 +33,7 @@ void traffic_set_latency(struct verbs_traffic *traffic, const struct latency *la
     traffic->median_ns = latency_percentile(latency, 50) * ns_per_unit;
     traffic->p90_ns = latency_percentile(latency, 90) * ns_per_unit;
     traffic->p99_ns = latency_percentile(latency, 99) * ns_per_unit;
-    traffic->longest_ns = latency_percentile(latency, 100) * ns_per_unit;
+    traffic->max_ns = latency_percentile(latency, 100) * ns_per_unit;
 }
 
 size_t summary_faults(const struct verbs_summary *summary)

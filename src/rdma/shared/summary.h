@@ -47,7 +47,7 @@ struct verbs_traffic {
     const char *opcode; /* "SEND", "RECV" and so on */
     uint64_t operations, bytes, errors;
     uint64_t timed; /* how many the percentiles come from; with 0 they are left out */
-    double median_ns, p90_ns, p99_ns, longest_ns;
+    double median_ns, p90_ns, p99_ns, max_ns;
 };
 
 /* Zero-initialised is empty. */

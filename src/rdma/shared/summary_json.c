@@ -54,7 +54,7 @@ static json_t *traffic_to_json(const struct verbs_traffic *traffic)
     if (traffic->timed)
         latency = json_pack("{so sf sf sf sf}", "count", json_count(traffic->timed), "p50",
                             traffic->median_ns, "p90", traffic->p90_ns, "p99", traffic->p99_ns,
-                            "max", traffic->longest_ns);
+                            "max", traffic->max_ns);
     return json_pack("{si so ss sI ss so so so so}", "pid", traffic->pid, "owner",
                      json_text(traffic->owner), "type", traffic->kind, "queue",
                      (json_int_t)traffic->number, "opcode", traffic->opcode, "operations",

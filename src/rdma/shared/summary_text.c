@@ -1,7 +1,7 @@
 #include "os/file.h"
 #include "rdma/shared/summary.h"
 
-enum { MOST_TRAFFIC_LINES = 40, MOST_FINDING_LINES = 100 };
+enum { MAX_TRAFFIC_LINES = 40, MAX_FINDING_LINES = 100 };
 
 static const char *plural(uint64_t count)
 {
@@ -64,14 +64,14 @@ static void print_traffic_line(FILE *out, const struct verbs_traffic *traffic)
     if (traffic->timed)
         fprintf(out, " %9s %9s %9s %9s", text_of_duration(traffic->median_ns).text,
                 text_of_duration(traffic->p90_ns).text, text_of_duration(traffic->p99_ns).text,
-                text_of_duration(traffic->longest_ns).text);
+                text_of_duration(traffic->max_ns).text);
     fputc('\n', out);
 }
 
 static void print_traffic(FILE *out, const struct verbs_summary *summary)
 {
     const struct verbs_traffic *all = summary->traffic.items;
-    size_t shown = MIN(summary->traffic.count, MOST_TRAFFIC_LINES);
+    size_t shown = MIN(summary->traffic.count, MAX_TRAFFIC_LINES);
     if (shown)
         fprintf(out, "  %-13s %-20s %12s %10s %7s %9s %9s %9s %9s\n", "queue", "opcode",
                 "operations", "bytes", "errors", "p50", "p90", "p99", "max");
@@ -127,7 +127,7 @@ void summary_print(FILE *out, const struct verbs_summary *summary)
         fputs("sonde: summary\n", out);
     print_traffic(out, summary);
     print_completions(out, summary);
-    size_t shown = MIN(summary->findings.count, MOST_FINDING_LINES);
+    size_t shown = MIN(summary->findings.count, MAX_FINDING_LINES);
     for (size_t i = 0; i < shown; i++)
         finding_print_line(out, summary->findings.items[i]);
     if (shown < summary->findings.count)

@@ -26,21 +26,21 @@ enum { SMALLEST_PAGE = 4096 };
 static const struct file_header {
     uint32_t magic;
     uint16_t major, minor;
-    uint32_t unused[2], largest_packet, link_type;
+    uint32_t unused[2], max_packet_size, link_type;
 } file_header = {.magic = 0xa1b23c4d, /* times in nanoseconds */
                  .major = 2,
                  .minor = 4,
-                 .largest_packet = 1 << 18,
+                 .max_packet_size = 1 << 18,
                  .link_type = 1};
 
-struct record {
+struct pcap_record {
     uint32_t seconds, nanoseconds, stored, length;
     struct ether_header ethernet;
     struct iphdr ip;
     struct udphdr udp;
 } __attribute__((packed));
 
-enum { BEFORE_FRAME = offsetof(struct record, ethernet) };
+enum { BEFORE_FRAME = offsetof(struct pcap_record, ethernet) };
 
 struct roce_pcap {
     int fd;
@@ -106,13 +106,13 @@ static void set_mac(uint8_t mac[ETH_ALEN], uint32_t address)
 }
 
 /* The IP header is the one that the kernel gives the device's packets, and that the ICRC covers. */
-static struct record record_for(const struct sockaddr_in *from, const struct sockaddr_in *to,
-                                size_t payload)
+static struct pcap_record record_for(const struct sockaddr_in *from, const struct sockaddr_in *to,
+                                     size_t payload)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    uint32_t length = sizeof(struct record) - BEFORE_FRAME + payload;
-    struct record record = {
+    uint32_t length = sizeof(struct pcap_record) - BEFORE_FRAME + payload;
+    struct pcap_record record = {
         .seconds = now.tv_sec,
         .nanoseconds = now.tv_nsec,
         .stored = length,
@@ -131,7 +131,7 @@ static struct record record_for(const struct sockaddr_in *from, const struct soc
 /* The size of the record whose headers are at `at`, or 0 if there are none. */
 static size_t record_size(const uint8_t *file, size_t size, size_t at)
 {
-    struct record record;
+    struct pcap_record record;
     if (at > size || size - at < sizeof(record))
         return 0;
     memcpy(&record, file + at, sizeof(record));
@@ -206,7 +206,7 @@ bool roce_pcap_sent(struct roce_pcap *pcap, const struct sockaddr_in *from,
 {
     if (pcap->is_full)
         return true;
-    struct record record = record_for(from, to, datagram.iov_len);
+    struct pcap_record record = record_for(from, to, datagram.iov_len);
     pcap->is_full =
         !write_whole(pcap->fd, (struct iovec[]){{&record, sizeof(record)}, datagram}, 2);
     return !pcap->is_full;

@@ -34,7 +34,7 @@ static bool read_chance(const char *text, double *chance)
     return true;
 }
 
-static bool read_time(const char *text, double most_seconds, uint64_t *nanoseconds)
+static bool read_time(const char *text, double max_seconds, uint64_t *nanoseconds)
 {
     double value;
     const char *unit = read_number(text, &value);
@@ -44,7 +44,7 @@ static bool read_time(const char *text, double most_seconds, uint64_t *nanosecon
              : text_equal(unit, "ms") ? 1e6
              : text_equal(unit, "s")  ? 1e9
                                       : 0;
-    if (!(value >= 1 && value <= most_seconds * 1e9))
+    if (!(value >= 1 && value <= max_seconds * 1e9))
         return false;
     *nanoseconds = (uint64_t)value;
     return true;

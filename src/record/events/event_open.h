@@ -10,7 +10,7 @@ int event_open_on(struct perf_event_attr *attr, int tid, int cgroup_fd, int cpu,
 /* Whether errno says that this machine cannot count such an event. */
 bool event_is_absent(int failure);
 bool event_is_forbidden(int failure);
-/* The cause of a failed event_open, with the command that mends it. */
+/* The cause of a failed event_open, with the command that fixes it. */
 struct error *event_refusal(const char *name, const struct perf_event_attr *attr, int failure);
 /* The same, knowing the task: -1 for whole CPUs. */
 struct error *event_refusal_on(const char *name, const struct perf_event_attr *attr, int pid,

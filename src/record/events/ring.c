@@ -30,7 +30,7 @@ void ring_begin(struct ring *ring)
 
 static void free_room(struct ring *ring)
 {
-    uint64_t room_ended_at = ring->control->data_tail + ring->size - ring->largest_record;
+    uint64_t room_ended_at = ring->control->data_tail + ring->size - ring->max_record_size;
     /* The last record has been read before the kernel may write over it. Only then is the head
      * looked at, so that the ring cannot fill up unseen in between. */
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_SEQ_CST);

@@ -8,7 +8,7 @@ struct ring {
     struct perf_event_mmap_page *control; /* NULL until mapped */
     const uint8_t *data;
     uint64_t size, head, tail;
-    uint64_t largest_record; /* set by the owner */
+    uint64_t max_record_size; /* set by the owner */
     /* The kernel tells of dropped records only with its next one, so the reader keeps watch. */
     uint64_t full_from;  /* records may be missing after the one that passes this; 0 if none */
     uint64_t full_until; /* the head when there last was no room; 0 if never */

@@ -75,7 +75,7 @@ struct error *record_files_publish(struct record_files *files)
 static void drop_segments(struct record_files *files, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        vector_free(&files->segments.items[i].prologue);
+        vector_free(&files->segments.items[i].synthesized);
         vector_free(&files->segments.items[i].records);
     }
     vector_drop_front(&files->segments, count);
@@ -137,7 +137,7 @@ byte_vector *record_files_next_segment(struct record_files *files)
         drop_segments(files, 1);
         files->has_only_part = true;
     }
-    return &vector_at(&files->segments, files->segments.count)->prologue;
+    return &vector_at(&files->segments, files->segments.count)->synthesized;
 }
 
 static void totals_add(struct sample_totals *sum, const struct sample_totals *later)
@@ -151,8 +151,8 @@ static void totals_add(struct sample_totals *sum, const struct sample_totals *la
 
 static struct error *write_segments(struct record_files *files)
 {
-    const byte_vector *prologue = &files->segments.items[0].prologue;
-    pack_bytes(writer_buffer(files->writer), prologue->items, prologue->count);
+    const byte_vector *synthesized = &files->segments.items[0].synthesized;
+    pack_bytes(writer_buffer(files->writer), synthesized->items, synthesized->count);
     vector_last(&files->segments)->totals = files->totals;
     files->totals = (struct sample_totals){0};
     vector_each(segment, &files->segments) {
@@ -254,19 +254,19 @@ void finished_file_free(struct finished_file *last)
     free(last);
 }
 
-struct error *record_files_restart(struct record_files *files, byte_vector *prologue)
+struct error *record_files_restart(struct record_files *files, byte_vector *synthesized)
 {
     close_file(files);
     files->has_only_part = true;
     files->totals = (struct sample_totals){0};
     if (files->segments.count) {
         drop_segments(files, files->segments.count);
-        vector_push(&files->segments, {.prologue = *prologue});
-        *prologue = (byte_vector){0};
+        vector_push(&files->segments, {.synthesized = *synthesized});
+        *synthesized = (byte_vector){0};
         return NULL;
     }
     TRY(start_later_file(files));
-    pack_bytes(writer_buffer(files->writer), prologue->items, prologue->count);
-    vector_free(prologue);
+    pack_bytes(writer_buffer(files->writer), synthesized->items, synthesized->count);
+    vector_free(synthesized);
     return record_files_publish(files);
 }

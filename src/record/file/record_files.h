@@ -1,4 +1,5 @@
-/* Where the scribe's records go: to one file, to a series of them, or to memory until asked for. */
+/* Where the record writer's records go: to one file, to a series of them, or to memory until asked
+ * for. */
 #pragma once
 
 #include "perfdata/writer.h"
@@ -12,7 +13,7 @@ struct sample_totals {
 
 /* A stretch of records in memory. A file can start with it. */
 struct segment {
-    byte_vector prologue, records;
+    byte_vector synthesized, records;
     struct sample_totals totals;
 };
 
@@ -44,13 +45,14 @@ struct error *record_files_flush_if_due(struct record_files *files);
 bool record_files_is_full(struct record_files *files);
 
 bool record_files_segment_is_full(const struct record_files *files);
-/* Starts a segment, and forgets old ones. Returns its prologue, for the caller to fill. */
+/* Starts a segment, and forgets old ones. Returns its synthesized records, for the caller to fill.
+ */
 byte_vector *record_files_next_segment(struct record_files *files);
 
 /* Completes the file with what the header now says. `totals` is then that of the whole file. */
 struct error *record_files_finish(struct record_files *files, bool is_last);
-/* After a finish: starts the next file. Takes the prologue's bytes. */
-struct error *record_files_restart(struct record_files *files, byte_vector *prologue);
+/* After a finish: starts the next file. Takes the bytes of `synthesized`. */
+struct error *record_files_restart(struct record_files *files, byte_vector *synthesized);
 
 /* The last file, which is held open until the program has ended: that may still remove it. */
 struct finished_file {

@@ -12,7 +12,7 @@ void rotation_cleanup(struct rotation *rotation)
     cache_queue_free(rotation->cache_queue);
     record_files_cleanup(&rotation->files);
     sampled_code_cleanup(&rotation->sampled);
-    prologue_cleanup(&rotation->prologue);
+    synthesizer_cleanup(&rotation->synthesizer);
     vector_free(&rotation->switch_times);
     jit_files_cleanup(&rotation->jit_files);
 }
@@ -20,7 +20,7 @@ void rotation_cleanup(struct rotation *rotation)
 void rotation_note(struct rotation *rotation, const struct record *record)
 {
     if (rotation->settings->overwrite_size || settings_switch_output(rotation->settings))
-        prologue_note(&rotation->prologue, record);
+        synthesizer_note(&rotation->synthesizer, record);
 }
 
 bool rotation_take_switch(struct rotation *rotation, uint64_t time, uint64_t *asked_for)
@@ -64,9 +64,10 @@ static struct error *finish_file(struct rotation *rotation, uint64_t time, bool 
     return record_files_finish(&rotation->files, is_last);
 }
 
-static void write_prologue(struct rotation *rotation, byte_vector *out)
+static void synthesize_records(struct rotation *rotation, byte_vector *out)
 {
-    prologue_write(&rotation->prologue, rotation->machine, rotation->marks, rotation->attr, out);
+    synthesizer_write(&rotation->synthesizer, rotation->machine, rotation->marks, rotation->attr,
+                      out);
 }
 
 struct error *rotation_switch(struct rotation *rotation, uint64_t time)
@@ -77,9 +78,9 @@ struct error *rotation_switch(struct rotation *rotation, uint64_t time)
     note_tell(rotation->settings->notify, "wrote %s: %s samples, %s", files->file.path,
               text_of_count(files->totals.samples).text, text_of_size(files->finished_size).text);
     forget_sampled_code(rotation->header, &rotation->sampled);
-    OWNED(vector) byte_vector prologue = {0};
-    write_prologue(rotation, &prologue);
-    return record_files_restart(files, &prologue);
+    OWNED(vector) byte_vector synthesized = {0};
+    synthesize_records(rotation, &synthesized);
+    return record_files_restart(files, &synthesized);
 }
 
 /* A file that is never finished carries no kernel names, and must still get them after a reboot. */
@@ -100,7 +101,7 @@ struct error *rotation_advance(struct rotation *rotation, uint64_t time)
         return rotation_switch(rotation, time);
     if (record_files_segment_is_full(&rotation->files)) {
         waits_write_until(rotation->waits, time);
-        write_prologue(rotation, record_files_next_segment(&rotation->files));
+        synthesize_records(rotation, record_files_next_segment(&rotation->files));
     }
     return record_files_flush_if_due(&rotation->files);
 }

@@ -8,7 +8,7 @@
 #include "record/offcpu/waits.h"
 #include "symbolize/sampled_code.h"
 
-/* For the scribe's thread, except that `jit_files` is for whoever holds its mutex. */
+/* For the record writer's thread, except that `jit_files` is for whoever holds its mutex. */
 struct rotation {
     /* Borrowed. They are as the records written so far have left them. */
     const struct record_settings *settings;
@@ -21,7 +21,7 @@ struct rotation {
 
     struct record_files files;
     struct sampled_code sampled; /* in this file */
-    struct prologue prologue;
+    struct synthesizer synthesizer;
     u64_vector switch_times;         /* asked for and still to come, in order */
     struct cache_queue *cache_queue; /* NULL until it is needed */
     bool has_cached_kernel;

@@ -40,7 +40,7 @@ void series_add(struct series *series, const struct output_file *file,
     vector_push(&series->files, {fcntl(file->fd, F_DUPFD_CLOEXEC, 0), .path = xstrdup(file->path)});
     if (series->files.count > MAX_OPEN_FILES)
         close_cleanup(&series->files.items[series->files.count - MAX_OPEN_FILES - 1].fd);
-    if (settings->most_files && series->files.count > settings->most_files) {
+    if (settings->max_files && series->files.count > settings->max_files) {
         unlink(series->files.items[0].path);
         output_file_cleanup(&series->files.items[0]);
         vector_drop_front(&series->files, 1);

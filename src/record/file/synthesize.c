@@ -11,42 +11,42 @@ struct kernel_record {
 };
 
 /* BPF programs may come and go all day, but they do so in the same few places. */
-static void note_kernel_code(struct prologue *prologue, const struct record *record, uint64_t start,
-                             uint64_t length)
+static void note_kernel_code(struct synthesizer *synthesizer, const struct record *record,
+                             uint64_t start, uint64_t length)
 {
     uint32_t number =
-        intern(&prologue->kernel_places, (uint64_t[]){start, length}, 2 * sizeof(uint64_t));
-    struct kernel_record *latest = vector_at(&prologue->kernel_records, number - 1);
-    latest->serial = prologue->kernel_serial++;
+        intern(&synthesizer->kernel_places, (uint64_t[]){start, length}, 2 * sizeof(uint64_t));
+    struct kernel_record *latest = vector_at(&synthesizer->kernel_records, number - 1);
+    latest->serial = synthesizer->kernel_serial++;
     latest->bytes.count = 0;
     pack_bytes(&latest->bytes, record->whole.data, record->whole.size);
 }
 
-void prologue_note(struct prologue *prologue, const struct record *record)
+void synthesizer_note(struct synthesizer *synthesizer, const struct record *record)
 {
     struct task_record task;
     struct comm_record comm;
     struct ksymbol_record symbol;
     struct mapping_record mapping;
     if (record->type == PERF_RECORD_KSYMBOL && ksymbol_decode(record, &symbol))
-        note_kernel_code(prologue, record, symbol.start, symbol.length);
+        note_kernel_code(synthesizer, record, symbol.start, symbol.length);
     else if (mapping_decode(record, &mapping) && mapping.in_kernel)
-        note_kernel_code(prologue, record, mapping.start, mapping.length);
+        note_kernel_code(synthesizer, record, mapping.start, mapping.length);
     else if (record->type == PERF_RECORD_EXIT && task_decode(record, &task))
-        *map_slot(&prologue->fates, (uint32_t)task.tid) = HAS_EXITED;
+        *map_slot(&synthesizer->fates, (uint32_t)task.tid) = HAS_EXITED;
     else if (record->type == PERF_RECORD_FORK && task_decode(record, &task))
-        *map_slot(&prologue->fates, (uint32_t)task.tid) = LIVES;
+        *map_slot(&synthesizer->fates, (uint32_t)task.tid) = LIVES;
     else if (record->type == PERF_RECORD_COMM && comm_decode(record, &comm))
-        *map_slot(&prologue->fates, (uint32_t)comm.tid) = LIVES;
+        *map_slot(&synthesizer->fates, (uint32_t)comm.tid) = LIVES;
 }
 
 DEFINE_ORDER(by_serial, struct kernel_record, serial)
 
 /* In their first order, since later ones lie over earlier ones. */
-static void write_kernel_code(const struct prologue *prologue, byte_vector *out)
+static void write_kernel_code(const struct synthesizer *synthesizer, byte_vector *out)
 {
     OWNED(vector) VECTOR(struct kernel_record) ordered = {0};
-    vector_append(&ordered, prologue->kernel_records.items, prologue->kernel_records.count);
+    vector_append(&ordered, synthesizer->kernel_records.items, synthesizer->kernel_records.count);
     vector_sort(&ordered, by_serial);
     vector_each(record, &ordered)
         pack_bytes(out, record->bytes.items, record->bytes.count);
@@ -117,14 +117,15 @@ static void write_regions(const struct pen *pen, const struct marks *marks)
     }
 }
 
-void prologue_write(const struct prologue *prologue, const struct machine *machine,
-                    const struct marks *marks, const struct perf_event_attr *attr, byte_vector *out)
+void synthesizer_write(const struct synthesizer *synthesizer, const struct machine *machine,
+                       const struct marks *marks, const struct perf_event_attr *attr,
+                       byte_vector *out)
 {
-    write_kernel_code(prologue, out);
+    write_kernel_code(synthesizer, out);
     OWNED(map) struct map written = {0};
     vector_each(slot, &machine->threads) {
         const struct thread *thread = *slot;
-        if (map_get(&prologue->fates, (uint32_t)thread->tid) != LIVES)
+        if (map_get(&synthesizer->fates, (uint32_t)thread->tid) != LIVES)
             continue;
         struct pen pen = {out, attr, {.pid = thread->pid, .tid = thread->tid}};
         if (!(*map_slot(&written, (uint32_t)thread->pid))++)
@@ -136,11 +137,11 @@ void prologue_write(const struct prologue *prologue, const struct machine *machi
     }
 }
 
-void prologue_cleanup(struct prologue *prologue)
+void synthesizer_cleanup(struct synthesizer *synthesizer)
 {
-    map_cleanup(&prologue->fates);
-    vector_each(record, &prologue->kernel_records)
+    map_cleanup(&synthesizer->fates);
+    vector_each(record, &synthesizer->kernel_records)
         vector_free(&record->bytes);
-    vector_free(&prologue->kernel_records);
-    intern_cleanup(&prologue->kernel_places);
+    vector_free(&synthesizer->kernel_records);
+    intern_cleanup(&synthesizer->kernel_places);
 }

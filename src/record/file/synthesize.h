@@ -5,7 +5,7 @@
 #include "process/marks.h"
 
 /* What the machine does not remember. Zero-initialised is empty. */
-struct prologue {
+struct synthesizer {
     struct map fates;                            /* by tid */
     struct intern_table kernel_places;           /* by start and length */
     VECTOR(struct kernel_record) kernel_records; /* the latest for each place */
@@ -13,9 +13,9 @@ struct prologue {
 };
 
 /* Takes every record other than a sample, in time order. */
-void prologue_note(struct prologue *prologue, const struct record *record);
+void synthesizer_note(struct synthesizer *synthesizer, const struct record *record);
 /* Appends records, laid out for `attr`, with a time of 0. */
-void prologue_write(const struct prologue *prologue, const struct machine *machine,
-                    const struct marks *marks, const struct perf_event_attr *attr,
-                    byte_vector *out);
-void prologue_cleanup(struct prologue *prologue);
+void synthesizer_write(const struct synthesizer *synthesizer, const struct machine *machine,
+                       const struct marks *marks, const struct perf_event_attr *attr,
+                       byte_vector *out);
+void synthesizer_cleanup(struct synthesizer *synthesizer);

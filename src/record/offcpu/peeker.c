@@ -21,7 +21,7 @@ static struct peeked_thread *thread_of(struct peeker *peeker, int32_t tid)
     return vector_at(&peeker->threads, *number - 1);
 }
 
-void peeker_note_sample(struct peeker *peeker, const struct sample *sample)
+void peeker_note_sample(struct peeker *peeker, const struct sample_record *sample)
 {
     thread_of(peeker, sample->tid)->sampled_stack_pointer = stack_copy_of(sample).base;
 }

@@ -29,7 +29,7 @@ struct peeker {
     uint64_t chose_at;
 };
 
-void peeker_note_sample(struct peeker *peeker, const struct sample *sample);
+void peeker_note_sample(struct peeker *peeker, const struct sample_record *sample);
 void peeker_note_task(struct peeker *peeker, const struct task_record *task, bool is_exit);
 /* Takes switch records in any order. */
 void peeker_note_switch(struct peeker *peeker, const struct record *record,

@@ -42,7 +42,7 @@ static uint64_t freshness_of(const struct event *event)
     return attr_is_clock(attr) ? 2 * attr->sample_period : UINT64_MAX;
 }
 
-void preemptions_note_sample(struct preemptions *preemptions, const struct sample *sample,
+void preemptions_note_sample(struct preemptions *preemptions, const struct sample_record *sample,
                              const u64_vector *chain)
 {
     preemptions->sampled_at = sample->time;
@@ -89,7 +89,7 @@ static bool has_left(const struct wait_site *site, struct stack_copy stack)
 }
 
 void preemptions_note_peek(struct preemptions *preemptions, const wait_sites *blocked,
-                           const struct sample *peek)
+                           const struct sample_record *peek)
 {
     struct stack_copy stack = stack_copy_of(peek);
     struct wait_site *best = NULL;

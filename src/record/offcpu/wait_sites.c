@@ -16,7 +16,7 @@ static size_t find_word(struct bytes stack, size_t from, uint64_t word)
     return from;
 }
 
-struct stack_copy stack_copy_of(const struct sample *sample)
+struct stack_copy stack_copy_of(const struct sample_record *sample)
 {
     uint64_t before = sample->event->attr.sample_regs_user & (STACK_POINTER_BIT - 1);
     struct cursor registers = sample->registers;

@@ -23,7 +23,7 @@ struct stack_copy {
     struct bytes bytes;
 };
 
-struct stack_copy stack_copy_of(const struct sample *sample);
+struct stack_copy stack_copy_of(const struct sample_record *sample);
 
 struct stack_slot {
     uint64_t address, value;

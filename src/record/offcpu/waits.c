@@ -286,8 +286,8 @@ static void note_bare_stack(struct waits *waits, struct wait *wait, struct stack
 
 /* A part of a peek counts if the thread has not moved since that part began. The copy of the stack
  * is quick, so it catches waits that are too short for the whole. */
-static bool peek_gives_chain(struct waits *waits, struct wait *wait, const struct sample *sample,
-                             const u64_vector *chain)
+static bool peek_gives_chain(struct waits *waits, struct wait *wait,
+                             const struct sample_record *sample, const u64_vector *chain)
 {
     uint64_t began = sample->period, copied_from = began + sample->cpu;
     if (wait->stopped_at > copied_from)
@@ -303,8 +303,8 @@ static bool peek_gives_chain(struct waits *waits, struct wait *wait, const struc
     return false;
 }
 
-void waits_note_stack(struct waits *waits, enum stack_source source, const struct sample *sample,
-                      const u64_vector *chain)
+void waits_note_stack(struct waits *waits, enum stack_source source,
+                      const struct sample_record *sample, const u64_vector *chain)
 {
     struct wait *wait = wait_of(waits, sample->pid, sample->tid);
     if (source == STACK_OF_PEEK && !peek_gives_chain(waits, wait, sample, chain))

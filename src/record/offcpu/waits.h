@@ -72,8 +72,8 @@ struct waits {
 /* Takes switch, fork, exec and exit records, and ignores others. */
 void waits_apply(struct waits *waits, const struct record *record, struct record_origin origin);
 /* `chain` is NULL for a peek that has no registers. */
-void waits_note_stack(struct waits *waits, enum stack_source source, const struct sample *sample,
-                      const u64_vector *chain);
+void waits_note_stack(struct waits *waits, enum stack_source source,
+                      const struct sample_record *sample, const u64_vector *chain);
 /* Writes the part of every unfinished wait that lies before `time`. */
 void waits_write_until(struct waits *waits, uint64_t time);
 void waits_cleanup(struct waits *waits);

@@ -87,11 +87,11 @@ void far_jumps_find_unwinder(struct bytes code, uint64_t offsets[static JUMP_KIN
 }
 
 /* Where the C library keeps things, in bytes. The guard is in the thread's control block. */
-static const struct layout {
+static const struct jump_buffer_layout {
     unsigned word, jmp_buf_pc, ucontext_pc, pointer_guard, guard_rotation;
 } x86_64 = {8, 56, 168, 0x30, 17}, x86_32 = {4, 20, 76, 0x18, 9};
 
-static uint64_t word_at(int tid, const struct layout *layout, uint64_t address)
+static uint64_t word_at(int tid, const struct jump_buffer_layout *layout, uint64_t address)
 {
     uint64_t word = 0;
     return task_read_memory(tid, address, &word, layout->word) == layout->word ? word : 0;
@@ -99,7 +99,7 @@ static uint64_t word_at(int tid, const struct layout *layout, uint64_t address)
 
 /* glibc hides the address behind a random number. musl does not, so its top bits are clear. */
 static uint64_t jmp_buf_target(int tid, const struct thread_registers *registers,
-                               const struct layout *layout, uint64_t buffer)
+                               const struct jump_buffer_layout *layout, uint64_t buffer)
 {
     uint64_t stored = word_at(tid, layout, buffer + layout->jmp_buf_pc);
     unsigned bits = 8 * layout->word, turn = layout->guard_rotation;
@@ -130,7 +130,7 @@ static uint64_t fcontext_target(int tid, const struct thread_registers *register
 
 uint64_t far_jump_target(enum far_jump kind, int tid, const struct thread_registers *registers)
 {
-    const struct layout *layout = registers->is_32bit ? &x86_32 : &x86_64;
+    const struct jump_buffer_layout *layout = registers->is_32bit ? &x86_32 : &x86_64;
     size_t index = kind == JUMP_THREAD_EXIT                               ? 2
                    : kind == JUMP_LANDING_PAD || kind == JUMP_SWAPCONTEXT ? 1
                                                                           : 0;

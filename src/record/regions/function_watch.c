@@ -10,7 +10,7 @@
 #include <errno.h>
 
 /* An outermost call of the function. All is 0 for none. */
-struct call {
+struct watched_call {
     uint64_t return_address, entry_sp; /* `entry_sp` points to the return address */
     uint64_t goroutine, stack_top;     /* in Go, which moves a stack to grow it */
     bool was_rewritten; /* the same return address was stored again, as by a new call or a fence */
@@ -19,7 +19,7 @@ struct call {
 
 /* A call on a fiber that swapcontext has left. Any thread of the process may go on with it. */
 struct paused_call {
-    struct call call;
+    struct watched_call call;
     uint64_t resume_sp, number;
 };
 
@@ -32,7 +32,7 @@ struct watched_process {
 
 struct watched_thread {
     struct watched_process *process;
-    struct call call;
+    struct watched_call call;
     /* A jump that is under way. Only where it lands does the stack pointer tell what it left. */
     struct {
         uint64_t target, from_sp;
@@ -99,13 +99,13 @@ static bool is_guarded(const struct watched_thread *thread)
 static void add_guards(const struct function_watch *watch, const struct watched_thread *thread,
                        uint64_t wanted[static BREAKPOINT_COUNT])
 {
-    const struct call *call = &thread->call;
+    const struct watched_call *call = &thread->call;
     if (!is_guarded(thread))
         return;
     if (!call->was_rewritten)
         add_breakpoint(wanted, call->entry_sp | BREAK_ON_WRITE);
-    bool is_in_doubt = (call->was_rewritten || watch->left_unseen) && !call->has_recursed;
-    for (size_t i = 0; i < MAX_ENTRIES && (is_in_doubt || call->goroutine); i++)
+    bool is_uncertain = (call->was_rewritten || watch->left_unseen) && !call->has_recursed;
+    for (size_t i = 0; i < MAX_ENTRIES && (is_uncertain || call->goroutine); i++)
         add_breakpoint(wanted, thread->process->sites.entries[i]);
 }
 
@@ -155,7 +155,7 @@ static void mark(const struct function_watch *watch, const struct tracee *tracee
 }
 
 /* `pause` is the number of the pause that this ends, or 0 for a new call. */
-static void begin(struct function_watch *watch, struct tracee *tracee, struct call call,
+static void begin(struct function_watch *watch, struct tracee *tracee, struct watched_call call,
                   uint64_t pause)
 {
     tracee->watched->call = call;
@@ -166,7 +166,7 @@ static void begin(struct function_watch *watch, struct tracee *tracee, struct ca
 
 static void end(struct function_watch *watch, struct tracee *tracee, uint64_t pause)
 {
-    tracee->watched->call = (struct call){0};
+    tracee->watched->call = (struct watched_call){0};
     mark(watch, tracee, MARK_REGION_END, pause);
     mark(watch, tracee, MARK_THREAD_OFF, 0);
     if (tracee->watched->missed_loader)
@@ -187,7 +187,7 @@ static void forget_overwritten(struct watched_process *process, uint64_t sp)
 enum { GOROUTINE_REGISTER = 14 };
 
 static void note_goroutine(const struct tracee *tracee, const struct thread_registers *registers,
-                           struct call *call)
+                           struct watched_call *call)
 {
     uint64_t goroutine = registers_numbered(registers, GOROUTINE_REGISTER), bounds[2] = {0};
     task_read_memory(tracee->tid, goroutine, bounds, sizeof(bounds));
@@ -197,7 +197,7 @@ static void note_goroutine(const struct tracee *tracee, const struct thread_regi
     call->stack_top = bounds[1];
 }
 
-static void follow_moved_stack(const struct tracee *tracee, struct call *call)
+static void follow_moved_stack(const struct tracee *tracee, struct watched_call *call)
 {
     uint64_t top = call->stack_top;
     task_read_memory(tracee->tid, call->goroutine + 8, &top, sizeof(top));
@@ -205,7 +205,8 @@ static void follow_moved_stack(const struct tracee *tracee, struct call *call)
     call->stack_top = top;
 }
 
-static bool is_other_goroutine(const struct call *call, const struct thread_registers *registers)
+static bool is_other_goroutine(const struct watched_call *call,
+                               const struct thread_registers *registers)
 {
     return call->goroutine && call->goroutine != registers_numbered(registers, GOROUTINE_REGISTER);
 }
@@ -221,7 +222,7 @@ static bool knows_fiber_switch(const struct function_sites *sites)
 static void enter(struct function_watch *watch, struct tracee *tracee,
                   const struct thread_registers *registers)
 {
-    struct call call = {.entry_sp = registers->sp};
+    struct watched_call call = {.entry_sp = registers->sp};
     if (!task_read_memory(tracee->tid, registers->sp, &call.return_address,
                           word_size(registers->is_32bit)))
         return;
@@ -287,7 +288,7 @@ static void follow_jump(struct tracee *tracee, const struct thread_registers *re
     if (kind != JUMP_THREAD_EXIT)
         thread->jump = (__typeof__(thread->jump)){target, registers->sp, kind};
     else if (target) /* The call will never return, and there may be landing pads on the way. */
-        thread->call = (struct call){target, thread->call.entry_sp, .ends_thread = true};
+        thread->call = (struct watched_call){target, thread->call.entry_sp, .ends_thread = true};
 }
 
 static bool has_written_return_address(const struct tracee *tracee)
@@ -303,7 +304,7 @@ static bool has_written_return_address(const struct tracee *tracee)
 static bool was_left_unseen(const struct tracee *tracee, const struct thread_registers *registers,
                             bool is_at_entry)
 {
-    struct call *call = &tracee->watched->call;
+    struct watched_call *call = &tracee->watched->call;
     uint64_t stored = 0;
     task_read_memory(tracee->tid, call->entry_sp, &stored, word_size(registers->is_32bit));
     call->was_rewritten |= has_written_return_address(tracee);

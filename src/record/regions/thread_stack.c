@@ -6,7 +6,7 @@
 /* This near its control block, a thread's stack is known without reading the mappings. */
 enum { NEAR_CONTROL_BLOCK = 1 << 20 };
 
-struct search {
+struct stack_search {
     uint64_t sp, control_block;
     struct range *found;
 };
@@ -14,7 +14,7 @@ struct search {
 /* The C library puts a new thread's control block at the top of its stack. */
 static void take_mapping(void *context, struct mapping_record *mapping)
 {
-    const struct search *search = context;
+    const struct stack_search *search = context;
     bool has_control_block = search->control_block - mapping->start < mapping->length &&
                              !text_equal(mapping->path, "[heap]");
     if (search->sp - mapping->start < mapping->length &&
@@ -30,7 +30,7 @@ static bool holds(struct range range, uint64_t address)
 bool is_on_own_stack(const struct tracee *tracee, const struct thread_registers *registers,
                      struct range *known)
 {
-    struct search search = {registers->sp, registers_control_block(registers), known};
+    struct stack_search search = {registers->sp, registers_control_block(registers), known};
     if (holds(*known, search.sp) ||
         (tracee->tid != tracee->pid && search.control_block - search.sp < NEAR_CONTROL_BLOCK))
         return true;

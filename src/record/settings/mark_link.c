@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-struct packet {
+struct mark_packet {
     struct mark_record mark;
     uint64_t time, wants_answer;
     char name[4096];
@@ -21,14 +21,14 @@ struct error *mark_link_open(int *for_sonde, int *for_helper)
 
 bool mark_link_send(int link, const struct mark_record *mark, uint64_t time, bool wants_answer)
 {
-    struct packet packet;
+    struct mark_packet packet;
     size_t length = MIN(strlen(mark->name), sizeof(packet.name) - 1);
     packet.mark = *mark;
     packet.time = time;
     packet.wants_answer = wants_answer;
     memcpy(packet.name, mark->name, length);
     return TEMP_FAILURE_RETRY(
-               send(link, &packet, offsetof(struct packet, name) + length, MSG_NOSIGNAL)) > 0;
+               send(link, &packet, offsetof(struct mark_packet, name) + length, MSG_NOSIGNAL)) > 0;
 }
 
 bool mark_link_await_answer(int link)
@@ -38,10 +38,10 @@ bool mark_link_await_answer(int link)
 
 bool mark_link_serve(int link, mark_handler *handler, void *context)
 {
-    struct packet packet;
+    struct mark_packet packet;
     ssize_t size;
     while ((size = recv(link, &packet, sizeof(packet), MSG_DONTWAIT)) > 0) {
-        packet.name[(size_t)size - offsetof(struct packet, name)] = '\0';
+        packet.name[(size_t)size - offsetof(struct mark_packet, name)] = '\0';
         packet.mark.name = packet.name;
         handler(context, &packet.mark, packet.time);
         if (packet.wants_answer)

@@ -35,9 +35,9 @@ struct record_settings {
     uint32_t compression_level;
     uint64_t overwrite_size; /* bytes of the latest records to keep in memory; 0: write all */
     bool switches_on_signal;
-    uint64_t switch_size, switch_interval, most_files; /* 0: no limit */
-    char **own_arguments;                              /* for the file's header */
-    void (*notify)(const char *message);               /* called on any thread */
+    uint64_t switch_size, switch_interval, max_files; /* 0: no limit */
+    char **own_arguments;                             /* for the file's header */
+    void (*notify)(const char *message);              /* called on any thread */
 };
 
 static inline bool settings_switch_output(const struct record_settings *settings)

@@ -15,7 +15,7 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 
-enum { PLAIN_TRIES = 3, HOLDING_TRIES = 30, LONGEST_WAIT_MS = 100 };
+enum { PLAIN_TRIES = 3, HOLDING_TRIES = 30, MAX_WAIT_MS = 100 };
 
 static bool thread_lives(int tid)
 {
@@ -184,7 +184,7 @@ static void wait_for_clones_under_way(const struct attachment *attachment)
     vector_each(thread, &attachment->threads)
         if (thread->inherits && thread_is_active(thread->tid))
             vector_push(&active, {thread->tid, thread_run_time(thread->tid)});
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LONGEST_WAIT_MS * NS_PER_MS;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + MAX_WAIT_MS * NS_PER_MS;
     vector_each(thread, &active)
         while (thread_is_active(thread->tid) && clock_ns(CLOCK_MONOTONIC) < deadline &&
                thread_run_time(thread->tid) - thread->run_time < (long)NS_PER_MS)

@@ -84,7 +84,7 @@ static enum shortness judge(struct tracee *tracee, const struct thread_registers
     return has_failed_by_stop(tracee, call) ? TRANSFER_SHORT : TRANSFER_WHOLE;
 }
 
-bool cut_call_is_overdue(const struct tracee *tracee, uint64_t now)
+bool syscall_restart_is_overdue(const struct tracee *tracee, uint64_t now)
 {
     return tracee->cut.stage == CALL_RESTARTED && tracee->cut.deadline &&
            now >= tracee->cut.deadline;
@@ -95,9 +95,9 @@ static bool is_same_call(const struct thread_registers *a, const struct thread_r
     return a->call == b->call && a->ip == b->ip && a->sp == b->sp;
 }
 
-bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
+bool syscall_restart(struct tracee *tracee, int signal, uint64_t began_at)
 {
-    struct cut_call *cut = &tracee->cut;
+    struct interrupted_call *cut = &tracee->cut;
     if (cut->stage == CALL_WILL_RESTART) /* it has not run since, so decide afresh */
         tracee_set_registers(tracee, &cut->when_cut);
     struct thread_registers registers;
@@ -119,12 +119,12 @@ bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
         return false;
     uint64_t timeout = call_timeout_of_file(tracee, &registers);
     if (!timeout || clock_ns(CLOCK_MONOTONIC) < began_at + timeout) {
-        *cut = (struct cut_call){CALL_WILL_RESTART, registers, began_at,
-                                 .deadline = timeout ? began_at + timeout : 0};
+        *cut = (struct interrupted_call){CALL_WILL_RESTART, registers, began_at,
+                                         .deadline = timeout ? began_at + timeout : 0};
         registers.result = RESTART_UNLESS_HANDLED;
     } else {
         /* Another stop may follow before it is back in its code. */
-        *cut = (struct cut_call){CALL_RETURNED, registers, .has_ended = true};
+        *cut = (struct interrupted_call){CALL_RETURNED, registers, .has_ended = true};
         registers.result =
             registers.result < 0 ? call_timeout_result(tracee, &registers) : registers.result;
     }
@@ -132,26 +132,26 @@ bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at)
     return true;
 }
 
-static bool starts_over(const struct cut_call *cut)
+static bool starts_over(const struct interrupted_call *cut)
 {
     return cut->when_cut.result <= 0 || short_transfer_only_looks(&cut->when_cut);
 }
 
-bool cut_call_is_starting_over(const struct tracee *tracee)
+bool syscall_restart_is_starting_over(const struct tracee *tracee)
 {
-    const struct cut_call *cut = &tracee->cut;
+    const struct interrupted_call *cut = &tracee->cut;
     return (cut->stage == CALL_WILL_RESTART || cut->stage == CALL_RESTARTED) && starts_over(cut);
 }
 
-bool cut_call_is_completing(const struct tracee *tracee)
+bool syscall_restart_is_completing(const struct tracee *tracee)
 {
-    const struct cut_call *cut = &tracee->cut;
+    const struct interrupted_call *cut = &tracee->cut;
     bool goes_on = cut->stage == CALL_RETURNED ? tracee->is_interrupted && !cut->has_ended
                                                : cut->stage != CALL_WHOLE;
     return (goes_on && !starts_over(cut)) || tracee->owed.drops_sigpipe;
 }
 
-void cut_call_abandon(struct tracee *tracee)
+void syscall_restart_abandon(struct tracee *tracee)
 {
     /* Unwatched, a wait can start over but a transfer cannot. */
     if (tracee->cut.stage == CALL_WILL_RESTART && !starts_over(&tracee->cut))
@@ -160,7 +160,7 @@ void cut_call_abandon(struct tracee *tracee)
 
 static void on_restart(struct tracee *tracee, struct thread_registers *call)
 {
-    struct cut_call *cut = &tracee->cut;
+    struct interrupted_call *cut = &tracee->cut;
     if (tracee->settings.is_wanted) {
         file_setting_ask(tracee, call);
         cut->stage = CALL_REPLACED;
@@ -178,7 +178,7 @@ static void on_restart(struct tracee *tracee, struct thread_registers *call)
 
 static void on_return(struct tracee *tracee, int64_t result)
 {
-    struct cut_call *cut = &tracee->cut;
+    struct interrupted_call *cut = &tracee->cut;
     struct thread_registers call = cut->when_cut;
     bool was_cut_again =
         result == -EINTR || (result <= RESTART_IF_ALLOWED && result >= RESTART_BY_OTHER_CALL);
@@ -210,9 +210,9 @@ static void on_answer(struct tracee *tracee, const struct thread_registers *retu
     tracee_interrupt(tracee);
 }
 
-void cut_call_step(struct tracee *tracee, struct thread_registers *registers)
+void syscall_restart_step(struct tracee *tracee, struct thread_registers *registers)
 {
-    struct cut_call *cut = &tracee->cut;
+    struct interrupted_call *cut = &tracee->cut;
     owed_error_step(tracee, registers);
     if (cut->stage == CALL_WILL_RESTART && is_same_call(registers, &cut->when_cut))
         on_restart(tracee, registers);

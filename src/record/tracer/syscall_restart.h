@@ -11,17 +11,17 @@
  * no earlier than the start of the call, so that no timeout ends early. False if the call was cut
  * and cannot be completed.
  */
-bool cut_call_mend(struct tracee *tracee, int signal, uint64_t began_at);
+bool syscall_restart(struct tracee *tracee, int signal, uint64_t began_at);
 /* At the system call stops that are needed while the stage is not CALL_WHOLE. */
-void cut_call_step(struct tracee *tracee, struct thread_registers *registers);
+void syscall_restart_step(struct tracee *tracee, struct thread_registers *registers);
 /* Whether a restarted call has outlasted its timeout. A stop then ends it. */
-bool cut_call_is_overdue(const struct tracee *tracee, uint64_t now);
+bool syscall_restart_is_overdue(const struct tracee *tracee, uint64_t now);
 /* Whether another stop would undo the call's work again, so that it might never finish. */
-bool cut_call_is_starting_over(const struct tracee *tracee);
+bool syscall_restart_is_starting_over(const struct tracee *tracee);
 /* Whether part of a transfer is done, so that only a tracer can add up the result. */
-bool cut_call_is_completing(const struct tracee *tracee);
-/* After cut_call_mend, if the tracee will be let go instead. */
-void cut_call_abandon(struct tracee *tracee);
+bool syscall_restart_is_completing(const struct tracee *tracee);
+/* After syscall_restart, if the tracee will be let go instead. */
+void syscall_restart_abandon(struct tracee *tracee);
 
 /* Whether the thread is in a call that does little but sleep. */
 bool call_is_waiting(const struct thread_registers *registers);

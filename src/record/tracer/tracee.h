@@ -27,7 +27,7 @@ struct thread_registers {
 };
 
 /* A system call that tracing has cut short, on its way to being completed. */
-struct cut_call {
+struct interrupted_call {
     enum {
         CALL_WHOLE,
         CALL_WILL_RESTART,
@@ -87,7 +87,7 @@ struct tracee {
     int held_status;
     int32_t awaited_pid; /* it is kept stopped until that process has been let go */
     struct thread_activity activity;
-    struct cut_call cut;
+    struct interrupted_call cut;
     struct file_settings settings;
     struct owed_error owed;
     struct conflict_watch conflicts;

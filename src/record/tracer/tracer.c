@@ -116,7 +116,7 @@ static void detach(struct tracee *tracee, int signal)
             return;
         }
     }
-    cut_call_abandon(tracee);
+    syscall_restart_abandon(tracee);
     tracee_request(tracee, PTRACE_DETACH, 0, (uint64_t)signal);
     forget(tracee, false);
 }
@@ -125,14 +125,14 @@ static void detach(struct tracee *tracee, int signal)
 static bool is_free_to_leave(const struct tracee *tracee)
 {
     return tracee->is_leaving && !tracee->conflicts.first_sp &&
-           !(tracee->tracer->is_closing && cut_call_is_completing(tracee));
+           !(tracee->tracer->is_closing && syscall_restart_is_completing(tracee));
 }
 
 /* For a stop on the way back to the program's code, the only kind at which it can be let go. */
 static void release(struct tracee *tracee, int signal, uint64_t asleep_since)
 {
     tracee->tracer->short_calls +=
-        !cut_call_mend(tracee, signal, asleep_since ?: clock_ns(CLOCK_MONOTONIC));
+        !syscall_restart(tracee, signal, asleep_since ?: clock_ns(CLOCK_MONOTONIC));
     if (is_free_to_leave(tracee)) {
         detach(tracee, signal);
     } else if (tracee->is_job_stopped) {
@@ -226,7 +226,8 @@ static void on_exec(struct tracee *tracee)
 static void resume(struct tracee *tracee)
 {
     /* Any stop uses up a request for one. */
-    if (is_free_to_leave(tracee) || (tracee->is_interrupted && !cut_call_is_starting_over(tracee)))
+    if (is_free_to_leave(tracee) ||
+        (tracee->is_interrupted && !syscall_restart_is_starting_over(tracee)))
         tracee_interrupt(tracee);
     go_on(tracee, 0);
 }
@@ -300,7 +301,7 @@ static void on_call(struct tracee *tracee)
     if (!tracee_get_registers(tracee, &call))
         return;
     bool is_at_start = call.result == -ENOSYS && tracee->cut.stage != CALL_RESTARTED;
-    cut_call_step(tracee, &call);
+    syscall_restart_step(tracee, &call);
     const char *reason = tracee->conflicts.first_sp ? conflict_step_to_exec(tracee, &call) : NULL;
     if (reason) {
         note_let_go(tracee, reason, NULL);
@@ -362,7 +363,7 @@ static void tick(struct tracer *tracer, uint64_t now)
         struct tracee *tracee = tracer->tracees.items[i].tracee;
         if (!tracee->is_announced && tracee->held_since && now > tracee->held_since + PATIENCE)
             announce(tracee, NULL);
-        else if (cut_call_is_overdue(tracee, now))
+        else if (syscall_restart_is_overdue(tracee, now))
             tracee_interrupt(tracee);
         else if (tracee->is_announced && !tracee->is_interrupted && !tracee->is_job_stopped &&
                  thread_activity_look(&tracee->activity, now, max_rest))
@@ -384,7 +385,7 @@ bool tracer_step(struct tracer *tracer)
 
 void tracer_ask_for_pause(struct tracee *tracee)
 {
-    if (cut_call_is_starting_over(tracee))
+    if (syscall_restart_is_starting_over(tracee))
         tracee->is_interrupted = true; /* the end of the call sees to it */
     else
         tracee_interrupt(tracee);
@@ -392,7 +393,7 @@ void tracer_ask_for_pause(struct tracee *tracee)
 
 static bool needs_stop_to_leave(const struct tracee *tracee)
 {
-    return !cut_call_is_completing(tracee) &&
+    return !syscall_restart_is_completing(tracee) &&
            (tracee->has_breakpoints || tracee->is_interrupted || tracee->cut.stage != CALL_WHOLE ||
             tracee->conflicts.first_sp);
 }
@@ -522,7 +523,7 @@ bool tracer_finish(struct tracer *tracer, string_vector *notes)
 bool tracer_is_needed(const struct tracer *tracer)
 {
     vector_each(slot, &tracer->tracees)
-        if (cut_call_is_completing(slot->tracee))
+        if (syscall_restart_is_completing(slot->tracee))
             return true;
     return false;
 }

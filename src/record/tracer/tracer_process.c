@@ -11,7 +11,7 @@
 
 #define LEAVE_SIGNAL SIGRTMAX
 
-struct packet {
+struct tracer_packet {
     enum { HAS_STARTED, HAS_FAILED, NOTE, HAS_FINISHED } kind;
     enum error_kind error;
     bool has_let_go, stays;
@@ -26,16 +26,17 @@ static void note_leave_signal(int signal)
     should_leave = true;
 }
 
-static void tell(int socket, struct packet packet, const char *text)
+static void tell(int socket, struct tracer_packet packet, const char *text)
 {
     size_t length = MIN(strlen(text), sizeof(packet.text) - 1);
     memcpy(packet.text, text, length);
-    TEMP_FAILURE_RETRY(send(socket, &packet, offsetof(struct packet, text) + length, MSG_NOSIGNAL));
+    TEMP_FAILURE_RETRY(
+        send(socket, &packet, offsetof(struct tracer_packet, text) + length, MSG_NOSIGNAL));
 }
 
-static bool hear(int socket, struct packet *packet)
+static bool hear(int socket, struct tracer_packet *packet)
 {
-    *packet = (struct packet){0};
+    *packet = (struct tracer_packet){0};
     return TEMP_FAILURE_RETRY(recv(socket, packet, sizeof(*packet) - 1, 0)) > 0;
 }
 
@@ -48,9 +49,9 @@ static void trace(void *context, int socket)
     struct tracer *tracer = NULL;
     OWNED(error_free) struct error *error = tracer_open(context, &tracer);
     if (error)
-        tell(socket, (struct packet){HAS_FAILED, .error = error->kind}, error->message);
+        tell(socket, (struct tracer_packet){HAS_FAILED, .error = error->kind}, error->message);
     else
-        tell(socket, (struct packet){.kind = HAS_STARTED}, "");
+        tell(socket, (struct tracer_packet){.kind = HAS_STARTED}, "");
     /* Sonde may have died before we asked for a signal. */
     bool is_wanted = !error && recv(socket, &(char){0}, 1, MSG_DONTWAIT) != 0;
     while (is_wanted && !should_leave && tracer_step(tracer))
@@ -62,8 +63,9 @@ static void trace(void *context, int socket)
                  "process %d goes on tracing until a transfer that it had to interrupt is complete",
                  getpid());
     vector_each(note, &notes)
-        tell(socket, (struct packet){.kind = NOTE}, *note);
-    tell(socket, (struct packet){HAS_FINISHED, .has_let_go = has_let_go, .stays = stays}, "");
+        tell(socket, (struct tracer_packet){.kind = NOTE}, *note);
+    tell(socket, (struct tracer_packet){HAS_FINISHED, .has_let_go = has_let_go, .stays = stays},
+         "");
     close(STDERR_FILENO); /* someone may wait for that to close */
     tracer_close(tracer);
 }
@@ -84,7 +86,7 @@ struct error *tracer_process_start(struct tracer_process *process, const struct 
     TRY(helper_process_start(
         &process->helper,
         &(struct helper_job){"tracer", trace, &copy, .kept_fds = {kept, count, count}}));
-    struct packet packet;
+    struct tracer_packet packet;
     bool has_answered = hear(process->helper.socket, &packet);
     if (has_answered && packet.kind == HAS_STARTED)
         return NULL;
@@ -104,7 +106,7 @@ void tracer_process_finish(struct tracer_process *process, void (*notify)(const 
     if (process->helper.socket < 0)
         return;
     tracer_process_ask_to_leave(process);
-    struct packet packet;
+    struct tracer_packet packet;
     while (hear(process->helper.socket, &packet) && packet.kind == NOTE)
         notify(packet.text);
     if (packet.kind != HAS_FINISHED)

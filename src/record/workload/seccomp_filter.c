@@ -106,7 +106,7 @@ void region_listener_answer(struct region_listener *listener, bool was_heard)
     ioctl(listener->fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-static void keep(void *context, int lifeline)
+static void supervise(void *context, int lifeline)
 {
     struct region_listener *listener = context;
     (void)!read(lifeline, &(char){0}, 1);
@@ -124,23 +124,23 @@ struct error *region_listener_open(struct region_listener *listener, int fd)
     void *shared = mmap(NULL, sizeof(*listener->call), PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     listener->call = checked(shared == MAP_FAILED ? NULL : shared);
-    return helper_process_start(
-        &listener->keeper,
-        &(struct helper_job){"region-keeper", keep, listener, .kept_fds = {&(uint32_t){fd}, 1, 1}});
+    return helper_process_start(&listener->supervisor,
+                                &(struct helper_job){"seccomp-superv", supervise, listener,
+                                                     .kept_fds = {&(uint32_t){fd}, 1, 1}});
 }
 
 void region_listener_hand_over(struct region_listener *listener)
 {
-    close_cleanup(&listener->keeper.socket);
+    close_cleanup(&listener->supervisor.socket);
 }
 
 void region_listener_cleanup(struct region_listener *listener)
 {
     region_listener_hand_over(listener);
     struct pollfd wanted = {listener->fd, 0, 0};
-    if (listener->keeper.pid > 0 && poll(&wanted, 1, 0) == 1 && wanted.revents & POLLHUP) {
-        kill(listener->keeper.pid, SIGKILL);
-        helper_process_finish(&listener->keeper);
+    if (listener->supervisor.pid > 0 && poll(&wanted, 1, 0) == 1 && wanted.revents & POLLHUP) {
+        kill(listener->supervisor.pid, SIGKILL);
+        helper_process_finish(&listener->supervisor);
     }
     close_cleanup(&listener->fd);
     if (listener->call)

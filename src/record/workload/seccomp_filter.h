@@ -18,21 +18,21 @@ int region_filter_install(bool may_drop_privileges);
 struct region_listener {
     int fd;
     /* It answers once its socket closes, for as long as the filter has users. */
-    struct helper_process keeper;
-    struct seccomp_notif *call; /* shared with the keeper, in case we die before answering it */
+    struct helper_process supervisor;
+    struct seccomp_notif *call; /* shared with the supervisor, in case we die before answering it */
 };
 
-#define REGION_LISTENER_INIT                    \
-    {                                           \
-        .fd = -1, .keeper = HELPER_PROCESS_INIT \
+#define REGION_LISTENER_INIT                        \
+    {                                               \
+        .fd = -1, .supervisor = HELPER_PROCESS_INIT \
     }
 
-/* Takes `fd`, and forks the keeper. */
+/* Takes `fd`, and forks the supervisor. */
 struct error *region_listener_open(struct region_listener *listener, int fd);
 /* Fills `call`. False if the caller has gone, or a signal has interrupted it. */
 bool region_listener_receive(struct region_listener *listener);
 /* A heard request of <sonde/region.h> succeeds. All else goes on to the kernel. */
 void region_listener_answer(struct region_listener *listener, bool was_heard);
-/* From now on, the keeper answers. */
+/* From now on, the supervisor answers. */
 void region_listener_hand_over(struct region_listener *listener);
 void region_listener_cleanup(struct region_listener *listener);

@@ -28,7 +28,7 @@ enum { CANNOT_RUN = 126, NOT_FOUND = 127, KILLED_BY_SIGNAL = 128 };
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 static atomic_bool is_asked_to_stop;
 
-enum request { RUN, FILTER, FILTER_WITHOUT_PRIVILEGES };
+enum workload_request { RUN, FILTER, FILTER_WITHOUT_PRIVILEGES };
 
 /* What this process was started with, and has changed since. */
 struct inheritance {

@@ -15,7 +15,7 @@
 /* Recordings full of stack dumps shrink about 100 times; a bomb shrinks far more. */
 static const struct expansion archive_expansion = {256 * MIB, 1000, 64 * GIB};
 
-enum { MOST_MEMBERS = 200000, MOST_NAME_BYTES = 32 << 20 };
+enum { MAX_MEMBERS = 200000, MAX_NAME_BYTES = 32 << 20 };
 enum { MEMBER_ALIGNMENT = 64 << 10, TAR_MAGIC_AT = 257 };
 
 struct extent {
@@ -87,14 +87,14 @@ static struct error *unpack(struct bundle *bundle, struct archive *archive, int 
         const char *name = archive_entry_pathname(entry), *target = archive_entry_hardlink(entry);
         uint64_t size = (uint64_t)archive_entry_size(entry);
         name_bytes += strlen(name ?: "") + strlen(target ?: "");
-        if (name_bytes > MOST_NAME_BYTES)
+        if (name_bytes > MAX_NAME_BYTES)
             return error_new(ERROR_UNSUPPORTED,
                              "its members' names are past their limit of 32 MiB");
         /* Headers count too: one can be as long as a member. */
         total = MAX(total, (uint64_t)archive_filter_bytes(archive, 0));
-        if (members == MOST_MEMBERS)
+        if (members == MAX_MEMBERS)
             return error_new(ERROR_UNSUPPORTED, "the archive expands past its limit of %d members",
-                             MOST_MEMBERS);
+                             MAX_MEMBERS);
         if (total > limit || size > limit - total)
             return error_new(ERROR_UNSUPPORTED, "the archive expands past its limit of %s",
                              text_of_size(limit).text);

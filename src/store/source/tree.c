@@ -8,7 +8,7 @@
 
 #include <ctype.h>
 
-enum { TAB_WIDTH = 8, LONGEST_SHOWN = 400 };
+enum { TAB_WIDTH = 8, MAX_SHOWN_LENGTH = 400 };
 
 struct source_copy {
     char *path; /* NULL if none was found */
@@ -27,9 +27,9 @@ struct source_tree {
 
 const char *source_line_shown(struct arena *arena, const uint8_t *start)
 {
-    char expanded[LONGEST_SHOWN + TAB_WIDTH];
+    char expanded[MAX_SHOWN_LENGTH + TAB_WIDTH];
     size_t length = 0;
-    for (const uint8_t *at = start; *at && *at != '\n' && *at != '\r' && length < LONGEST_SHOWN;
+    for (const uint8_t *at = start; *at && *at != '\n' && *at != '\r' && length < MAX_SHOWN_LENGTH;
          at++) {
         do
             expanded[length++] = *at == '\t' ? ' ' : (char)*at;
@@ -47,7 +47,7 @@ void source_line_starts(const byte_vector *text, u32_vector *starts)
             vector_push(starts, at);
 }
 
-struct source_tree *source_tree_new(const struct kernel_places *places)
+struct source_tree *source_tree_new(const struct kernel_paths *places)
 {
     struct source_tree tree = {.has_source_folders = places->sources.count};
     vector_each(folder, &places->sources)
@@ -79,7 +79,7 @@ static bool load(struct source_copy *copy, char *owned_path)
 {
     OWNED(free) char *path = owned_path;
     copy->text.count = 0;
-    if (!succeeded(file_read_regular(path, LARGEST_SOURCE, &copy->text)))
+    if (!succeeded(file_read_regular(path, MAX_SOURCE_SIZE, &copy->text)))
         return false;
     copy->path = TAKE(path);
     source_line_starts(&copy->text, &copy->starts);
@@ -155,13 +155,13 @@ static struct source_excerpt excerpt_of(struct source_tree *tree, const struct s
     OWNED(arena) struct arena scratch = {0};
     OWNED(free) char *path = text_printable(copy->path);
     if (frame->line > copy->starts.count) {
-        excerpt.doubt =
+        excerpt.warning =
             kept(tree, arena_format(&scratch, "%s has only %zu lines", path, copy->starts.count));
         return excerpt;
     }
     if (place == FUNCTION_ELSEWHERE)
-        excerpt.doubt = kept(tree, arena_format(&scratch, "the function is not at line %u of %s",
-                                                frame->function_line, path));
+        excerpt.warning = kept(tree, arena_format(&scratch, "the function is not at line %u of %s",
+                                                  frame->function_line, path));
     excerpt.first_line = frame->line > reach ? frame->line - reach : 1;
     for (size_t line = excerpt.first_line; line <= MIN(frame->line + reach, copy->starts.count);
          line++)
@@ -219,5 +219,5 @@ const char *source_tree_unshown_line(struct source_tree *tree, const struct sour
     const struct source_copy *copy = copy_for(tree, frame);
     struct source_excerpt line =
         copy ? excerpt_of(tree, copy, frame, 0) : (struct source_excerpt){0};
-    return line.doubt ? NULL : line.lines[0];
+    return line.warning ? NULL : line.lines[0];
 }

@@ -11,7 +11,7 @@ enum { EXCERPT_REACH = 3 };
 struct source_excerpt {
     const char *lines[2 * EXCERPT_REACH + 1]; /* with tabs expanded */
     uint32_t first_line, count;               /* `count` is 0 if the text is not at hand */
-    const char *doubt;                        /* why it may not be the text that was compiled */
+    const char *warning;                      /* why it may not be the text that was compiled */
     const char *withheld; /* the path of a file that is there, but may not be shown */
 };
 
@@ -19,7 +19,7 @@ struct source_tree;
 
 /* Files are sought in the folders that the user named; elsewhere they must prove to be the source.
  */
-struct source_tree *source_tree_new(const struct kernel_places *places);
+struct source_tree *source_tree_new(const struct kernel_paths *places);
 void source_tree_free(struct source_tree *tree);
 DEFINE_CLEANUP(struct source_tree, source_tree_free)
 

@@ -1,24 +1,25 @@
 #include "view/export/exports.h"
 
 /* What a line costs by itself or, with a callee, in calls of that. Site 0 is the root. */
-struct cost {
+struct callgrind_cost {
     uint32_t function, site, callee;
     struct weight weight;
 };
 
-struct writer {
+struct callgrind_writer {
     FILE *out;
     const struct outline *outline;
-    VECTOR(struct cost) costs;
+    VECTOR(struct callgrind_cost) costs;
     struct map cost_numbers;
     struct outline_site *homes; /* by function: the file that it is listed under, and a line */
     struct map named;
     uint32_t root_name;
 };
 
-DEFINE_ORDER(by_function, struct cost, function)
+DEFINE_ORDER(by_function, struct callgrind_cost, function)
 
-static void add_cost(struct writer *writer, uint32_t stack, uint32_t callee, struct weight weight)
+static void add_cost(struct callgrind_writer *writer, uint32_t stack, uint32_t callee,
+                     struct weight weight)
 {
     uint32_t site = writer->outline->stacks.items[stack].site;
     uint32_t *number = map_slot(&writer->cost_numbers, pair_key(site, callee));
@@ -31,7 +32,7 @@ static void add_cost(struct writer *writer, uint32_t stack, uint32_t callee, str
 }
 
 /* Readers add up the calls of a function for its total, so recursive ones are left out. */
-static void add_calls(struct writer *writer)
+static void add_calls(struct callgrind_writer *writer)
 {
     const struct outline *outline = writer->outline;
     OWNED(free) struct weight *totals = outline_totals(outline, 0);
@@ -50,7 +51,8 @@ static void add_calls(struct writer *writer)
 enum name_space { NAMES_OBJECT, NAMES_FILE, NAMES_FUNCTION };
 
 /* A name is spelled out once, and goes by its number afterwards. */
-static void write_name(struct writer *writer, const char *key, enum name_space space, uint32_t text)
+static void write_name(struct callgrind_writer *writer, const char *key, enum name_space space,
+                       uint32_t text)
 {
     uint32_t *is_named = map_slot(&writer->named, pair_key(space, text));
     fprintf(writer->out, "%s=(%u)", key, text);
@@ -63,7 +65,7 @@ static void write_name(struct writer *writer, const char *key, enum name_space s
     fputc('\n', writer->out);
 }
 
-static void write_function(struct writer *writer, uint32_t id, bool is_callee)
+static void write_function(struct callgrind_writer *writer, uint32_t id, bool is_callee)
 {
     struct outline_function root = {.name = writer->root_name, .object = NO_TEXT};
     const struct outline_function *function = id ? outline_function(writer->outline, id) : &root;
@@ -72,7 +74,7 @@ static void write_function(struct writer *writer, uint32_t id, bool is_callee)
     write_name(writer, is_callee ? "cfn" : "fn", NAMES_FUNCTION, function->name);
 }
 
-static void write_costs(struct writer *writer)
+static void write_costs(struct callgrind_writer *writer)
 {
     uint32_t function = UINT32_MAX, file = 0;
     vector_each(cost, &writer->costs) {
@@ -102,8 +104,8 @@ void callgrind_write(FILE *out, const struct outline *outline, const struct capt
     OWNED(free)
     struct outline_site *homes = xcalloc(outline->functions.values.count + 1, sizeof(*homes));
     homes[0].file = NO_TEXT;
-    struct writer writer = {out, outline, .homes = homes,
-                            .root_name = (uint32_t)outline->texts.values.count + 1};
+    struct callgrind_writer writer = {out, outline, .homes = homes,
+                                      .root_name = (uint32_t)outline->texts.values.count + 1};
     vector_each(sample, &outline->samples)
         add_cost(&writer, sample->stack, 0, sample->weight);
     add_calls(&writer);

@@ -14,8 +14,8 @@ struct caption {
     string_vector notes;
 };
 
-/* A gzipped profile.proto. Has the inlined frames that the labels have. */
-void pprof_write(FILE *out, const struct labels *labels, uint32_t event,
+/* A gzipped profile.proto. Has the inlined frames that the functions have. */
+void pprof_write(FILE *out, const struct functions *functions, uint32_t event,
                  const struct caption *caption);
 /* These two need the samples in order. */
 void firefox_write(FILE *out, const struct outline *outline, const struct caption *caption);

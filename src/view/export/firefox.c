@@ -3,7 +3,7 @@
 #include "view/export/encoding.h"
 #include "view/export/exports.h"
 
-enum { GECKO_VERSION = 24, MOST_WAITING_SAMPLES = 2000000 };
+enum { GECKO_VERSION = 24, MAX_WAITING_SAMPLES = 2000000 };
 
 /* In the order of enum function_kind. */
 static const char *const categories[][2] = {
@@ -50,42 +50,42 @@ static uint32_t stack_index(struct thread_tables *tables, uint32_t stack)
 }
 
 /* The format has no weights, so a wait becomes as many samples as fit into it. */
-struct pace {
+struct tick_rate {
     double slice_ns, interval_ns;
     bool counts_time;
 };
 
-static struct pace pace_of(const struct outline *outline, const struct caption *caption)
+static struct tick_rate tick_rate_of(const struct outline *outline, const struct caption *caption)
 {
     struct weight running = outline->running[0];
     double total = 0; /* a damaged file's periods could overflow an integer */
     vector_each(sample, &outline->samples)
         total += (double)sample->weight.period;
-    struct pace pace = {(double)caption->time_slice_ns, NS_PER_MS,
-                        running.samples < outline->sides[0].samples};
+    struct tick_rate rate = {(double)caption->time_slice_ns, NS_PER_MS,
+                             running.samples < outline->sides[0].samples};
     if (outline->is_time && running.period)
-        pace.interval_ns = (double)running.period / (double)running.samples;
-    if (pace.counts_time)
-        pace.interval_ns = MAX(pace.interval_ns, total / MOST_WAITING_SAMPLES);
-    return pace;
+        rate.interval_ns = (double)running.period / (double)running.samples;
+    if (rate.counts_time)
+        rate.interval_ns = MAX(rate.interval_ns, total / MAX_WAITING_SAMPLES);
+    return rate;
 }
 
 static void add_samples(struct thread_tables *tables, const struct outline_sample *samples,
-                        size_t count, struct pace pace)
+                        size_t count, struct tick_rate rate)
 {
     double owed = 0.5;
     for (const struct outline_sample *sample = samples; sample < samples + count; sample++) {
         uint32_t stack = stack_index(tables, sample->stack);
         uint64_t copies = sample->weight.samples;
-        if (pace.counts_time) {
-            owed += (double)sample->weight.period / pace.interval_ns;
+        if (rate.counts_time) {
+            owed += (double)sample->weight.period / rate.interval_ns;
             copies = (uint64_t)owed;
             owed -= (double)copies;
         }
-        double step = outline_is_off_cpu(tables->outline, sample->stack) ? pace.interval_ns : 0;
+        double step = outline_is_off_cpu(tables->outline, sample->stack) ? rate.interval_ns : 0;
         for (uint64_t i = 0; i < copies; i++)
             vector_push(&tables->samples,
-                        {MAX(sample->time_slice * pace.slice_ns - (double)i * step, 0), stack});
+                        {MAX(sample->time_slice * rate.slice_ns - (double)i * step, 0), stack});
     }
     vector_sort(&tables->samples, by_time);
 }
@@ -142,11 +142,11 @@ static void write_tables(FILE *out, const struct thread_tables *tables)
 }
 
 static void write_thread(FILE *out, const struct outline *outline,
-                         const struct outline_sample *samples, size_t count, struct pace pace)
+                         const struct outline_sample *samples, size_t count, struct tick_rate rate)
 {
     const struct outline_thread *thread = &outline->threads.items[samples->thread];
     struct thread_tables tables = {.outline = outline};
-    add_samples(&tables, samples, count, pace);
+    add_samples(&tables, samples, count, rate);
     fputs("\n{\"name\":", out);
     write_json_string(out, outline_text(outline, thread->name));
     fprintf(out,
@@ -166,12 +166,12 @@ static void write_thread(FILE *out, const struct outline *outline,
 
 void firefox_write(FILE *out, const struct outline *outline, const struct caption *caption)
 {
-    struct pace pace = pace_of(outline, caption);
+    struct tick_rate rate = tick_rate_of(outline, caption);
     fprintf(out,
             "{\"meta\":{\"version\":%d,\"interval\":%.6f,\"startTime\":%" PRIu64
             ",\"shutdownTime\":null,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,"
             "\"asyncstack\":0,\"presymbolicated\":true,\"markerSchema\":[],\"product\":",
-            GECKO_VERSION, pace.interval_ns / NS_PER_MS, caption->start_wall_ns / NS_PER_MS);
+            GECKO_VERSION, rate.interval_ns / NS_PER_MS, caption->start_wall_ns / NS_PER_MS);
     write_json_string(out, caption->title);
     fputs(",\"categories\":[", out);
     for (size_t i = 0; i < ARRAY_SIZE(categories); i++)
@@ -183,7 +183,7 @@ void firefox_write(FILE *out, const struct outline *outline, const struct captio
         while (end < outline->samples.count && samples[end].thread == samples[first].thread)
             end++;
         fputs(first ? "," : "", out);
-        write_thread(out, outline, &samples[first], end - first, pace);
+        write_thread(out, outline, &samples[first], end - first, rate);
     }
     fputs("]}\n", out);
 }

@@ -11,5 +11,6 @@ enum folded_count {
     FOLDED_SAMPLES_BY_PERIOD, /* as many in all as there are samples */
 };
 
-/* Inlined frames appear if the labels have them. */
-void folded_print(FILE *out, const struct labels *labels, uint32_t event, enum folded_count count);
+/* Inlined frames appear if the functions have them. */
+void folded_print(FILE *out, const struct functions *functions, uint32_t event,
+                  enum folded_count count);

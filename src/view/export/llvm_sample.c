@@ -17,7 +17,7 @@ struct node {
     uint64_t entries;
 };
 
-struct builder {
+struct llvm_builder {
     struct object *object;
     struct decoder *decoder;
     struct execution execution;
@@ -27,7 +27,7 @@ struct builder {
     source_frames frames;
 };
 
-static uint32_t node_id(struct builder *builder, struct node_key key)
+static uint32_t node_id(struct llvm_builder *builder, struct node_key key)
 {
     uint32_t id = intern(&builder->keys, &key, sizeof(key));
     if (id == builder->nodes.count) {
@@ -53,7 +53,7 @@ struct position {
     uint32_t copies;         /* how many times the line was unrolled */
 };
 
-static struct position position_of(struct builder *builder, uint64_t address)
+static struct position position_of(struct llvm_builder *builder, uint64_t address)
 {
     builder->frames.count = 0;
     object_linkage_frames(builder->object, address, &builder->frames);
@@ -79,10 +79,10 @@ static struct position position_of(struct builder *builder, uint64_t address)
 }
 
 /* All of it: a line that never ran must say 0, or the compiler guesses. */
-static void count_function(struct builder *builder, struct location inside)
+static void count_function(struct llvm_builder *builder, struct location inside)
 {
     uint64_t address;
-    struct function function, next;
+    struct function_entry function, next;
     if (!location_object(inside, &address) || !object_function(builder->object, address, &function))
         return;
     uint32_t *is_counted = map_slot(&builder->counted_functions, function.start);
@@ -106,12 +106,12 @@ static void count_function(struct builder *builder, struct location inside)
     }
 }
 
-static void count_call(struct builder *builder, const struct profile *profile,
+static void count_call(struct llvm_builder *builder, const struct profile *profile,
                        const struct flow_edge *edge, const struct module *binary)
 {
     struct location from = profile->frames.items[edge->from], to = profile->frames.items[edge->to];
     uint64_t source, target;
-    struct function callee, caller;
+    struct function_entry callee, caller;
     if (to.module != binary || !location_object(to, &target) ||
         !object_function(builder->object, target, &callee) || callee.start != target)
         return;
@@ -134,7 +134,7 @@ static void count_call(struct builder *builder, const struct profile *profile,
 }
 
 /* The format has no quoting, so a name with a space or a control character cannot be written. */
-static const char *name_of(const struct builder *builder, const struct node *node)
+static const char *name_of(const struct llvm_builder *builder, const struct node *node)
 {
     const char *name = intern_get(&builder->names, node->key.name);
     for (const char *at = name; *at; at++)
@@ -143,7 +143,8 @@ static const char *name_of(const struct builder *builder, const struct node *nod
     return name;
 }
 
-static void print_children(FILE *out, const struct builder *builder, uint32_t parent, int depth)
+static void print_children(FILE *out, const struct llvm_builder *builder, uint32_t parent,
+                           int depth)
 {
     const struct node *nodes = builder->nodes.items;
     /* LLVM's reader wants a function's own lines before what is inlined into it. */
@@ -169,7 +170,7 @@ static void print_children(FILE *out, const struct builder *builder, uint32_t pa
     }
 }
 
-static void builder_cleanup(struct builder *builder)
+static void builder_cleanup(struct llvm_builder *builder)
 {
     decoder_free(builder->decoder);
     execution_cleanup(&builder->execution);
@@ -182,7 +183,7 @@ static void builder_cleanup(struct builder *builder)
 
 struct error *export_llvm_sample(FILE *out, const struct profile *profile, struct module *binary)
 {
-    OWNED(builder) struct builder builder = {.object = module_object(binary)};
+    OWNED(builder) struct llvm_builder builder = {.object = module_object(binary)};
     if (!builder.object || !object_has_code(builder.object) || !object_debug_file(builder.object))
         return error_new(ERROR_ABSENT,
                          "%s: this format needs the recorded build with its source lines; compile "

@@ -27,7 +27,7 @@ static bool elf_address(struct location location, const struct module *binary, u
     return location.module == binary && location_object(location, address);
 }
 
-struct arrivals {
+struct branch_arrivals {
     uint64_t all, from_outside; /* of its function */
 };
 
@@ -38,13 +38,14 @@ struct error *export_bolt(FILE *out, const struct profile *profile, struct modul
                          "%s: the recorded build is needed for its addresses; give it with --symfs",
                          binary->path);
     const struct location *frames = profile->frames.items;
-    OWNED(free) struct arrivals *arrivals = xcalloc(profile->frames.count, sizeof(*arrivals));
+    OWNED(free)
+    struct branch_arrivals *arrivals = xcalloc(profile->frames.count, sizeof(*arrivals));
     vector_each(edge, &profile->flow.edges) {
         uint64_t from, to;
         arrivals[edge->to].all += edge->followed;
         if (frames[edge->to].module == binary &&
             (frames[edge->from].module != binary ||
-             location_place(frames[edge->from]).start != location_place(frames[edge->to]).start))
+             location_symbol(frames[edge->from]).start != location_symbol(frames[edge->to]).start))
             arrivals[edge->to].from_outside += edge->followed;
         bool has_from = elf_address(frames[edge->from], binary, &from),
              has_to = elf_address(frames[edge->to], binary, &to);
@@ -59,7 +60,7 @@ struct error *export_bolt(FILE *out, const struct profile *profile, struct modul
             !elf_address(frames[block->last], binary, &last))
             continue;
         /* Told that a block came after a return, BOLT also counts the way from the call to it. */
-        const struct arrivals *at = &arrivals[block->first];
+        const struct branch_arrivals *at = &arrivals[block->first];
         uint64_t returns =
             (uint64_t)((__uint128_t)block->count * at->from_outside / MAX(at->all, 1));
         if (returns)

@@ -42,9 +42,9 @@ struct pprof_mapping {
 };
 
 struct encoder {
-    const struct labels *labels;
+    const struct functions *functions;
     byte_vector profile, message, part; /* each is put into the one before it */
-    struct intern_table strings, functions;
+    struct intern_table strings, function_ids;
     VECTOR(struct pprof_mapping) mappings;
     struct map mapping_ids, written_frames;
     source_frames source;
@@ -89,8 +89,8 @@ static uint32_t function_id(struct encoder *encoder, const char *name, struct so
 {
     uint32_t key[] = {string_index(encoder, name), string_index(encoder, source.file),
                       source.function_line};
-    size_t known = encoder->functions.values.count;
-    uint32_t id = intern(&encoder->functions, key, sizeof(key));
+    size_t known = encoder->function_ids.values.count;
+    uint32_t id = intern(&encoder->function_ids, key, sizeof(key));
     if (id > known) {
         /* With no system name, pprof leaves the name as it is. */
         OWNED(vector) byte_vector function = {0};
@@ -120,17 +120,17 @@ static struct pprof_mapping *mapping_of(struct encoder *encoder, const struct mo
 
 static void put_lines(struct encoder *encoder, uint32_t frame)
 {
-    const struct labels *labels = encoder->labels;
-    const struct frame_labels *named = &labels->frames.items[frame];
+    const struct functions *functions = encoder->functions;
+    const struct frame_functions *named = &functions->frames.items[frame];
     const source_frames *source = &encoder->source;
     for (uint32_t depth = named->inlined_count + 1; depth-- > 0;) {
-        uint32_t label =
-            depth ? labels->inlined.items[named->first_inlined + depth - 1] : named->function;
+        uint32_t function =
+            depth ? functions->inlined.items[named->first_inlined + depth - 1] : named->function;
         struct source_frame position = {0};
         if (depth < source->count)
             position = source->items[source->count - 1 - depth];
         put_number(&encoder->part, LINE_FUNCTION,
-                   function_id(encoder, labels->all.items[label].name_alone, position));
+                   function_id(encoder, functions->all.items[function].name_alone, position));
         put_number(&encoder->part, LINE_NUMBER, position.line);
         put_nested(&encoder->message, LOCATION_LINE, &encoder->part);
     }
@@ -138,26 +138,26 @@ static void put_lines(struct encoder *encoder, uint32_t frame)
 
 static void put_location(struct encoder *encoder, uint32_t frame)
 {
-    struct location location = encoder->labels->profile->frames.items[frame];
-    const struct place *place = &frame_function(encoder->labels, frame)->place;
+    struct location location = encoder->functions->profile->frames.items[frame];
+    const struct symbol *symbol = &frame_function(encoder->functions, frame)->symbol;
     put_number(&encoder->message, LOCATION_ID, frame);
     encoder->source.count = 0;
     if (location.module && location.module->kind != MODULE_UNKNOWN) {
         struct pprof_mapping *mapping = mapping_of(encoder, location.module);
         uint64_t address =
             location.module->start + location.offset - file_offset_of(location.module);
-        if (!place->is_ambiguous)
+        if (!symbol->is_ambiguous)
             location_frames(location, &encoder->source);
         mapping->limit = MAX(mapping->limit, address + 1);
-        mapping->has_names |= place->is_named;
+        mapping->has_names |= symbol->is_named;
         mapping->has_lines |= encoder->source.count > 0;
-        mapping->has_inlined |= encoder->labels->frames.items[frame].inlined_count > 0;
+        mapping->has_inlined |= encoder->functions->frames.items[frame].inlined_count > 0;
         put_number(&encoder->message, LOCATION_MAPPING,
                    (uint64_t)(mapping - encoder->mappings.items) + 1);
         put_number(&encoder->message, LOCATION_ADDRESS, address);
     }
     put_lines(encoder, frame);
-    put_number(&encoder->message, LOCATION_IS_FOLDED, place->is_ambiguous);
+    put_number(&encoder->message, LOCATION_IS_FOLDED, symbol->is_ambiguous);
     put_nested(&encoder->profile, PROFILE_LOCATION, &encoder->message);
 }
 
@@ -180,7 +180,7 @@ static void put_text_label(struct encoder *encoder, const char *key,
 static void put_sample(struct encoder *encoder, const struct bucket *bucket, bool has_states)
 {
     static const char *const states[] = {"running", "blocked", "preempted"};
-    const struct profile *profile = encoder->labels->profile;
+    const struct profile *profile = encoder->functions->profile;
     const struct stack *stacks = profile->stacks.items;
     for (uint32_t at = bucket->stack; at; at = stacks[at].caller) {
         uint32_t *is_written = map_slot(&encoder->written_frames, stacks[at].frame);
@@ -227,7 +227,7 @@ static void put_mapping(struct encoder *encoder, const struct pprof_mapping *map
 /* pprof takes the first mapping for the program. */
 static void map_program_first(struct encoder *encoder)
 {
-    vector_each(frame, &encoder->labels->profile->frames) {
+    vector_each(frame, &encoder->functions->profile->frames) {
         const struct module *module = frame->module;
         if (module && module->kind == MODULE_FILE && !strstr(module->name, ".so")) {
             mapping_of(encoder, module);
@@ -265,11 +265,11 @@ static void put_heading(struct encoder *encoder, const struct profile_event *eve
         put_number(&encoder->profile, PROFILE_COMMENT, string_index(encoder, *note));
 }
 
-void pprof_write(FILE *out, const struct labels *labels, uint32_t event,
+void pprof_write(FILE *out, const struct functions *functions, uint32_t event,
                  const struct caption *caption)
 {
-    const struct profile *profile = labels->profile;
-    struct encoder encoder = {.labels = labels};
+    const struct profile *profile = functions->profile;
+    struct encoder encoder = {.functions = functions};
     unsigned states = states_seen(profile, event);
     string_index(&encoder, "");
     put_heading(&encoder, &profile->events.items[event], states, caption);
@@ -290,7 +290,7 @@ void pprof_write(FILE *out, const struct labels *labels, uint32_t event,
     vector_free(&encoder.mappings);
     vector_free(&encoder.source);
     intern_cleanup(&encoder.strings);
-    intern_cleanup(&encoder.functions);
+    intern_cleanup(&encoder.function_ids);
     map_cleanup(&encoder.mapping_ids);
     map_cleanup(&encoder.written_frames);
 }

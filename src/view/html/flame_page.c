@@ -8,7 +8,7 @@
 enum {
     DATA_VERSION = 1,
     CONTEXT_LINES = 3,
-    LONGEST_LINE = 300,
+    MAX_LINE_LENGTH = 300,
     SOURCE_SHARE = 2000, /* a line's text is carried if it has one part in this many */
 };
 
@@ -115,7 +115,7 @@ static void find_hot_lines(const struct outline *outline, hot_lines *lines)
 
 static json_t *line_json(const char *text, size_t length)
 {
-    OWNED(free) char *line = xstrndup(text, MIN(length, LONGEST_LINE));
+    OWNED(free) char *line = xstrndup(text, MIN(length, MAX_LINE_LENGTH));
     return json_text(line);
 }
 
@@ -158,10 +158,10 @@ static json_t *sources_json(const struct outline *outline, struct page_sources *
             json_put(files, path, json_pack("{so}", "problem", json_text(error->message)));
             continue;
         }
-        OWNED(free) char *doubt = source_doubt(module, path, &source);
+        OWNED(free) char *warning = source_warning(module, path, &source);
         json_t *excerpt =
             excerpt_json((const char *)source.text.items, lines.items + first, lines.items + end);
-        json_put(files, path, json_pack("{soso}", "lines", excerpt, "doubt", json_text(doubt)));
+        json_put(files, path, json_pack("{soso}", "lines", excerpt, "warning", json_text(warning)));
     }
     return files;
 }

@@ -10,10 +10,10 @@ static void print_end(FILE *out, unsigned fields, uint64_t address, struct locat
         fprintf(out, "0x%" PRIx64, address);
     } else if (fields & FIELD_BRSTACKSYM) {
         /* Slashes part the fields, so perf's "[unknown]" stays; brstackoff has the offsets. */
-        struct place place = module ? location_place(location) : (struct place){0};
-        text_print(out, place.is_named ? place.name : "[unknown]");
-        if (place.is_named)
-            fprintf(out, "+0x%" PRIx64, location.offset - place.start);
+        struct symbol symbol = module ? location_symbol(location) : (struct symbol){0};
+        text_print(out, symbol.is_named ? symbol.name : "[unknown]");
+        if (symbol.is_named)
+            fprintf(out, "+0x%" PRIx64, location.offset - symbol.start);
     } else {
         fprintf(out, "0x%" PRIx64,
                 module && module->kind != MODULE_JIT ? location.offset : address);

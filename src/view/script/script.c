@@ -37,17 +37,17 @@ struct script {
 };
 
 static void render_line(FILE *out, const struct rendering_cache *cache, struct location location,
-                        const struct place *place, const struct source_frame *source,
+                        const struct symbol *symbol, const struct source_frame *source,
                         bool is_inlined)
 {
     unsigned fields = cache->fields;
     if (fields & FIELD_SYM) {
         fputc(' ', out);
-        text_print(out, is_inlined ? source->function ?: "[unknown]" : place->name);
+        text_print(out, is_inlined ? source->function ?: "[unknown]" : symbol->name);
         /* Readers strip one "+0x..", which must not be the part that tells unnamed code apart. */
         if ((fields & FIELD_SYMOFF) && location.module->kind != MODULE_UNKNOWN)
             fprintf(out, "+0x%" PRIx64,
-                    location.offset + cache->shows_return_address - place->start);
+                    location.offset + cache->shows_return_address - symbol->start);
     }
     if ((fields & (FIELD_DSO | FIELD_DSOFF)) && !is_inlined) {
         fputs(" (", out);
@@ -60,7 +60,7 @@ static void render_line(FILE *out, const struct rendering_cache *cache, struct l
         OWNED(free)
         char *line = source && source->file
                          ? xformat("%s:%u", path_base(source->file), source->line)
-                         : source_line_text(location, place);
+                         : source_line_text(location, symbol);
         fputs("\n  ", out);
         text_print(out, line);
     }
@@ -72,15 +72,15 @@ static void render_line(FILE *out, const struct rendering_cache *cache, struct l
 static struct rendering render(struct script *script, const struct rendering_cache *cache,
                                struct location location)
 {
-    struct place place = cache->fields & (FIELD_SYM | FIELD_SRCLINE)
-                             ? location_place(location)
-                             : (struct place){.is_named = true};
+    struct symbol symbol = cache->fields & (FIELD_SYM | FIELD_SRCLINE)
+                               ? location_symbol(location)
+                               : (struct symbol){.is_named = true};
     /* Readers take a word in parentheses for the object, so a static function's file is left out.
      */
     struct distinction distinction =
-        module_in_kernel(location.module) ? (struct distinction){0} : place_distinction(&place);
+        module_in_kernel(location.module) ? (struct distinction){0} : symbol_distinction(&symbol);
     if (distinction.needs_signature && !distinction.needs_origin)
-        place.name = place_name(&place);
+        symbol.name = symbol_name(&symbol);
     OWNED(vector) source_frames sources = {0};
     if (cache->in_stack && script->options->shows_inlined &&
         (cache->fields & (FIELD_SYM | FIELD_SRCLINE)))
@@ -89,11 +89,11 @@ static struct rendering render(struct script *script, const struct rendering_cac
     size_t size, count = MAX(sources.count, 1);
     FILE *out = checked(open_memstream(&lines, &size));
     for (size_t i = 0; i < count; i++)
-        render_line(out, cache, location, &place, sources.count ? &sources.items[i] : NULL,
+        render_line(out, cache, location, &symbol, sources.count ? &sources.items[i] : NULL,
                     i + 1 < count);
     fclose(out);
     return (struct rendering){arena_copy(&script->text, lines, size), (uint32_t)count,
-                              place.is_named};
+                              symbol.is_named};
 }
 
 static const struct rendering *rendering_of(struct script *script, struct rendering_cache wanted,
@@ -167,7 +167,7 @@ static void print_frame(struct script *script, unsigned fields, const struct cha
 static void print_stack(struct script *script, unsigned fields,
                         const struct replayed_sample *sample)
 {
-    size_t count = MIN(sample->frames->count, script->options->most_frames ?: SIZE_MAX);
+    size_t count = MIN(sample->frames->count, script->options->max_frames ?: SIZE_MAX);
     fputc_unlocked('\n', script->out);
     if (!count)
         print_frame(script, fields, &sample->own, true, false, true);
@@ -193,7 +193,7 @@ static void print_origin(struct script *script, unsigned fields,
 {
     static const char *const modes[] = {"", "K", "U", "H", "G", "g", "", ""};
     FILE *out = script->out;
-    const struct sample *sample = replayed->sample;
+    const struct sample_record *sample = replayed->sample;
     if (fields & FIELD_COMM)
         fprintf(out, "%*s ", has_stack ? 0 : 16,
                 printable_once(&script->comms, replayed->thread->comm, replayed->comm));
@@ -220,7 +220,7 @@ static void print_origin(struct script *script, unsigned fields,
 static void print_sample(void *context, const struct replayed_sample *replayed)
 {
     struct script *script = context;
-    const struct sample *sample = replayed->sample;
+    const struct sample_record *sample = replayed->sample;
     if (replayed->event->index >= script->fields.count) /* a pipe has added an event */
         *vector_at(&script->fields, replayed->event->index) =
             script_fields_for(&script->options->fields, replayed->event);

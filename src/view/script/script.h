@@ -9,7 +9,7 @@
 struct script_options {
     struct script_fields fields;
     bool shows_inlined, hides_stacks, in_nanoseconds, shows_mappings;
-    size_t most_frames; /* 0: all */
+    size_t max_frames; /* 0: all */
     struct filter *filter;
     progress_hook *progress;
 };

@@ -9,9 +9,9 @@
 
 enum {
     BATCH_BYTES = 4 << 20,
-    LONGEST_TEXT = 64 << 10,
+    MAX_TEXT_LENGTH = 64 << 10,
     CPU_SECONDS = 2,
-    MOST_BAD_FORMATS = 3,
+    MAX_BAD_FORMATS = 3,
     /* A record's 16-bit offsets and lengths may point this far. */
     RECORD_ROOM = 3 << 16,
 };
@@ -26,7 +26,7 @@ struct gap {
 /* Shared with the confined process. Each text ends with a zero byte. */
 struct answers {
     volatile size_t count;
-    char texts[BATCH_BYTES + LONGEST_TEXT + 1];
+    char texts[BATCH_BYTES + MAX_TEXT_LENGTH + 1];
 };
 
 struct trace_fields {
@@ -45,7 +45,7 @@ static bool is_given_up(const struct trace_fields *fields, const struct event *e
     vector_each(bad, &fields->bad_events)
         if (*bad == event)
             return true;
-    return fields->bad_events.count == MOST_BAD_FORMATS;
+    return fields->bad_events.count == MAX_BAD_FORMATS;
 }
 
 static struct tep_handle *parser_new(const struct tracepoints *tracepoints)
@@ -90,7 +90,7 @@ static void answer_gaps(void *context)
         if (!is_given_up(fields, fields->gaps.items[i].event))
             format_gap(fields, &fields->gaps.items[i], parser, &text);
         trace_seq_terminate(&text);
-        size_t length = strnlen(text.buffer, LONGEST_TEXT);
+        size_t length = strnlen(text.buffer, MAX_TEXT_LENGTH);
         memcpy(fields->answers->texts + used, text.buffer, length);
         fields->answers->texts[used + length] = '\0';
         used += length + 1;
@@ -132,7 +132,7 @@ static void write_batch(struct trace_fields *fields)
             continue;
         vector_push(&fields->bad_events, first);
         note_add(fields->notes, "fields of %s are left out: %s",
-                 fields->bad_events.count == MOST_BAD_FORMATS ? "all tracepoints" : first->name,
+                 fields->bad_events.count == MAX_BAD_FORMATS ? "all tracepoints" : first->name,
                  error ? error->message : "a format in the recording is damaged");
     }
     write_text_until(fields, fields->text.count);
@@ -182,7 +182,7 @@ FILE *trace_fields_stream(const struct trace_fields *fields)
     return fields->stream;
 }
 
-void trace_fields_print(struct trace_fields *fields, const struct sample *sample)
+void trace_fields_print(struct trace_fields *fields, const struct sample_record *sample)
 {
     if (sample->raw.size < 8 || !tracepoints_find(fields->tracepoints, &sample->event->attr))
         return;

@@ -22,4 +22,4 @@ DEFINE_CLEANUP(struct trace_fields, trace_fields_free)
 /* Where all other text for `out` must go. */
 FILE *trace_fields_stream(const struct trace_fields *fields);
 /* Adds the sample's fields, if it has any, at the present end of that stream. */
-void trace_fields_print(struct trace_fields *fields, const struct sample *sample);
+void trace_fields_print(struct trace_fields *fields, const struct sample_record *sample);

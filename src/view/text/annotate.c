@@ -2,7 +2,7 @@
 
 #include "base/format/json.h"
 
-enum { LONGEST_WHOLE_FUNCTION = 150 };
+enum { MAX_WHOLE_FUNCTION_LINES = 150 };
 
 static void print_share(FILE *out, struct weight part, struct weight whole)
 {
@@ -31,7 +31,7 @@ void annotate_print_text(FILE *out, struct source_text *sources, uint64_t whole,
     const struct annotation *annotation = sources->annotation;
     struct cost cost = annotation->cost;
     OWNED(free) char *name = text_printable(annotation->function->name);
-    OWNED(free) char *object = text_printable(label_object(annotation->function));
+    OWNED(free) char *object = text_printable(function_object(annotation->function));
     fprintf(out, "%s in %s: %s samples of its own (%.2f%% of all)", name, object,
             text_of_count(cost.self.samples).text, percent_of(cost.self.period, whole));
     if (cost.calls.samples)
@@ -44,7 +44,7 @@ void annotate_print_text(FILE *out, struct source_text *sources, uint64_t whole,
     if (options->shows_instructions)
         listing_add_instructions(&code, sources,
                                  !options->shows_all &&
-                                     annotation->instructions.count > LONGEST_WHOLE_FUNCTION);
+                                     annotation->instructions.count > MAX_WHOLE_FUNCTION_LINES);
     print_listing(out, "Source", &source, cost);
     print_listing(out, "Instructions", &code, cost);
 }
@@ -93,7 +93,7 @@ json_t *annotate_to_json(struct source_text *sources)
     vector_each(note, &annotation->notes)
         json_array_append_new(warnings, json_text(*note));
     json_t *out = json_pack("{soso}", "symbol", json_text(annotation->function->name), "dso",
-                            json_text(label_object(annotation->function)));
+                            json_text(function_object(annotation->function)));
     put_cost(out, annotation->cost);
     json_put(out, "warnings", warnings);
     json_put(out, "instructions", instructions);

@@ -40,71 +40,72 @@ static void collect(const struct profile *profile, enum flow_view view, flow_row
     vector_sort(rows, most_first);
 }
 
-static const char *line_of(const struct labels *labels, uint32_t frame)
+static const char *line_of(const struct functions *functions, uint32_t frame)
 {
-    return intern_get(&labels->source_lines, labels->frames.items[frame].source_line);
+    return intern_get(&functions->source_lines, functions->frames.items[frame].source_line);
 }
 
-static uint64_t address_of(const struct labels *labels, uint32_t frame)
+static uint64_t address_of(const struct functions *functions, uint32_t frame)
 {
     uint64_t address;
-    struct location location = labels->profile->frames.items[frame];
+    struct location location = functions->profile->frames.items[frame];
     return !module_in_kernel(location.module) && location_object(location, &address)
                ? address
                : location.offset;
 }
 
-static void print_row(FILE *out, const struct labels *labels, const struct flow_row *row,
+static void print_row(FILE *out, const struct functions *functions, const struct flow_row *row,
                       uint64_t all, const char *unknown)
 {
-    const struct label *function = frame_function(labels, row->first);
+    const struct function *function = frame_function(functions, row->first);
     OWNED(free)
     char *measure = isnan(row->measure) ? xstrdup(unknown) : xformat("%.1f", row->measure);
     OWNED(free)
-    char *range = xformat("%" PRIx64 "-%" PRIx64, address_of(labels, row->first),
-                          address_of(labels, row->last));
+    char *range = xformat("%" PRIx64 "-%" PRIx64, address_of(functions, row->first),
+                          address_of(functions, row->last));
     OWNED(free)
-    char *where = function->place.is_named
-                      ? xformat("%s, %s to %s (%s)", function->name, line_of(labels, row->first),
-                                line_of(labels, row->last), label_object(function))
+    char *where = function->symbol.is_named
+                      ? xformat("%s, %s to %s (%s)", function->name, line_of(functions, row->first),
+                                line_of(functions, row->last), function_object(function))
                       : xstrdup(function->name);
     OWNED(free) char *printable = text_printable(where);
     fprintf(out, "%6.2f%% %10" PRIu64 " %8s  %-15s  %s\n", percent_of(row->count, all), row->count,
             measure, range, printable);
 }
 
-void flow_print_text(FILE *out, const struct labels *labels, enum flow_view view, size_t most_rows)
+void flow_print_text(FILE *out, const struct functions *functions, enum flow_view view,
+                     size_t max_rows)
 {
     OWNED(vector) flow_rows rows = {0};
-    collect(labels->profile, view, &rows);
+    collect(functions->profile, view, &rows);
     uint64_t all = 0;
     vector_each(row, &rows)
         all += row->count;
     fprintf(out, "%7s %10s %8s  %-15s  %s\n", "Share", view == FLOW_LOOPS ? "Iterations" : "Runs",
             view == FLOW_LOOPS ? "Trips" : "Cycles", "Addresses",
             view == FLOW_LOOPS ? "Loop" : "Block");
-    size_t shown = MIN(rows.count, most_rows ?: SIZE_MAX);
+    size_t shown = MIN(rows.count, max_rows ?: SIZE_MAX);
     for (size_t i = 0; i < shown; i++)
-        print_row(out, labels, &rows.items[i], all, view == FLOW_LOOPS ? "many" : "-");
+        print_row(out, functions, &rows.items[i], all, view == FLOW_LOOPS ? "many" : "-");
     if (shown < rows.count)
         fprintf(out, "and %s more; --all shows them\n", text_of_count(rows.count - shown).text);
 }
 
-json_t *flow_to_json(const struct labels *labels, enum flow_view view)
+json_t *flow_to_json(const struct functions *functions, enum flow_view view)
 {
     OWNED(vector) flow_rows rows = {0};
-    collect(labels->profile, view, &rows);
+    collect(functions->profile, view, &rows);
     json_t *list = json_array();
     vector_each(row, &rows) {
-        const struct label *function = frame_function(labels, row->first);
+        const struct function *function = frame_function(functions, row->first);
         json_array_append_new(
             list, json_pack("{sosososososososo}", "symbol", json_text(function->name), "dso",
-                            json_text(label_object(function)), "first",
-                            json_address(address_of(labels, row->first)), "last",
-                            json_address(address_of(labels, row->last)), "first_line",
-                            json_text(line_of(labels, row->first)), "last_line",
-                            json_text(line_of(labels, row->last)), "count", json_count(row->count),
-                            view == FLOW_LOOPS ? "trips" : "cycles",
+                            json_text(function_object(function)), "first",
+                            json_address(address_of(functions, row->first)), "last",
+                            json_address(address_of(functions, row->last)), "first_line",
+                            json_text(line_of(functions, row->first)), "last_line",
+                            json_text(line_of(functions, row->last)), "count",
+                            json_count(row->count), view == FLOW_LOOPS ? "trips" : "cycles",
                             isnan(row->measure) ? json_null() : json_real(row->measure)));
     }
     return json_pack("{so}", view == FLOW_LOOPS ? "loops" : "blocks", list);

@@ -170,7 +170,7 @@ static json_t *objects_to_json(const struct recording *recording, const struct c
         json_put(object, "names_from", json_text(status.origin));
         json_put(object, "problem", json_text(status.problem));
         json_put(object, "looked_in", json_text(status.looked));
-        json_put(object, "mend", json_text(status.mend));
+        json_put(object, "mend", json_text(status.fix));
         json_array_append_new(objects, object);
     }
     OWNED(vector) module_list unsampled = {0};

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "view/text/listing.h"
 
-enum { LONGEST_FILLED_GAP = 6 };
+enum { MAX_FILLED_GAP = 6 };
 
 struct counted_line {
     uint32_t number;
@@ -56,7 +56,7 @@ static void count_frame(struct section *section, const struct source_frame *fram
                         const struct annotated_instruction *instruction)
 {
     if (frame->function_line && frame->function_line < frame->line &&
-        frame->line - frame->function_line <= LONGEST_FILLED_GAP)
+        frame->line - frame->function_line <= MAX_FILLED_GAP)
         line_of(section, frame->function_line);
     struct counted_line *line = line_of(section, frame->line);
     if (line->counted_last == instruction) /* a function can be inlined into itself */
@@ -91,7 +91,7 @@ static void add_section(listing *lines, struct source_text *sources, struct sect
     vector_sort(&section->lines, by_number);
     uint32_t previous = 0;
     vector_each(line, &section->lines) {
-        if (previous && line->number - previous <= LONGEST_FILLED_GAP + 1)
+        if (previous && line->number - previous <= MAX_FILLED_GAP + 1)
             while (++previous < line->number)
                 add_line(lines, sources, section, &(struct counted_line){.number = previous});
         else if (previous && source_text_line(sources, section->file, line->number))

@@ -6,7 +6,7 @@
 
 enum { SHARE_WIDTH = 7, SAMPLES_WIDTH = 9, GAP = 2, NARROWEST_COLUMN = 16, WIDEST_PADDING = 72 };
 
-struct layout {
+struct report_layout {
     const struct table *table;
     const struct report_options *options;
     uint64_t whole;
@@ -49,7 +49,7 @@ void report_print_heading(FILE *out, const struct profile *profile,
     fputc('\n', out);
 }
 
-static char *cell_text(struct layout *layout, const struct row *row, enum sort_key key)
+static char *cell_text(struct report_layout *layout, const struct row *row, enum sort_key key)
 {
     struct sort_value value = row_value(layout->table, row, key);
     if (!value.text)
@@ -58,7 +58,7 @@ static char *cell_text(struct layout *layout, const struct row *row, enum sort_k
     return text_printable(value.text);
 }
 
-static void fit_columns(struct layout *layout, const row_list *rows)
+static void fit_columns(struct report_layout *layout, const row_list *rows)
 {
     const struct report_options *options = layout->options;
     size_t total = SHARE_WIDTH + (layout->shows_totals ? SHARE_WIDTH + 1 : 0) +
@@ -84,7 +84,7 @@ static void fit_columns(struct layout *layout, const row_list *rows)
 }
 
 /* With a NULL row, the titles. */
-static void print_row(FILE *out, struct layout *layout, const struct row *row)
+static void print_row(FILE *out, struct report_layout *layout, const struct row *row)
 {
     const struct report_options *options = layout->options;
     if (!row) {
@@ -115,7 +115,7 @@ static uint64_t share_of(uint64_t whole, double percent)
     return percent >= 100 ? whole : (uint64_t)ceil((double)whole * percent / 100);
 }
 
-static void print_row_tree(FILE *out, const struct layout *layout, const struct row *row)
+static void print_row_tree(FILE *out, const struct report_layout *layout, const struct row *row)
 {
     const struct report_options *options = layout->options;
     enum tree_direction direction = options->trees == TREES_CALLEES ? TREE_CALLEES
@@ -126,7 +126,7 @@ static void print_row_tree(FILE *out, const struct layout *layout, const struct 
         return;
     OWNED(vector) call_tree tree = {0};
     call_tree_build(&tree, layout->table, row, direction, least);
-    tree_print(out, &tree, layout->table->labels, layout->whole, options->columns);
+    tree_print(out, &tree, layout->table->functions, layout->whole, options->columns);
     if (tree.count > 1)
         fputc('\n', out);
 }
@@ -142,7 +142,7 @@ static size_t choose_rows(const struct table *table, uint64_t whole,
         if ((order == BY_TOTAL_PERIOD ? (*row)->total : (*row)->self).period >=
             share_of(whole, options->percent_limit))
             rows->items[kept++] = *row;
-    rows->count = options->most_rows ? MIN(kept, options->most_rows) : kept;
+    rows->count = options->max_rows ? MIN(kept, options->max_rows) : kept;
     return kept - rows->count;
 }
 
@@ -150,8 +150,8 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
                        const struct report_options *options)
 {
     bool has_stacks = attr_has_stacks(&event->event->attr);
-    struct layout layout = {table, options, event->weight.period + event->hidden.period,
-                            .shows_totals = options->shows_totals && has_stacks};
+    struct report_layout layout = {table, options, event->weight.period + event->hidden.period,
+                                   .shows_totals = options->shows_totals && has_stacks};
     OWNED(vector) row_list rows = {0};
     size_t left_out =
         choose_rows(table, layout.whole, options,
@@ -176,7 +176,7 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
         fputs("\n  Total  Hottest call paths, with repeats folded (--callees and --callers show "
               "all)\n",
               out);
-        tree_print_overview(out, &tree, table->labels, layout.whole, options->tree_lines,
+        tree_print_overview(out, &tree, table->functions, layout.whole, options->tree_lines,
                             options->columns);
     }
 }
@@ -195,16 +195,16 @@ static json_t *row_to_json(const struct table *table, const struct row *row, boo
         json_put(out, "total_samples", json_count(row->total.samples));
         json_put(out, "total_period", json_count(row->total.period));
     }
-    const struct place *place = sort_keys_have(&table->keys, SORT_SYMBOL)
-                                    ? &frame_function(table->labels, row->frame)->place
-                                    : NULL;
-    if (place && !text_equal(place->name, frame_function(table->labels, row->frame)->name))
-        json_put(out, "plain_symbol", json_text(place->name));
-    if (place && place->source_file)
-        json_put(out, "static_in", json_text(place->source_file));
-    if (place && place->is_ambiguous)
+    const struct symbol *symbol = sort_keys_have(&table->keys, SORT_SYMBOL)
+                                      ? &frame_function(table->functions, row->frame)->symbol
+                                      : NULL;
+    if (symbol && !text_equal(symbol->name, frame_function(table->functions, row->frame)->name))
+        json_put(out, "plain_symbol", json_text(symbol->name));
+    if (symbol && symbol->source_file)
+        json_put(out, "static_in", json_text(symbol->source_file));
+    if (symbol && symbol->is_ambiguous)
         json_put(out, "ambiguous", json_true());
-    if (place && !place->is_named)
+    if (symbol && !symbol->is_named)
         json_put(out, "unnamed", json_true());
     return out;
 }

@@ -17,7 +17,7 @@ struct report_options {
     enum report_trees trees;
     bool shows_totals, sorts_by_total, shows_samples;
     double percent_limit, tree_percent_limit;
-    size_t most_rows;  /* 0: all */
+    size_t max_rows;   /* 0: all */
     size_t columns;    /* 0: no limit */
     size_t tree_lines; /* for the overview */
 };

@@ -19,7 +19,7 @@ static uint64_t built_by(const struct module *module, const struct object *objec
     return time;
 }
 
-char *source_doubt(struct module *module, const char *path, const struct source_file *file)
+char *source_warning(struct module *module, const char *path, const struct source_file *file)
 {
     struct object *object = module_object(module);
     const uint8_t *md5 = object ? object_file_md5(object, path) : NULL;
@@ -43,9 +43,9 @@ static void load(struct source_text *sources, struct source_lines *lines)
                  recording->is_own ? "; --source-dir DIR also looks under DIR" : "");
         return;
     }
-    OWNED(free) char *doubt = source_doubt(module, lines->path, &lines->file);
-    if (doubt)
-        note_add(&annotation->notes, "the source may not match: %s", doubt);
+    OWNED(free) char *warning = source_warning(module, lines->path, &lines->file);
+    if (warning)
+        note_add(&annotation->notes, "the source may not match: %s", warning);
     source_line_starts(&lines->file.text, &lines->starts);
 }
 

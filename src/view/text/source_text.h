@@ -21,5 +21,6 @@ struct source_text {
 const char *source_text_line(struct source_text *sources, const char *path, uint32_t line);
 void source_text_cleanup(struct source_text *sources);
 
-/* Why a file may not be the one that the module was built from, to be freed; NULL without doubt. */
-char *source_doubt(struct module *module, const char *path, const struct source_file *file);
+/* Why a file may not be the one that the module was built from, to be freed; NULL if nothing says
+ * so. */
+char *source_warning(struct module *module, const char *path, const struct source_file *file);

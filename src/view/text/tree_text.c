@@ -9,17 +9,17 @@ static const double same_line_share = 0.9;
 struct printer {
     FILE *out; /* NULL: only count the lines */
     const struct call_node *nodes;
-    const struct labels *labels;
+    const struct functions *functions;
     uint64_t whole, least;
     size_t columns, lines;
     bool joins_runs;
     byte_vector margin;
 };
 
-char *label_text(const struct label *label)
+char *label_text(const struct function *function)
 {
-    OWNED(free) char *name = text_printable(label->name_alone);
-    return xformat("%s%s", name, label->is_inlined ? " (inlined)" : "");
+    OWNED(free) char *name = text_printable(function->name_alone);
+    return xformat("%s%s", name, function->is_inlined ? " (inlined)" : "");
 }
 
 static uint32_t shown_children(const struct printer *printer, const struct call_node *node)
@@ -43,13 +43,13 @@ static const struct call_node *end_of_run(const struct printer *printer,
 }
 
 /* One function of a run. */
-struct step {
+struct tree_step {
     char *text;
     size_t columns;
     bool is_notable, is_shown;
 };
 
-typedef VECTOR(struct step) steps;
+typedef VECTOR(struct tree_step) steps;
 
 static void steps_cleanup(steps *run)
 {
@@ -59,38 +59,38 @@ static void steps_cleanup(steps *run)
 }
 
 /* Between two functions of a script lie many of its interpreter, which say less. */
-static bool is_notable(const struct labels *labels, const struct call_node *node)
+static bool is_notable(const struct functions *functions, const struct call_node *node)
 {
-    const struct module *module = labels->all.items[node->label].module;
+    const struct module *module = functions->all.items[node->function].module;
     return node->repeats.first || (module && module->kind == MODULE_JIT);
 }
 
 static bool has_notable(const struct printer *printer, const struct call_node *node,
                         const struct call_node *last)
 {
-    while (node != last && !is_notable(printer->labels, node))
+    while (node != last && !is_notable(printer->functions, node))
         node = &printer->nodes[node->first_child];
-    return is_notable(printer->labels, node);
+    return is_notable(printer->functions, node);
 }
 
-static struct step step_of(const struct labels *labels, const struct call_node *node)
+static struct tree_step step_of(const struct functions *functions, const struct call_node *node)
 {
-    const struct label *label = &labels->all.items[node->label];
-    char *text = label_text(label);
+    const struct function *function = &functions->all.items[node->function];
+    char *text = label_text(function);
     struct cycle cycle = node->repeats;
-    if (cycle.mark == node->label && !cycle.mark_at) {
+    if (cycle.mark == node->function && !cycle.mark_at) {
         replace_string(&text, xformat("%s [repeats]", text));
     } else if (cycle.mark) {
         const char *lead = cycle.mark_at > 1 ? "..."
-                           : cycle.mark_at   ? labels->all.items[cycle.first].name_alone
+                           : cycle.mark_at   ? functions->all.items[cycle.first].name_alone
                                              : "";
         OWNED(free)
-        char *start =
-            xformat("%s%s%s", lead, *lead ? " > " : "", labels->all.items[cycle.mark].name_alone);
+        char *start = xformat("%s%s%s", lead, *lead ? " > " : "",
+                              functions->all.items[cycle.mark].name_alone);
         OWNED(free) char *printable = text_printable(start);
         replace_string(&text, xformat("%s [repeats from %s]", text, printable));
     }
-    return (struct step){text, text_columns(text), .is_notable = is_notable(labels, node)};
+    return (struct tree_step){text, text_columns(text), .is_notable = is_notable(functions, node)};
 }
 
 /* Appends the lines of "first > ... > next to last > last", if `lines` is not NULL. */
@@ -113,7 +113,7 @@ static size_t lay_out(const steps *run, size_t columns, string_vector *lines)
     return count;
 }
 
-static bool try_showing(steps *run, struct step *step, size_t columns, size_t max_lines)
+static bool try_showing(steps *run, struct tree_step *step, size_t columns, size_t max_lines)
 {
     if (step->is_shown)
         return true;
@@ -121,7 +121,7 @@ static bool try_showing(steps *run, struct step *step, size_t columns, size_t ma
     return step->is_shown = lay_out(run, columns, NULL) <= max_lines;
 }
 
-static void shorten(struct step *step, size_t columns)
+static void shorten(struct tree_step *step, size_t columns)
 {
     replace_string(&step->text, text_shortened(step->text, columns));
     step->columns = text_columns(step->text);
@@ -130,7 +130,7 @@ static void shorten(struct step *step, size_t columns)
 /* Each by itself, since a cut through both would join them into a name that does not exist. */
 static void fit_ends(steps *run, size_t columns)
 {
-    struct step *first = run->items, *last = vector_last(run);
+    struct tree_step *first = run->items, *last = vector_last(run);
     size_t room = columns - strlen(run->count > 2 ? " > ... > " : " > ");
     shorten(first, MAX(room / 2, room - MIN(room, last->columns)));
     shorten(last, room - first->columns);
@@ -143,7 +143,7 @@ static void run_lines(const struct printer *printer, const struct call_node *nod
     bool may_wrap = has_notable(printer, node, last);
     OWNED(steps) steps run = {0};
     for (;; node = &printer->nodes[node->first_child]) {
-        vector_push(&run, step_of(printer->labels, node));
+        vector_push(&run, step_of(printer->functions, node));
         if (node == last)
             break;
     }
@@ -207,21 +207,21 @@ static void print_below(struct printer *printer, const struct call_node *node, b
     }
 }
 
-void tree_print(FILE *out, const call_tree *tree, const struct labels *labels, uint64_t whole,
+void tree_print(FILE *out, const call_tree *tree, const struct functions *functions, uint64_t whole,
                 size_t columns)
 {
-    struct printer printer = {out, tree->items, labels, whole, .columns = columns};
+    struct printer printer = {out, tree->items, functions, whole, .columns = columns};
     pack_bytes(&printer.margin, "        ", 8);
     print_below(&printer, tree->items, true);
     vector_free(&printer.margin);
 }
 
-void tree_print_overview(FILE *out, const call_tree *tree, const struct labels *labels,
+void tree_print_overview(FILE *out, const call_tree *tree, const struct functions *functions,
                          uint64_t whole, size_t lines, size_t columns)
 {
     struct printer printer = {NULL,
                               tree->items,
-                              labels,
+                              functions,
                               whole,
                               .least = whole / 200,
                               .columns = columns,

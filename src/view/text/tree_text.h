@@ -6,10 +6,10 @@
 #include <stdio.h>
 
 /* Printable, and marked if inlined. To be freed. */
-char *label_text(const struct label *label);
+char *label_text(const struct function *function);
 /* Every node, one to a line. */
-void tree_print(FILE *out, const call_tree *tree, const struct labels *labels, uint64_t whole,
+void tree_print(FILE *out, const call_tree *tree, const struct functions *functions, uint64_t whole,
                 size_t columns);
 /* The heaviest nodes in at most `lines` lines, with runs of single callees on one line. */
-void tree_print_overview(FILE *out, const call_tree *tree, const struct labels *labels,
+void tree_print_overview(FILE *out, const call_tree *tree, const struct functions *functions,
                          uint64_t whole, size_t lines, size_t columns);

@@ -42,26 +42,26 @@ static void go_back(struct browser *browser)
         return_to(browser, browser->history.items[--browser->history.count]);
 }
 
-/* The label of the function under the cursor, or of the annotated one; 0 if there is none. */
+/* The function of the function under the cursor, or of the annotated one; 0 if there is none. */
 static uint32_t current_function(const struct browser *browser)
 {
     bool shows_code =
         browser->at.screen == SCREEN_SOURCE || browser->at.screen == SCREEN_INSTRUCTIONS;
-    return shows_code ? label_with_key(&browser->part.labels, browser->at.subject)
-                      : browser_selected(browser)->label;
+    return shows_code ? function_with_key(&browser->part.functions, browser->at.subject)
+                      : browser_selected(browser)->function;
 }
 
 static void show_tab(struct browser *browser, enum screen_id screen)
 {
-    uint32_t label = current_function(browser);
+    uint32_t function = current_function(browser);
     browser->at.screen = screen;
     if (screen != SCREEN_CALLS)
         return;
     OWNED(vector) row_list rows = {0};
-    table_sorted_rows(&browser->part.functions, BY_SELF_PERIOD, &rows);
-    if (!label && rows.count)
-        label = browser->part.labels.frames.items[rows.items[0]->frame].function;
-    browser->at.subject = label ? label_key(browser_label(browser, label)) : 0;
+    table_sorted_rows(&browser->part.table, BY_SELF_PERIOD, &rows);
+    if (!function && rows.count)
+        function = browser->part.functions.frames.items[rows.items[0]->frame].function;
+    browser->at.subject = function ? function_key(browser_function(browser, function)) : 0;
     browser->at.cursors[SCREEN_CALLS] = 0;
 }
 
@@ -87,15 +87,17 @@ static void zoom_to_selected(struct browser *browser, bool to_object)
     struct spot *at = &browser->at;
     const struct item *item = browser_selected(browser);
     uint32_t id = current_function(browser);
-    const struct label *label = id ? browser_label(browser, id) : NULL;
+    const struct function *function = id ? browser_function(browser, id) : NULL;
     if (at->screen == SCREEN_THREADS)
         zoom_in(browser, &at->zoom.thread, item->key, at->thread_name, item->text);
     else if (at->screen == SCREEN_OBJECTS)
         zoom_in(browser, &at->zoom.object, item->key, at->object_name, item->text);
-    else if (label && to_object && label->module)
-        zoom_in(browser, &at->zoom.object, object_key(label), at->object_name, label_object(label));
-    else if (label && !to_object)
-        zoom_in(browser, &at->zoom.function, label_key(label), at->function_name, label->name);
+    else if (function && to_object && function->module)
+        zoom_in(browser, &at->zoom.object, object_key(function), at->object_name,
+                function_object(function));
+    else if (function && !to_object)
+        zoom_in(browser, &at->zoom.function, function_key(function), at->function_name,
+                function->name);
 }
 
 static void unzoom(struct browser *browser)
@@ -109,21 +111,21 @@ static void unzoom(struct browser *browser)
 
 static void enter(struct browser *browser)
 {
-    uint32_t label = browser_selected(browser)->label;
-    label = label ? compiled_label(&browser->part.functions, label) : 0;
+    uint32_t function = browser_selected(browser)->function;
+    function = function ? compiled_function(&browser->part.table, function) : 0;
     if (browser->at.screen == SCREEN_THREADS || browser->at.screen == SCREEN_OBJECTS) {
         zoom_to_selected(browser, false);
     } else if (browser->part.profile.is_merged) {
         browser->message = "Only one recording at a time can be annotated.";
-    } else if (label && browser_label(browser, label)->module) {
-        browser_open(browser, SCREEN_SOURCE, label);
+    } else if (function && browser_function(browser, function)->module) {
+        browser_open(browser, SCREEN_SOURCE, function);
         browser->at.cursors[SCREEN_INSTRUCTIONS] = 0;
     }
 }
 
 static void next_event(struct browser *browser)
 {
-    const struct profile *profile = browser->input->labels->profile;
+    const struct profile *profile = browser->input->functions->profile;
     for (size_t step = 1; step < profile->events.count; step++) {
         uint32_t event = (uint32_t)((browser->event + step) % profile->events.count);
         if (profile->events.items[event].weight.samples) {

@@ -10,13 +10,13 @@ static uint64_t instruction_key(const struct annotated_instruction *instruction)
 
 static bool load_annotation(struct browser *browser)
 {
-    uint32_t label = label_with_key(&browser->part.labels, browser->at.subject);
+    uint32_t function = function_with_key(&browser->part.functions, browser->at.subject);
     annotation_cleanup(&browser->annotation);
     browser->annotation = (struct annotation){0};
-    if (label)
-        annotation_build(&browser->annotation, &browser->part.labels, browser->event, label,
+    if (function)
+        annotation_build(&browser->annotation, &browser->part.functions, browser->event, function,
                          browser->syntax);
-    return label;
+    return function;
 }
 
 static void add_items(struct browser *browser, const listing *lines)
@@ -97,20 +97,20 @@ static bool has_samples(const struct browser *browser, const struct item *item)
 }
 
 /* The sampled function that starts where an instruction goes; 0 if there is none. */
-static uint32_t label_of_target(const struct browser *browser,
-                                const struct annotated_instruction *jump)
+static uint32_t function_of_target(const struct browser *browser,
+                                   const struct annotated_instruction *jump)
 {
-    vector_each(label, &browser->part.labels.all)
-        if (jump->has_target && !label->is_inlined &&
-            label->module == browser->annotation.function->module &&
-            label->place.start == jump->offset + jump->target - jump->address)
-            return (uint32_t)(label - browser->part.labels.all.items);
+    vector_each(function, &browser->part.functions.all)
+        if (jump->has_target && !function->is_inlined &&
+            function->module == browser->annotation.function->module &&
+            function->symbol.start == jump->offset + jump->target - jump->address)
+            return (uint32_t)(function - browser->part.functions.all.items);
     return 0;
 }
 
 static void follow(struct browser *browser, const struct annotated_instruction *jump)
 {
-    uint32_t callee = label_of_target(browser, jump);
+    uint32_t callee = function_of_target(browser, jump);
     if (jump->jumps_within) {
         browser_push(browser);
         browser->at.cursors[SCREEN_INSTRUCTIONS] = instruction_key(

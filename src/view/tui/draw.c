@@ -57,23 +57,23 @@ int draw_bar(int row, int column, int width, struct weight part, struct weight w
     return column + width + 1;
 }
 
-static enum style style_of(const struct label *label)
+static enum style style_of(const struct function *function)
 {
-    return label->is_inlined                          ? STYLE_INLINED
-           : !label->module || !label->place.is_named ? STYLE_FAINT
-           : module_in_kernel(label->module)          ? STYLE_KERNEL
-                                                      : STYLE_PLAIN;
+    return function->is_inlined                              ? STYLE_INLINED
+           : !function->module || !function->symbol.is_named ? STYLE_FAINT
+           : module_in_kernel(function->module)              ? STYLE_KERNEL
+                                                             : STYLE_PLAIN;
 }
 
 void draw_name(const struct browser *browser, const struct item *item, int row, int column,
                int width)
 {
-    const struct label *label = item->text ? NULL : browser_label(browser, item->label);
-    OWNED(free) char *name = label ? label_text(label) : xstrdup(item->text);
+    const struct function *function = item->text ? NULL : browser_function(browser, item->function);
+    OWNED(free) char *name = function ? label_text(function) : xstrdup(item->text);
     OWNED(free) char *shown = text_shortened(name, (size_t)MAX(width, 0));
     enum style style = item_matches(browser, item) ? STYLE_MATCH
-                       : item->style || !label     ? item->style
-                                                   : style_of(label);
+                       : item->style || !function  ? item->style
+                                                   : style_of(function);
     int end = terminal_put(row, column, width, style, shown) + 2;
     terminal_put(row, end, column + width - end, STYLE_FAINT, item->detail ?: "");
 }
@@ -87,9 +87,10 @@ void draw_function(const struct browser *browser, const struct item *item, int r
 {
     int object_at = terminal_width() - object_width();
     draw_name(browser, item, row, column, object_at - column - 1);
-    if (!item->label)
+    if (!item->function)
         return;
-    OWNED(free) char *object = text_printable(label_object(browser_label(browser, item->label)));
+    OWNED(free)
+    char *object = text_printable(function_object(browser_function(browser, item->function)));
     OWNED(free) char *shown = text_shortened(object, (size_t)object_width());
     terminal_put(row, object_at, object_width(), STYLE_FAINT, shown);
 }

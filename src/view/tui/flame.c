@@ -14,8 +14,8 @@ static bool find_path(const struct browser *browser, uint32_t id, uint64_t path,
     if (path == browser->at.flame_root)
         return true;
     for (uint32_t child = node->first_child; child < node->first_child + node->child_count; child++)
-        if (find_path(browser, child, path_key(path, browser_label(browser, all[child].label)),
-                      nodes))
+        if (find_path(browser, child,
+                      path_key(path, browser_function(browser, all[child].function)), nodes))
             return true;
     nodes->count--;
     return false;
@@ -25,7 +25,7 @@ static void add_box(struct browser *browser, const struct call_node *node, uint6
                     int column, int width)
 {
     vector_push(&browser->items,
-                {path, node->label, .total = node->weight, .text = node->label ? NULL : "all",
+                {path, node->function, .total = node->weight, .text = node->function ? NULL : "all",
                  .depth = depth, .column = column, .width = width});
 }
 
@@ -40,8 +40,8 @@ static void add_boxes(struct browser *browser, const struct call_node *node, uin
     const struct call_node *child = &browser->top_down.items[node->first_child];
     for (uint32_t i = 0; i < node->child_count && (double)child->weight.period * scale >= 0.5;
          i++, child++) {
-        add_boxes(browser, child, path_key(path, browser_label(browser, child->label)), depth + 1,
-                  left, scale);
+        add_boxes(browser, child, path_key(path, browser_function(browser, child->function)),
+                  depth + 1, left, scale);
         left += (double)child->weight.period * scale;
     }
 }
@@ -55,7 +55,7 @@ static void build_flame(struct browser *browser)
     uint64_t path = ROOT_PATH;
     for (size_t depth = 0; depth < spine.count; depth++) {
         const struct call_node *node = &nodes[spine.items[depth]];
-        path = depth ? path_key(path, browser_label(browser, node->label)) : path;
+        path = depth ? path_key(path, browser_function(browser, node->function)) : path;
         if (depth + 1 < spine.count)
             add_box(browser, node, path, (int)depth, 0, terminal_width());
         else if (node->weight.period)
@@ -66,21 +66,21 @@ static void build_flame(struct browser *browser)
 
 static enum style box_style(const struct browser *browser, const struct item *item)
 {
-    const struct label *label = browser_label(browser, item->label);
+    const struct function *function = browser_function(browser, item->function);
     return item == browser_selected(browser) ? STYLE_SELECTED
            : item_matches(browser, item)     ? STYLE_MATCH
-           : !label->module                  ? (terminal_has_colors() ? STYLE_BAR : STYLE_PLAIN)
-           : label->is_inlined               ? STYLE_INLINED_BOX
-           : module_in_kernel(label->module)
+           : !function->module               ? (terminal_has_colors() ? STYLE_BAR : STYLE_PLAIN)
+           : function->is_inlined            ? STYLE_INLINED_BOX
+           : module_in_kernel(function->module)
                ? STYLE_KERNEL_BOX
-               : STYLE_BOX + hash_bytes(label->name, strlen(label->name)) % BOX_SHADES;
+               : STYLE_BOX + hash_bytes(function->name, strlen(function->name)) % BOX_SHADES;
 }
 
 static void draw_box(const struct browser *browser, const struct item *item, int row)
 {
     enum style style = box_style(browser, item);
     OWNED(free)
-    char *name = text_printable(item->text ?: browser_label(browser, item->label)->name);
+    char *name = text_printable(item->text ?: browser_function(browser, item->function)->name);
     terminal_fill(row, item->column, item->width, style, terminal_has_colors() ? " " : "_");
     terminal_put(row, item->column, 1, style, terminal_glyph("▏", "|"));
     int end = terminal_put(row, item->column + 1, item->width - 1, style, name);
@@ -91,7 +91,7 @@ static void draw_box(const struct browser *browser, const struct item *item, int
 
 static uint64_t matched_period(const struct browser *browser, const struct call_node *node)
 {
-    if (item_matches(browser, &(struct item){.label = node->label}))
+    if (item_matches(browser, &(struct item){.function = node->function}))
         return node->weight.period;
     uint64_t sum = 0;
     for (uint32_t i = 0; i < node->child_count; i++)

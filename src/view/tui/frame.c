@@ -75,13 +75,13 @@ static void draw_tabs(const struct browser *browser)
 static char *selection_text(const struct browser *browser)
 {
     const struct item *item = browser_selected(browser);
-    if (!item->label)
+    if (!item->function)
         return xstrdup("");
-    const struct label *label = browser_label(browser, item->label);
+    const struct function *function = browser_function(browser, item->function);
     return xformat("%.2f%% (%s samples)  %s%s  %s",
                    percent_of(item->total.period, browser->part.weight.period),
-                   text_of_count(item->total.samples).text, label->name,
-                   label->is_inlined ? " (inlined)" : "", label_object(label));
+                   text_of_count(item->total.samples).text, function->name,
+                   function->is_inlined ? " (inlined)" : "", function_object(function));
 }
 
 static void draw_status(const struct browser *browser, int row)

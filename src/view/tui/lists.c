@@ -8,7 +8,7 @@ enum { BAR_COLUMNS = 10, SHORTEST_BODY_WITH_PANE = 16, TALLEST_PANE = 9 };
 static int by_self(const void *first, const void *second)
 {
     const struct item *a = first, *b = second;
-    return COMPARE(b->self.period, a->self.period) ?: COMPARE(b->total.period, a->total.period) ?: COMPARE(a->label, b->label) ?: COMPARE(a->key, b->key);
+    return COMPARE(b->self.period, a->self.period) ?: COMPARE(b->total.period, a->total.period) ?: COMPARE(a->function, b->function) ?: COMPARE(a->key, b->key);
 }
 
 static int by_total(const void *first, const void *second)
@@ -19,11 +19,12 @@ static int by_total(const void *first, const void *second)
 
 static void build_functions(struct browser *browser)
 {
-    vector_each(row, &browser->part.functions.rows) {
-        uint32_t id = browser->part.labels.frames.items[row->frame].function;
-        const struct label *label = browser_label(browser, id);
-        if (browser_matches(browser, label->name))
-            vector_push(&browser->items, {label_key(label), id, row->self, .total = row->total});
+    vector_each(row, &browser->part.table.rows) {
+        uint32_t id = browser->part.functions.frames.items[row->frame].function;
+        const struct function *function = browser_function(browser, id);
+        if (browser_matches(browser, function->name))
+            vector_push(&browser->items,
+                        {function_key(function), id, row->self, .total = row->total});
     }
     vector_sort(&browser->items, browser->sorts_by_total ? by_total : by_self);
 }
@@ -57,10 +58,10 @@ static void draw_pane(const struct browser *browser, enum tree_direction directi
     terminal_put(top, left + 2, width, STYLE_ACCENT,
                  direction == TREE_CALLEES ? " Callees " : " Callers ");
     OWNED(vector) neighbours found = {0};
-    neighbours_find(&found, &browser->part.functions, browser_selected(browser)->label, direction);
+    neighbours_find(&found, &browser->part.table, browser_selected(browser)->function, direction);
     for (int i = 0; i < height - 1 && (size_t)i < found.count; i++) {
         int column = draw_share(top + 1 + i, left, found.items[i].weight, browser->part.weight);
-        draw_name(browser, &(struct item){.label = found.items[i].label}, top + 1 + i, column,
+        draw_name(browser, &(struct item){.function = found.items[i].function}, top + 1 + i, column,
                   width - SHARE_COLUMNS - 1);
     }
 }
@@ -83,41 +84,43 @@ static void draw_functions(struct browser *browser)
 
 static bool press_to_follow(struct browser *browser, int key)
 {
-    uint32_t label = browser_selected(browser)->label;
-    if (key == PRESS_RIGHT && label &&
+    uint32_t function = browser_selected(browser)->function;
+    if (key == PRESS_RIGHT && function &&
         !(browser->at.screen == SCREEN_CALLS &&
-          label_key(browser_label(browser, label)) == browser->at.subject))
-        browser_open(browser, SCREEN_CALLS, label);
+          function_key(browser_function(browser, function)) == browser->at.subject))
+        browser_open(browser, SCREEN_CALLS, function);
     return key == PRESS_RIGHT;
 }
 
-static void add_neighbours(struct browser *browser, uint32_t label, enum tree_direction direction)
+static void add_neighbours(struct browser *browser, uint32_t function,
+                           enum tree_direction direction)
 {
     OWNED(vector) neighbours found = {0};
-    neighbours_find(&found, &browser->part.functions, label, direction);
+    neighbours_find(&found, &browser->part.table, function, direction);
     const char *title = direction == TREE_CALLEES ? "Callees" : "Callers";
     vector_push(
         &browser->items,
         {.text = title, .detail = found.count ? NULL : "none sampled", .style = STYLE_ACCENT});
     vector_each(other, &found)
-        vector_push(&browser->items, {path_key(direction, browser_label(browser, other->label)),
-                                      other->label, .total = other->weight, .depth = 1});
+        vector_push(&browser->items,
+                    {path_key(direction, browser_function(browser, other->function)),
+                     other->function, .total = other->weight, .depth = 1});
 }
 
 static void build_calls(struct browser *browser)
 {
-    uint32_t label = label_with_key(&browser->part.labels, browser->at.subject);
-    if (!label)
+    uint32_t function = function_with_key(&browser->part.functions, browser->at.subject);
+    if (!function)
         return;
-    struct row row = row_of_label(&browser->part.functions, label);
+    struct row row = row_of_function(&browser->part.table, function);
     vector_free(&row.nodes);
-    add_neighbours(browser, label, TREE_CALLERS);
+    add_neighbours(browser, function, TREE_CALLERS);
     vector_push(&browser->items, {.text = ""});
     browser->cursor = browser->items.count;
     vector_push(&browser->items,
-                {browser->at.subject, label, row.self, row.total, .style = STYLE_STRONG});
+                {browser->at.subject, function, row.self, row.total, .style = STYLE_STRONG});
     vector_push(&browser->items, {.text = ""});
-    add_neighbours(browser, label, TREE_CALLEES);
+    add_neighbours(browser, function, TREE_CALLEES);
 }
 
 static void draw_call_row(const struct browser *browser, const struct item *item, int row)
@@ -176,16 +179,17 @@ static void draw_threads(struct browser *browser)
 static void build_objects(struct browser *browser)
 {
     OWNED(table) struct table table;
-    table_build(&table, &browser->part.labels, browser->event, &(struct sort_keys){{SORT_DSO}, 1});
+    table_build(&table, &browser->part.functions, browser->event,
+                &(struct sort_keys){{SORT_DSO}, 1});
     vector_each(row, &table.rows) {
-        const struct label *label = frame_function(table.labels, row->frame);
-        if (label->module && browser_matches(browser, label->module->name))
+        const struct function *function = frame_function(table.functions, row->frame);
+        if (function->module && browser_matches(browser, function->module->name))
             vector_push(&browser->items,
-                        {object_key(label), 0, row->self, row->total,
-                         browser_keep(browser, label->module->name),
-                         .detail = text_equal(label->module->path, label->module->name)
+                        {object_key(function), 0, row->self, row->total,
+                         browser_keep(browser, function->module->name),
+                         .detail = text_equal(function->module->path, function->module->name)
                                        ? NULL
-                                       : browser_keep(browser, label->module->path)});
+                                       : browser_keep(browser, function->module->path)});
     }
     vector_sort(&browser->items, browser->sorts_by_total ? by_total : by_self);
 }

@@ -26,7 +26,7 @@ struct live_view {
 
     /* The thread's own while it runs. */
     struct profile profile;
-    struct labels labels;
+    struct functions functions;
     string_vector notes;
     uint64_t due_at;
     bool was_left;
@@ -36,7 +36,7 @@ struct live_view {
 static void drop_profile(struct live_view *view)
 {
     strings_cleanup(&view->notes);
-    labels_cleanup(&view->labels);
+    functions_cleanup(&view->functions);
     profile_cleanup(&view->profile);
     view->profile = (struct profile){0};
 }
@@ -47,11 +47,11 @@ static void take_profile(struct live_view *view)
     drop_profile(view);
     window_read(view->window, now, view->header, &view->profile, &view->notes);
     profile_join_core_kinds(&view->profile);
-    labels_load(&view->labels, &view->profile,
-                (struct label_options){.inlines = view->options.browses});
+    functions_load(&view->functions, &view->profile,
+                   (struct function_options){.inlines = view->options.browses});
     OWNED(vector) u32_vector events = {0};
     sampled_events(&view->profile, &events);
-    events_add_notes(&view->labels, &events,
+    events_add_notes(&view->functions, &events,
                      (struct note_options){.stack_dump_size = view->options.stack_dump_size},
                      &view->notes);
     view->options.add_notes(&view->notes);
@@ -95,7 +95,7 @@ static void print_tables(const struct live_view *view)
         if (attr_is_dummy(&event->event->attr))
             continue;
         OWNED(table) struct table table;
-        table_build(&table, &view->labels, (uint32_t)(event - view->profile.events.items),
+        table_build(&table, &view->functions, (uint32_t)(event - view->profile.events.items),
                     &options.keys);
         report_print_heading(stdout, &view->profile, event);
         print_largest_rows(table, event, &options);
@@ -119,7 +119,7 @@ static void mask_screen_signals(const struct live_view *view, int how)
 static struct error *browse(struct live_view *view)
 {
     TRY(terminal_open(STDIN_FILENO, STDOUT_FILENO));
-    browser_run(&(struct browser_input){&view->labels, &view->notes, view->options.title,
+    browser_run(&(struct browser_input){&view->functions, &view->notes, view->options.title,
                                         .sorts_by_total = view->options.sorts_by_total,
                                         .refresh = refresh, .context = view});
     terminal_close();

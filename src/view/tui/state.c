@@ -1,6 +1,6 @@
 #include "view/tui/state.h"
 
-enum { LONGEST_HISTORY = 256 };
+enum { MAX_HISTORY_LENGTH = 256 };
 
 void browser_drop_part(struct browser *browser)
 {
@@ -13,13 +13,13 @@ void browser_drop_part(struct browser *browser)
 void browser_load_part(struct browser *browser)
 {
     browser_drop_part(browser);
-    zoomed_build(&browser->part, browser->input->labels, browser->event, browser->at.zoom,
+    zoomed_build(&browser->part, browser->input->functions, browser->event, browser->at.zoom,
                  !browser->hides_inlined);
 }
 
 void browser_push(struct browser *browser)
 {
-    if (browser->history.count == LONGEST_HISTORY) {
+    if (browser->history.count == MAX_HISTORY_LENGTH) {
         browser->history.items[1] = browser->history.items[0];
         vector_drop_front(&browser->history, 1);
     }
@@ -27,11 +27,11 @@ void browser_push(struct browser *browser)
     browser->at.search[0] = '\0';
 }
 
-void browser_open(struct browser *browser, enum screen_id screen, uint32_t label)
+void browser_open(struct browser *browser, enum screen_id screen, uint32_t function)
 {
     browser_push(browser);
     browser->at.screen = screen;
-    browser->at.subject = label ? label_key(browser_label(browser, label)) : 0;
+    browser->at.subject = function ? function_key(browser_function(browser, function)) : 0;
     browser->at.cursors[screen] = browser->at.scrolls[screen] = 0;
 }
 
@@ -81,8 +81,8 @@ bool browser_matches(const struct browser *browser, const char *text)
 
 bool item_matches(const struct browser *browser, const struct item *item)
 {
-    return *browser->at.search && (item->text || item->label) &&
-           browser_matches(browser, item->text ?: browser_label(browser, item->label)->name);
+    return *browser->at.search && (item->text || item->function) &&
+           browser_matches(browser, item->text ?: browser_function(browser, item->function)->name);
 }
 
 const char *browser_keep(struct browser *browser, const char *text)
@@ -94,19 +94,19 @@ const char *browser_keep(struct browser *browser, const char *text)
 const call_tree *browser_top_down(struct browser *browser)
 {
     if (!browser->top_down.count) {
-        uint32_t label = label_with_key(&browser->part.labels, browser->at.zoom.function);
-        struct row row = row_of_label(&browser->part.functions, label);
+        uint32_t function = function_with_key(&browser->part.functions, browser->at.zoom.function);
+        struct row row = row_of_function(&browser->part.table, function);
         bool has_root = row.nodes.count;
-        call_tree_build(&browser->top_down, &browser->part.functions, has_root ? &row : NULL,
+        call_tree_build(&browser->top_down, &browser->part.table, has_root ? &row : NULL,
                         TREE_CALLEES, 0);
-        browser->top_down.items[0].label = has_root ? label : 0;
+        browser->top_down.items[0].function = has_root ? function : 0;
         vector_free(&row.nodes);
     }
     return &browser->top_down;
 }
 
-uint64_t path_key(uint64_t parent, const struct label *label)
+uint64_t path_key(uint64_t parent, const struct function *function)
 {
-    uint64_t parts[] = {parent, label_key(label)};
+    uint64_t parts[] = {parent, function_key(function)};
     return hash_bytes(parts, sizeof(parts)) ?: 1;
 }

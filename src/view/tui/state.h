@@ -31,9 +31,9 @@ enum { BODY_TOP = 3, BODY_MARGINS = BODY_TOP + 2, SHARE_COLUMNS = 8, NAME_BYTES 
 
 struct item {
     uint64_t key; /* 0: the cursor does not stop here */
-    uint32_t label;
+    uint32_t function;
     struct weight self, total;
-    const char *text, *detail; /* printable; without a text, the label's name is shown */
+    const char *text, *detail; /* printable; without a text, the function's name is shown */
     enum style style;
     int depth;
     int column, width; /* in the flame graph */
@@ -93,7 +93,7 @@ void browser_drop_part(struct browser *browser);
 /* Remembers the spot, for Esc. */
 void browser_push(struct browser *browser);
 /* Opens a screen about one function. */
-void browser_open(struct browser *browser, enum screen_id screen, uint32_t label);
+void browser_open(struct browser *browser, enum screen_id screen, uint32_t function);
 void browser_select(struct browser *browser, size_t index);
 void browser_move(struct browser *browser, long steps);
 /* To the next or previous item that passes, going round. False if there is none. */
@@ -104,13 +104,14 @@ const struct item *browser_selected(const struct browser *browser);
 bool browser_matches(const struct browser *browser, const char *text);
 bool item_matches(const struct browser *browser, const struct item *item);
 const char *browser_keep(struct browser *browser, const char *text); /* made printable */
-/* The tree under the zoomed function, whose label its root then has, or else under all. */
+/* The tree under the zoomed function, whose function its root then has, or else under all. */
 const call_tree *browser_top_down(struct browser *browser);
-uint64_t path_key(uint64_t parent, const struct label *label);
+uint64_t path_key(uint64_t parent, const struct function *function);
 
-static inline const struct label *browser_label(const struct browser *browser, uint32_t label)
+static inline const struct function *browser_function(const struct browser *browser,
+                                                      uint32_t function)
 {
-    return &browser->part.labels.all.items[label];
+    return &browser->part.functions.all.items[function];
 }
 
 /* browser_draw.c */

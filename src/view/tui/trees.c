@@ -4,7 +4,7 @@
 enum { OPENED = 1, CLOSED };
 enum { OPEN_FROM_PERCENT = 10, SMALLEST_CALLER_PARTS = 10000 };
 
-struct walk {
+struct tree_walk {
     struct browser *browser;
     const call_tree *tree;
     const bool *leads_to_match; /* by node; NULL unless searching */
@@ -16,7 +16,7 @@ static bool is_open(const struct browser *browser, uint64_t path, bool by_defaul
     return folding ? folding == OPENED : by_default;
 }
 
-static bool opens_by_itself(const struct walk *walk, uint32_t id)
+static bool opens_by_itself(const struct tree_walk *walk, uint32_t id)
 {
     if (walk->leads_to_match)
         return walk->leads_to_match[id];
@@ -24,21 +24,21 @@ static bool opens_by_itself(const struct walk *walk, uint32_t id)
            OPEN_FROM_PERCENT;
 }
 
-static void add_node(const struct walk *walk, uint32_t id, uint64_t parent, int depth);
+static void add_node(const struct tree_walk *walk, uint32_t id, uint64_t parent, int depth);
 
-static void add_children(const struct walk *walk, uint32_t id, uint64_t path, int depth)
+static void add_children(const struct tree_walk *walk, uint32_t id, uint64_t path, int depth)
 {
     const struct call_node *node = &walk->tree->items[id];
     for (uint32_t i = 0; i < node->child_count; i++)
         add_node(walk, node->first_child + i, path, depth);
 }
 
-static void add_node(const struct walk *walk, uint32_t id, uint64_t parent, int depth)
+static void add_node(const struct tree_walk *walk, uint32_t id, uint64_t parent, int depth)
 {
     struct browser *browser = walk->browser;
     const struct call_node *node = &walk->tree->items[id];
-    struct item item = {path_key(parent, browser_label(browser, node->label)),
-                        node->label,
+    struct item item = {path_key(parent, browser_function(browser, node->function)),
+                        node->function,
                         node->weight,
                         node->weight,
                         .depth = depth,
@@ -61,8 +61,9 @@ static bool *find_matches(const struct browser *browser, const call_tree *tree)
         const struct call_node *node = &tree->items[id];
         for (uint32_t child = node->first_child;
              !leads[id] && child < node->first_child + node->child_count; child++)
-            leads[id] = leads[child] ||
-                        item_matches(browser, &(struct item){.label = tree->items[child].label});
+            leads[id] =
+                leads[child] ||
+                item_matches(browser, &(struct item){.function = tree->items[child].function});
     }
     return leads;
 }
@@ -71,8 +72,8 @@ static void build_top_down(struct browser *browser)
 {
     const call_tree *tree = browser_top_down(browser);
     OWNED(free) bool *leads = *browser->at.search ? find_matches(browser, tree) : NULL;
-    struct walk walk = {browser, tree, leads};
-    if (tree->items[0].label)
+    struct tree_walk walk = {browser, tree, leads};
+    if (tree->items[0].function)
         add_node(&walk, 0, SCREEN_TOP_DOWN, 0);
     else
         add_children(&walk, 0, SCREEN_TOP_DOWN, 0);
@@ -80,24 +81,24 @@ static void build_top_down(struct browser *browser)
 
 static void build_bottom_up(struct browser *browser)
 {
-    const struct table *table = &browser->part.functions;
+    const struct table *table = &browser->part.table;
     OWNED(vector) row_list rows = {0};
     OWNED(vector) call_tree tree = {0};
     table_sorted_rows(table, BY_SELF_PERIOD, &rows);
     vector_each(row, &rows) {
-        uint32_t id = table->labels->frames.items[(*row)->frame].function;
-        const struct label *label = browser_label(browser, id);
-        if (!browser_matches(browser, label->name))
+        uint32_t id = table->functions->frames.items[(*row)->frame].function;
+        const struct function *function = browser_function(browser, id);
+        if (!browser_matches(browser, function->name))
             continue;
-        struct item item = {path_key(SCREEN_BOTTOM_UP, label), id, .total = (*row)->self};
+        struct item item = {path_key(SCREEN_BOTTOM_UP, function), id, .total = (*row)->self};
         vector_each(node, &(*row)->nodes)
-            item.can_open |= table->nodes.items[table->nodes.items[*node].parent].label != 0;
+            item.can_open |= table->nodes.items[table->nodes.items[*node].parent].function != 0;
         item.is_open = item.can_open && is_open(browser, item.key, false);
         vector_push(&browser->items, item);
         if (item.is_open) {
             call_tree_build(&tree, table, *row, TREE_CALLERS_OF_SELF,
                             item.total.period / SMALLEST_CALLER_PARTS);
-            add_children(&(struct walk){browser, &tree, NULL}, 0, item.key, 1);
+            add_children(&(struct tree_walk){browser, &tree, NULL}, 0, item.key, 1);
         }
     }
 }

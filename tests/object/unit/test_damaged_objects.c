@@ -56,7 +56,7 @@ static size_t look_up(struct elf_file *file, const GElf_Shdr *text)
     size_t found = 0;
     for (size_t i = 0; i < LOOKUPS; i++) {
         uint64_t address = text->sh_addr + text->sh_size * i / LOOKUPS;
-        struct function function = {0};
+        struct function_entry function = {0};
         struct unwind_rule rule;
         if (object_function(object, address, &function))
             assert_true(function.start <= address + 1 &&
@@ -233,7 +233,7 @@ static void jitdumps(void **state)
     assert_in_range(refused, 1, 2500);
 }
 
-static void file_names_that_v8_freed_are_mended(void **state)
+static void file_names_that_v8_freed_are_repaired(void **state)
 {
     (void)state;
     static const char spoilt[] = "\x05\xfb\0\0\0\0\0\0garbage!/src/hot.js";
@@ -270,7 +270,7 @@ int main(void)
         cmocka_unit_test(random_expressions_end),
         cmocka_unit_test(perf_maps),
         cmocka_unit_test(jitdumps),
-        cmocka_unit_test(file_names_that_v8_freed_are_mended),
+        cmocka_unit_test(file_names_that_v8_freed_are_repaired),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -72,7 +72,7 @@ static size_t count_named(const struct model *model, size_t size)
     for (size_t group = 0; group < GROUPS; group++) {
         const struct symbol_table *functions = kallsyms_functions(table, module_names[group]);
         for (size_t i = 0; functions && i < FUNCTIONS; i++) {
-            const struct symbol *found =
+            const struct symbol_entry *found =
                 symbol_table_find(functions, model->starts[group][i] + random_below(16)).best;
             OWNED(free) char *name = name_of(group, i);
             if (found)

@@ -9,7 +9,7 @@
 enum { QP = 0x1000, SRQ = 0x2000, REG_MR = 0x20 };
 
 static struct verbs_summary summary;
-static struct kernel_tally *tally;
+static struct kernel_stats *stats;
 static unsigned announced;
 
 static void name_stack(void *context, int32_t stack, bool wants_lines, verbs_stack *frames)
@@ -30,26 +30,26 @@ static int start(void **state)
     (void)state;
     announced = 0;
     summary = (struct verbs_summary){0};
-    tally = kernel_tally_new((struct kernel_tally_hooks){NULL, name_stack, announce}, 0, &summary);
+    stats = kernel_stats_new((struct kernel_stats_hooks){NULL, name_stack, announce}, 0, &summary);
     return 0;
 }
 
 static int stop(void **state)
 {
     (void)state;
-    kernel_tally_free(tally);
+    kernel_stats_free(stats);
     verbs_summary_cleanup(&summary);
     return 0;
 }
 
-#define ADD(...) kernel_tally_add(tally, &(struct kernel_event){.qp_number = 7, __VA_ARGS__})
+#define ADD(...) kernel_stats_add(stats, &(struct kernel_event){.qp_number = 7, __VA_ARGS__})
 #define SEND(...) ADD(.qp = QP, .sge_count = 2, .sges = {{0, 60, 0}, {0, 40, 0}}, __VA_ARGS__)
 #define COMPLETE(...) ADD(.kind = KERNEL_COMPLETION, .qp = QP, __VA_ARGS__)
 
 static struct verbs_traffic row(const char *opcode)
 {
     if (!summary.traffic.count)
-        kernel_tally_finish(tally);
+        kernel_stats_finish(stats);
     vector_each(traffic, &summary.traffic)
         if (text_equal(traffic->opcode, opcode))
             return *traffic;
@@ -85,7 +85,7 @@ static void requests_may_complete_in_another_order_than_the_probe_saw(void **sta
 static void shared_and_unseen_receives_count_for_their_queue_pair(void **state)
 {
     (void)state;
-    kernel_tally_add(tally, &(struct kernel_event){
+    kernel_stats_add(stats, &(struct kernel_event){
                                 .kind = KERNEL_SHARED_RECEIVE, .srq = SRQ, .time = 1, .wr_id = 2});
     COMPLETE(.time = 3, .wr_id = 1, .srq = SRQ, .opcode = IBV_WC_RECV, .byte_length = 10);
     COMPLETE(.time = 4, .wr_id = 2, .srq = SRQ, .opcode = IBV_WC_RECV, .byte_length = 20);

@@ -11,7 +11,7 @@ enum { KEYS = 500, STEPS = 20000 };
 static void a_table_agrees_with_an_array(void **state)
 {
     (void)state;
-    static struct table table;
+    static struct lock_free_table table;
     uint64_t keys[KEYS], values[KEYS] = {0};
     srandom(1);
     for (size_t i = 0; i < KEYS; i++)
@@ -29,7 +29,7 @@ static void a_table_agrees_with_an_array(void **state)
     }
 }
 
-static void count_span(struct span *span, void *count)
+static void count_span(struct address_span *span, void *count)
 {
     (void)span;
     ++*(size_t *)count;
@@ -38,10 +38,10 @@ static void count_span(struct span *span, void *count)
 static void the_index_finds_every_overlap_once(void **state)
 {
     (void)state;
-    static struct span spans[KEYS];
+    static struct address_span spans[KEYS];
     srandom(2);
     for (int step = 0; step < STEPS / 10; step++) {
-        struct span *span = &spans[random() % KEYS];
+        struct address_span *span = &spans[random() % KEYS];
         span_remove(span);
         span_add(span, (uint64_t)random() % (1 << 24), (uint64_t)random() % (2U << random() % 24));
         uint64_t start = (uint64_t)random() % (1 << 25),

@@ -94,7 +94,7 @@ def test_a_kill_between_any_two_steps_spoils_no_file(call, number):
     need("strace")
     need_perf_events()
     earlier = Path(shutil.copy(fixture("recording-v1.data"), "perf.data")).read_bytes()
-    # With regions, strace would wait for their keeper, which stays as long as the program.
+    # With regions, strace would wait for their supervisor, which stays as long as the program.
     with subprocess.Popen(["strace", "-f", "-b", "execve", "-o", "/dev/null", "-e", f"trace={call}",
                            "-e", f"inject={call}:signal=KILL:when={number}", SONDE, "record", "-q",
                            "-z", *USER_CLOCK, "--switch-output=20ms", "--no-regions", "--", "cat"],

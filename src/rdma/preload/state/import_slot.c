@@ -3,12 +3,12 @@
 #include <string.h>
 
 #if defined(__x86_64__)
-struct segment {
+struct loaded_segment {
     uintptr_t start, length;
 };
 
 /* The address that the 32 bits after `opcode` refer to, or 0 if that is not what lies at `at`. */
-static uintptr_t target_of(struct segment code, uintptr_t at, const char *opcode)
+static uintptr_t target_of(struct loaded_segment code, uintptr_t at, const char *opcode)
 {
     int32_t distance;
     size_t size = strlen(opcode);
@@ -28,7 +28,7 @@ static uintptr_t target_of(struct segment code, uintptr_t at, const char *opcode
 
 uintptr_t import_slot(uintptr_t return_address, uintptr_t code_start, uintptr_t code_length)
 {
-    struct segment code = {code_start, code_length};
+    struct loaded_segment code = {code_start, code_length};
     uintptr_t stub = target_of(code, return_address - 5, CALL_DIRECT);
     uintptr_t slot = target_of(code, return_address - 6, CALL_BY_SLOT)
                          ?: target_of(code, stub, JUMP_BY_SLOT)

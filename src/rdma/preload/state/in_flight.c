@@ -4,13 +4,13 @@
 #include <sys/uio.h>
 
 /* A program that signals few sends may rightly take the peer's answer as their completion. */
-static bool may_be_answered(const struct work_queue *queue, const struct request *request)
+static bool may_be_answered(const struct work_queue *queue, const struct checked_request *request)
 {
     return !request->is_signalled && queue->qp->replies != request->replies_before;
 }
 
-static bool touches(const struct request *request, const struct region *region, uint64_t start,
-                    uint64_t end)
+static bool touches(const struct checked_request *request, const struct checked_region *region,
+                    uint64_t start, uint64_t end)
 {
     for (unsigned i = 0; i < request->piece_count; i++) {
         const struct piece *piece = &request->pieces[i];
@@ -21,12 +21,12 @@ static bool touches(const struct request *request, const struct region *region, 
     return false;
 }
 
-static bool check_queue(struct work_queue *queue, const struct region *region, uint64_t start,
-                        uint64_t end, enum rule rule, const struct call *call)
+static bool check_queue(struct work_queue *queue, const struct checked_region *region,
+                        uint64_t start, uint64_t end, enum rule rule, const struct verbs_call *call)
 {
     SPIN_SCOPE(queue->lock);
     for (uint32_t i = 0; i < queue->count; i++) {
-        const struct request *request = queue_at(queue, i);
+        const struct checked_request *request = queue_at(queue, i);
         if (touches(request, region, start, end) && !may_be_answered(queue, request))
             return report(
                 FAULT(rule, site_of(call->caller), .related = "the request was posted",
@@ -40,8 +40,8 @@ static bool check_queue(struct work_queue *queue, const struct region *region, u
 }
 
 /* Requests on a QP in ERR will only be flushed, and so will those of an SRQ that none can use. */
-static bool check_user(struct tracked *user, const struct region *region, uint64_t start,
-                       uint64_t end, enum rule rule, const struct call *call)
+static bool check_user(struct tracked *user, const struct checked_region *region, uint64_t start,
+                       uint64_t end, enum rule rule, const struct verbs_call *call)
 {
     if (user->kind == KIND_SRQ) {
         struct tracked_srq *srq = (struct tracked_srq *)user;
@@ -52,8 +52,8 @@ static bool check_user(struct tracked *user, const struct region *region, uint64
                                         check_queue(&qp->receives, region, start, end, rule, call));
 }
 
-void check_not_in_flight(const struct region *region, uint64_t start, uint64_t end, enum rule rule,
-                         const struct call *call)
+void check_not_in_flight(const struct checked_region *region, uint64_t start, uint64_t end,
+                         enum rule rule, const struct verbs_call *call)
 {
     for (enum kind kind = KIND_SRQ; kind <= KIND_QP && !process.is_bypassed; kind++) {
         bool is_shared = region->has_many_users;
@@ -65,7 +65,7 @@ void check_not_in_flight(const struct region *region, uint64_t start, uint64_t e
 }
 
 /* Read through the kernel, since the memory may be unmapped, or a GPU's. */
-static bool take_checksum(const struct request *request, uint32_t *checksum)
+static bool take_checksum(const struct checked_request *request, uint32_t *checksum)
 {
     char copy[8192];
     *checksum = 0;
@@ -77,7 +77,7 @@ static bool take_checksum(const struct request *request, uint32_t *checksum)
             size_t size = MIN(piece->length - done, sizeof(copy));
             /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
             struct iovec to = {copy, size}, from = {(void *)(piece->address + done), size};
-            if (syscall(SYS_process_vm_readv, process.ledger->pid, &to, 1L, &from, 1L, 0L) !=
+            if (syscall(SYS_process_vm_readv, process.shared->pid, &to, 1L, &from, 1L, 0L) !=
                 (long)size)
                 return false;
             *checksum = libdeflate_crc32(*checksum, copy, size);
@@ -86,7 +86,7 @@ static bool take_checksum(const struct request *request, uint32_t *checksum)
     return true;
 }
 
-void remember_buffers(struct request *request)
+void remember_buffers(struct checked_request *request)
 {
     KEEP_ERRNO();
     errno = 0;
@@ -95,7 +95,7 @@ void remember_buffers(struct request *request)
         process_bypass("may not call process_vm_readv, which --check-buffers needs");
 }
 
-void check_buffers(const struct work_queue *queue, const struct request *request,
+void check_buffers(const struct work_queue *queue, const struct checked_request *request,
                    struct caller poller)
 {
     KEEP_ERRNO();

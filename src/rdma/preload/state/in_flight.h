@@ -4,9 +4,9 @@
 #include "rdma/preload/state/queues.h"
 
 /* With the objects' mutex. Reports a request that uses the region between these addresses. */
-void check_not_in_flight(const struct region *region, uint64_t start, uint64_t end, enum rule rule,
-                         const struct call *call);
+void check_not_in_flight(const struct checked_region *region, uint64_t start, uint64_t end,
+                         enum rule rule, const struct verbs_call *call);
 /* For --check-buffers: at the post, and at the completion. */
-void remember_buffers(struct request *request);
-void check_buffers(const struct work_queue *queue, const struct request *request,
+void remember_buffers(struct checked_request *request);
+void check_buffers(const struct work_queue *queue, const struct checked_request *request,
                    struct caller poller);

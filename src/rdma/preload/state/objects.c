@@ -20,7 +20,7 @@ static const struct {
     [KIND_QP] = {"queue pair", "call ibv_destroy_qp, or rdma_destroy_qp if rdma_cm made it"},
 };
 
-struct table tracked_objects;
+struct lock_free_table tracked_objects;
 
 static struct tracked *newest[ARRAY_SIZE(kinds)];
 static _Thread_local unsigned call_depth;
@@ -55,19 +55,19 @@ uint32_t domain_number(const struct ibv_pd *pd)
     return domain ? domain->number : 0;
 }
 
-struct call call_begin(const char *name, struct caller caller)
+struct verbs_call call_begin(const char *name, struct caller caller)
 {
     bool is_checked = !call_depth++ && process_join();
-    return (struct call){name, caller, is_checked, is_checked ? site_of(caller) : 0};
+    return (struct verbs_call){name, caller, is_checked, is_checked ? site_of(caller) : 0};
 }
 
-struct call call_begin_unchecked(void)
+struct verbs_call call_begin_unchecked(void)
 {
     call_depth++;
-    return (struct call){0};
+    return (struct verbs_call){0};
 }
 
-void call_end(struct call *call)
+void call_end(struct verbs_call *call)
 {
     (void)call;
     call_depth--;
@@ -79,7 +79,7 @@ bool is_inside_call(void)
     return call_depth;
 }
 
-void trace_made(const struct call *call, const void *handle)
+void trace_made(const struct verbs_call *call, const void *handle)
 {
     if (handle)
         TRACE(call->caller, "%s = %p", call->name, handle);
@@ -87,7 +87,7 @@ void trace_made(const struct call *call, const void *handle)
         TRACE(call->caller, "%s: %s", call->name, result_text(-1));
 }
 
-bool call_made(const struct call *call, const void *handle)
+bool call_made(const struct verbs_call *call, const void *handle)
 {
     if (!call->is_checked)
         return false;
@@ -115,7 +115,7 @@ void tracked_use(struct tracked *object, unsigned slot, const void *handle)
 }
 
 /* rdma_cm keeps a context and a PD for itself, which the program cannot free. */
-static struct ledger_finding *count_as_leak(const struct call *call, enum kind kind)
+static struct shared_finding *count_as_leak(const struct verbs_call *call, enum kind kind)
 {
     if (kind <= KIND_PD && is_called_by_rdma_cm(call->caller))
         return NULL;
@@ -125,8 +125,8 @@ static struct ledger_finding *count_as_leak(const struct call *call, enum kind k
                   call->name);
 }
 
-void *track(const struct call *call, void *memory, enum kind kind, const void *handle,
-            struct ibv_context *context, const void *const used[MOST_USED - 1])
+void *track(const struct verbs_call *call, void *memory, enum kind kind, const void *handle,
+            struct ibv_context *context, const void *const used[MAX_USED - 1])
 {
     static uint32_t numbers;
     struct tracked *object = memory;
@@ -135,10 +135,10 @@ void *track(const struct call *call, void *memory, enum kind kind, const void *h
     object->handle = handle;
     object->kind = kind;
     object->generation = process.generation;
-    process.ledger->has_opened_device = true;
+    process.shared->has_opened_device = true;
     LOCK_SCOPE(&process.objects_mutex);
     object->number = object->number ?: ++numbers;
-    for (unsigned slot = 0; slot < MOST_USED && kind != KIND_CONTEXT; slot++)
+    for (unsigned slot = 0; slot < MAX_USED && kind != KIND_CONTEXT; slot++)
         tracked_use(object, slot, slot ? used[slot - 1] : context);
     object->next = newest[kind];
     if (object->next)
@@ -176,14 +176,14 @@ static const struct tracked *find_user(const struct tracked *object)
 {
     for (enum kind kind = KIND_QP; kind > KIND_CONTEXT; kind--)
         for (const struct tracked *user = newest[kind]; user; user = user->next)
-            for (unsigned slot = 1; slot < MOST_USED; slot++)
+            for (unsigned slot = 1; slot < MAX_USED; slot++)
                 if (user->used[slot] == object)
                     return user;
     return NULL;
 }
 
 /* Objects that outlive their context are leaks, unless the program comes back to them. */
-static void check_order(const struct call *call, const struct tracked *object)
+static void check_order(const struct verbs_call *call, const struct tracked *object)
 {
     LOCK_SCOPE(&process.objects_mutex);
     const struct tracked *context = object->used[0];
@@ -200,7 +200,7 @@ static void check_order(const struct call *call, const struct tracked *object)
 }
 
 /* Another thread may be about to acknowledge, and the call would wait for that anyway. */
-static void check_events(const struct call *call, const struct tracked *object)
+static void check_events(const struct verbs_call *call, const struct tracked *object)
 {
     uint64_t end = clock_ns(CLOCK_MONOTONIC) + ACKNOWLEDGEMENT_GRACE_NS;
     while (object->unacknowledged > 0 && !pthread_equal(object->event_thread, pthread_self()) &&
@@ -214,7 +214,7 @@ static void check_events(const struct call *call, const struct tracked *object)
                count == 1 ? "" : "s", kinds[object->kind].name);
 }
 
-void *destroy_begin(const struct call *call, const void *handle, enum kind kind)
+void *destroy_begin(const struct verbs_call *call, const void *handle, enum kind kind)
 {
     struct tracked *object = tracked_or_inherited(handle);
     if (!call->is_checked)
@@ -240,7 +240,7 @@ static void unlist(struct tracked *object, uint32_t site)
     graves[grave_count++ % GRAVES] = (struct grave){object->handle, object->kind, site};
 }
 
-int destroy_end(const struct call *call, void *memory, int result,
+int destroy_end(const struct verbs_call *call, void *memory, int result,
                 void (*release)(void *object, uint32_t site))
 {
     KEEP_ERRNO();
@@ -257,7 +257,7 @@ int destroy_end(const struct call *call, void *memory, int result,
         if (release)
             release(object, call->site);
     }
-    for (unsigned slot = 0; slot < MOST_USED; slot++)
+    for (unsigned slot = 0; slot < MAX_USED; slot++)
         tracked_use(object, slot, NULL);
     object->has_ended = true;
     object->ended_site = call->site;

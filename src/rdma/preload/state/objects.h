@@ -17,7 +17,7 @@ enum kind {
     KIND_QP
 };
 
-enum { MOST_USED = 5 };
+enum { MAX_USED = 5 };
 
 /* The first member of each kind's own structure. */
 struct tracked {
@@ -28,9 +28,9 @@ struct tracked {
     uint32_t number; /* a PD's or context's own, which a parent domain shares with its PD */
     uint32_t users;
     bool has_ended;
-    struct tracked *used[MOST_USED]; /* the context comes first */
+    struct tracked *used[MAX_USED];  /* the context comes first */
     struct tracked *previous, *next; /* among those of its kind */
-    struct ledger_finding *leak;
+    struct shared_finding *leak;
     _Atomic int unacknowledged;
     _Atomic uint32_t event_site;
     _Atomic pthread_t event_thread;
@@ -40,13 +40,13 @@ struct tracked_context {
     struct tracked base;
     struct ibv_context_ops real;
     struct verbs_context real_extended;
-    uint32_t ports[UINT8_MAX + 1]; /* in the ledger */
+    uint32_t ports[UINT8_MAX + 1]; /* in the shared state */
     unsigned ports_generation;
 };
 
-extern struct table tracked_objects;
+extern struct lock_free_table tracked_objects;
 
-/* Also one that a fork has left from the parent, whose ledger entries are gone. */
+/* Also one that a fork has left from the parent, whose shared state entries are gone. */
 static inline void *tracked_or_inherited(const void *handle)
 {
     return table_pointer(&tracked_objects, (uintptr_t)handle);
@@ -78,34 +78,35 @@ const char *kind_name(enum kind kind);
 uint32_t domain_number(const struct ibv_pd *pd);
 
 /* One call of the control path. Calls that libibverbs makes on its behalf are not checked. */
-struct call {
+struct verbs_call {
     const char *name;
     struct caller caller;
     bool is_checked;
     uint32_t site;
 };
 
-struct call call_begin(const char *name, struct caller caller);
-struct call call_begin_unchecked(void);
-void call_end(struct call *call);
+struct verbs_call call_begin(const char *name, struct caller caller);
+struct verbs_call call_begin_unchecked(void);
+void call_end(struct verbs_call *call);
 bool is_inside_call(void);
-#define CALL_AS(name) __attribute__((cleanup(call_end))) struct call call = call_begin(name, CALLER)
+#define CALL_AS(name) \
+    __attribute__((cleanup(call_end))) struct verbs_call call = call_begin(name, CALLER)
 #define CALL() CALL_AS(__func__)
 
 /* Traces the call, and says whether there is a new object to track. Not for a context. */
-bool call_made(const struct call *call, const void *handle);
-void trace_made(const struct call *call, const void *handle);
+bool call_made(const struct verbs_call *call, const void *handle);
+void trace_made(const struct verbs_call *call, const void *handle);
 /* Registers `object`, which is zeroed and allocated. `used` lists the handles that it needs. */
-void *track(const struct call *call, void *object, enum kind kind, const void *handle,
-            struct ibv_context *context, const void *const used[MOST_USED - 1]);
-#define USING(...) ((const void *const[MOST_USED - 1]){__VA_ARGS__})
+void *track(const struct verbs_call *call, void *object, enum kind kind, const void *handle,
+            struct ibv_context *context, const void *const used[MAX_USED - 1]);
+#define USING(...) ((const void *const[MAX_USED - 1]){__VA_ARGS__})
 /* With the objects' mutex: makes the object depend on another handle, or on none. */
 void tracked_use(struct tracked *object, unsigned slot, const void *handle);
 
 /* Checks a call that destroys, before it is made. NULL if the object is not tracked. */
-void *destroy_begin(const struct call *call, const void *handle, enum kind kind);
+void *destroy_begin(const struct verbs_call *call, const void *handle, enum kind kind);
 /* Returns `result`. If that is 0, frees the object, after `release` with the objects' mutex. */
-int destroy_end(const struct call *call, void *object, int result,
+int destroy_end(const struct verbs_call *call, void *object, int result,
                 void (*release)(void *object, uint32_t site));
 /* For a handle that the data path does not know. */
 void report_unknown(struct caller caller, const void *handle, enum kind kind);

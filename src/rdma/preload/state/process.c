@@ -14,7 +14,7 @@ enum { KEPT_RETIRED = 1 << 14 };
 #define PATIENCE_NS (2 * NS_PER_S)
 
 struct checked_process process = {.objects_mutex = PTHREAD_MUTEX_INITIALIZER,
-                                  .ledger_mutex = PTHREAD_MUTEX_INITIALIZER};
+                                  .shared_mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static char folder[PATH_MAX];
 static _Atomic bool has_tried;
@@ -23,18 +23,18 @@ static _Atomic uint64_t stuck_at = UINT64_MAX; /* `findings_read` after a wait i
 static void lock_all(void)
 {
     pthread_mutex_lock(&process.objects_mutex);
-    pthread_mutex_lock(&process.ledger_mutex);
+    pthread_mutex_lock(&process.shared_mutex);
 }
 
 static void unlock_all(void)
 {
-    pthread_mutex_unlock(&process.ledger_mutex);
+    pthread_mutex_unlock(&process.shared_mutex);
     pthread_mutex_unlock(&process.objects_mutex);
 }
 
 static void start_afresh(void)
 {
-    process.ledger = NULL;
+    process.shared = NULL;
     process.generation++;
     stuck_at = UINT64_MAX;
     process.is_bypassed = has_tried = false;
@@ -57,11 +57,11 @@ const char *process_session_folder(void)
 static void note_exit(int status, void *unused)
 {
     (void)unused;
-    if (!process.ledger)
+    if (!process.shared)
         return;
-    process.ledger->exit_status = status & UINT8_MAX;
-    process.ledger->ended_at = clock_ns(CLOCK_MONOTONIC);
-    process.ledger->has_exited = true;
+    process.shared->exit_status = status & UINT8_MAX;
+    process.shared->ended_at = clock_ns(CLOCK_MONOTONIC);
+    process.shared->has_exited = true;
 }
 
 /* Handlers that were registered first lock last, so the device's own locks come before these. */
@@ -73,7 +73,7 @@ __attribute__((constructor(101))) static void prepare_process(void)
 }
 
 /* Touching a page that a full /dev/shm cannot supply would kill the program. */
-bool ledger_provide(void *start, size_t size)
+bool shared_state_provide(void *start, size_t size)
 {
     KEEP_ERRNO();
     size_t skew = (uintptr_t)start % (size_t)getpagesize();
@@ -82,14 +82,14 @@ bool ledger_provide(void *start, size_t size)
            (madvise(page, size + skew, MADV_POPULATE_WRITE) == 0 || errno == EINVAL);
 }
 
-uint32_t ledger_next_of(uint32_t index, void *items, size_t size, size_t limit)
+uint32_t shared_next_of(uint32_t index, void *items, size_t size, size_t limit)
 {
     char *entry = (char *)items + index * size;
     size_t page = (size_t)getpagesize();
     bool is_provided = (uintptr_t)(entry - 1) / page == (uintptr_t)(entry + size - 1) / page;
-    if (index < limit && (is_provided || ledger_provide(entry, size)))
+    if (index < limit && (is_provided || shared_state_provide(entry, size)))
         return index;
-    process.ledger->is_full = process.is_bypassed = true;
+    process.shared->is_full = process.is_bypassed = true;
     return 0;
 }
 
@@ -113,60 +113,62 @@ static bool map_control(int session)
     if (fd < 0 || control == MAP_FAILED)
         return false;
     errno = EPROTO;
-    if (control->magic == LEDGER_MAGIC)
+    if (control->magic == SHARED_MAGIC)
         process.control = control;
     return process.control;
 }
 
 /* Unused parts have no access, so that mlockall leaves them alone. */
-static struct ledger *map_ledger(int fd)
+static struct shared_state *map_shared_state(int fd)
 {
     errno = EFBIG;
-    if (file_size_limit() < sizeof(struct ledger) || ftruncate(fd, sizeof(struct ledger)) != 0)
+    if (file_size_limit() < sizeof(struct shared_state) ||
+        ftruncate(fd, sizeof(struct shared_state)) != 0)
         return NULL;
-    struct ledger *ledger = mmap(NULL, sizeof(*ledger), PROT_NONE, MAP_SHARED, fd, 0);
-    if (ledger == MAP_FAILED)
+    struct shared_state *shared = mmap(NULL, sizeof(*shared), PROT_NONE, MAP_SHARED, fd, 0);
+    if (shared == MAP_FAILED)
         return NULL;
-    madvise(ledger, sizeof(*ledger), MADV_DONTFORK);
-    madvise(ledger, sizeof(*ledger), MADV_DONTDUMP);
-#define START(table)               \
-    ledger_provide(&ledger->table, \
-                   (size_t)((char *)&ledger->table.items[1] - (char *)&ledger->table))
-    if (ledger_provide(ledger, offsetof(struct ledger, calls)) && START(modules) && START(sites) &&
-        START(findings) && START(ports) && START(qps) && START(regions) && START(traffic) &&
-        (!process.control->traces || ledger_provide(&ledger->calls, sizeof(ledger->calls))))
-        return ledger;
-    syscall(SYS_munmap, ledger, sizeof(*ledger));
+    madvise(shared, sizeof(*shared), MADV_DONTFORK);
+    madvise(shared, sizeof(*shared), MADV_DONTDUMP);
+#define START(table)                     \
+    shared_state_provide(&shared->table, \
+                         (size_t)((char *)&shared->table.items[1] - (char *)&shared->table))
+    if (shared_state_provide(shared, offsetof(struct shared_state, calls)) && START(modules) &&
+        START(sites) && START(findings) && START(ports) && START(qps) && START(regions) &&
+        START(traffic) &&
+        (!process.control->traces || shared_state_provide(&shared->calls, sizeof(shared->calls))))
+        return shared;
+    syscall(SYS_munmap, shared, sizeof(*shared));
     errno = ENOSPC;
     return NULL;
 }
 
 /* No descriptor is kept, for programs close those. The lock lasts as long as the mapping, and so
  * tells others that this process lives. */
-static bool make_ledger(void)
+static bool make_shared_state(void)
 {
     OWNED(close) int session = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (session < 0 || (!process.control && !map_control(session)))
         return false;
     char hidden[16];
-    snprintf(hidden, sizeof(hidden), ".%u", ++process.control->ledgers_begun);
+    snprintf(hidden, sizeof(hidden), ".%u", ++process.control->states_begun);
     OWNED(close) int fd = openat(session, hidden, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    struct ledger *ledger =
-        fd >= 0 && fchmod(fd, 0600) == 0 && flock(fd, LOCK_EX) == 0 ? map_ledger(fd) : NULL;
-    if (!ledger) {
+    struct shared_state *shared =
+        fd >= 0 && fchmod(fd, 0600) == 0 && flock(fd, LOCK_EX) == 0 ? map_shared_state(fd) : NULL;
+    if (!shared) {
         KEEP_ERRNO();
         unlinkat(session, hidden, 0);
         return false;
     }
-    ledger->magic = LEDGER_MAGIC;
-    ledger->pid = getpid();
-    snprintf(ledger->program, sizeof(ledger->program), "%s", program_invocation_short_name);
+    shared->magic = SHARED_MAGIC;
+    shared->pid = getpid();
+    snprintf(shared->program, sizeof(shared->program), "%s", program_invocation_short_name);
     if (renameat(session, hidden, session, hidden + 1) != 0)
         return false;
     process.traces = process.control->traces;
     process.checks_buffers = process.control->checks_buffers;
-    process.ledger = ledger;
-    process.control->ledgers_ready++;
+    process.shared = shared;
+    process.control->states_ready++;
     session_ring(process.control);
     return true;
 }
@@ -174,7 +176,7 @@ static bool make_ledger(void)
 static void admit_failure(void)
 {
     if (process.control) {
-        process.control->ledger_failure = errno;
+        process.control->shared_failure = errno;
         return;
     }
     OWNED(free)
@@ -185,29 +187,29 @@ static void admit_failure(void)
 bool process_join(void)
 {
     if (has_tried)
-        return process.ledger;
+        return process.shared;
     KEEP_ERRNO();
-    LOCK_SCOPE(&process.ledger_mutex);
+    LOCK_SCOPE(&process.shared_mutex);
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     find_session();
-    if (!has_tried && *folder && !make_ledger())
+    if (!has_tried && *folder && !make_shared_state())
         admit_failure();
     has_tried = true;
     pthread_setcancelstate(cancellation, NULL);
-    return process.ledger;
+    return process.shared;
 }
 
 void process_bypass(const char *what)
 {
     if (!process_join())
         return;
-    LOCK_SCOPE(&process.ledger_mutex);
+    LOCK_SCOPE(&process.shared_mutex);
     process.is_bypassed = true;
     for (size_t i = 0; i < BYPASS_REASONS; i++) {
-        char *reason = process.ledger->bypasses[i];
+        char *reason = process.shared->bypasses[i];
         if (!*reason)
-            snprintf(reason, sizeof(process.ledger->bypasses[i]), "%s", what);
+            snprintf(reason, sizeof(process.shared->bypasses[i]), "%s", what);
         if (text_equal(reason, what))
             break;
     }
@@ -251,7 +253,7 @@ static bool await_sonde(_Atomic uint32_t *word, uint32_t wanted, uint64_t end)
 /* After one wait in vain there is no other until `sonde` shows that it is back. */
 void process_await_printing(uint32_t finding)
 {
-    _Atomic uint32_t *read = &process.ledger->findings_read;
+    _Atomic uint32_t *read = &process.shared->findings_read;
     if (*read != stuck_at)
         stuck_at = await_sonde(read, finding, clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS) ? UINT64_MAX
                                                                                        : *read;
@@ -259,6 +261,6 @@ void process_await_printing(uint32_t finding)
 
 bool process_await_trace_room(void)
 {
-    struct ledger *ledger = process.ledger;
-    return await_sonde(&ledger->calls_read, ledger->calls_written - TRACE_RING + 1, UINT64_MAX);
+    struct shared_state *shared = process.shared;
+    return await_sonde(&shared->calls_read, shared->calls_written - TRACE_RING + 1, UINT64_MAX);
 }

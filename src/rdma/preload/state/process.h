@@ -1,4 +1,4 @@
-/* This process's ledger, and its link to `sonde`. */
+/* This process's shared state, and its link to `sonde`. */
 #pragma once
 
 #include "rdma/shared/shared_state.h"
@@ -9,19 +9,19 @@
 #define DATA_PATH __attribute__((flatten))
 #define RARE __attribute__((noinline, cold))
 
-/* Locks are taken in this order: objects, a CQ's, an SRQ's, ledger. None is held while the
+/* Locks are taken in this order: objects, a CQ's, an SRQ's, shared state. None is held while the
  * provider runs. */
 extern struct checked_process {
-    struct ledger *ledger;
+    struct shared_state *shared;
     struct session_control *control;
     bool traces, checks_buffers;
     /* Some requests, completions or keys are out of sight, so rules that need them all are off. */
     _Atomic bool is_bypassed;
-    unsigned generation; /* rises in the child of a fork, which gets a ledger of its own */
-    pthread_mutex_t objects_mutex, ledger_mutex;
+    unsigned generation; /* rises in the child of a fork, which gets a shared state of its own */
+    pthread_mutex_t objects_mutex, shared_mutex;
 } process;
 
-/* Makes the ledger at the first call. False if there can be none: then nothing is checked. */
+/* Makes the shared state at the first call. False if there can be none: then nothing is checked. */
 bool process_join(void);
 /* NULL outside a session. */
 const char *process_session_folder(void);
@@ -31,23 +31,23 @@ void process_bypass(const char *what);
 void process_await_printing(uint32_t finding);
 bool process_await_trace_room(void);
 
-/* Gives memory to part of the ledger. */
-bool ledger_provide(void *start, size_t size);
-/* With the ledger's mutex: the entry after the last, or 0 if there is no room for it. */
-#define ledger_next(table)                                                        \
-    ledger_next_of((table)->count + 1, (table)->items, sizeof((table)->items[0]), \
+/* Gives memory to part of the shared state. */
+bool shared_state_provide(void *start, size_t size);
+/* With the shared state's mutex: the entry after the last, or 0 if there is no room for it. */
+#define shared_next(table)                                                        \
+    shared_next_of((table)->count + 1, (table)->items, sizeof((table)->items[0]), \
                    ARRAY_SIZE((table)->items))
-uint32_t ledger_next_of(uint32_t index, void *items, size_t size, size_t limit);
+uint32_t shared_next_of(uint32_t index, void *items, size_t size, size_t limit);
 /* Takes the mutex, and appends a copy. 0 if there is no room. */
-#define ledger_add(table, ...)                       \
+#define shared_add(table, ...)                       \
     ({                                               \
-        pthread_mutex_lock(&process.ledger_mutex);   \
-        uint32_t index_ = ledger_next(table);        \
+        pthread_mutex_lock(&process.shared_mutex);   \
+        uint32_t index_ = shared_next(table);        \
         if (index_) {                                \
             (table)->items[index_] = (__VA_ARGS__);  \
             (table)->count = index_;                 \
         }                                            \
-        pthread_mutex_unlock(&process.ledger_mutex); \
+        pthread_mutex_unlock(&process.shared_mutex); \
         index_;                                      \
     })
 
@@ -60,9 +60,9 @@ struct retired {
 /* The oldest entry, once enough newer ones are there; else 0. */
 uint32_t retired_take(struct retired *retired);
 
-static inline struct ledger_event event_now(uint32_t site)
+static inline struct shared_event event_now(uint32_t site)
 {
-    return (struct ledger_event){clock_ns(CLOCK_MONOTONIC), site};
+    return (struct shared_event){clock_ns(CLOCK_MONOTONIC), site};
 }
 
 static inline void errno_cleanup(const int *saved)
@@ -73,7 +73,7 @@ static inline void errno_cleanup(const int *saved)
 /* Puts errno back at the end of the scope. */
 #define KEEP_ERRNO() __attribute__((unused, cleanup(errno_cleanup))) const int kept_errno_ = errno
 
-/* Runs `forget` in the child of a fork, for state that refers to the parent's ledger. */
+/* Runs `forget` in the child of a fork, for state that refers to the parent's shared state. */
 #define ON_FORK(forget)                                              \
     __attribute__((constructor)) static void register_##forget(void) \
     {                                                                \

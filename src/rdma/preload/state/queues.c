@@ -5,14 +5,14 @@
 /* Past this many entries, those of destroyed queues are added up and used again. */
 enum { KEPT_TRAFFIC = 4096, FIRST_CAPACITY = 16 };
 
-struct table qps_by_number;
+struct lock_free_table qps_by_number;
 
-static VECTOR(struct ledger_traffic *) spare_traffic;
+static VECTOR(struct shared_traffic *) spare_traffic;
 static struct map folded_traffic;
 
 static void forget_queues(void)
 {
-    qps_by_number = (struct table){.count = 0};
+    qps_by_number = (struct lock_free_table){.count = 0};
     folded_traffic = (struct map){0};
     spare_traffic.count = 0;
 }
@@ -29,15 +29,15 @@ RARE struct short_text queue_name(const struct work_queue *queue)
     return name;
 }
 
-RARE struct ledger_traffic *queue_add_traffic(struct work_queue *queue, unsigned opcode)
+RARE struct shared_traffic *queue_add_traffic(struct work_queue *queue, unsigned opcode)
 {
-    __auto_type table = &process.ledger->traffic;
-    LOCK_SCOPE(&process.ledger_mutex);
-    struct ledger_traffic *traffic;
+    __auto_type table = &process.shared->traffic;
+    LOCK_SCOPE(&process.shared_mutex);
+    struct shared_traffic *traffic;
     if (spare_traffic.count) {
         traffic = spare_traffic.items[--spare_traffic.count];
     } else {
-        uint32_t number = ledger_next(table);
+        uint32_t number = shared_next(table);
         table->count = number ?: table->count;
         traffic = &table->items[number];
     }
@@ -47,10 +47,10 @@ RARE struct ledger_traffic *queue_add_traffic(struct work_queue *queue, unsigned
     return queue->traffic[opcode] = traffic;
 }
 
-static void fold_traffic(struct ledger_traffic *traffic)
+static void fold_traffic(struct shared_traffic *traffic)
 {
-    __auto_type table = &process.ledger->traffic;
-    LOCK_SCOPE(&process.ledger_mutex);
+    __auto_type table = &process.shared->traffic;
+    LOCK_SCOPE(&process.shared_mutex);
     if (table->count <= KEPT_TRAFFIC || traffic == table->items)
         return;
     uint32_t *number = map_slot(&folded_traffic, pair_key(traffic->type, traffic->opcode));
@@ -59,14 +59,14 @@ static void fold_traffic(struct ledger_traffic *traffic)
         traffic->number = NUMBER_OF_FOLDED_QUEUES;
         return;
     }
-    struct ledger_traffic *sum = &table->items[*number];
+    struct shared_traffic *sum = &table->items[*number];
     sum->operations += traffic->operations;
     sum->bytes += traffic->bytes;
     sum->successes += traffic->successes;
     sum->errors += traffic->errors;
     for (unsigned bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
         sum->latency.buckets[bucket] += traffic->latency.buckets[bucket];
-    *traffic = (struct ledger_traffic){0};
+    *traffic = (struct shared_traffic){0};
     vector_push(&spare_traffic, traffic);
 }
 
@@ -75,7 +75,7 @@ RARE void queue_grow(struct work_queue *queue)
 {
     KEEP_ERRNO();
     uint32_t capacity = MAX(2 * queue->capacity, FIRST_CAPACITY);
-    char *ring = xmalloc((size_t)capacity * queue->stride + sizeof(struct request));
+    char *ring = xmalloc((size_t)capacity * queue->stride + sizeof(struct checked_request));
     for (uint32_t i = 0; i < queue->count; i++)
         memcpy(ring + (size_t)i * queue->stride, queue_at(queue, i), queue->stride);
     free(queue->ring);
@@ -117,12 +117,12 @@ void queue_clear(struct work_queue *queue)
     queue->count = queue->signalled = 0;
 }
 
-void queue_shape(struct work_queue *queue, uint32_t depth, uint32_t most_pieces)
+void queue_shape(struct work_queue *queue, uint32_t depth, uint32_t max_pieces)
 {
     queue->depth = depth;
-    queue->most_pieces = most_pieces;
-    queue->stride = (uint32_t)(offsetof(struct request, pieces) +
-                               MIN(most_pieces, MOST_PIECES) * sizeof(struct piece));
+    queue->max_pieces = max_pieces;
+    queue->stride = (uint32_t)(offsetof(struct checked_request, pieces) +
+                               MIN(max_pieces, MAX_PIECES) * sizeof(struct piece));
 }
 
 void queue_release(struct work_queue *queue)

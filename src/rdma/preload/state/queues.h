@@ -5,22 +5,22 @@
 #include "rdma/preload/state/regions.h"
 #include "rdma/preload/state/spin_lock.h"
 
-enum { MOST_PIECES = 32 };
+enum { MAX_PIECES = 32 };
 
 struct piece {
-    const struct region *region;
+    const struct checked_region *region;
     uint64_t address; /* in the process */
     uint32_t length;
 };
 
 /* A queue stores only as many pieces as its requests may have. */
-struct request {
+struct checked_request {
     uint64_t wr_id, posted_at; /* in ticks; 0 if it is not timed */
-    struct ledger_request facts;
+    struct shared_request facts;
     uint32_t checksum, replies_before;
     uint8_t piece_count, broken_rule;
     bool is_signalled, has_checksum;
-    struct piece pieces[MOST_PIECES];
+    struct piece pieces[MAX_PIECES];
 };
 
 struct tracked_cq {
@@ -37,12 +37,12 @@ struct work_queue {
     struct tracked_cq *cq; /* NULL for an SRQ */
     struct tracked_qp *qp; /* likewise */
     uint32_t context, domain, type, number;
-    uint32_t depth, most_pieces;
+    uint32_t depth, max_pieces;
     bool is_followed; /* its completions can be matched with its requests */
     char *ring;
     uint32_t head, count, capacity, stride;
     uint32_t signalled;
-    struct ledger_traffic *traffic[OPCODE_SLOTS];
+    struct shared_traffic *traffic[OPCODE_SLOTS];
 };
 
 struct tracked_srq {
@@ -56,28 +56,28 @@ struct tracked_qp {
     struct tracked base;
     struct work_queue sends, receives;
     struct tracked_srq *srq;
-    struct ledger_qp *facts;
+    struct shared_qp *facts;
     enum ibv_qp_type type;
     _Atomic enum ibv_qp_state state;
-    uint32_t most_inline, datagram_limit;
+    uint32_t max_inline, datagram_limit;
     bool signals_all;
     _Atomic bool is_connected;
     _Atomic uint32_t replies;     /* receives that have completed; written under their CQ's lock */
     _Atomic bool expects_flushes; /* the program itself moved it to ERR */
     /* What flushes are folded under. Until an error shows, the first flush stands in for it. */
-    struct ledger_finding *_Atomic blamed, *_Atomic first_flush;
+    struct shared_finding *_Atomic blamed, *_Atomic first_flush;
     _Atomic uint64_t unexplained_flushes;
-    struct ledger_finding *_Atomic refusal; /* of a send for lack of room, until one is taken */
+    struct shared_finding *_Atomic refusal; /* of a send for lack of room, until one is taken */
     struct extended_posts *extended;
 };
 
-extern struct table qps_by_number;
+extern struct lock_free_table qps_by_number;
 
-static inline struct request *queue_at(const struct work_queue *queue, uint32_t index)
+static inline struct checked_request *queue_at(const struct work_queue *queue, uint32_t index)
 {
-    return (struct request *)(queue->ring +
-                              (size_t)((queue->head + index) & (queue->capacity - 1)) *
-                                  queue->stride);
+    return (struct checked_request *)(queue->ring +
+                                      (size_t)((queue->head + index) & (queue->capacity - 1)) *
+                                          queue->stride);
 }
 
 static inline struct work_queue *receive_queue_of(struct tracked_qp *qp)
@@ -85,7 +85,7 @@ static inline struct work_queue *receive_queue_of(struct tracked_qp *qp)
     return qp->srq ? &qp->srq->queue : &qp->receives;
 }
 
-static inline bool is_receive(const struct request *request)
+static inline bool is_receive(const struct checked_request *request)
 {
     return request->facts.opcode == OPCODE_RECEIVE;
 }
@@ -93,10 +93,10 @@ static inline bool is_receive(const struct request *request)
 /* "RC QP 0x11" or "SRQ 1". */
 struct short_text queue_name(const struct work_queue *queue);
 
-void queue_shape(struct work_queue *queue, uint32_t depth, uint32_t most_pieces);
+void queue_shape(struct work_queue *queue, uint32_t depth, uint32_t max_pieces);
 void queue_release(struct work_queue *queue);
 /* These four want the queue's lock. */
-struct ledger_traffic *queue_add_traffic(struct work_queue *queue, unsigned opcode);
+struct shared_traffic *queue_add_traffic(struct work_queue *queue, unsigned opcode);
 void queue_grow(struct work_queue *queue);
 void queue_remove(struct work_queue *queue, uint32_t index);
 void queue_clear(struct work_queue *queue);

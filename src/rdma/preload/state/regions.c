@@ -1,31 +1,31 @@
 #include "rdma/preload/state/regions.h"
 
-struct table regions_by_lkey;
+struct lock_free_table regions_by_lkey;
 
-static struct table windows_by_rkey;
-static VECTOR(struct region *) by_number;
+static struct lock_free_table windows_by_rkey;
+static VECTOR(struct checked_region *) by_number;
 static struct retired retired;
 
 static void forget_regions(void)
 {
-    regions_by_lkey = windows_by_rkey = (struct table){.count = 0};
+    regions_by_lkey = windows_by_rkey = (struct lock_free_table){.count = 0};
     retired = (struct retired){0};
     by_number.count = 0;
     spans_forget();
 }
 ON_FORK(forget_regions)
 
-struct region *begin_region(struct ledger_region facts)
+struct checked_region *begin_region(struct shared_region facts)
 {
-    uint32_t number = retired_take(&retired) ?: ledger_add(&process.ledger->regions, facts);
+    uint32_t number = retired_take(&retired) ?: shared_add(&process.shared->regions, facts);
     if (!number)
         return NULL;
-    struct region **slot = vector_at(&by_number, number);
-    struct region *region = *slot = *slot ?: xmalloc(sizeof(*region));
-    struct ledger_region *entry = &process.ledger->regions.items[number];
+    struct checked_region **slot = vector_at(&by_number, number);
+    struct checked_region *region = *slot = *slot ?: xmalloc(sizeof(*region));
+    struct shared_region *entry = &process.shared->regions.items[number];
     table_remove(&regions_by_lkey, pair_key(entry->context, entry->lkey), (uintptr_t)region);
     *entry = facts;
-    *region = (struct region){.facts = entry};
+    *region = (struct checked_region){.facts = entry};
     if (facts.kind != REGION_WINDOW)
         table_put(&regions_by_lkey, pair_key(facts.context, facts.lkey), (uintptr_t)region);
     if (facts.kind <= REGION_ON_DEMAND)
@@ -35,14 +35,14 @@ struct region *begin_region(struct ledger_region facts)
 
 void end_region(void *object, uint32_t site)
 {
-    struct region *region = TAKE(((struct tracked_memory *)object)->region);
+    struct checked_region *region = TAKE(((struct tracked_memory *)object)->region);
     if (!region)
         return;
     region->facts->ended = event_now(site);
     table_remove(&windows_by_rkey, pair_key(region->facts->context, region->facts->rkey),
                  (uintptr_t)object);
     span_remove(&region->span);
-    vector_push(&retired.indexes, (uint32_t)(region->facts - process.ledger->regions.items));
+    vector_push(&retired.indexes, (uint32_t)(region->facts - process.shared->regions.items));
 }
 
 /* A type 2 window also ends with its QP, so only a type 1 window surely holds its region. */
@@ -59,7 +59,7 @@ void window_bind(struct ibv_mw *window, uint32_t rkey, const struct ibv_mw_bind_
                 bind->length && window->type == IBV_MW_TYPE_1 ? bind->mr : NULL);
     if (!bind->length)
         return;
-    memory->region = begin_region((struct ledger_region){
+    memory->region = begin_region((struct shared_region){
         .start = bind->mw_access_flags & IBV_ACCESS_ZERO_BASED ? 0 : bind->addr,
         .length = bind->length,
         .rkey = rkey,

@@ -5,14 +5,14 @@
 #include "rdma/preload/state/objects.h"
 
 /* Never freed, only reused, since a faulty program may post with it while it is deregistered. */
-struct region {
-    struct ledger_region *facts;
+struct checked_region {
+    struct shared_region *facts;
     /* The only QP or SRQ that has used it, so that deregistering need not search all. */
     const void *_Atomic user;
     uint64_t unmapped_start, unmapped_end;
     _Atomic bool has_many_users;
     uint32_t unmapped_site;
-    struct span span;
+    struct address_span span;
 };
 
 enum { USES_PD = 1, USES_BOUND_REGION = 2 };
@@ -20,25 +20,26 @@ enum { USES_PD = 1, USES_BOUND_REGION = 2 };
 /* A region or a window. */
 struct tracked_memory {
     struct tracked base;
-    struct region *region; /* NULL for a window that is not bound, or if the ledger is full */
+    struct checked_region
+        *region; /* NULL for a window that is not bound, or if the shared state is full */
 };
 
-extern struct table regions_by_lkey;
+extern struct lock_free_table regions_by_lkey;
 
 /* The latest that had the key, which may have ended. NULL if there is none. */
-static inline struct region *region_of(uint32_t context, uint32_t lkey)
+static inline struct checked_region *region_of(uint32_t context, uint32_t lkey)
 {
     return table_pointer(&regions_by_lkey, pair_key(context, lkey));
 }
 
-static inline bool region_covers(const struct ledger_region *region, uint64_t offset,
+static inline bool region_covers(const struct shared_region *region, uint64_t offset,
                                  uint64_t length)
 {
     return offset <= region->length && length <= region->length - offset;
 }
 
-/* These two want the objects' mutex. NULL if the ledger is full. */
-struct region *begin_region(struct ledger_region facts);
+/* These two want the objects' mutex. NULL if the shared state is full. */
+struct checked_region *begin_region(struct shared_region facts);
 /* Takes a tracked_memory. */
 void end_region(void *object, uint32_t site);
 

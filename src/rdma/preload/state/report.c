@@ -7,11 +7,11 @@
 _Thread_local uint32_t unprinted_finding;
 _Thread_local held_faults *fault_holder;
 
-static struct table finding_numbers;
+static struct lock_free_table finding_numbers;
 
 static void forget_findings(void)
 {
-    finding_numbers = (struct table){.count = 0};
+    finding_numbers = (struct lock_free_table){.count = 0};
     unprinted_finding = 0;
 }
 ON_FORK(forget_findings)
@@ -21,7 +21,7 @@ static void copy_text(char *to, size_t size, const char *text)
     snprintf(to, size, "%s", text ?: "");
 }
 
-static void describe(struct ledger_finding *finding, const struct fault *fault, const char *format,
+static void describe(struct shared_finding *finding, const struct fault *fault, const char *format,
                      va_list arguments)
 {
     vsnprintf(finding->message, sizeof(finding->message), format, arguments);
@@ -34,10 +34,10 @@ static void describe(struct ledger_finding *finding, const struct fault *fault, 
 }
 
 /* A provisional finding whose cases were all taken back gets the words of the next one. */
-static struct ledger_finding *count_fault(const struct fault *fault, const char *format,
+static struct shared_finding *count_fault(const struct fault *fault, const char *format,
                                           va_list arguments)
 {
-    __auto_type findings = &process.ledger->findings;
+    __auto_type findings = &process.shared->findings;
     /* A leak happens at the exit, so it is then that `sonde` asks whether leaks are silenced. */
     bool is_quiet = fault->rule != RULE_LEAK && is_silenced(process.control->silenced, fault->rule,
                                                             fault->status ?: fault->peer_status);
@@ -49,9 +49,9 @@ static struct ledger_finding *count_fault(const struct fault *fault, const char 
         return &findings->items[number];
     }
 
-    LOCK_SCOPE(&process.ledger_mutex);
-    number = (uint32_t)table_get(&finding_numbers, key) ?: ledger_next(findings);
-    struct ledger_finding *finding = &findings->items[number];
+    LOCK_SCOPE(&process.shared_mutex);
+    number = (uint32_t)table_get(&finding_numbers, key) ?: shared_next(findings);
+    struct shared_finding *finding = &findings->items[number];
     if (!finding->count++)
         describe(finding, fault, format, arguments);
     if (number <= findings->count)
@@ -69,15 +69,15 @@ static struct ledger_finding *count_fault(const struct fault *fault, const char 
     return finding;
 }
 
-struct ledger_finding *report(struct fault fault, const char *format, ...)
+struct shared_finding *report(struct fault fault, const char *format, ...)
 {
     KEEP_ERRNO();
     fault.is_provisional |= fault_holder != NULL;
     va_list arguments;
     va_start(arguments, format);
-    struct ledger_finding *finding = count_fault(&fault, format, arguments);
+    struct shared_finding *finding = count_fault(&fault, format, arguments);
     va_end(arguments);
-    if (fault_holder && finding != process.ledger->findings.items)
+    if (fault_holder && finding != process.shared->findings.items)
         vector_push(fault_holder, finding);
     return finding;
 }
@@ -85,7 +85,7 @@ struct ledger_finding *report(struct fault fault, const char *format, ...)
 RARE void report_settle(held_faults *held, bool are_posted)
 {
     vector_each(each, held) {
-        struct ledger_finding *finding = *each;
+        struct shared_finding *finding = *each;
         if (are_posted)
             report(FAULT(finding->rule, finding->site, .related = finding->related,
                          .related_site = finding->related_site, .fix = finding->fix),
@@ -101,21 +101,21 @@ void await_printing(void)
     unprinted_finding = 0;
 }
 
-static bool try_to_append(const struct ledger_call *call)
+static bool try_to_append(const struct shared_call *call)
 {
-    struct ledger *ledger = process.ledger;
-    LOCK_SCOPE(&process.ledger_mutex);
-    if (ledger->calls_written - ledger->calls_read >= TRACE_RING)
+    struct shared_state *shared = process.shared;
+    LOCK_SCOPE(&process.shared_mutex);
+    if (shared->calls_written - shared->calls_read >= TRACE_RING)
         return false;
-    ledger->calls.items[ledger->calls_written % TRACE_RING] = *call;
-    ledger->calls_written++;
+    shared->calls.items[shared->calls_written % TRACE_RING] = *call;
+    shared->calls_written++;
     return true;
 }
 
 void trace_call(uint32_t site, const char *format, ...)
 {
     KEEP_ERRNO();
-    struct ledger_call call = {clock_ns(CLOCK_MONOTONIC), site, gettid(), ""};
+    struct shared_call call = {clock_ns(CLOCK_MONOTONIC), site, gettid(), ""};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(call.text, sizeof(call.text), format, arguments);

@@ -1,4 +1,4 @@
-/* Writing findings and traced calls into the ledger. All of it keeps errno. */
+/* Writing findings and traced calls into the shared state. All of it keeps errno. */
 #pragma once
 
 #include "rdma/preload/state/process.h"
@@ -13,18 +13,18 @@ struct fault {
     unsigned status;
     unsigned
         peer_status; /* the peer's error that this is the other side of; it silences this too */
-    const struct ledger_failure *failure;
+    const struct shared_failure *failure;
     bool is_note, is_provisional;
 };
 
-/* Counts the fault; its text is made only the first time. Never NULL. Any lock but the ledger's may
- * be held. */
+/* Counts the fault; its text is made only the first time. Never NULL. Any lock but the shared
+ * state's may be held. */
 __attribute__((cold))
-PRINTF_LIKE(2) struct ledger_finding *report(struct fault fault, const char *format, ...);
+PRINTF_LIKE(2) struct shared_finding *report(struct fault fault, const char *format, ...);
 #define FAULT(rule_, site_, ...) ((struct fault){.rule = (rule_), .site = (site_), __VA_ARGS__})
 
 /* Faults of requests that may never be posted. They count if the program ends before it says. */
-typedef VECTOR(struct ledger_finding *) held_faults;
+typedef VECTOR(struct shared_finding *) held_faults;
 extern _Thread_local held_faults *fault_holder;
 
 static inline void holding_cleanup(held_faults **unused)

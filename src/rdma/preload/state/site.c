@@ -15,7 +15,7 @@
 #include <link.h>
 #include <unwind.h>
 
-enum { BUCKETS = 1 << 14, MOST_KNOWN = 1 << 16, MOST_IN_BUCKET = 256, LARGEST_FRAME = 1 << 20 };
+enum { BUCKETS = 1 << 14, MAX_KNOWN = 1 << 16, MAX_IN_BUCKET = 256, MAX_FRAME_SIZE = 1 << 20 };
 
 struct known_stack {
     struct caller caller;
@@ -40,7 +40,7 @@ static void forget_sites(void)
 }
 ON_FORK(forget_sites)
 
-struct walk {
+struct stack_walk {
     struct known_stack stack;
     const uintptr_t *callee_frame;
 };
@@ -49,7 +49,7 @@ struct walk {
 __attribute__((no_sanitize("address"))) static const uintptr_t *
 find_slot(const uintptr_t *low, const uintptr_t *high, uintptr_t address)
 {
-    if (!low || low >= high || high - low > LARGEST_FRAME)
+    if (!low || low >= high || high - low > MAX_FRAME_SIZE)
         return NULL;
 #if defined(__x86_64__)
     low = high - 1;
@@ -62,7 +62,7 @@ find_slot(const uintptr_t *low, const uintptr_t *high, uintptr_t address)
 
 static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *data)
 {
-    struct walk *walk = data;
+    struct stack_walk *walk = data;
     struct known_stack *stack = &walk->stack;
     uintptr_t address = _Unwind_GetIP(context);
     const uintptr_t *low = walk->callee_frame;
@@ -79,19 +79,19 @@ static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *dat
 
 struct module_search {
     uintptr_t address;
-    struct ledger_module module;
+    struct shared_module module;
 };
 
 static int find_module(struct dl_phdr_info *object, size_t size, void *data)
 {
     (void)size;
     struct module_search *search = data;
-    struct ledger_module *module = &search->module;
+    struct shared_module *module = &search->module;
     const ElfW(Phdr) *end = object->dlpi_phdr + object->dlpi_phnum;
     for (const ElfW(Phdr) *part = object->dlpi_phdr; part < end; part++) {
         uintptr_t start = object->dlpi_addr + part->p_vaddr;
         if (part->p_type == PT_LOAD && search->address - start < part->p_memsz)
-            *module = (struct ledger_module){start, part->p_memsz, part->p_offset, 0, {0}, ""};
+            *module = (struct shared_module){start, part->p_memsz, part->p_offset, 0, {0}, ""};
     }
     if (!module->length)
         return 0;
@@ -110,18 +110,17 @@ static int find_module(struct dl_phdr_info *object, size_t size, void *data)
 
 static uint16_t module_at(uintptr_t address)
 {
-    __auto_type modules = &process.ledger->modules;
-    ledger_each(module, modules)
-        if (address - module->start < module->length)
-            return (uint16_t)(module - modules->items);
+    __auto_type modules = &process.shared->modules;
+    shared_each(module, modules) if (address - module->start <
+                                     module->length) return (uint16_t)(module - modules->items);
     OWNED(free) struct module_search *search = xcalloc(1, sizeof(*search));
     search->address = address;
-    return dl_iterate_phdr(find_module, search) ? (uint16_t)ledger_add(modules, search->module) : 0;
+    return dl_iterate_phdr(find_module, search) ? (uint16_t)shared_add(modules, search->module) : 0;
 }
 
-static void find_callee(struct ledger_site *site)
+static void find_callee(struct shared_site *site)
 {
-    const struct ledger_module *code = &process.ledger->modules.items[site->modules[0]];
+    const struct shared_module *code = &process.shared->modules.items[site->modules[0]];
     uintptr_t slot =
         site->modules[0] ? import_slot(site->addresses[0], code->start, code->length) : 0;
     if (!slot || !module_at(slot))
@@ -136,7 +135,7 @@ static void find_callee(struct ledger_site *site)
 
 static uint32_t number_of(const struct known_stack *stack)
 {
-    struct ledger_site site = {.addresses = {(uintptr_t)stack->caller.address},
+    struct shared_site site = {.addresses = {(uintptr_t)stack->caller.address},
                                .unmaps = stack->caller.frame & FRAME_UNMAPS};
     uint64_t hash = site.unmaps;
     for (uint32_t i = 0; i < stack->depth; i++)
@@ -146,10 +145,10 @@ static uint32_t number_of(const struct known_stack *stack)
         hash = hash * 0x100000001b3 + hash_word(site.addresses[i]);
     }
     find_callee(&site);
-    LOCK_SCOPE(&process.ledger_mutex);
-    __auto_type sites = &process.ledger->sites;
+    LOCK_SCOPE(&process.shared_mutex);
+    __auto_type sites = &process.shared->sites;
     uint32_t number = map_get(&site_numbers, hash);
-    if (!number && (number = ledger_next(sites))) {
+    if (!number && (number = shared_next(sites))) {
         sites->items[number] = site;
         sites->count = number;
         *map_slot(&site_numbers, hash) = number;
@@ -161,11 +160,11 @@ RARE static uint32_t unwind(struct caller caller, struct known_stack *_Atomic *b
                             unsigned crowd)
 {
     KEEP_ERRNO();
-    struct walk walk = {.stack.caller = caller};
+    struct stack_walk walk = {.stack.caller = caller};
     _Unwind_Backtrace(take_frame, &walk);
     walk.stack.site = number_of(&walk.stack);
-    LOCK_SCOPE(&process.ledger_mutex);
-    if (known_count < MOST_KNOWN && crowd < MOST_IN_BUCKET) {
+    LOCK_SCOPE(&process.shared_mutex);
+    if (known_count < MAX_KNOWN && crowd < MAX_IN_BUCKET) {
         known_count++;
         walk.stack.next = *bucket;
         *bucket = xmemdup(&walk.stack, sizeof(walk.stack));
@@ -199,5 +198,5 @@ bool is_called_by_rdma_cm(struct caller caller)
 {
     uint16_t module = module_at((uintptr_t)caller.address);
     return module == module_at((uintptr_t)site_of) ||
-           text_starts(path_base(process.ledger->modules.items[module].path), "librdmacm");
+           text_starts(path_base(process.shared->modules.items[module].path), "librdmacm");
 }

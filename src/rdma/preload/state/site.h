@@ -1,4 +1,4 @@
-/* The stack of a call into this library, as a number in the ledger, for a few nanoseconds. */
+/* The stack of a call into this library, as a number in the shared state, for a few nanoseconds. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +16,7 @@ enum { FRAME_UNMAPS = 1 };
 /* The same, in a function that gives memory back to the kernel. */
 #define UNMAPPER ((struct caller){CALLER.address, CALLER.frame | FRAME_UNMAPS})
 
-/* 0 if the ledger is full. */
+/* 0 if the shared state is full. */
 uint32_t site_of(struct caller caller);
 /* Whether the call came from rdma_cm, real or ours, and not from the program. */
 bool is_called_by_rdma_cm(struct caller caller);

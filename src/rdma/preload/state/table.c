@@ -8,7 +8,7 @@ void table_await_writer(void)
     give_way();
 }
 
-static void grow(struct table *table)
+static void grow(struct lock_free_table *table)
 {
     struct table_block *old = table->block;
     size_t size = old ? 2 * (old->mask + 1) : 64;
@@ -29,7 +29,7 @@ static void fill(struct table_slot *slot, uint64_t key, uint64_t value)
     slot->key = key;
 }
 
-void table_put(struct table *table, uint64_t key, uint64_t value)
+void table_put(struct lock_free_table *table, uint64_t key, uint64_t value)
 {
     if (!table->block || 3 * table->count > table->block->mask)
         grow(table);
@@ -40,7 +40,7 @@ void table_put(struct table *table, uint64_t key, uint64_t value)
     table->version++;
 }
 
-void table_remove(struct table *table, uint64_t key, uint64_t value)
+void table_remove(struct lock_free_table *table, uint64_t key, uint64_t value)
 {
     if (table_get(table, key) != value)
         return;

@@ -16,7 +16,7 @@ struct table_block {
     } slots[];
 };
 
-struct table {
+struct lock_free_table {
     struct table_block *_Atomic block;
     _Atomic unsigned version; /* odd while entries move */
     size_t count;
@@ -41,7 +41,7 @@ static inline struct table_slot *table_probe(struct table_block *block, uint64_t
 void table_await_writer(void);
 
 /* 0 if the key is absent. */
-static inline uint64_t table_get(const struct table *table, uint64_t key)
+static inline uint64_t table_get(const struct lock_free_table *table, uint64_t key)
 {
     for (;;) {
         unsigned version = table->version;
@@ -53,11 +53,11 @@ static inline uint64_t table_get(const struct table *table, uint64_t key)
     }
 }
 
-static inline void *table_pointer(const struct table *table, uint64_t key)
+static inline void *table_pointer(const struct lock_free_table *table, uint64_t key)
 {
     return (void *)(uintptr_t)table_get(table, key); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-void table_put(struct table *table, uint64_t key, uint64_t value);
+void table_put(struct lock_free_table *table, uint64_t key, uint64_t value);
 /* Only if the key still has this value. */
-void table_remove(struct table *table, uint64_t key, uint64_t value);
+void table_remove(struct lock_free_table *table, uint64_t key, uint64_t value);

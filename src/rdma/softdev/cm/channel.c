@@ -4,7 +4,7 @@
  */
 #include "rdma/softdev/cm/channel.h"
 
-struct channel {
+struct cm_channel {
     struct rdma_event_channel public;
     int bell;
     unsigned generation;
@@ -12,9 +12,9 @@ struct channel {
     bool is_ringing;
 };
 
-static VECTOR(struct channel *) open_channels;
+static VECTOR(struct cm_channel *) open_channels;
 
-static struct channel **find_open(struct rdma_event_channel *channel)
+static struct cm_channel **find_open(struct rdma_event_channel *channel)
 {
     vector_each(each, &open_channels)
         if (&(*each)->public == channel)
@@ -27,18 +27,18 @@ struct rdma_event_channel *channel_open(void)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return NULL;
-    struct channel *channel = xmalloc(sizeof(*channel));
-    *channel = (struct channel){
+    struct cm_channel *channel = xmalloc(sizeof(*channel));
+    *channel = (struct cm_channel){
         .public.fd = ends[0], .bell = ends[1], .generation = cm.generation, .end = &channel->first};
     return &vector_push(&open_channels, channel)->public;
 }
 
 void channel_close(struct rdma_event_channel *public)
 {
-    struct channel **slot = find_open(public);
+    struct cm_channel **slot = find_open(public);
     if (!slot)
         return;
-    struct channel *channel = *slot;
+    struct cm_channel *channel = *slot;
     *slot = open_channels.items[--open_channels.count];
     for (struct cm_event *event = channel->first, *next; event; event = next) {
         next = event->next;
@@ -51,18 +51,18 @@ void channel_close(struct rdma_event_channel *public)
 
 int channel_check(struct rdma_event_channel *channel)
 {
-    struct channel **slot = find_open(channel);
+    struct cm_channel **slot = find_open(channel);
     return !slot ? EBADF : (*slot)->generation != cm.generation ? EACCES : 0;
 }
 
-static void take_byte(struct channel *channel)
+static void take_byte(struct cm_channel *channel)
 {
     recv(channel->public.fd, &(char){0}, 1, MSG_DONTWAIT);
 }
 
 static void append(struct rdma_event_channel *public, struct cm_event *event)
 {
-    struct channel *channel = (struct channel *)public;
+    struct cm_channel *channel = (struct cm_channel *)public;
     event->next = NULL;
     *channel->end = event;
     channel->end = &event->next;
@@ -73,7 +73,7 @@ static void append(struct rdma_event_channel *public, struct cm_event *event)
     channel->is_ringing = true;
 }
 
-static struct cm_event *unlink_event(struct channel *channel, struct cm_event **slot)
+static struct cm_event *unlink_event(struct cm_channel *channel, struct cm_event **slot)
 {
     struct cm_event *event = *slot;
     *slot = event->next;
@@ -101,7 +101,7 @@ struct cm_event *channel_post(struct cm_id *id, enum rdma_cm_event_type type, in
 
 struct cm_event *channel_take(struct rdma_event_channel *public)
 {
-    struct channel *channel = (struct channel *)public;
+    struct cm_channel *channel = (struct cm_channel *)public;
     return channel->first ? unlink_event(channel, &channel->first) : NULL;
 }
 
@@ -112,7 +112,7 @@ int channel_wait(int fd)
 
 void channel_move_events(struct cm_id *id, struct rdma_event_channel *to)
 {
-    struct channel *from = (struct channel *)id->public.channel;
+    struct cm_channel *from = (struct cm_channel *)id->public.channel;
     if (channel_check(id->public.channel) || to == id->public.channel)
         return;
     OWNED(vector) VECTOR(struct cm_id *) requests = {0};

@@ -7,7 +7,7 @@ struct cm_event {
     struct rdma_cm_event public;
     struct cm_id *owner; /* whose destruction waits for it: for a request, the listener */
     struct cm_event *next;
-    uint8_t data[CM_LARGEST_DATA];
+    uint8_t data[CM_MAX_DATA_SIZE];
 };
 
 /* NULL, with errno set, if there are no descriptors left. */

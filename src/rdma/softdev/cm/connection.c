@@ -2,13 +2,13 @@
 #include "rdma/softdev/cm/events.h"
 #include "rdma/softdev/cm/queue_pair.h"
 
-enum { MOST_RETRIES = 7 };
+enum { MAX_RETRIES = 7 };
 
 static const struct rdma_conn_param default_parameters = {
     .responder_resources = RDMA_MAX_RESP_RES,
     .initiator_depth = RDMA_MAX_INIT_DEPTH,
-    .retry_count = MOST_RETRIES,
-    .rnr_retry_count = MOST_RETRIES,
+    .retry_count = MAX_RETRIES,
+    .rnr_retry_count = MAX_RETRIES,
 };
 
 /*
@@ -37,15 +37,15 @@ static bool make_offer(struct cm_id *id, const struct rdma_conn_param *given, si
         offer->responder_resources = given->responder_resources;
     if (given->initiator_depth != RDMA_MAX_INIT_DEPTH)
         offer->initiator_depth = given->initiator_depth;
-    if (offer->responder_resources > cm.most_responder_resources ||
-        offer->initiator_depth > cm.most_initiator_depth)
+    if (offer->responder_resources > cm.max_responder_resources ||
+        offer->initiator_depth > cm.max_initiator_depth)
         return false;
     id->responder_resources = offer->responder_resources;
     id->initiator_depth = offer->initiator_depth;
     offer->has_srq = qp ? qp->srq != NULL : given->srq != 0;
     offer->flow_control = given->flow_control != 0;
-    offer->retries = MIN(given->retry_count, MOST_RETRIES);
-    offer->rnr_retries = MIN(given->rnr_retry_count, MOST_RETRIES);
+    offer->retries = MIN(given->retry_count, MAX_RETRIES);
+    offer->rnr_retries = MIN(given->rnr_retry_count, MAX_RETRIES);
     return true;
 }
 
@@ -53,8 +53,8 @@ static int send_request(struct rdma_cm_id *public, const struct rdma_conn_param 
 {
     CM_ENTER(id, public);
     struct cm_message request = {.kind = id_is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
-                                 .responder_resources = cm.most_responder_resources,
-                                 .initiator_depth = cm.most_initiator_depth,
+                                 .responder_resources = cm.max_responder_resources,
+                                 .initiator_depth = cm.max_initiator_depth,
                                  .mtu = id->path.mtu,
                                  .traffic_class = id->traffic_class,
                                  .ack_timeout = id->path.packet_life_time + 1};

@@ -51,8 +51,8 @@ void incoming_report(void *owner, enum rdma_cm_event_type type, int status,
 {
     struct cm_id *id = owner;
     if (type == RDMA_CM_EVENT_CONNECT_RESPONSE) {
-        id->responder_resources = MIN(message->initiator_depth, cm.most_responder_resources);
-        id->initiator_depth = MIN(message->responder_resources, cm.most_initiator_depth);
+        id->responder_resources = MIN(message->initiator_depth, cm.max_responder_resources);
+        id->initiator_depth = MIN(message->responder_resources, cm.max_initiator_depth);
     }
     explain_refusal(id, status);
     struct cm_event *event = channel_post(id, type, status);
@@ -93,8 +93,8 @@ enum cm_admission incoming_admit(void *context, struct cm_link *link)
     id->local = route.to;
     id->remote = route.from;
     id->traffic_class = request->traffic_class;
-    id->responder_resources = MIN(request->initiator_depth, cm.most_responder_resources);
-    id->initiator_depth = MIN(request->responder_resources, cm.most_initiator_depth);
+    id->responder_resources = MIN(request->initiator_depth, cm.max_responder_resources);
+    id->initiator_depth = MIN(request->responder_resources, cm.max_initiator_depth);
     endpoint_to_sockaddr(&id->local, &id->public.route.addr.src_storage);
     endpoint_to_sockaddr(&id->remote, &id->public.route.addr.dst_storage);
     id_use_device(id);

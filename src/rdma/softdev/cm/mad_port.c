@@ -10,7 +10,7 @@
 /* A burst of connections beyond this waits for its retries. */
 enum { RECEIVES = 1024, SENDS = 16 };
 
-struct slot {
+struct mad_slot {
     uint8_t unused[sizeof(struct ibv_grh) - sizeof(struct iphdr)];
     struct iphdr ip;
     /* Room for any packet: one that is too long would put the queue pair in the error state. */
@@ -24,12 +24,13 @@ struct mad_port {
     struct ibv_comp_channel *channel;
     struct ibv_cq *received, *sent;
     struct ibv_qp *qp;
-    struct slot slots[RECEIVES];
+    struct mad_slot slots[RECEIVES];
 };
 
 static int post_receive(struct mad_port *port, size_t slot)
 {
-    struct ibv_sge part = {(uintptr_t)&port->slots[slot], sizeof(struct slot), port->region->lkey};
+    struct ibv_sge part = {(uintptr_t)&port->slots[slot], sizeof(struct mad_slot),
+                           port->region->lkey};
     struct ibv_recv_wr request = {.wr_id = slot, .sg_list = &part, .num_sge = 1}, *bad;
     return ibv_post_recv(port->qp, &request, &bad);
 }
@@ -116,9 +117,9 @@ void mad_port_deliver(struct mad_port *port, struct cm_machine *machine)
     for (struct ibv_wc done; ibv_poll_cq(cq, 1, &done) > 0;) {
         if (done.status != IBV_WC_SUCCESS)
             continue;
-        const struct slot *slot = &port->slots[done.wr_id];
+        const struct mad_slot *slot = &port->slots[done.wr_id];
         cm_receive(machine, (struct in_addr){slot->ip.saddr},
-                   (struct bytes){slot->mad, done.byte_len - offsetof(struct slot, mad)});
+                   (struct bytes){slot->mad, done.byte_len - offsetof(struct mad_slot, mad)});
         post_receive(port, done.wr_id);
     }
 }

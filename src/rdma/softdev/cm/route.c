@@ -8,7 +8,7 @@
 
 #include <arpa/inet.h>
 
-enum { FIRST_FREE_PORT = 32768, FREE_PORTS = 28232, FREE_PORT_TRIES = 64, MOST_BACKLOG = 1024 };
+enum { FIRST_FREE_PORT = 32768, FREE_PORTS = 28232, FREE_PORT_TRIES = 64, MAX_BACKLOG = 1024 };
 
 static int claim_port(struct cm_id *id)
 {
@@ -70,7 +70,7 @@ int roce_rdma_listen(struct rdma_cm_id *public, int backlog)
         return rdma_seterrno(EINVAL);
     if (id->claim < 0 && rdma_seterrno(claim_port(id)))
         return -1;
-    id->backlog_left = backlog > 0 ? MIN(backlog, MOST_BACKLOG) : MOST_BACKLOG;
+    id->backlog_left = backlog > 0 ? MIN(backlog, MAX_BACKLOG) : MAX_BACKLOG;
     id->stage = ID_LISTENING;
     vector_push(&cm.listeners, id);
     return 0;

@@ -112,8 +112,8 @@ static int start_on(struct ibv_context *verbs)
     service.port = mad_port_open(verbs->device);
     if (!service.port)
         return errno;
-    cm.most_responder_resources = MIN(device.max_qp_rd_atom, RDMA_MAX_RESP_RES - 1);
-    cm.most_initiator_depth = MIN(device.max_qp_init_rd_atom, RDMA_MAX_INIT_DEPTH - 1);
+    cm.max_responder_resources = MIN(device.max_qp_rd_atom, RDMA_MAX_RESP_RES - 1);
+    cm.max_initiator_depth = MIN(device.max_qp_init_rd_atom, RDMA_MAX_INIT_DEPTH - 1);
     cm.machine = (struct cm_machine){
         .host = {mad_port_send, incoming_admit, incoming_report, route_request, service.port},
         .address = mad_port_address(service.port),

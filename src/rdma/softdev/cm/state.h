@@ -42,7 +42,7 @@ struct cm_shared {
     unsigned generation; /* a fork starts a new one, in which the parent's objects are dead */
     struct ibv_context *verbs;
     struct ibv_pd *default_pd;
-    uint8_t most_responder_resources, most_initiator_depth;
+    uint8_t max_responder_resources, max_initiator_depth;
     struct cm_machine machine;
     int timer; /* a timerfd, which follows machine.wake_at */
     uint64_t timer_at;

@@ -46,7 +46,7 @@ int roce_ibv_get_device_index(struct ibv_device *verbs)
 
 struct ibv_context *roce_ibv_open_device(struct ibv_device *verbs)
 {
-    OWNED(free) struct context *context = xcalloc(1, sizeof(*context));
+    OWNED(free) struct device_context *context = xcalloc(1, sizeof(*context));
     DEVICE_SCOPE();
     if (!device_start() || !event_queue_open(&context->events))
         return NULL;
@@ -78,7 +78,7 @@ static void detach_if_within(struct soft_qp *qp, void *context)
 
 int roce_ibv_close_device(struct ibv_context *verbs)
 {
-    struct context *context = context_of(verbs);
+    struct device_context *context = context_of(verbs);
     DEVICE_SCOPE();
     visit_queue_pairs(detach_if_within, verbs);
     event_queue_close(&context->events);

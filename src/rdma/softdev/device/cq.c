@@ -15,7 +15,7 @@ enum {
     KNOWN_FLAGS = IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
 };
 
-struct channel {
+struct completion_channel {
     struct ibv_comp_channel verbs;
     struct event_queue events;
 };
@@ -41,7 +41,7 @@ struct cq {
 
 struct ibv_comp_channel *roce_ibv_create_comp_channel(struct ibv_context *context)
 {
-    OWNED(free) struct channel *channel = xcalloc(1, sizeof(*channel));
+    OWNED(free) struct completion_channel *channel = xcalloc(1, sizeof(*channel));
     DEVICE_SCOPE();
     if (!event_queue_open(&channel->events))
         return NULL;
@@ -55,7 +55,7 @@ int roce_ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
     DEVICE_SCOPE();
     if (channel->refcnt)
         return reported(EBUSY);
-    event_queue_close(&((struct channel *)channel)->events);
+    event_queue_close(&((struct completion_channel *)channel)->events);
     context_release(channel->context);
     free(channel);
     return 0;
@@ -64,7 +64,7 @@ int roce_ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
 int roce_ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
     struct ibv_async_event event;
-    if (event_queue_take(&((struct channel *)channel)->events, &event))
+    if (event_queue_take(&((struct completion_channel *)channel)->events, &event))
         return -1;
     *cq = event.element.cq;
     *cq_context = event.element.cq->cq_context;
@@ -130,7 +130,7 @@ bool cq_push(struct ibv_cq *verbs, const struct ibv_wc *wc, uint64_t position, b
     if (cq->arming == ARMED || (cq->arming && (solicited || wc->status != IBV_WC_SUCCESS))) {
         cq->arming = UNARMED;
         if (verbs->channel)
-            event_queue_push(&((struct channel *)verbs->channel)->events, event,
+            event_queue_push(&((struct completion_channel *)verbs->channel)->events, event,
                              &cq->notices_taken);
     }
     return true;
@@ -284,7 +284,8 @@ int roce_ibv_destroy_cq(struct ibv_cq *verbs)
     if (cq->users)
         return reported(EBUSY);
     if (verbs->channel) {
-        event_queue_purge(&((struct channel *)verbs->channel)->events, &cq->notices_taken);
+        event_queue_purge(&((struct completion_channel *)verbs->channel)->events,
+                          &cq->notices_taken);
         device_await_acks(&verbs->comp_events_completed, &cq->notices_taken);
         verbs->channel->refcnt--;
     }

@@ -19,8 +19,8 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
-#define LONGEST_WAIT_AT_EXIT NS_PER_S
-enum { SMALLEST_WINDOW = 8, LARGEST_WINDOW = 128 };
+#define MAX_WAIT_AT_EXIT NS_PER_S
+enum { SMALLEST_WINDOW = 8, MAX_WINDOW = 128 };
 
 static bool faults_suspended;
 static pid_t owner;
@@ -36,7 +36,7 @@ static void send_packet(void *unused, struct queue_pair *pair, struct in_addr to
     }
     struct soft_qp *qp = soft_qp_of(pair);
     uint64_t position = qp->packets_sent[fresh]++;
-    mischief_send(to, size, packet_fate(faults, qp->ordinal << 1 | fresh, position));
+    fault_injection_send(to, size, packet_fate(faults, qp->ordinal << 1 | fresh, position));
 }
 
 static void complete(void *unused, struct queue_pair *pair, const struct ibv_wc *wc, bool solicited)
@@ -92,7 +92,7 @@ static void restart_in_child(void)
     device_reset_lock();
     wire_close();
     guarded_copy_close();
-    mischief_forget();
+    fault_injection_forget();
     pause_forget();
     progress_forget();
     event_queues_restart();
@@ -110,7 +110,7 @@ static struct error *connect_to_network(void)
     transport->address = endpoint.address;
     transport->datagram_mtu = mtu_bytes(endpoint.mtu);
     /* A peer's socket is likely to be as large as ours, and also holds its reads and ACKs. */
-    transport->window = MIN(MAX(endpoint.capacity / 2, SMALLEST_WINDOW), LARGEST_WINDOW);
+    transport->window = MIN(MAX(endpoint.capacity / 2, SMALLEST_WINDOW), MAX_WINDOW);
     owner = getpid();
     /* As on a card, processes differ in these, so a program that mixes up the two ends fails. */
     transport->queue_pairs.last = transport->keys.last = (uint32_t)owner << 8 & QP_NUMBER_MASK;
@@ -189,13 +189,13 @@ static bool send_last_packets(void)
     if (wire_socket() < 0 || getpid() != owner)
         return false;
     /* A signal handler may call exit while its own thread has the lock. */
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LONGEST_WAIT_AT_EXIT;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + MAX_WAIT_AT_EXIT;
     while (!device_try_lock()) {
         if (clock_ns(CLOCK_MONOTONIC) > deadline)
             return false;
         sched_yield();
     }
-    mischief_release(NEVER);
+    fault_injection_release(NEVER);
     visit_queue_pairs(device_take_leave, NULL);
     wire_flush();
     device_unlock();

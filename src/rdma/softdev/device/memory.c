@@ -7,12 +7,12 @@
 
 enum { KNOWN_ACCESS = (IBV_ACCESS_HUGETLB << 1) - 1 };
 
-struct region {
+struct device_region {
     struct ibv_mr verbs;
     struct grant grant;
 };
 
-struct window {
+struct memory_window {
     struct ibv_mw verbs;
     struct grant grant;
 };
@@ -89,7 +89,7 @@ static int strike_off(struct grant *grant, struct ibv_pd *pd, void *object)
 struct ibv_mr *roce_ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
                                      unsigned access)
 {
-    OWNED(free) struct region *region = xcalloc(1, sizeof(*region));
+    OWNED(free) struct device_region *region = xcalloc(1, sizeof(*region));
     region->grant = (struct grant){.access = access,
                                    .start = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
                                    .length = length,
@@ -113,7 +113,7 @@ struct ibv_mr *roce_ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, 
     return roce_ibv_reg_mr_iova2(pd, address, length, (uintptr_t)address, access);
 }
 
-static int change_region(struct region *region, int flags, struct ibv_pd *pd, void *address,
+static int change_region(struct device_region *region, int flags, struct ibv_pd *pd, void *address,
                          size_t length, unsigned access)
 {
     struct ibv_mr *mr = &region->verbs;
@@ -152,21 +152,21 @@ int roce_ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *add
         errno = EINVAL;
         return IBV_REREG_MR_ERR_INPUT;
     }
-    return reported(change_region((struct region *)mr, flags, pd, address, length, access))
+    return reported(change_region((struct device_region *)mr, flags, pd, address, length, access))
                ? IBV_REREG_MR_ERR_CMD
                : 0;
 }
 
 int roce_ibv_dereg_mr(struct ibv_mr *mr)
 {
-    return strike_off(&((struct region *)mr)->grant, mr->pd, mr);
+    return strike_off(&((struct device_region *)mr)->grant, mr->pd, mr);
 }
 
 static struct ibv_mw *alloc_window(struct ibv_pd *pd, enum ibv_mw_type type)
 {
     if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
         return refused(EINVAL);
-    OWNED(free) struct window *window = xcalloc(1, sizeof(*window));
+    OWNED(free) struct memory_window *window = xcalloc(1, sizeof(*window));
     window->grant.window_type = type;
     if (!enlist(&window->grant, pd))
         return refused(ENOMEM);
@@ -176,7 +176,7 @@ static struct ibv_mw *alloc_window(struct ibv_pd *pd, enum ibv_mw_type type)
 
 static int dealloc_window(struct ibv_mw *mw)
 {
-    return strike_off(&((struct window *)mw)->grant, mw->pd, mw);
+    return strike_off(&((struct memory_window *)mw)->grant, mw->pd, mw);
 }
 
 static int prefetch(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,

@@ -5,7 +5,7 @@
 
 #include <sys/param.h>
 
-enum outcome {
+enum request_outcome {
     DONE,
     NOT_READY,
     INVALID_REQUEST,
@@ -61,7 +61,7 @@ static bool hold_receive(struct queue_pair *qp)
     return responder->holds_receive;
 }
 
-static enum outcome fill_receive(struct queue_pair *qp, uint64_t offset, struct bytes data)
+static enum request_outcome fill_receive(struct queue_pair *qp, uint64_t offset, struct bytes data)
 {
     const struct receive *receive = &qp->responder.receive;
     struct scatter_list list = {{qp->receives->domain, qp->number},
@@ -92,7 +92,7 @@ static struct scatter_list remote_list(const struct queue_pair *qp, const struct
     return (struct scatter_list){qp_key_user(qp), range, 1, rdma_opcodes[opcode].remote_access};
 }
 
-static enum outcome admit(const struct queue_pair *qp, struct scatter_list list)
+static enum request_outcome admit(const struct queue_pair *qp, struct scatter_list list)
 {
     if ((list.access & ~qp->attr.qp_access_flags) || list.entries->length > ROCE_MAX_MESSAGE ||
         (list.access != IBV_ACCESS_REMOTE_WRITE && !qp->attr.max_dest_rd_atomic))
@@ -100,18 +100,18 @@ static enum outcome admit(const struct queue_pair *qp, struct scatter_list list)
     return scatter_list_allowed(qp->transport, list) ? DONE : ACCESS_REFUSED;
 }
 
-static enum outcome take_send(struct queue_pair *qp, const struct packet *request)
+static enum request_outcome take_send(struct queue_pair *qp, const struct packet *request)
 {
     if (!hold_receive(qp))
         return NOT_READY;
-    enum outcome outcome = fill_receive(qp, qp->responder.received, request->payload);
+    enum request_outcome outcome = fill_receive(qp, qp->responder.received, request->payload);
     if (outcome == DONE && (request->marks & PACKET_INVALIDATE) &&
         !keys_invalidate(&qp->transport->keys, qp_key_user(qp), request->immediate, true))
         return KEY_NOT_INVALIDATED;
     return outcome;
 }
 
-static enum outcome take_write(struct queue_pair *qp, const struct packet *request)
+static enum request_outcome take_write(struct queue_pair *qp, const struct packet *request)
 {
     struct responder *responder = &qp->responder;
     if (request->marks & PACKET_FIRST)
@@ -121,7 +121,7 @@ static enum outcome take_write(struct queue_pair *qp, const struct packet *reque
                                      : end >= responder->target.length)
         return INVALID_REQUEST;
     struct scatter_list list = remote_list(qp, &responder->target, IBV_WR_RDMA_WRITE);
-    enum outcome outcome = admit(qp, list);
+    enum request_outcome outcome = admit(qp, list);
     if (outcome != DONE)
         return outcome;
     if ((request->marks & PACKET_IMMEDIATE) && !hold_receive(qp))
@@ -131,7 +131,7 @@ static enum outcome take_write(struct queue_pair *qp, const struct packet *reque
                : ACCESS_REFUSED;
 }
 
-static enum outcome take_data(struct queue_pair *qp, const struct packet *request)
+static enum request_outcome take_data(struct queue_pair *qp, const struct packet *request)
 {
     struct responder *responder = &qp->responder;
     size_t size = request->payload.size;
@@ -139,7 +139,7 @@ static enum outcome take_data(struct queue_pair *qp, const struct packet *reques
         return INVALID_REQUEST;
     if (request->marks & PACKET_FIRST)
         responder->received = 0;
-    enum outcome outcome =
+    enum request_outcome outcome =
         request->kind == PACKET_SEND ? take_send(qp, request) : take_write(qp, request);
     if (outcome != DONE)
         return outcome;
@@ -154,11 +154,12 @@ static enum outcome take_data(struct queue_pair *qp, const struct packet *reques
 }
 
 /* On failure `psn` is that of the first response that was not sent. */
-static enum outcome serve_read(struct queue_pair *qp, const struct packet *request, uint32_t *psn)
+static enum request_outcome serve_read(struct queue_pair *qp, const struct packet *request,
+                                       uint32_t *psn)
 {
     struct ibv_sge range = {request->address, request->length, request->rkey};
     struct scatter_list list = remote_list(qp, &range, IBV_WR_RDMA_READ);
-    enum outcome outcome = admit(qp, list);
+    enum request_outcome outcome = admit(qp, list);
     if (outcome != DONE)
         return outcome;
     uint32_t mtu = qp_mtu(qp), packets = packets_for(range.length, mtu);
@@ -186,12 +187,13 @@ static void answer_atomic(struct queue_pair *qp, uint32_t psn, uint64_t original
                                .original = original});
 }
 
-static enum outcome serve_atomic(struct queue_pair *qp, const struct packet *request)
+static enum request_outcome serve_atomic(struct queue_pair *qp, const struct packet *request)
 {
     struct responder *responder = &qp->responder;
     struct ibv_sge range = {request->address, RDMA_ATOMIC_SIZE, request->rkey};
     struct scatter_list list = remote_list(qp, &range, IBV_WR_ATOMIC_FETCH_AND_ADD);
-    enum outcome outcome = range.addr % RDMA_ATOMIC_SIZE ? INVALID_REQUEST : admit(qp, list);
+    enum request_outcome outcome =
+        range.addr % RDMA_ATOMIC_SIZE ? INVALID_REQUEST : admit(qp, list);
     if (outcome != DONE)
         return outcome;
     uint64_t original;
@@ -220,7 +222,8 @@ static uint32_t psns_used(const struct queue_pair *qp, const struct packet *requ
     return request->kind == PACKET_READ ? packets_for(request->length, qp_mtu(qp)) : 1;
 }
 
-static enum outcome carry_out(struct queue_pair *qp, const struct packet *request, uint32_t *psn)
+static enum request_outcome carry_out(struct queue_pair *qp, const struct packet *request,
+                                      uint32_t *psn)
 {
     if (qp->responder.message != (request->marks & PACKET_FIRST ? 0 : request->kind))
         return INVALID_REQUEST;
@@ -230,7 +233,7 @@ static enum outcome carry_out(struct queue_pair *qp, const struct packet *reques
     return request->kind == PACKET_READ ? serve_read(qp, request, psn) : serve_atomic(qp, request);
 }
 
-static void fail(struct queue_pair *qp, enum outcome outcome, uint32_t psn)
+static void fail(struct queue_pair *qp, enum request_outcome outcome, uint32_t psn)
 {
     if (qp->type == IBV_QPT_RC)
         answer_with(qp, errors[outcome].syndrome, psn);
@@ -274,7 +277,7 @@ static void receive_reliably(struct queue_pair *qp, const struct packet *request
         return;
     }
     uint32_t psn = request->psn;
-    enum outcome outcome = carry_out(qp, request, &psn);
+    enum request_outcome outcome = carry_out(qp, request, &psn);
     responder->nak_sent = outcome != DONE;
     if (outcome == NOT_READY) {
         answer_with(qp, SYNDROME_RNR | qp->attr.min_rnr_timer, psn);
@@ -306,7 +309,7 @@ static void receive_unreliably(struct queue_pair *qp, const struct packet *reque
         return;
     responder->expected = request->psn + 1;
     uint32_t psn = request->psn;
-    enum outcome outcome = carry_out(qp, request, &psn);
+    enum request_outcome outcome = carry_out(qp, request, &psn);
     if (errors[outcome].status) {
         fail(qp, outcome, psn);
     } else if (outcome != DONE) {
@@ -344,7 +347,7 @@ void responder_receive_datagram(struct queue_pair *qp, const struct packet *requ
     memset(message, 0, RDMA_GRH_SIZE);
     memcpy(message + RDMA_GRH_SIZE - sizeof(*header), header, sizeof(*header));
     memcpy(message + RDMA_GRH_SIZE, request->payload.data, request->payload.size);
-    enum outcome outcome = fill_receive(qp, 0, (struct bytes){message, size});
+    enum request_outcome outcome = fill_receive(qp, 0, (struct bytes){message, size});
     if (outcome == DONE) {
         deliver(qp, request,
                 (struct ibv_wc){.byte_len = (uint32_t)size,

@@ -42,8 +42,8 @@ enum hold_outcome prctl_hold_end(const struct prctl_hold *hold)
         RESULT(registers) = 0;
         tracee_request(&tracee, PTRACE_SETREGSET, NT_PRSTATUS, (uintptr_t)&place);
     } else if (!is_in_time && CAN_TRACE) {
-        cut_call_mend(&tracee, signal, clock_ns(CLOCK_MONOTONIC));
-        cut_call_abandon(&tracee);
+        syscall_restart(&tracee, signal, clock_ns(CLOCK_MONOTONIC));
+        syscall_restart_abandon(&tracee);
     }
     /* If it was killed meanwhile, its parent hears of that only after we have. */
     if (tracee_request(&tracee, PTRACE_DETACH, 0, (uint64_t)signal) != 0)

@@ -31,14 +31,14 @@ static const struct convention {
 enum callee { PRCTL, SYSCALL, KERNEL };
 
 /* Code that takes the option as its callee does, or the slot in the GOT that points to such. */
-struct entry {
+struct entry_point {
     uint64_t first, last;
     enum callee callee;
 };
 
-typedef VECTOR(struct entry) entry_list;
+typedef VECTOR(struct entry_point) entry_list;
 
-struct search {
+struct site_search {
     const struct convention *convention;
     struct decoder *decoder;
     struct bytes code;
@@ -47,7 +47,7 @@ struct search {
     enum prctl_use use;
 };
 
-static uint8_t value_written(const struct search *search, const struct effect *effect,
+static uint8_t value_written(const struct site_search *search, const struct effect *effect,
                              const uint8_t values[static NO_REGISTER])
 {
     if (effect->memory.size || effect->read & register_bit(search->convention->stack))
@@ -67,7 +67,7 @@ static uint8_t value_written(const struct search *search, const struct effect *e
 }
 
 /* Decodes up to the site. False if that is no instruction's start. x86 soon falls into step. */
-static bool sweep(const struct search *search, size_t site, uint8_t values[static NO_REGISTER],
+static bool sweep(const struct site_search *search, size_t site, uint8_t values[static NO_REGISTER],
                   size_t *function_start)
 {
     size_t at = *function_start = site - MIN(site, LOOK_BACK);
@@ -92,7 +92,7 @@ static bool sweep(const struct search *search, size_t site, uint8_t values[stati
     return at == site;
 }
 
-static void judge_site(struct search *search, size_t site, enum callee callee)
+static void judge_site(struct site_search *search, size_t site, enum callee callee)
 {
     const struct convention *convention = search->convention;
     uint8_t values[NO_REGISTER] = {0};
@@ -110,7 +110,7 @@ static void judge_site(struct search *search, size_t site, enum callee callee)
 }
 
 /* Where the call or jump at `at` leads, or the slot that it reads or loads; 0 if there is none. */
-static uint64_t destination_at(const struct search *search, size_t at, bool *enters_kernel)
+static uint64_t destination_at(const struct site_search *search, size_t at, bool *enters_kernel)
 {
     uint8_t bytes[6] = {0};
     memcpy(bytes, search->code.data + at, MIN(sizeof(bytes), search->code.size - at));
@@ -133,7 +133,7 @@ static uint64_t destination_at(const struct search *search, size_t at, bool *ent
 }
 
 /* The place of the next instruction that may be a site. On x86, few bytes are worth a look. */
-static size_t next_candidate(const struct search *search, size_t at)
+static size_t next_candidate(const struct site_search *search, size_t at)
 {
     typedef uint8_t block __attribute__((vector_size(16)));
     for (; search->convention->machine == EM_X86_64 && at + sizeof(block) < search->code.size;
@@ -155,7 +155,8 @@ static size_t next_candidate(const struct search *search, size_t at)
 }
 
 /* Returns how many sites lead to the entries. */
-static size_t judge_sites(struct search *search, const entry_list *entries, bool wants_raw_calls)
+static size_t judge_sites(struct site_search *search, const entry_list *entries,
+                          bool wants_raw_calls)
 {
     size_t step = search->convention->machine == EM_AARCH64 ? 4 : 1, count = 0;
     for (size_t at = 0; at < search->code.size; at = next_candidate(search, at + step)) {
@@ -165,7 +166,7 @@ static size_t judge_sites(struct search *search, const entry_list *entries, bool
         if (enters_kernel && wants_raw_calls)
             judge_site(search, at, KERNEL);
         for (size_t i = 0; destination && i < entries->count; i++) {
-            const struct entry *entry = &entries->items[i];
+            const struct entry_point *entry = &entries->items[i];
             if (destination >= entry->first && destination <= entry->last &&
                 (address < entry->first || address > entry->last)) {
                 judge_site(search, at, entry->callee);
@@ -205,7 +206,7 @@ static void find_entries(const struct elf_file *file, entry_list *entries)
 }
 
 /* Without symbols, syscall() is known only by being called with the number of prctl. */
-static void judge_unnamed_calls(struct search *search, const char *sets_number)
+static void judge_unnamed_calls(struct site_search *search, const char *sets_number)
 {
     enum { CALL_WITHIN = 32 };
     const uint8_t *code = search->code.data, *end = code + search->code.size;
@@ -216,7 +217,7 @@ static void judge_unnamed_calls(struct search *search, const char *sets_number)
 }
 
 /* Rust loads the function's address from the GOT once, and then calls through the register. */
-static void judge_calls_by_register(struct search *search, const entry_list *entries)
+static void judge_calls_by_register(struct site_search *search, const entry_list *entries)
 {
     enum { LOAD = 0x8b, LOAD_SIZE = 6, CALLED_WITHIN = 1024 };
     const uint8_t *code = search->code.data, *end = code + search->code.size;
@@ -234,7 +235,7 @@ static void judge_calls_by_register(struct search *search, const entry_list *ent
     }
 }
 
-static bool has_number_of_prctl(const struct search *search)
+static bool has_number_of_prctl(const struct site_search *search)
 {
     /* In a large program, the bare number is sure to be there for other reasons. */
     enum { SMALL_PROGRAM = 1 << 20 };
@@ -248,7 +249,7 @@ static bool has_number_of_prctl(const struct search *search)
 enum prctl_use prctl_use_of(const struct elf_file *file)
 {
     struct elf_section *text = elf_file_section(file, ".text");
-    struct search search = {.code = elf_section_content(file, text)};
+    struct site_search search = {.code = elf_section_content(file, text)};
     for (size_t i = 0; i < ARRAY_SIZE(conventions); i++)
         search.convention =
             conventions[i].machine == file->machine ? &conventions[i] : search.convention;

@@ -43,16 +43,16 @@ static void linger(void *context, int socket)
  */
 static struct error *keep_tracepoint(struct perf_event_attr attr)
 {
-    static struct helper_process keeper;
-    if (keeper.pid)
+    static struct helper_process closer;
+    if (closer.pid)
         return NULL;
     attr.disabled = 1;
     OWNED(close) int event = event_open(&attr, 0, -1, -1);
     if (event < 0)
         return event_refusal("the prctl tracepoint", &attr, errno);
     return helper_process_start(
-        &keeper,
-        &(struct helper_job){"prctl-keeper", linger, .kept_fds = {&(uint32_t){event}, 1, 1}});
+        &closer,
+        &(struct helper_job){"prctl-closer", linger, .kept_fds = {&(uint32_t){event}, 1, 1}});
 }
 
 static struct error *open_ring(struct prctl_reader *reader)

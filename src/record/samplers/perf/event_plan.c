@@ -25,7 +25,7 @@
     (PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK | PERF_SAMPLE_BRANCH_NO_CYCLES | \
      PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_HW_INDEX)
 
-enum { MOST_EVENTS_TOLD = 4, SHORTEST_CLOCK_PERIOD = 10000 };
+enum { MAX_EVENTS_TOLD = 4, SHORTEST_CLOCK_PERIOD = 10000 };
 
 struct planner {
     struct event_plan *plan;
@@ -195,7 +195,7 @@ static struct error *plan_named(const struct planner *planner, struct event_spec
 
     OWNED(free)
     char *rate = xformat(attr.freq ? "at %llu Hz" : "with a period of %llu", attr.sample_period);
-    if (plan->specs.count > MOST_EVENTS_TOLD)
+    if (plan->specs.count > MAX_EVENTS_TOLD)
         note_add(&plan->notes, "sampling %zu events", plan->specs.count);
     else
         note_add(&plan->notes, "sampling %s %s%s", spec->name, rate,

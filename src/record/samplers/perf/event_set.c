@@ -248,10 +248,11 @@ bool sampler_follow_again(struct sampler *sampler, int pid, const u32_vector *fo
 {
     close_ended_events(sampler);
     sampler->earlier_events = sampler->events.count;
-    OWNED(strings) string_vector doubts = {0};
+    OWNED(strings) string_vector warnings = {0};
     bool is_open = succeeded(targets_attach(
         &(struct targets){.pids = {&(uint32_t){(uint32_t)pid}, 1, 1}}, 0,
-        &(struct attacher){open_target, close_latest_events, sampler, followed_children}, &doubts));
+        &(struct attacher){open_target, close_latest_events, sampler, followed_children},
+        &warnings));
     if (sampler->events.count == sampler->earlier_events)
         return false;
     sampler_start_samples(sampler);

@@ -63,7 +63,7 @@ static struct error *open_ring(struct ring_set *set, enum ring_kind kind, uint32
     if (!*fits)
         return errno == EPERM || errno == ENOMEM ? NULL : error_errno("cannot map a ring buffer");
     ring.fd = TAKE_FD(fd);
-    ring.largest_record = MIN(kind == RING_SAMPLES ? RECORD_MAX_SIZE : MAX_SIDE_RECORD, size - 8);
+    ring.max_record_size = MIN(kind == RING_SAMPLES ? RECORD_MAX_SIZE : MAX_SIDE_RECORD, size - 8);
     vector_push(&set->rings, ring);
     set->first_side = kind == RING_SIDE ? set->first_side : set->rings.count;
     *vector_at(&set->numbers, (size_t)cpu * RING_KINDS + kind) = (uint32_t)set->rings.count;

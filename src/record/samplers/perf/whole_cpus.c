@@ -20,7 +20,7 @@ bool whole_cpus_could_serve(const struct targets *targets, const struct event_pl
 }
 
 bool whole_cpus_accepts(struct whole_cpus *cpus, const struct family *family,
-                        const struct sample *sample)
+                        const struct sample_record *sample)
 {
     if (!sampler_has_stand_in(cpus->sampler, sample->event))
         return true;

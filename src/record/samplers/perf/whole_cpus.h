@@ -30,7 +30,7 @@ struct whole_cpus {
 bool whole_cpus_could_serve(const struct targets *targets, const struct event_plan *plan);
 /* False for a sample of another program. `family` must know of all that was born before it. */
 bool whole_cpus_accepts(struct whole_cpus *cpus, const struct family *family,
-                        const struct sample *sample);
+                        const struct sample_record *sample);
 /* Call when the rings have been emptied: switches between the two ways of sampling. */
 void whole_cpus_update(struct whole_cpus *cpus, const struct family *family, uint64_t now);
 void whole_cpus_cleanup(struct whole_cpus *cpus);

@@ -13,8 +13,8 @@
 
 /* Each sample stops its thread, so they are rarer than the kernel's. */
 enum { USUAL_FREQUENCY = 1000, BRANCH_FREQUENCY = 100, HIGHEST_FREQUENCY = 10000 };
-enum { MOST_LEADING_EMPTY_STACKS = 50 };
-enum { EVENT_ID = 1, MOST_COPIES = 256 };
+enum { MAX_LEADING_EMPTY_STACKS = 50 };
+enum { EVENT_ID = 1, MAX_COPIES = 256 };
 /* How long before a tick our own waking may have taken the CPU from a thread. */
 #define TICK_DELAY (NS_PER_MS / 20)
 
@@ -156,10 +156,10 @@ static void write_trace(struct ptrace_sampler *sampler, struct tracee *tracee,
     const branch_vector *branches =
         branch_follower_trace(sampler->follower, tracee, registers, &thread->process->mappings);
     /* llvm-profgen reads nothing from a recording whose first sample has no branches. */
-    if (!branches->count && sampler->leading_empty_stacks < MOST_LEADING_EMPTY_STACKS) {
+    if (!branches->count && sampler->leading_empty_stacks < MAX_LEADING_EMPTY_STACKS) {
         sampler->leading_empty_stacks++;
     } else {
-        sampler->leading_empty_stacks = MOST_LEADING_EMPTY_STACKS;
+        sampler->leading_empty_stacks = MAX_LEADING_EMPTY_STACKS;
         write_samples(sampler, tracee, cpu_time, 1, branches);
     }
     thread->next_trace += sampler->period;
@@ -196,7 +196,7 @@ static void on_pause(void *context, struct tracee *tracee)
     if (sampler->follower)
         write_trace(sampler, tracee, &registers, owed);
     else /* One sample for each period, since most views count samples. */
-        write_samples(sampler, tracee, owed, MIN(MAX(owed / sampler->period, 1), MOST_COPIES),
+        write_samples(sampler, tracee, owed, MIN(MAX(owed / sampler->period, 1), MAX_COPIES),
                       &(branch_vector){0});
 }
 
@@ -313,7 +313,7 @@ static struct perf_event_attr describe_event(const struct record_settings *setti
     } else if (settings->stacks == STACKS_DWARF) {
         enum { OTHER_FIELDS = 2048 };
         uint32_t branches =
-            settings->branch_sample_type ? MOST_TRACED_BRANCHES * BRANCH_ENTRY_SIZE : 0;
+            settings->branch_sample_type ? MAX_TRACED_BRANCHES * BRANCH_ENTRY_SIZE : 0;
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr.exclude_callchain_user = 1;
         attr.sample_regs_user = TRACEE_REGISTER_MASK;

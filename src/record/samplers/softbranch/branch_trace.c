@@ -12,7 +12,7 @@
  */
 enum { TRACE_CYCLES = 1024 };
 /* These bound how long the thread waits. A slow step reads a page or decodes an instruction. */
-enum { MOST_STEPS = 12000, MOST_SLOW_STEPS = 160, MOST_PAGES = 512 };
+enum { MAX_STEPS = 12000, MAX_SLOW_STEPS = 160, MAX_PAGES = 512 };
 /* Data behind a lock may change and change back, so one look is not enough. */
 enum { LOOKS_AFTER_A_LOCK = 8 };
 
@@ -20,24 +20,33 @@ enum { LOOKS_AFTER_A_LOCK = 8 };
     (PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_NO_FLAGS | PERF_SAMPLE_BRANCH_NO_CYCLES | \
      PERF_SAMPLE_BRANCH_TYPE_SAVE | PERF_SAMPLE_BRANCH_PRIV_SAVE)
 
-enum ending { WHOLE, IN_KERNEL, IN_32BIT_CODE, AT_UNFOLLOWED, AT_RSEQ, AT_RACE, AT_LIMIT, ENDINGS };
+enum trace_ending {
+    WHOLE,
+    IN_KERNEL,
+    IN_32BIT_CODE,
+    AT_UNFOLLOWED,
+    AT_RSEQ,
+    AT_RACE,
+    AT_LIMIT,
+    ENDINGS
+};
 
 struct path {
     branch_vector branches;
     size_t before_lock; /* how many came before the first lock; SIZE_MAX if there was none */
-    enum ending ending;
+    enum trace_ending ending;
 };
 
 struct branch_follower {
     struct emulator *emulator;
     uint64_t filter;
     struct memory_copy memory;
-    struct pace pace;
+    struct cycle_model model;
     struct path path, second_path;
     uint64_t traces, short_traces[ENDINGS];
 };
 
-struct start {
+struct trace_start {
     const struct tracee *tracee;
     const struct thread_registers *registers;
     const struct code_mappings *mappings;
@@ -97,7 +106,7 @@ static uint64_t find_rseq_field(const struct tracee *tracee)
 }
 
 /* A thread that was stopped in a restartable sequence goes on at its abort handler instead. */
-static bool is_in_rseq(struct memory_copy *memory, const struct start *start)
+static bool is_in_rseq(struct memory_copy *memory, const struct trace_start *start)
 {
     uint64_t current = 0;
     struct rseq_cs section;
@@ -108,19 +117,19 @@ static bool is_in_rseq(struct memory_copy *memory, const struct start *start)
            start->registers->ip - section.start_ip < section.post_commit_offset;
 }
 
-static bool is_code(const struct start *start, uint64_t address)
+static bool is_code(const struct trace_start *start, uint64_t address)
 {
     const struct mapping_record *mapping = code_mappings_find(start->mappings, address);
     return mapping && mapping->is_code;
 }
 
-static enum ending emulate(struct branch_follower *follower, const struct start *start,
-                           struct path *path)
+static enum trace_ending emulate(struct branch_follower *follower, const struct trace_start *start,
+                                 struct path *path)
 {
     struct memory_copy *memory = &follower->memory;
     branch_vector *branches = &path->branches;
     size_t decoded = 0;
-    for (size_t steps = 0; steps < MOST_STEPS && memory->pages_in_use < MOST_PAGES; steps++) {
+    for (size_t steps = 0; steps < MAX_STEPS && memory->pages_in_use < MAX_PAGES; steps++) {
         struct emulated_step step;
         if (!emulator_step(follower->emulator, &step) ||
             (step.is_taken && !is_code(start, step.next)))
@@ -130,8 +139,8 @@ static enum ending emulate(struct branch_follower *follower, const struct start 
         if (step.may_lock)
             path->before_lock = MIN(path->before_lock, branches->count);
         decoded += step.is_new;
-        bool is_over = pace_add(&follower->pace, &step) >= TRACE_CYCLES ||
-                       decoded + memory->pages_in_use >= MOST_SLOW_STEPS;
+        bool is_over = cycle_model_add(&follower->model, &step) >= TRACE_CYCLES ||
+                       decoded + memory->pages_in_use >= MAX_SLOW_STEPS;
         if (step.is_taken && is_wanted(follower->filter, step.branch_type))
             vector_push(branches, {.from = step.address,
                                    .to = step.next,
@@ -140,18 +149,19 @@ static enum ending emulate(struct branch_follower *follower, const struct start 
         memory->mark = (uint32_t)branches->count;
         /* Only a taken branch shows the straight code before it, so a long block is finished. */
         if ((step.is_taken || !(follower->filter & PERF_SAMPLE_BRANCH_ANY)) &&
-            branches->count >= (is_over ? FEWEST_TRACED_BRANCHES : MOST_TRACED_BRANCHES))
+            branches->count >= (is_over ? FEWEST_TRACED_BRANCHES : MAX_TRACED_BRANCHES))
             return WHOLE;
     }
     return AT_LIMIT;
 }
 
-static void follow(struct branch_follower *follower, const struct start *start, struct path *path)
+static void follow(struct branch_follower *follower, const struct trace_start *start,
+                   struct path *path)
 {
     path->branches.count = 0;
     path->before_lock = SIZE_MAX;
     memory_copy_reset(&follower->memory, start->tracee->tid);
-    pace_restart(&follower->pace);
+    cycle_model_restart(&follower->model);
     /* Time in a system call says nothing about how often the code after it runs. */
     if (start->registers->call >= 0)
         path->ending = IN_KERNEL;
@@ -179,7 +189,7 @@ static size_t common_start(const branch_vector *a, const branch_vector *b)
  * is kept as far as it comes out the same with the new values, but not past a lock: we did not take
  * it.
  */
-static void cut_at_race(struct branch_follower *follower, const struct start *start)
+static void cut_at_race(struct branch_follower *follower, const struct trace_start *start)
 {
     struct path *path = &follower->path;
     size_t sound = path->branches.count;
@@ -203,7 +213,7 @@ const branch_vector *branch_follower_trace(struct branch_follower *follower,
                                            const struct thread_registers *registers,
                                            const struct code_mappings *mappings)
 {
-    struct start start = {tracee, registers, mappings, find_rseq_field(tracee)};
+    struct trace_start start = {tracee, registers, mappings, find_rseq_field(tracee)};
     struct path *path = &follower->path;
     follow(follower, &start, path);
     cut_at_race(follower, &start);
@@ -225,7 +235,7 @@ char *branch_follower_warning(const struct branch_follower *follower)
     };
     OWNED(strings) string_vector parts = {0};
     uint64_t all = 0;
-    for (enum ending ending = WHOLE + 1; ending < ENDINGS; ending++) {
+    for (enum trace_ending ending = WHOLE + 1; ending < ENDINGS; ending++) {
         uint64_t count = follower->short_traces[ending];
         all += count;
         if (count)

@@ -5,7 +5,7 @@
 #include "record/tasks/task_memory.h"
 #include "record/tracer/tracee.h"
 
-enum { FEWEST_TRACED_BRANCHES = 16, MOST_TRACED_BRANCHES = 1024 };
+enum { FEWEST_TRACED_BRANCHES = 16, MAX_TRACED_BRANCHES = 1024 };
 
 typedef VECTOR(struct branch) branch_vector;
 

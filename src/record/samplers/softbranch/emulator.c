@@ -11,8 +11,8 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-enum { LONGEST_STRING = 16 << 10, STRING_START_CYCLES = 30, STRING_BYTES_A_CYCLE = 32 };
-enum { MOST_OPERATIONS = 1 << 19 };
+enum { MAX_STRING_LENGTH = 16 << 10, STRING_START_CYCLES = 30, STRING_BYTES_A_CYCLE = 32 };
+enum { MAX_OPERATIONS = 1 << 19 };
 
 /* The parts of an XSAVE area that follow the legacy one, by their numbers. */
 enum { YMM_UPPER_HALVES = 2, MASKS = 5, ZMM_UPPER_HALVES, HIGH_ZMMS, XSAVE_PARTS };
@@ -116,7 +116,7 @@ static uint32_t add_operation(struct emulator *emulator, const void *code, size_
     if (ZYAN_FAILED(emulator->decode(&emulator->decoder, code, size, &decoded.instruction,
                                      decoded.operands)))
         return 0;
-    if (x86_stubs_are_full(emulator->stubs) || emulator->operations.count == MOST_OPERATIONS) {
+    if (x86_stubs_are_full(emulator->stubs) || emulator->operations.count == MAX_OPERATIONS) {
         x86_stubs_clear(emulator->stubs);
         emulator->operations.count = emulator->latest = 0;
         map_cleanup(&emulator->operation_numbers);
@@ -233,7 +233,7 @@ static bool move_string(struct emulator *emulator, const struct x86_operation *o
     uint64_t *general = emulator->state->general;
     uint64_t count = operation->repeats ? general[X86_RCX] : 1, element = operation->memory_size;
     bool copies = operation->action == X86_COPY_STRING;
-    if (emulator->goes_downward || count > LONGEST_STRING / element)
+    if (emulator->goes_downward || count > MAX_STRING_LENGTH / element)
         return false;
     uint8_t piece[256];
     for (size_t at = 0; !copies && at < sizeof(piece); at += element)

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { STATE_ROOM = 8192, CODE_ROOM = 32 << 20, LONGEST_STUB = 512 };
+enum { STATE_ROOM = 8192, CODE_ROOM = 32 << 20, MAX_STUB_LENGTH = 512 };
 _Static_assert(sizeof(struct x86_state) <= STATE_ROOM, "code must not share the state's pages");
 
 static const int fault_signals[] = {SIGFPE, SIGILL, SIGSEGV};
@@ -308,7 +308,7 @@ const void *x86_stub_make(struct x86_stubs *stubs, const struct x86_decoded *dec
 
 bool x86_stubs_are_full(const struct x86_stubs *stubs)
 {
-    return stubs->end + LONGEST_STUB > stubs->recovery + CODE_ROOM;
+    return stubs->end + MAX_STUB_LENGTH > stubs->recovery + CODE_ROOM;
 }
 
 void x86_stubs_clear(struct x86_stubs *stubs)

@@ -49,7 +49,7 @@ function shortPath({sites, heading}, path) {
  * @param {Map<number, import('./selection.js').Weight>} weights by line
  */
 function sourceListing(counts, path, weights) {
-  const {lines = {}, problem, doubt} = counts.profile.heading.sources[path] || {};
+  const {lines = {}, problem, warning} = counts.profile.heading.sources[path] || {};
   const numbers = new Set(weights.keys());
   for (const hot of weights.keys()) {
     for (let line = hot - CONTEXT_LINES; line <= hot + CONTEXT_LINES; line++) {
@@ -64,7 +64,7 @@ function sourceListing(counts, path, weights) {
   title.title = path;
   return make('div', '', title,
     problem ? make('p', 'faint', `No source: ${problem}`) : '',
-    doubt ? make('p', 'doubt', `The source may not match: ${doubt}`) : '',
+    warning ? make('p', 'warning', `The source may not match: ${warning}`) : '',
     make('table', 'source', ...rows));
 }
 

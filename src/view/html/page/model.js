@@ -6,7 +6,7 @@ export const Kind = {user: 0, kernel: 1, jit: 2, unnamed: 3, group: 4, offCpu: 5
 /** @typedef {{name: string, object: string, kind: number, isInlined: boolean,
  *     waitsForItsCaller: boolean}} Func */
 /** @typedef {{name: string, pid: number, tid: number, side: number}} Thread */
-/** @typedef {{lines?: Record<number, string>, problem?: string, doubt?: string}} Source */
+/** @typedef {{lines?: Record<number, string>, problem?: string, warning?: string}} Source */
 
 /**
  * @typedef {object} Heading

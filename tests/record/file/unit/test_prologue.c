@@ -8,27 +8,27 @@
 static const struct perf_event_attr attr = {0};
 static const uint64_t place = 0xffffffffc0000000;
 
-static void note(struct prologue *prologue, struct ksymbol_record symbol)
+static void note(struct synthesizer *synthesizer, struct ksymbol_record symbol)
 {
     OWNED(vector) byte_vector bytes = {0};
     ksymbol_record_encode(&bytes, &symbol, &attr, &(struct record_origin){0});
     struct record record = record_at((struct bytes){bytes.items, bytes.count}, false);
-    prologue_note(prologue, &record);
+    synthesizer_note(synthesizer, &record);
 }
 
 static void only_the_latest_code_in_each_place_is_kept_in_order(void **state)
 {
     (void)state;
-    OWNED(prologue) struct prologue prologue = {0};
+    OWNED(synthesizer) struct synthesizer synthesizer = {0};
     for (int i = 0; i < 1000; i++) {
-        note(&prologue, (struct ksymbol_record){place, 64, "brief", false});
-        note(&prologue, (struct ksymbol_record){place, 64, "brief", true});
+        note(&synthesizer, (struct ksymbol_record){place, 64, "brief", false});
+        note(&synthesizer, (struct ksymbol_record){place, 64, "brief", true});
     }
-    note(&prologue, (struct ksymbol_record){place, 4096, "wide", false});
-    note(&prologue, (struct ksymbol_record){place, 64, "last", false});
+    note(&synthesizer, (struct ksymbol_record){place, 4096, "wide", false});
+    note(&synthesizer, (struct ksymbol_record){place, 64, "last", false});
 
     OWNED(vector) byte_vector out = {0};
-    prologue_write(&prologue, &(struct machine){0}, &(struct marks){0}, &attr, &out);
+    synthesizer_write(&synthesizer, &(struct machine){0}, &(struct marks){0}, &attr, &out);
     struct cursor rest = cursor_over((struct bytes){out.items, out.count}, false);
     for (const char **name = (const char *[]){"wide", "last", NULL}; *name; name++) {
         struct record record = record_take(&rest);

@@ -4,7 +4,7 @@
 #include "base/cursor.h"
 #include "rdma/softdev/ipv4.h"
 
-enum { CM_MAD_SIZE = 256, CM_LARGEST_DATA = 224, CM_IP_HEADER_SIZE = 36 };
+enum { CM_MAD_SIZE = 256, CM_MAX_DATA_SIZE = 224, CM_IP_HEADER_SIZE = 36 };
 
 enum cm_kind {
     CM_REQ = 0x10,
@@ -50,7 +50,7 @@ struct cm_message {
     uint8_t mtu, traffic_class, flow_control, has_srq;
     uint8_t retries, rnr_retries;
     uint8_t ack_timeout, service_timeout; /* see cm_timeout_ns */
-    uint8_t data[CM_LARGEST_DATA];
+    uint8_t data[CM_MAX_DATA_SIZE];
 };
 
 static inline uint64_t cm_timeout_ns(uint8_t exponent)

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 /* A reordered packet goes after the next one, or after this long if there is none. */
-#define LONGEST_SWAP NS_PER_MS
+#define MAX_SWAP_TIME NS_PER_MS
 enum { MAX_DELAYED = 1 << 16 };
 
 struct held {
@@ -33,7 +33,7 @@ static void pass_on(struct held *packet)
 {
     if (packet->reorder && !overtaken) {
         device.counters.fault_reordered++;
-        packet->due = device.transport.now + LONGEST_SWAP;
+        packet->due = device.transport.now + MAX_SWAP_TIME;
         overtaken = packet;
         return;
     }
@@ -56,7 +56,7 @@ static void take_in(struct held *packet, bool delay)
     }
 }
 
-void mischief_send(struct in_addr to, size_t size, struct fate fate)
+void fault_injection_send(struct in_addr to, size_t size, struct fate fate)
 {
     if (fate.drop) {
         device.counters.fault_dropped++;
@@ -87,7 +87,7 @@ static struct held *take_delayed(uint64_t time)
     return packet;
 }
 
-void mischief_release(uint64_t time)
+void fault_injection_release(uint64_t time)
 {
     for (struct held *packet; (packet = take_delayed(time));)
         pass_on(packet);
@@ -95,13 +95,13 @@ void mischief_release(uint64_t time)
         transmit(TAKE(overtaken));
 }
 
-uint64_t mischief_next_release(void)
+uint64_t fault_injection_next_release(void)
 {
     return MIN(overtaken ? overtaken->due : NEVER,
                delayed_count ? STAILQ_FIRST(&delayed)->due : NEVER);
 }
 
-void mischief_forget(void)
+void fault_injection_forget(void)
 {
     while (delayed_count)
         free(take_delayed(NEVER));

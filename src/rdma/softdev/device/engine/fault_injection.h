@@ -5,8 +5,8 @@
 #include "rdma/softdev/faults.h"
 
 /* For the datagram that is in wire_room. */
-void mischief_send(struct in_addr to, size_t size, struct fate fate);
+void fault_injection_send(struct in_addr to, size_t size, struct fate fate);
 /* Sends what was held back until `time` or earlier. */
-void mischief_release(uint64_t time);
-uint64_t mischief_next_release(void);
-void mischief_forget(void);
+void fault_injection_release(uint64_t time);
+uint64_t fault_injection_next_release(void);
+void fault_injection_forget(void);

@@ -6,7 +6,7 @@
 
 #define CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-struct context {
+struct device_context {
     struct verbs_context verbs;
     struct event_queue events;
     unsigned users; /* its domains, channels and completion queues */
@@ -36,9 +36,9 @@ struct soft_qp {
     bool inherited; /* this is a forked child's copy */
 };
 
-static inline struct context *context_of(struct ibv_context *context)
+static inline struct device_context *context_of(struct ibv_context *context)
 {
-    return CONTAINER(context, struct context, verbs.context);
+    return CONTAINER(context, struct device_context, verbs.context);
 }
 
 static inline struct domain *domain_of(struct ibv_pd *pd)
@@ -54,7 +54,7 @@ static inline struct soft_qp *soft_qp_of(struct queue_pair *pair)
 /* A context outlives ibv_close_device for as long as objects point to it. */
 static inline void context_release(struct ibv_context *verbs)
 {
-    struct context *context = context_of(verbs);
+    struct device_context *context = context_of(verbs);
     if (!--context->users && context->closed)
         free(context);
 }

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-struct start {
+struct thread_start {
     const char *name;
     void (*run)(void);
     sem_t is_running;
@@ -14,7 +14,7 @@ struct start {
 
 static void *begin(void *data)
 {
-    struct start *start = data;
+    struct thread_start *start = data;
     void (*run)(void) = start->run;
     pthread_setname_np(pthread_self(), start->name);
     sem_post(&start->is_running);
@@ -25,7 +25,7 @@ static void *begin(void *data)
 /* A starting thread holds a sanitizer's locks, which a fork at that moment would leave locked. */
 int own_thread_start(const char *name, void (*run)(void))
 {
-    struct start start = {.name = name, .run = run};
+    struct thread_start start = {.name = name, .run = run};
     sigset_t all, before;
     pthread_t thread;
     sem_init(&start.is_running, 0, 0);

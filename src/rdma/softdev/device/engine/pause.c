@@ -10,7 +10,7 @@
 #include <sys/param.h>
 #include <sys/syscall.h>
 
-enum { MOST_CREDIT = 64, REMEMBERED_PEERS = 256, SHARES = 4 };
+enum { MAX_CREDIT = 64, REMEMBERED_PEERS = 256, SHARES = 4 };
 
 static struct peer {
     in_addr_t address;
@@ -63,9 +63,9 @@ static unsigned credit_for(struct in_addr address)
     uint32_t memory[SK_MEMINFO_VARS] = {0};
     wire_flush();
     if (!read_socket_memory(address, memory))
-        return MOST_CREDIT;
+        return MAX_CREDIT;
     uint32_t size = memory[SK_MEMINFO_RCVBUF], used = memory[SK_MEMINFO_RMEM_ALLOC];
-    return used > size / 2 ? 0 : MIN((size - used) / SHARES / BUFFER_PER_PACKET + 1, MOST_CREDIT);
+    return used > size / 2 ? 0 : MIN((size - used) / SHARES / BUFFER_PER_PACKET + 1, MAX_CREDIT);
 }
 
 bool pause_allows(void *unused, struct in_addr to)
@@ -83,7 +83,7 @@ bool pause_allows(void *unused, struct in_addr to)
     }
     /* A stopped peer must not hold up the sender for good. */
     if (!peer->credit && now - peer->full_since > device.transport.patience)
-        peer->credit = MOST_CREDIT;
+        peer->credit = MAX_CREDIT;
     if (!peer->credit)
         return false;
     peer->credit--;

@@ -74,7 +74,7 @@ static void fail_if_overrun(struct soft_qp *qp, void *unused)
 
 static uint64_t next_work(void)
 {
-    return MIN(transport_next_work(&device.transport), mischief_next_release());
+    return MIN(transport_next_work(&device.transport), fault_injection_next_release());
 }
 
 static bool holds_acks(void)
@@ -89,7 +89,7 @@ static bool holds_acks(void)
 
 static void flush(void)
 {
-    mischief_release(device.transport.now);
+    fault_injection_release(device.transport.now);
     wire_flush();
     if (device.has_overrun_qp) {
         device.has_overrun_qp = false;

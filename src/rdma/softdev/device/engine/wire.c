@@ -13,7 +13,7 @@
 /* What a sender joined with UDP_SEGMENT arrives in one piece. Pages count only once touched. */
 enum { OUTBOX_ROOM = PACKET_MAX_SIZE + 20, INBOX_ROOM = IP_MAXPACKET + 65 };
 
-struct batch {
+struct send_batch {
     struct mmsghdr messages[WIRE_BATCH];
     struct iovec parts[WIRE_BATCH];
     struct sockaddr_in peers[WIRE_BATCH];
@@ -24,7 +24,7 @@ union segment_size {
     struct cmsghdr header;
 };
 
-static struct batch inbox, outbox;
+static struct send_batch inbox, outbox;
 static uint8_t inbox_rooms[WIRE_BATCH][INBOX_ROOM], outbox_rooms[WIRE_BATCH][OUTBOX_ROOM];
 static union segment_size inbox_segments[WIRE_BATCH];
 static unsigned queued;
@@ -32,7 +32,7 @@ static int fd = -1;
 static bool looped, was_empty;
 static struct roce_pcap *pcap;
 
-static void prepare(struct batch *batch, int index, struct iovec room)
+static void prepare(struct send_batch *batch, int index, struct iovec room)
 {
     batch->parts[index] = room;
     batch->messages[index].msg_hdr = (struct msghdr){.msg_name = &batch->peers[index],

@@ -36,8 +36,18 @@ struct event *header_add_event(struct header *header, const struct perf_event_at
 {
     struct event event = {
         .attr = *attr, .name = attr_name(attr), .index = (uint32_t)header->events.count};
-    return vector_push(&header->events, xmemdup(&event, sizeof(event))),
-           *vector_last(&header->events);
+    event_decode(&event);
+    vector_push(&header->events, xmemdup(&event, sizeof(event)));
+    return *vector_last(&header->events);
+}
+
+struct event *header_find_event(const struct header *header, enum event_role role,
+                                enum thread_state state)
+{
+    vector_each(event, &header->events)
+        if ((*event)->role == role && (*event)->state == state)
+            return *event;
+    return NULL;
 }
 
 void header_add_id(struct header *header, struct event *event, uint64_t id)
@@ -69,7 +79,7 @@ const struct event *header_event_of(const struct header *header, const struct re
 bool header_has_waits(const struct header *header)
 {
     vector_each(event, &header->events)
-        if (event_thread_state(*event) != STATE_RUNNING)
+        if (event_is_wait(*event))
             return true;
     return false;
 }

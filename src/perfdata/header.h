@@ -35,6 +35,9 @@ void header_cleanup(struct header *header);
 
 struct error *header_check_event_count(uint64_t count);
 struct event *header_add_event(struct header *header, const struct perf_event_attr *attr);
+/* The first with that role and state, or NULL. */
+struct event *header_find_event(const struct header *header, enum event_role role,
+                                enum thread_state state);
 void header_add_id(struct header *header, struct event *event, uint64_t id);
 /* NULL if no event has the id. */
 struct event *header_event_by_id(const struct header *header, uint64_t id);

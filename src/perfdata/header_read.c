@@ -50,7 +50,7 @@ static void read_event_names(struct header *header, struct cursor *content)
         if (!event && count == header->events.count)
             event = header->events.items[i];
         if (event && name)
-            replace_string(&event->name, TAKE(name));
+            event_rename(event, TAKE(name));
     }
 }
 
@@ -172,7 +172,7 @@ static void read_event_update(struct header *header, struct cursor body)
     struct event *event = header_event_by_id(header, cursor_u64(&body));
     const char *name = cursor_string(&body);
     if (event && kind == EVENT_UPDATE_NAME && *name)
-        replace_string(&event->name, xstrdup(name));
+        event_rename(event, xstrdup(name));
 }
 
 static void read_id_index(struct header *header, struct cursor body)

@@ -67,7 +67,7 @@ struct tracepoints *tracepoints_load(struct header *header)
         if (!tracepoint || !text_starts(event->name, "tracepoint-"))
             continue;
         OWNED(free) char *name = value_in_line(tracepoint->format, 0);
-        replace_string(&event->name, xformat("%.256s:%.256s", tracepoint->system, name));
+        event_rename(event, xformat("%.256s:%.256s", tracepoint->system, name));
     }
     return tracepoints;
 }

@@ -27,7 +27,7 @@ static bool is_kernel_address(const struct machine *machine, const struct thread
             !address_space_find(thread->process->space, address));
 }
 
-static struct location symbol(struct machine *machine, const struct thread *thread,
+static struct location locate(struct machine *machine, const struct thread *thread,
                               uint64_t address, uint64_t time)
 {
     if (!address)
@@ -179,8 +179,8 @@ void branch_stack_resolve(struct branch_checker *checker, struct machine *machin
     branches->count = 0;
     for (size_t i = 0, count = sample_branch_count(sample); i < count; i++) {
         struct branch branch = sample_branch(sample, i);
-        struct placed_branch entry = {branch, symbol(machine, thread, branch.from, sample->time),
-                                      symbol(machine, thread, branch.to, sample->time),
+        struct placed_branch entry = {branch, locate(machine, thread, branch.from, sample->time),
+                                      locate(machine, thread, branch.to, sample->time),
                                       BRANCH_SOUND, false};
         if (!has_kernel && (is_kernel_address(machine, thread, branch.from) ||
                             is_kernel_address(machine, thread, branch.to)))

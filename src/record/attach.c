@@ -69,7 +69,7 @@ static void describe_process(struct attach_progress *attachment, int32_t pid)
         if (thread.is_of_kernel)
             continue;
         witness = witness == pid ? pid : origin.tid;
-        if (sampler_follows(reader->sampler, pid, origin.tid))
+        if (event_set_follows(reader->sampler, pid, origin.tid))
             vector_push(&attachment->followed, origin);
     }
     OWNED(error_free)
@@ -110,7 +110,7 @@ uint64_t attach_start(struct ring_reader *reader, const struct record_settings *
     OWNED(attachment)
     struct attach_progress attachment = {reader, .wants_data = settings->keeps_stack_dumps};
     OWNED(vector) u32_vector pids = {0};
-    sampler_start_side_records(reader->sampler);
+    event_set_start_side_records(reader->sampler);
     list_processes(&settings->targets, &pids);
     vector_each(pid, &pids) {
         describe_process(&attachment, (int32_t)*pid);
@@ -121,7 +121,7 @@ uint64_t attach_start(struct ring_reader *reader, const struct record_settings *
                   "the code of %zu %s will have no names: its mappings are private%s",
                   attachment.unreadable, attachment.unreadable > 1 ? "processes" : "process",
                   geteuid() ? "; use sudo" : "");
-    sampler_start_samples(reader->sampler);
+    event_set_start_samples(reader->sampler);
     uint64_t started_at = clock_ns(CLOCK_MONOTONIC);
     if (settings->targets.duration_ns)
         record_writer_end_at(reader->writer, started_at + settings->targets.duration_ns);
@@ -184,7 +184,7 @@ static void follow_setuid_program(struct attach_progress *attachment, int32_t pi
     OWNED(vector) u32_vector followed = {0}, pids = {0};
     list_followed_children(&reader->family, pid, &followed);
     regions_note_setuid(reader->regions, pid);
-    if (!task_lives(stat) || !sampler_follow_again(reader->sampler, pid, &followed)) {
+    if (!task_lives(stat) || !event_set_follow_again(reader->sampler, pid, &followed)) {
         reader->setuid_programs++;
         return;
     }

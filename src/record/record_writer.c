@@ -325,10 +325,10 @@ static void *run(void *argument)
 
 static void start_waits(struct record_writer *writer)
 {
-    size_t blocked = writer->header.events.count - 2;
-    writer->waits = (struct waits){
-        writer->header.events.items[blocked], writer->header.events.items[blocked + 1], write_wait,
-        writer, .is_approximate = attr_is_dummy(&writer->live->events.items[blocked]->attr)};
+    const struct event *switches = header_find_event(writer->live, EVENT_SWITCH, STATE_RUNNING);
+    writer->waits = (struct waits){header_find_event(&writer->header, EVENT_WAIT, STATE_BLOCKED),
+                                   header_find_event(&writer->header, EVENT_WAIT, STATE_PREEMPTED),
+                                   write_wait, writer, .is_approximate = !switches->has_stacks};
     if (writer->waits.is_approximate)
         json_put(writer->header.sonde, "off_cpu_stacks", json_string("approximate"));
 }

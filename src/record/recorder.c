@@ -205,13 +205,13 @@ static struct run_end how_it_ended(const struct record_run *run)
 
 static struct error *record(struct record_run *run, struct record_summary *summary)
 {
-    OWNED(sampler) struct sampler sampler = {0};
+    OWNED(event_set) struct event_set sampler = {0};
     OWNED(ptrace_sampler_free) struct ptrace_sampler *ptrace = NULL;
     OWNED(record_writer_free) struct record_writer *writer = NULL;
     OWNED(ring_reader) struct ring_reader reader = {0};
     TRY(run->uses_ptrace ? ptrace_sampler_open(run->settings, run->workload, run->regions,
                                                &sampler.live, &ptrace)
-                         : sampler_open(&sampler, run->settings, run->workload->pid));
+                         : event_set_open(&sampler, run->settings, run->workload->pid));
     TRY(record_writer_new(run->settings, &sampler.live, &writer));
     tell_plan(run->settings, &sampler.plan);
     ring_reader_start(&reader, run->settings, &sampler, ptrace, writer);

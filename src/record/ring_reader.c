@@ -20,7 +20,7 @@ enum { BATCH_BYTES = 512 << 10, MAX_BACKLOG_BYTES = 32 << 20 };
 #define RECORD_DELAY (10 * NS_PER_MS)
 
 void ring_reader_start(struct ring_reader *reader, const struct record_settings *settings,
-                       struct sampler *sampler, struct ptrace_sampler *ptrace,
+                       struct event_set *sampler, struct ptrace_sampler *ptrace,
                        struct record_writer *writer)
 {
     *reader = (struct ring_reader){sampler, ptrace, writer, .scratch = xmalloc(UINT16_MAX),
@@ -29,13 +29,11 @@ void ring_reader_start(struct ring_reader *reader, const struct record_settings 
     reader->follows_tasks = !settings->targets.is_system_wide;
     reader->whole_cpus = (struct whole_cpus){
         sampler, .is_possible = whole_cpus_could_serve(&settings->targets, &sampler->plan)};
-    vector_each(event, &sampler->live.events)
-        if (!reader->clock && attr_is_clock(&(*event)->attr))
-            reader->clock = *event;
+    reader->clock = header_find_event(&sampler->live, EVENT_CPU_TIME, STATE_RUNNING);
     if (settings->off_cpu && settings->stacks != STACKS_NONE) {
-        struct event *const *last = vector_last(&sampler->live.events);
-        reader->peeker.event = *last;
-        reader->peeks_at_every_wait = attr_is_dummy(&last[-1]->attr);
+        reader->peeker.event = header_find_event(&sampler->live, EVENT_PEEK, STATE_RUNNING);
+        reader->peeks_at_every_wait =
+            !header_find_event(&sampler->live, EVENT_SWITCH, STATE_RUNNING)->has_stacks;
     }
     OWNED(elf_file_close) struct elf_file *vdso = NULL;
     if (succeeded(elf_file_from_image("[vdso]", host_vdso(), &vdso)) && vdso)
@@ -60,8 +58,8 @@ static void copy_record(const struct ring_reader *reader, const struct record *r
                         byte_vector *out)
 {
     pack_bytes(out, record->whole.data, record->whole.size);
-    sampler_fix_id(reader->sampler, out->items + out->count - record->whole.size,
-                   record->whole.size);
+    event_set_fix_id(reader->sampler, out->items + out->count - record->whole.size,
+                     record->whole.size);
 }
 
 static bool is_during(const struct reread *reread, int32_t pid, uint64_t time)
@@ -72,7 +70,7 @@ static bool is_during(const struct reread *reread, int32_t pid, uint64_t time)
 static void take_sample(struct ring_reader *reader, const struct record *record, bool drops_samples)
 {
     struct sample_record sample;
-    const struct event *event = sampler_event_of(reader->sampler, record);
+    const struct event *event = event_set_event_of(reader->sampler, record);
     if (!event || !sample_decode(record, event, &sample)) {
         reader->unreported_drops++;
         return;
@@ -93,7 +91,7 @@ static void take_sample(struct ring_reader *reader, const struct record *record,
     reader->sampled_time += event == reader->clock ? sample.period : 0;
     size_t begin = reader->batch.count;
     sample_copy_trimmed(&reader->batch, record, &sample);
-    sampler_fix_id(reader->sampler, reader->batch.items + begin, reader->batch.count - begin);
+    event_set_fix_id(reader->sampler, reader->batch.items + begin, reader->batch.count - begin);
 }
 
 static void take_record(struct ring_reader *reader, const struct record *record, bool drops_samples)
@@ -126,8 +124,8 @@ static void take_record(struct ring_reader *reader, const struct record *record,
 /* `time` is that of the last record before the ring was full. */
 static void suspect_side_loss(struct ring_reader *reader, uint64_t time)
 {
-    uint64_t counted = sampler_lost(reader->sampler, ROLE_SIDE);
-    if (sampler_counts_losses(reader->sampler) && counted <= reader->losses.side_records)
+    uint64_t counted = event_set_lost(reader->sampler, USE_SIDEBAND);
+    if (event_set_counts_losses(reader->sampler) && counted <= reader->losses.side_records)
         return;
     reader->losses.side_records = MAX(reader->losses.side_records, counted);
     /* Each ring tells of its own loss, and the earliest counts. */
@@ -279,7 +277,7 @@ void ring_reader_step(struct ring_reader *reader, const int other_fds[static 2],
         peeker_run(&reader->peeker,
                    record_writer_is_behind(reader->writer) ? NULL : &reader->batch);
     whole_cpus_update(&reader->whole_cpus, &reader->family, now);
-    sampler_repeat_switch(reader->sampler, now);
+    event_set_repeat_switch(reader->sampler, now);
     if (reader->batch.count >= BATCH_BYTES || now - reader->submitted_at >= BATCH_INTERVAL)
         submit(reader, now);
 }
@@ -290,14 +288,14 @@ void ring_reader_step(struct ring_reader *reader, const int other_fds[static 2],
  */
 static void count_last_losses(struct ring_reader *reader, uint64_t now)
 {
-    struct sampler *sampler = reader->sampler;
+    struct event_set *sampler = reader->sampler;
     struct record_losses *losses = &reader->losses;
     bool was_full = false;
     for (size_t i = 0; i < sampler->rings.first_side; i++)
         was_full |= ring_may_hide_losses(&sampler->rings.rings.items[i]);
     /* The timer of a whole CPU is also late while the CPU is idle. */
-    uint64_t counted = sampler_lost(sampler, ROLE_SAMPLES) + sampler_lost(sampler, ROLE_WAITS) +
-                       (was_full ? sampler_lost(sampler, ROLE_WHOLE_CPU) : 0);
+    uint64_t counted = event_set_lost(sampler, USE_SAMPLES) + event_set_lost(sampler, USE_WAITS) +
+                       (was_full ? event_set_lost(sampler, USE_WHOLE_CPU) : 0);
     uint64_t unreported = counted - MIN(losses->in_rings, counted);
     if (reader->clock && !was_full) {
         losses->skipped_periods = unreported;
@@ -309,7 +307,7 @@ static void count_last_losses(struct ring_reader *reader, uint64_t now)
 
 void ring_reader_finish(struct ring_reader *reader)
 {
-    sampler_stop(reader->sampler);
+    event_set_stop(reader->sampler);
     if (reader->ptrace)
         ptrace_sampler_stop(reader->ptrace);
     do

@@ -14,7 +14,7 @@ struct reread {
 
 /* Zero-initialised, then started. */
 struct ring_reader {
-    struct sampler *sampler;
+    struct event_set *sampler;
     struct ptrace_sampler *ptrace; /* if set, the sampler has only its header */
     struct record_writer *writer;
     struct build_id vdso;
@@ -50,7 +50,7 @@ struct ring_reader {
 
 /* Also asks the scheduler to run the calling thread promptly. */
 void ring_reader_start(struct ring_reader *reader, const struct record_settings *settings,
-                       struct sampler *sampler, struct ptrace_sampler *ptrace,
+                       struct event_set *sampler, struct ptrace_sampler *ptrace,
                        struct record_writer *writer);
 /* A mark_handler, for any thread. */
 void ring_reader_take_mark(void *context, const struct mark_record *mark, uint64_t time);

@@ -97,7 +97,7 @@ static struct error *load_side(struct diff_arguments *options, const char *path,
     TRY(input_open(&options->input, &loaded->recording));
     bool needs_stacks = options->children || options->output;
     vector_each(recorded, &loaded->recording->header->events)
-        needs_stacks |= event_thread_state(*recorded) != STATE_RUNNING;
+        needs_stacks |= event_is_wait(*recorded);
     return input_load(&options->input, (struct profile_options){.keeps_stacks = needs_stacks},
                       (struct function_options){0}, loaded);
 }
@@ -119,12 +119,11 @@ static struct error *choose_event(const struct diff_arguments *options, const ch
 static struct error *check_comparable(const struct event *before, const struct event *after,
                                       struct caption *caption)
 {
-    if (!events_are_alike(before, after) &&
-        !(attr_is_clock(&before->attr) && attr_is_clock(&after->attr)))
+    if (!events_are_alike(before, after) && !(event_is_time(before) && event_is_time(after)))
         return error_new(ERROR_UNSUPPORTED,
                          "cannot compare %s with %s; record the same event, or choose with --event",
                          before->name, after->name);
-    if (before->attr.exclude_kernel != after->attr.exclude_kernel)
+    if (before->excludes_kernel != after->excludes_kernel)
         caption_add_note(caption, "only one of the recordings includes the kernel");
     return NULL;
 }

@@ -127,8 +127,7 @@ static enum folded_count folded_count_of(const struct export_arguments *options,
     if (options->weight)
         return text_equal(options->weight, "period") ? FOLDED_PERIOD : FOLDED_SAMPLES;
     /* Waits differ in length, so their number says little. */
-    bool has_waits = options->input.filter.time_kind >= TIME_OFF_CPU ||
-                     event_thread_state(event) != STATE_RUNNING;
+    bool has_waits = options->input.filter.time_kind >= TIME_OFF_CPU || event_is_wait(event);
     return has_waits ? FOLDED_PERIOD : FOLDED_SAMPLES_BY_PERIOD;
 }
 

@@ -86,7 +86,7 @@ static struct error *flame(struct flame_arguments *options)
     TRY(view_output_open(&output, options->output));
     OWNED(caption) struct caption caption = {.time_slice_ns = kept.time_slice_ns};
     caption_describe(&caption, &options->input, &loaded, event, options->shows_arguments);
-    if (!attr_has_stacks(&shown->event->attr))
+    if (!shown->event->has_stacks)
         caption_add_note(&caption, "the recording has no stacks; record with -g to see callers");
 
     OWNED(outline) struct outline outline = {0};

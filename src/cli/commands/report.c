@@ -206,7 +206,7 @@ static void fit_to_screen(struct report_arguments *options, const struct profile
     struct winsize screen = {0};
     bool is_terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_col;
     report->columns = is_terminal ? screen.ws_col : options->shows_all ? 0 : SCREEN_COLUMNS;
-    bool has_overview = report->trees == TREES_OVERVIEW && attr_has_stacks(&event->event->attr);
+    bool has_overview = report->trees == TREES_OVERVIEW && event->event->has_stacks;
     size_t lines = (is_terminal ? MAX(screen.ws_row, 2) - 2U : SCREEN_LINES),
            overhead = has_overview ? 6 : 4;
     lines = (lines - MIN(lines, note_lines)) / events;
@@ -306,8 +306,8 @@ static struct error *report(struct report_arguments *options)
     TRY(input_open(&options->input, &loaded.recording));
     bool has_stacks = false, shows_waits = false;
     vector_each(event, &loaded.recording->header->events) {
-        has_stacks |= attr_has_stacks(&(*event)->attr);
-        shows_waits |= event_thread_state(*event) != STATE_RUNNING && !options->as_json;
+        has_stacks |= (*event)->has_stacks;
+        shows_waits |= event_is_wait(*event) && !options->as_json;
     }
     keep.keeps_stacks |= shows_waits;
     struct function_options functions = {(options->shows_inlined || options->browses) &&
@@ -321,7 +321,7 @@ static struct error *report(struct report_arguments *options)
         TRY(loaded_input_event(&loaded, options->event, vector_at(&events, 0)));
     for (uint32_t i = 0; !options->event && i < loaded.profile.events.count; i++) {
         const struct profile_event *event = &loaded.profile.events.items[i];
-        if (event->weight.samples || (options->as_json && !attr_is_dummy(&event->event->attr)))
+        if (event->weight.samples || (options->as_json && event->event->role != EVENT_SIDEBAND))
             vector_push(&events, i);
     }
     OWNED(strings) string_vector notes = {0};

@@ -41,7 +41,7 @@ static double growth_percent(double before, double after)
 static bool is_of_cpu_time(const struct compared_runs *runs)
 {
     return runs->diff->outline->is_time ? runs->filter->time_kind != TIME_OFF_CPU
-                                        : attr_is_cycles(&runs->events[1]->attr);
+                                        : runs->events[1]->unit == UNIT_CYCLES;
 }
 
 /* Whether the totals hold all the samples that the kernel's figures were held against. */
@@ -129,7 +129,7 @@ static bool is_kernels_figure_better(const struct compared_runs *runs)
                               *b = &runs->sides[1]->cpu_coverage;
     return is_of_cpu_time(runs) && is_of_whole_runs(runs) &&
            (cpu_coverage_gap(a) || cpu_coverage_gap(b)) &&
-           (runs->events[0]->attr.exclude_kernel != runs->events[1]->attr.exclude_kernel ||
+           (runs->events[0]->excludes_kernel != runs->events[1]->excludes_kernel ||
             diff_row_is_noise(runs->diff, &runs->diff->total));
 }
 

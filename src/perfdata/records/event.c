@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <time.h>
 
 struct generic_event {
     const char *name, *alias;
@@ -74,6 +75,69 @@ struct perf_event_attr attr_decode(struct cursor stored)
         memset((uint8_t *)&attr + attr.size, 0, sizeof(attr) - attr.size);
     attr.size = PERF_ATTR_SIZE_VER7;
     return attr;
+}
+
+/* Waits are samples of bpf-output events, whose periods are nanoseconds. perf has the first. */
+static const char *const wait_names[] = {
+    [STATE_BLOCKED] = "offcpu-time", [STATE_PREEMPTED] = "preempted-time"};
+
+const char *wait_event_name(enum thread_state state)
+{
+    return wait_names[state];
+}
+
+struct perf_event_attr wait_event_attr(bool excludes_kernel)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = PERF_ATTR_SIZE_VER7,
+        .config = PERF_COUNT_SW_BPF_OUTPUT,
+        .sample_period = 1,
+        .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+                       PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |
+                       PERF_SAMPLE_CALLCHAIN,
+        .read_format = PERF_FORMAT_ID,
+        .sample_id_all = 1,
+        .exclude_kernel = excludes_kernel,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+static bool is_software(const struct perf_event_attr *attr, uint64_t config)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == config;
+}
+
+static enum thread_state stored_state(const struct event *event)
+{
+    for (enum thread_state state = STATE_BLOCKED; state < ARRAY_SIZE(wait_names); state++)
+        if (is_software(&event->attr, PERF_COUNT_SW_BPF_OUTPUT) &&
+            text_equal(event->name, wait_names[state]))
+            return state;
+    return STATE_RUNNING;
+}
+
+void event_decode(struct event *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    event->state = stored_state(event);
+    event->role = event->state != STATE_RUNNING            ? EVENT_WAIT
+                  : attr_is_clock(attr)                    ? EVENT_CPU_TIME
+                  : is_software(attr, PERF_COUNT_SW_DUMMY) ? EVENT_SIDEBAND
+                                                           : EVENT_COUNT;
+    event->unit = event->role == EVENT_WAIT || event->role == EVENT_CPU_TIME ? UNIT_NANOSECONDS
+                  : attr_is_cycles(attr)                                     ? UNIT_CYCLES
+                                                                             : UNIT_EVENTS;
+    event->has_stacks = attr_has_stacks(attr);
+    event->has_cpus = attr->sample_type & PERF_SAMPLE_CPU;
+    event->excludes_kernel = attr->exclude_kernel;
+}
+
+void event_rename(struct event *event, char *name)
+{
+    replace_string(&event->name, name);
+    event_decode(event);
 }
 
 static char *bare_name(const struct perf_event_attr *attr)

@@ -131,7 +131,7 @@ bool sample_decode(const struct record *record, const struct event *event,
     if (type & PERF_SAMPLE_WEIGHT_STRUCT)
         sample->weight = (uint32_t)sample->weight;
     sample->data_source = type & PERF_SAMPLE_DATA_SRC ? cursor_u64(&body) : 0;
-    if (attr_may_have_raw_waits(attr) && event_thread_state(event) == STATE_BLOCKED)
+    if (attr_may_have_raw_waits(attr) && event->state == STATE_BLOCKED)
         return decode_raw_wait(sample, body.big_endian) && !body.failed;
     return !body.failed;
 }

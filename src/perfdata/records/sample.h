@@ -34,7 +34,7 @@ static inline unsigned sample_mode(const struct sample_record *sample)
 /* Such a sample of `perf record --off-cpu` stands for all short waits with its stack. */
 static inline bool sample_is_sum_of_waits(const struct sample_record *sample)
 {
-    return sample->time >= SUMMED_WAITS_TIME && event_thread_state(sample->event) == STATE_BLOCKED;
+    return sample->time >= SUMMED_WAITS_TIME && sample->event->state == STATE_BLOCKED;
 }
 
 struct read_value {

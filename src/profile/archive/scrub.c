@@ -85,7 +85,7 @@ static void describe(struct scrubber *scrubber)
             attr.branch_sample_type = was->branch_sample_type & ~(uint64_t)EXTRA_BRANCH_WORDS;
         }
         struct event *event = header_add_event(header, &attr);
-        replace_string(&event->name, public_event_name(scrubber, *slot));
+        event_rename(event, public_event_name(scrubber, *slot));
         header_add_id(header, event, event->index + 1);
     }
     header->arch = xstrdup_or_null(original->arch);

@@ -126,7 +126,7 @@ static struct error *prepare_times(struct filter *filter, struct range span)
 struct error *filter_prepare(struct filter *filter, const struct header *header, struct range span)
 {
     forget_verdicts(filter);
-    if (filter->cpus.count && !(header->events.items[0]->attr.sample_type & PERF_SAMPLE_CPU))
+    if (filter->cpus.count && !header->events.items[0]->has_cpus)
         return error_new(
             ERROR_UNSUPPORTED,
             "--cpu: this recording has no CPU numbers; perf records them with --sample-cpu");
@@ -200,9 +200,9 @@ static bool passes_regions(const struct filter *filter, const struct marks *mark
 
 static bool passes_time_kind(enum time_kind kind, const struct event *event)
 {
-    bool is_running = event_thread_state(event) == STATE_RUNNING;
+    bool is_running = !event_is_wait(event);
     if (kind == TIME_WALL)
-        return attr_is_clock(&event->attr);
+        return event_is_time(event);
     return kind == TIME_BY_EVENT || is_running == (kind == TIME_ON_CPU);
 }
 

@@ -34,7 +34,7 @@ void filter_cleanup(struct filter *filter);
 /* Whether the sample is a wait, of which only the parts in `windows` count. */
 static inline bool filter_clips(const struct filter *filter, const struct sample_record *sample)
 {
-    return filter->windows.count && event_thread_state(sample->event) != STATE_RUNNING;
+    return filter->windows.count && event_is_wait(sample->event);
 }
 
 /* Times, CPUs and regions set the scope. A region includes those inside it. The caller clips waits.

@@ -14,7 +14,7 @@ void losses_take(struct losses *losses, struct recording *recording, const struc
     losses->in_rings += record->type == PERF_RECORD_LOST ? lost_decode(record) : 0;
     if (record->type == PERF_RECORD_LOST_SAMPLES && !(record->misc & MISC_DROPPED_BY_FILTER)) {
         losses->by_event += lost_decode(record);
-        losses->by_side_event += attr_is_dummy(&event->attr) ? lost_decode(record) : 0;
+        losses->by_side_event += event->role == EVENT_SIDEBAND ? lost_decode(record) : 0;
     }
     recording->totals.throttles += record->type == PERF_RECORD_THROTTLE;
 }
@@ -44,7 +44,7 @@ static uint64_t carried_count(const struct recording *recording, const char *key
 static bool counts_skipped_periods(const struct header *header)
 {
     vector_each(event, &header->events)
-        if (!attr_is_clock(&(*event)->attr) && !attr_is_dummy(&(*event)->attr))
+        if (!event_is_time((*event)) && (*event)->role != EVENT_SIDEBAND)
             return false;
     return header->kernel_release && strtol(header->kernel_release, NULL, 10) >= 7;
 }
@@ -54,7 +54,7 @@ static bool has_own_event_for_mappings(const struct header *header)
 {
     vector_each(event, &header->events)
         if ((*event)->attr.mmap)
-            return attr_is_dummy(&(*event)->attr);
+            return (*event)->role == EVENT_SIDEBAND;
     return false;
 }
 

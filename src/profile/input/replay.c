@@ -60,8 +60,8 @@ static bool has_unchecked_chains(const struct header *header)
 static size_t max_frames_of(const struct event *event)
 {
     return event->attr.sample_max_stack
-               ?: event_thread_state(event) == STATE_BLOCKED ? PERF_MAX_WAIT_FRAMES
-                                                             : PERF_MAX_STACK_DEPTH;
+               ?: event->state == STATE_BLOCKED ? PERF_MAX_WAIT_FRAMES
+                                                : PERF_MAX_STACK_DEPTH;
 }
 
 static void resolve_stack(struct player *player, const struct unwind_job *job,
@@ -106,7 +106,7 @@ static bool is_only_waiting(struct player *player, struct location location)
 static bool accepts_waiter(struct player *player, const struct unwind_job *job,
                            struct replayed_sample *replayed)
 {
-    enum thread_state state = event_thread_state(replayed->event);
+    enum thread_state state = replayed->event->state;
     if (state == STATE_RUNNING || !(player->filter->objects.count || player->filter->symbols.count))
         return false;
     resolve_stack(player, job, replayed);

@@ -8,9 +8,8 @@
 
 static inline uint64_t sample_start_time(const struct sample_record *sample)
 {
-    return event_thread_state(sample->event) == STATE_RUNNING
-               ? sample->time
-               : sample->time - MIN(sample->period, sample->time);
+    return !event_is_wait(sample->event) ? sample->time
+                                         : sample->time - MIN(sample->period, sample->time);
 }
 
 /* Both are 0 if it is not known. A header leaves out how far waits reach, so with them this takes a

@@ -96,7 +96,7 @@ static bool count_the_same(const struct event *a, const struct event *b)
 {
     OWNED(event_name) struct event_name first = name_of(a), second = name_of(b);
     return is_same_base(first.base, second.base) && a->attr.exclude_user == b->attr.exclude_user &&
-           a->attr.exclude_kernel == b->attr.exclude_kernel;
+           a->excludes_kernel == b->excludes_kernel;
 }
 
 /* Whether an event belongs to the set that `first` leads. `leaders` has those of earlier events. */
@@ -118,7 +118,7 @@ static void add_kind(struct profile *profile, struct profile_event *sum,
 {
     if (!sum->core_kinds) {
         OWNED(event_name) struct event_name name = name_of(sum->event);
-        struct event joined = {.attr = sum->event->attr, .index = sum->event->index};
+        struct event joined = *sum->event;
         joined.attr.config ^= (uint64_t)core_type_of(&joined.attr) << 32;
         joined.name = arena_format(&profile->joined_events, "%s%s%s", name.base,
                                    *name.modifiers ? ":" : "", name.modifiers);

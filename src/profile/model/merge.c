@@ -177,12 +177,15 @@ static uint32_t merged_event(struct merger *merger, const struct event *original
     char *bare = xformat("%.*s%s", length, name, name[length] && text_ends(name, "/") ? "/" : "");
     vector_each(known, &merger->header.events) {
         if (text_equal((*known)->name, bare)) {
-            (*known)->attr.sample_type |= original->attr.sample_type;
+            (*known)->has_stacks |= original->has_stacks;
             return (*known)->index;
         }
     }
     struct event *event = header_add_event(&merger->header, &original->attr);
     replace_string(&event->name, TAKE(bare));
+    event->role = original->role;
+    event->unit = original->unit;
+    event->state = original->state;
     vector_push(&merger->merged->events, {.event = event});
     return event->index;
 }

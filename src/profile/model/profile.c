@@ -173,7 +173,7 @@ static uint32_t context_id(struct loader *loader, const struct replayed_sample *
         key.tid = sample->thread->tid;
     }
     key.cpu = options->keeps_cpus ? sample->sample->cpu : 0;
-    key.state = event_thread_state(sample->event);
+    key.state = sample->event->state;
     if (entry)
         describe_branch(loader, entry, &key);
     if (options->time_slice_ns)
@@ -304,8 +304,11 @@ static void note_faulty_branches(struct recording *recording, const struct filte
 static struct event *summed_time_event(const struct header *header, enum time_kind kind)
 {
     static char wall[] = "wall-time", off_cpu[] = "off-cpu-time";
-    struct event event = {.attr = header->events.items[0]->attr,
-                          .name = kind == TIME_WALL ? wall : off_cpu};
+    struct event event = *header->events.items[0];
+    event.name = kind == TIME_WALL ? wall : off_cpu;
+    event.role = EVENT_SUMMED_TIME;
+    event.unit = UNIT_NANOSECONDS;
+    event.state = STATE_RUNNING;
     event.attr.type = PERF_TYPE_SOFTWARE;
     event.attr.config = PERF_COUNT_SW_TASK_CLOCK;
     return xmemdup(&event, sizeof(event));
@@ -339,8 +342,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
     if (options->keeps_flow && profile->flow.edges.count && !profile->flow.blocks.count)
         note_add(&recording->notes, "no straight-line code can be told from these branches; "
                                     "blocks, loops and taken shares need `record -b`");
-    if (options->keeps_cpus &&
-        !(recording->header->events.items[0]->attr.sample_type & PERF_SAMPLE_CPU))
+    if (options->keeps_cpus && !recording->header->events.items[0]->has_cpus)
         note_add(&recording->notes,
                  "the recording has no CPU numbers; perf records them with --sample-cpu");
     for (size_t i = 0; i < (profile->summed_time ? 1 : recording->header->events.count); i++)

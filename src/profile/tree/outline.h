@@ -66,11 +66,6 @@ struct outline_options {
     bool groups_by_comm; /* where threads have several names, these become the roots */
 };
 
-static inline bool event_is_time(const struct event *event)
-{
-    return attr_is_clock(&event->attr) || event_thread_state(event) != STATE_RUNNING;
-}
-
 void outline_build(struct outline *outline, const struct functions *functions, uint32_t event,
                    struct outline_options options);
 /* Both profiles in one tree, with functions matched across builds. A thread's `side` tells which.

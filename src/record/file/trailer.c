@@ -2,7 +2,6 @@
 
 #include "os/clock.h"
 #include "os/host.h"
-#include "record/offcpu/waits.h"
 #include "store/cache/cache.h"
 
 #include <stdio.h>
@@ -31,32 +30,20 @@ static struct perf_event_attr stored_attr(const struct event *live, bool keeps_s
     return attr;
 }
 
-static struct perf_event_attr wait_attr(const struct perf_event_attr *first)
-{
-    return (struct perf_event_attr){
-        .type = PERF_TYPE_SOFTWARE,
-        .size = PERF_ATTR_SIZE_VER7,
-        .config = PERF_COUNT_SW_BPF_OUTPUT,
-        .sample_period = 1,
-        .sample_type = WAIT_SAMPLE_TYPE,
-        .read_format = PERF_FORMAT_ID,
-        .sample_id_all = 1,
-        .exclude_kernel = first->exclude_kernel,
-        .use_clockid = 1,
-        .clockid = CLOCK_MONOTONIC,
-    };
-}
-
 void describe_events(struct header *header, const struct header *live,
                      const struct record_settings *settings)
 {
     vector_each(slot, &live->events) {
         const struct event *from = *slot;
-        struct perf_event_attr attr = settings->off_cpu && from->index + 2 >= live->events.count
-                                          ? wait_attr(&live->events.items[0]->attr)
+        /* The two kinds of wait take the places and the ids of the events that are not written. */
+        enum thread_state waits = from->role == EVENT_SWITCH ? STATE_BLOCKED
+                                  : from->role == EVENT_PEEK ? STATE_PREEMPTED
+                                                             : STATE_RUNNING;
+        struct perf_event_attr attr = waits
+                                          ? wait_event_attr(live->events.items[0]->excludes_kernel)
                                           : stored_attr(from, settings->keeps_stack_dumps);
         struct event *event = header_add_event(header, &attr);
-        replace_string(&event->name, xstrdup(from->name));
+        event_rename(event, xstrdup(waits ? wait_event_name(waits) : from->name));
         vector_each(id, &from->ids)
             header_add_id(header, event, *id);
     }

@@ -39,7 +39,7 @@ static uint64_t freshness_of(const struct event *event)
     const struct perf_event_attr *attr = &event->attr;
     if (attr->freq)
         return 2 * NS_PER_S / MAX(attr->sample_freq, 1);
-    return attr_is_clock(attr) ? 2 * attr->sample_period : UINT64_MAX;
+    return event->role == EVENT_CPU_TIME ? 2 * attr->sample_period : UINT64_MAX;
 }
 
 void preemptions_note_sample(struct preemptions *preemptions, const struct sample_record *sample,

@@ -227,7 +227,7 @@ static void print_sample(void *context, const struct replayed_sample *replayed)
     unsigned fields = script->fields.items[replayed->event->index];
     if (!fields)
         return;
-    bool has_stack = attr_has_stacks(&sample->event->attr) && !script->options->hides_stacks;
+    bool has_stack = sample->event->has_stacks && !script->options->hides_stacks;
     script->coverage.samples++;
     script->samples_by_end[replayed->end]++;
     print_origin(script, fields, replayed, has_stack && (fields & FIELD_IP));

@@ -17,7 +17,7 @@ struct report_layout {
 static void print_missed_time(FILE *out, const struct profile *profile, const struct event *event)
 {
     uint64_t gap = cpu_coverage_gap(&profile->cpu_coverage), used = profile->cpu_coverage.used;
-    if (gap && event_thread_state(event) == STATE_RUNNING && !profile->summed_time)
+    if (gap && !event_is_wait(event) && event->role != EVENT_SUMMED_TIME)
         fprintf(out, "; samples miss %.1f%% of the %s that the program used", percent_of(gap, used),
                 text_of_duration((double)used).text);
 }
@@ -40,9 +40,9 @@ void report_print_heading(FILE *out, const struct profile *profile,
         fputc('\n', out);
         return;
     }
-    if (attr_is_clock(&event->event->attr))
+    if (event_is_time(event->event))
         fprintf(out, " (%s%s)", text_of_duration((double)event->weight.period).text,
-                text_ends(name, "-time") ? "" : " of CPU time");
+                event->event->role == EVENT_CPU_TIME ? " of CPU time" : "");
     else
         fprintf(out, " (%s events)", text_of_count(event->weight.period).text);
     print_missed_time(out, profile, event->event);
@@ -149,7 +149,7 @@ static size_t choose_rows(const struct table *table, uint64_t whole,
 void report_print_text(FILE *out, const struct table *table, const struct profile_event *event,
                        const struct report_options *options)
 {
-    bool has_stacks = attr_has_stacks(&event->event->attr);
+    bool has_stacks = event->event->has_stacks;
     struct report_layout layout = {table, options, event->weight.period + event->hidden.period,
                                    .shows_totals = options->shows_totals && has_stacks};
     OWNED(vector) row_list rows = {0};

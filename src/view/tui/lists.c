@@ -69,7 +69,7 @@ static void draw_pane(const struct browser *browser, enum tree_direction directi
 static void draw_functions(struct browser *browser)
 {
     const struct event *event = browser->part.profile.events.items[browser->event].event;
-    int pane = body_height() >= SHORTEST_BODY_WITH_PANE && attr_has_stacks(&event->attr)
+    int pane = body_height() >= SHORTEST_BODY_WITH_PANE && event->has_stacks
                    ? MIN(body_height() / 3, TALLEST_PANE)
                    : 0,
         top = BODY_TOP + body_height() - pane;

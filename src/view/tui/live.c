@@ -92,7 +92,7 @@ static void print_tables(const struct live_view *view)
 
                                            .columns = TABLE_COLUMNS};
     vector_each(event, &view->profile.events) {
-        if (attr_is_dummy(&event->event->attr))
+        if (event->event->role == EVENT_SIDEBAND)
             continue;
         OWNED(table) struct table table;
         table_build(&table, &view->functions, (uint32_t)(event - view->profile.events.items),

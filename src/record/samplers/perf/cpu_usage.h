@@ -24,7 +24,7 @@ struct machine_time {
 
 /* Zero-initialised, then started. It errs on the low side, so that it raises no false alarm. */
 struct cpu_usage {
-    struct sampler *sampler; /* NULL if the targets are not tasks */
+    struct event_set *sampler; /* NULL if the targets are not tasks */
     const struct family *family;
     bool is_of_program, follows_children;
     struct cpu_time reaped_before;
@@ -55,7 +55,7 @@ struct attached_use {
 
 /* Call once measuring has begun. `sampler` and `family` are borrowed; cpu_usage_read needs them. */
 void cpu_usage_start(struct cpu_usage *usage, const struct targets *targets,
-                     struct sampler *sampler, const struct family *family);
+                     struct event_set *sampler, const struct family *family);
 /* Call now and then: a task that Sonde does not reap takes its figure with it when it ends. */
 void cpu_usage_poll(struct cpu_usage *usage);
 struct attached_use cpu_usage_of_attached(struct cpu_usage *usage);

@@ -165,14 +165,6 @@ static struct error *choose_default(struct planner *planner)
     return event_specs_parse(specs, "cpu-clock");
 }
 
-static struct event *add_event(const struct planner *planner, const struct perf_event_attr *attr,
-                               const char *name)
-{
-    struct event *event = header_add_event(planner->live, attr);
-    replace_string(&event->name, xstrdup(name));
-    return event;
-}
-
 static struct error *plan_named(const struct planner *planner, struct event_spec *spec)
 {
     struct event_plan *plan = planner->plan;
@@ -189,8 +181,9 @@ static struct error *plan_named(const struct planner *planner, struct event_spec
                                spec->name);
     if (spec->is_member)
         attr.disabled = attr.enable_on_exec = 0; /* it follows its leader */
-    vector_push(&plan->events,
-                {attr, RING_SAMPLES, add_event(planner, &attr, spec->name), .spec = spec});
+    struct event *event = header_add_event(planner->live, &attr);
+    event_rename(event, xstrdup(spec->name));
+    vector_push(&plan->events, {attr, RING_SAMPLES, event, .spec = spec});
     plan->samples_kernel |= !attr.exclude_kernel;
 
     OWNED(free)
@@ -277,8 +270,10 @@ static void plan_waits(const struct planner *planner)
     set_stacks(&stacks, settings);
     bool wants_stacks = settings->stacks != STACKS_NONE;
     OWNED(close) int fd = wants_stacks ? event_open(&stacks, planner->tid, planner->cpu, -1) : -1;
-    struct event *blocked = add_event(planner, fd < 0 ? &switches : &stacks, BLOCKED_EVENT);
-    add_event(planner, &peeks, PREEMPTED_EVENT);
+    struct event *blocked = header_add_event(planner->live, fd < 0 ? &switches : &stacks);
+    replace_string(&blocked->name, xstrdup(wait_event_name(STATE_BLOCKED)));
+    blocked->role = EVENT_SWITCH;
+    header_add_event(planner->live, &peeks)->role = EVENT_PEEK;
     vector_push(&plan->events, {switches, RING_SWITCHES, .event = blocked});
     if (fd >= 0)
         vector_push(&plan->events, {stacks, RING_SAMPLES, .event = blocked});

@@ -22,8 +22,8 @@ struct event_plan {
 };
 
 /*
- * Adds to `live` the events as the kernel will lay out their records. With --off-cpu two more end
- * the list: the samples taken at switches (a dummy if there are none), and those of peek.h.
+ * Adds to `live` the events as the kernel will lay out their records. With --off-cpu it also adds
+ * an EVENT_SWITCH, which has no stacks if the user may not sample there, and an EVENT_PEEK.
  */
 struct error *event_plan_make(struct event_plan *plan, const struct record_settings *settings,
                               int program, struct header *live);

@@ -3,23 +3,23 @@
 
 #include "record/samplers/perf/event_plan.h"
 
-enum event_role {
-    ROLE_SIDE,      /* mappings, names and tasks */
-    ROLE_WAITS,     /* context switches, and their stacks */
-    ROLE_SAMPLES,   /* of the targets */
-    ROLE_WHOLE_CPU, /* stands in for those at times: see whole_cpus.h */
+enum event_use {
+    USE_SIDEBAND,  /* mappings, names and tasks */
+    USE_WAITS,     /* context switches, and their stacks */
+    USE_SAMPLES,   /* of the targets */
+    USE_WHOLE_CPU, /* stands in for those at times: see whole_cpus.h */
 };
 
 struct open_event {
     int fd; /* -1 once all of its tasks have ended */
-    enum event_role role;
+    enum event_use use;
     const struct event *event;
     bool is_late; /* opened while recording */
     uint64_t last_count, last_lost, last_time;
 };
 
 /* Zero-initialised is empty. */
-struct sampler {
+struct event_set {
     struct header live; /* the events as the kernel has them, for decoding its records */
     struct event_plan plan;
     struct ring_set rings;
@@ -28,7 +28,7 @@ struct sampler {
     /* The file's list of ids is fixed at the start, so a late event borrows another's id. */
     struct map late_ids; /* to the event's index + 1 */
     bool is_open, uses_whole_cpus;
-    size_t earlier_events; /* than those that sampler_follow_again is opening */
+    size_t earlier_events; /* than those that event_set_follow_again is opening */
     uint64_t switched_at, repeats_after;
     struct map watched_threads; /* those with side events */
     struct map sampled_threads, sampled_processes;
@@ -36,31 +36,31 @@ struct sampler {
 };
 
 /* A program's events start at its exec. Those on other targets wait to be started. */
-struct error *sampler_open(struct sampler *sampler, const struct record_settings *settings,
-                           int program);
-void sampler_start_side_records(const struct sampler *sampler);
-void sampler_start_samples(struct sampler *sampler);
+struct error *event_set_open(struct event_set *set, const struct record_settings *settings,
+                             int program);
+void event_set_start_side_records(const struct event_set *set);
+void event_set_start_samples(struct event_set *set);
 /* Call now and then. A thread that is being born while events are switched inherits their old
  * state and is passed by, so the switch is made again a few times. */
-void sampler_repeat_switch(struct sampler *sampler, uint64_t now);
-void sampler_stop(const struct sampler *sampler);
+void event_set_repeat_switch(struct event_set *set, uint64_t now);
+void event_set_stop(const struct event_set *set);
 
 /* These two open more events while recording, and are false if the kernel refuses. */
-bool sampler_follow_again(struct sampler *sampler, int pid, const u32_vector *followed_children);
-bool sampler_open_whole_cpus(struct sampler *sampler);
-void sampler_use_whole_cpus(struct sampler *sampler, bool is_on);
-bool sampler_has_stand_in(const struct sampler *sampler, const struct event *event);
+bool event_set_follow_again(struct event_set *set, int pid, const u32_vector *followed_children);
+bool event_set_open_whole_cpus(struct event_set *set);
+void event_set_use_whole_cpus(struct event_set *set, bool is_on);
+bool event_set_has_stand_in(const struct event_set *set, const struct event *event);
 /* As header_event_of, but it knows the late events too. */
-const struct event *sampler_event_of(const struct sampler *sampler, const struct record *record);
+const struct event *event_set_event_of(const struct event_set *set, const struct record *record);
 /* Gives a record of a late event an id that the file lists. */
-void sampler_fix_id(const struct sampler *sampler, uint8_t *record, size_t size);
+void event_set_fix_id(const struct event_set *set, uint8_t *record, size_t size);
 
 /* Whether a thread that is running at the start is among the targets. */
-bool sampler_follows(const struct sampler *sampler, int32_t pid, int32_t tid);
+bool event_set_follows(const struct event_set *set, int32_t pid, int32_t tid);
 /* All that the kernel counts as lost, also what it had no later chance to report. It counts since
  * Linux 6.0. */
-bool sampler_counts_losses(const struct sampler *sampler);
-uint64_t sampler_lost(struct sampler *sampler, enum event_role role);
+bool event_set_counts_losses(const struct event_set *set);
+uint64_t event_set_lost(struct event_set *set, enum event_use use);
 
 /* Of the targets and all that they have started, whoever reaped it. */
 struct task_totals {
@@ -68,5 +68,5 @@ struct task_totals {
     uint64_t switches; /* 0 if the kernel is hidden */
 };
 
-struct task_totals sampler_task_totals(struct sampler *sampler);
-void sampler_cleanup(struct sampler *sampler);
+struct task_totals event_set_task_totals(struct event_set *set);
+void event_set_cleanup(struct event_set *set);

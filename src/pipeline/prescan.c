@@ -1,6 +1,6 @@
 #include "pipeline/prescan.h"
 
-#include "process/chain.h"
+#include "process/locate.h"
 
 enum { ENOUGH_ADDRESSES = 2000 };
 

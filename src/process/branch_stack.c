@@ -1,6 +1,6 @@
 #include "process/branch_stack.h"
 
-#include "process/chain.h"
+#include "process/locate.h"
 
 enum { MAX_BLOCK_LENGTH = 1 << 20, NEARBY = 4096, NOT_HANDLER = 1, HANDLER = 2 };
 

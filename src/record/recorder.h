@@ -1,7 +1,7 @@
 /* Records a program that it runs, or other targets. */
 #pragma once
 
-#include "record/record_writer.h"
+#include "record/writer/record_writer.h"
 
 /*
  * Sets `*status` to the program's exit status once there is one, whether or not recording fails.

@@ -2,7 +2,7 @@
 
 #include "os/clock.h"
 #include "record/regions/regions.h"
-#include "record/samplers/perf/cpu_usage.h"
+#include "record/tasks/cpu_usage.h"
 #include "record/workload/workload.h"
 #include "stat/count_runs.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "process/chain.h"
+#include "process/locate.h"
 #include "unwind/frame.h"
 
 /* What is known of a chain's user part. */

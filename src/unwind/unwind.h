@@ -1,7 +1,7 @@
 /* Turns samples' stack dumps into call chains, a batch at a time, on several cores. */
 #pragma once
 
-#include "process/chain.h"
+#include "process/locate.h"
 
 /* Deeper than a dump of 64 KB can be in practice, and short enough for one record. */
 enum { MAX_FRAMES = 4000 };

@@ -5,7 +5,7 @@
 #include "os/clock.h"
 #include "os/file.h"
 #include "record/recorder.h"
-#include "record/sample_sink.h"
+#include "record/writer/record_sink.h"
 #include "record/workload/workload.h"
 #include "view/tui/live.h"
 #include "view/tui/terminal.h"

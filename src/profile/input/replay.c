@@ -5,7 +5,7 @@
 #include "perfdata/read_periods.h"
 #include "perfdata/records/deferred.h"
 #include "profile/input/losses.h"
-#include "profile/input/time_span.h"
+#include "pipeline/time_span.h"
 #include "profile/input/waiter.h"
 #include "unwind/unwind.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "process/chain.h"
+#include "process/locate.h"
 #include "profile/input/filter.h"
 #include "profile/input/recording.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "perfdata/writer.h"
-#include "process/chain.h"
+#include "process/locate.h"
 #include "record/file/series.h"
 
 struct sample_totals {

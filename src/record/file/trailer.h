@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/file/cache_queue.h"
-#include "record/file/jit_files.h"
+#include "record/writer/jit_files.h"
 #include "record/settings/settings.h"
 #include "symbolize/sampled_code.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "os/clock.h"
-#include "process/chain.h"
+#include "process/locate.h"
 
 /* In place of a site's number. */
 #define AT_LAST_SAMPLE UINT32_MAX

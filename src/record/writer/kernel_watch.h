@@ -5,7 +5,7 @@
 #pragma once
 
 #include "os/host.h"
-#include "record/bpf_watch.h"
+#include "record/writer/bpf_watch.h"
 #include "symbolize/module.h"
 
 struct watched_module {

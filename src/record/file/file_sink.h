@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/file/cache_queue.h"
-#include "record/file/jit_files.h"
+#include "record/writer/jit_files.h"
 #include "record/file/record_files.h"
 #include "record/file/synthesize.h"
 #include "record/offcpu/waits.h"

@@ -1,4 +1,4 @@
-#include "record/kernel_watch.h"
+#include "record/writer/kernel_watch.h"
 
 #include "base/lines.h"
 #include "os/clock.h"

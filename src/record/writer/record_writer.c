@@ -1,4 +1,4 @@
-#include "record/record_writer.h"
+#include "record/writer/record_writer.h"
 
 #include "base/pack.h"
 #include "os/channel.h"
@@ -8,12 +8,12 @@
 #include "perfdata/records/branch.h"
 #include "perfdata/records/order.h"
 #include "process/sweep.h"
-#include "record/file/rotation.h"
+#include "record/file/file_sink.h"
 #include "record/file/trailer.h"
-#include "record/kernel_watch.h"
-#include "record/lost_mappings.h"
+#include "record/writer/kernel_watch.h"
+#include "record/writer/lost_mappings.h"
 #include "record/offcpu/waits.h"
-#include "record/sample_sink.h"
+#include "record/writer/record_sink.h"
 #include "record/tasks/task_memory.h"
 #include "unwind/unwind.h"
 

@@ -1,4 +1,4 @@
-#include "record/mapping_identity.h"
+#include "record/writer/mapped_files.h"
 
 #include "os/clock.h"
 #include "symbolize/module.h"

@@ -1,4 +1,4 @@
-#include "record/file/rotation.h"
+#include "record/file/file_sink.h"
 
 #include "base/notes.h"
 #include "os/clock.h"

@@ -1,4 +1,4 @@
-#include "record/cpu_gaps.h"
+#include "record/samplers/perf/cpu_gaps.h"
 
 #include "os/clock.h"
 #include "record/samplers/ptrace/ptrace_sampler.h"

@@ -1,4 +1,4 @@
-#include "record/bpf_watch.h"
+#include "record/writer/bpf_watch.h"
 
 #include "base/cleanup.h"
 #include "base/text.h"

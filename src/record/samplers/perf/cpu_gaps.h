@@ -2,8 +2,8 @@
 #pragma once
 
 #include "perfdata/cpu_coverage.h"
-#include "record/ring_reader.h"
-#include "record/samplers/perf/cpu_usage.h"
+#include "record/samplers/perf/ring_reader.h"
+#include "record/tasks/cpu_usage.h"
 
 /* Call after ring_reader_finish. */
 struct cpu_coverage cpu_gaps_find(const struct ring_reader *reader, struct cpu_use used);

@@ -1,7 +1,7 @@
 /* Takes a recording's samples as they come, in place of a file. */
 #pragma once
 
-#include "process/chain.h"
+#include "process/locate.h"
 
 /* Valid during the call; its modules until on_end returns. */
 struct live_sample {

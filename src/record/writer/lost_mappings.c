@@ -1,4 +1,4 @@
-#include "record/lost_mappings.h"
+#include "record/writer/lost_mappings.h"
 
 #include "base/pack.h"
 

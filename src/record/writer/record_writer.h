@@ -3,7 +3,7 @@
 
 #include "perfdata/cpu_coverage.h"
 #include "perfdata/run_end.h"
-#include "record/file/jit_files.h"
+#include "record/writer/jit_files.h"
 #include "record/file/record_files.h"
 
 struct record_losses {

@@ -1,4 +1,4 @@
-#include "profile/input/time_span.h"
+#include "pipeline/time_span.h"
 
 struct range recording_time_span(struct reader *original)
 {

@@ -1,4 +1,4 @@
-#include "process/chain.h"
+#include "process/locate.h"
 
 static struct location locate(struct machine *machine, const struct thread *thread,
                               uint64_t context, uint64_t address, uint64_t time)

@@ -1,4 +1,4 @@
-#include "record/samplers/perf/cpu_usage.h"
+#include "record/tasks/cpu_usage.h"
 
 #include "base/text.h"
 #include "os/clock.h"

@@ -1,7 +1,7 @@
 /* Starts recording what is already running, of whose past the kernel tells nothing. */
 #pragma once
 
-#include "record/ring_reader.h"
+#include "record/samplers/perf/ring_reader.h"
 
 /* Starts the sampler's events, and makes the records of existing threads, mappings and waits. It
  * returns when sampling began. */

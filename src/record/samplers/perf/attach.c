@@ -1,4 +1,4 @@
-#include "record/attach.h"
+#include "record/samplers/perf/attach.h"
 
 #include "base/notes.h"
 #include "os/clock.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/offcpu/peeker.h"
-#include "record/record_writer.h"
+#include "record/writer/record_writer.h"
 #include "record/samplers/perf/whole_cpus.h"
 
 /* The latest reading of a process's maps while it ran. Its records have the time `from`. */

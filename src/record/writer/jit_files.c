@@ -1,4 +1,4 @@
-#include "record/file/jit_files.h"
+#include "record/writer/jit_files.h"
 
 #include "os/file.h"
 #include "symbolize/jit_code.h"

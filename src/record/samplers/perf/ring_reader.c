@@ -1,11 +1,11 @@
-#include "record/ring_reader.h"
+#include "record/samplers/perf/ring_reader.h"
 
 #include "base/pack.h"
 #include "os/clock.h"
 #include "os/host.h"
 #include "os/promptness.h"
-#include "record/lost_mappings.h"
-#include "record/mapping_identity.h"
+#include "record/writer/lost_mappings.h"
+#include "record/writer/mapped_files.h"
 #include "record/offcpu/waits.h"
 #include "record/samplers/ptrace/ptrace_sampler.h"
 

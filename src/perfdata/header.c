@@ -84,6 +84,14 @@ bool header_has_waits(const struct header *header)
     return false;
 }
 
+bool header_has_unchecked_chains(const struct header *header)
+{
+    vector_each(word, &header->command_line)
+        if (text_starts(*word, "dwarf") || text_starts(*word, "--call-graph=dwarf"))
+            return false;
+    return header->tool_version && !header->sonde;
+}
+
 void header_add_object(struct header *header, const char *path, const struct build_id *id,
                        bool in_kernel)
 {

@@ -44,6 +44,8 @@ struct event *header_event_by_id(const struct header *header, uint64_t id);
 /* NULL if the record belongs to none of the events. */
 const struct event *header_event_of(const struct header *header, const struct record *record);
 bool header_has_waits(const struct header *header);
+/* Sonde has checked its own chains. Other tools, and `perf inject`, may have unwound theirs. */
+bool header_has_unchecked_chains(const struct header *header);
 bool header_has_branch_stacks(const struct header *header);
 void header_add_object(struct header *header, const char *path, const struct build_id *id,
                        bool in_kernel);

@@ -1,7 +1,5 @@
 #include "process/branch_stack.h"
 
-#include "process/locate.h"
-
 enum { MAX_BLOCK_LENGTH = 1 << 20, NEARBY = 4096, NOT_HANDLER = 1, HANDLER = 2 };
 
 const char *branch_fault_text(enum branch_fault fault)
@@ -71,7 +69,7 @@ static bool is_handler_function(struct branch_checker *checker, struct location 
 }
 
 /* A precise sample's address may be that of the newest branch, or just before it. */
-static bool leads_to(const placed_branches *branches, uint64_t ip)
+static bool leads_to(const located_branches *branches, uint64_t ip)
 {
     const struct branch *newest = &branches->items[0].branch;
     return ip - newest->to < NEARBY || newest->from - ip < NEARBY;
@@ -82,11 +80,11 @@ static bool leads_to(const placed_branches *branches, uint64_t ip)
  * little, since with a frozen buffer it lies some way past the newest entry.
  */
 static size_t handler_entries_in_kernel(struct branch_checker *checker,
-                                        const placed_branches *branches, uint64_t ip)
+                                        const located_branches *branches, uint64_t ip)
 {
     size_t known = 0;
     for (size_t i = 0; i < branches->count; i++) {
-        const struct placed_branch *entry = &branches->items[i];
+        const struct located_branch *entry = &branches->items[i];
         const struct branch *branch = &entry->branch;
         bool leaves_ip = branch->from == ip &&
                          (is_interrupt(branch) ||
@@ -107,7 +105,7 @@ static size_t handler_entries_in_kernel(struct branch_checker *checker,
 
 static void mark_handler(struct branch_checker *checker, const struct machine *machine,
                          const struct thread *thread, const struct sample_record *sample,
-                         placed_branches *branches)
+                         located_branches *branches)
 {
     size_t count = 0;
     if (sample_mode(sample) == PERF_RECORD_MISC_KERNEL) {
@@ -132,23 +130,23 @@ static bool records_level(const struct perf_event_attr *attr, uint64_t level, bo
     return levels ? levels & level : !is_excluded;
 }
 
-static bool can_run_between(const struct placed_branch *older, const struct placed_branch *newer)
+static bool can_run_between(const struct located_branch *older, const struct located_branch *newer)
 {
     return newer->branch.from - older->branch.to < MAX_BLOCK_LENGTH &&
            older->to.module == newer->from.module;
 }
 
-static bool is_break(const placed_branches *branches, size_t newer_index)
+static bool is_break(const located_branches *branches, size_t newer_index)
 {
     if (newer_index + 1 >= branches->count)
         return false;
-    const struct placed_branch *newer = &branches->items[newer_index], *older = newer + 1;
+    const struct located_branch *newer = &branches->items[newer_index], *older = newer + 1;
     return !newer->fault && !older->fault && newer->from.module && older->to.module &&
            !can_run_between(older, newer);
 }
 
 /* An entry that fits neither neighbour is the odd one; at a lone break, the older may be stale. */
-static void mark_breaks(placed_branches *branches)
+static void mark_breaks(located_branches *branches)
 {
     for (size_t i = 0; i < branches->count; i++) {
         if (!is_break(branches, i))
@@ -159,7 +157,7 @@ static void mark_breaks(placed_branches *branches)
     }
 }
 
-static void count_faults(struct branch_checker *checker, const placed_branches *branches)
+static void count_faults(struct branch_checker *checker, const located_branches *branches)
 {
     unsigned seen = 0;
     vector_each(entry, branches) {
@@ -172,16 +170,16 @@ static void count_faults(struct branch_checker *checker, const placed_branches *
 
 void branch_stack_resolve(struct branch_checker *checker, struct machine *machine,
                           const struct thread *thread, const struct sample_record *sample,
-                          placed_branches *branches)
+                          located_branches *branches)
 {
     const struct perf_event_attr *attr = &sample->event->attr;
     bool has_kernel = records_level(attr, PERF_SAMPLE_BRANCH_KERNEL, attr->exclude_kernel);
     branches->count = 0;
     for (size_t i = 0, count = sample_branch_count(sample); i < count; i++) {
         struct branch branch = sample_branch(sample, i);
-        struct placed_branch entry = {branch, locate(machine, thread, branch.from, sample->time),
-                                      locate(machine, thread, branch.to, sample->time),
-                                      BRANCH_SOUND, false};
+        struct located_branch entry = {branch, locate(machine, thread, branch.from, sample->time),
+                                       locate(machine, thread, branch.to, sample->time),
+                                       BRANCH_SOUND, false};
         if (!has_kernel && (is_kernel_address(machine, thread, branch.from) ||
                             is_kernel_address(machine, thread, branch.to)))
             entry.fault = BRANCH_OF_KERNEL;
@@ -196,7 +194,7 @@ void branch_stack_resolve(struct branch_checker *checker, struct machine *machin
     /* With a filter on types, neighbours have unrecorded branches between them. */
     if (attr_has_every_branch(attr)) {
         mark_breaks(branches);
-        for (struct placed_branch *older = branches->items + 1;
+        for (struct located_branch *older = branches->items + 1;
              older < branches->items + branches->count; older++)
             older->runs_to_next = older->to.module && can_run_between(older, older - 1);
     }
@@ -209,27 +207,22 @@ void branch_checker_cleanup(struct branch_checker *checker)
     map_cleanup(&checker->name_verdicts);
 }
 
-void branch_stack_as_chain(const struct sample_record *sample, u64_vector *chain)
+void branch_stack_as_calls(const struct sample_record *sample, struct stack *stack)
 {
     enum { MAX_LBR_CALLS = 32 };
+    frame_vector *frames = &stack->frames;
+    stack_clear(stack);
+    chain_decode(sample->callchain, frames);
+    size_t user_part = frames_find_user(frames, 0), count = sample_branch_count(sample);
     uint64_t user_ip = sample_mode(sample) == PERF_RECORD_MISC_USER ? sample->ip : 0;
-    chain->count = 0;
-    for (struct cursor words = sample->callchain; cursor_left(&words);) {
-        uint64_t word = cursor_u64(&words);
-        if (word == (uint64_t)PERF_CONTEXT_USER) {
-            user_ip = user_ip ?: cursor_u64(&words);
-            break;
-        }
-        vector_push(chain, word);
-    }
-    size_t count = sample_branch_count(sample);
+    user_ip = user_ip ?: user_part < frames->count ? frames->items[user_part].address : 0;
     user_ip = user_ip ?: count ? sample_branch(sample, 0).to : 0;
+    frames->count = user_part;
     if (!user_ip)
         return;
-    vector_append(chain, ((uint64_t[]){PERF_CONTEXT_USER, user_ip}), 2);
-    /* A chain holds return addresses, which are looked up one byte earlier. */
+    frames_add(frames, user_ip, false);
+    /* A caller has a return address, which is looked up one byte earlier. */
     for (size_t i = 0; i < count; i++)
-        vector_push(chain, sample_branch(sample, i).from + 1);
-    if (count >= MAX_LBR_CALLS)
-        chain_mark_end(chain, STACK_LBR_FULL);
+        frames_add(frames, sample_branch(sample, i).from + 1, true);
+    stack->end = count >= MAX_LBR_CALLS ? STACK_LBR_FULL : STACK_WHOLE;
 }

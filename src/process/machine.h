@@ -54,6 +54,16 @@ void machine_map(struct machine *machine, const struct mapping_record *record);
 /* Makes one up if no record has told of it. Valid as long as the machine. */
 struct thread *machine_thread(struct machine *machine, int32_t pid, int32_t tid);
 
+/* The same for a sample's thread. One that has run user code is past any exec. */
+static inline struct thread *machine_sampled_thread(struct machine *machine, int32_t pid,
+                                                    int32_t tid, bool in_user_space)
+{
+    struct thread *thread = machine_thread(machine, pid, tid);
+    if (in_user_space)
+        thread->process->is_in_exec = thread->process->awaits_start = false;
+    return thread;
+}
+
 struct location machine_locate_kernel(struct machine *machine, uint64_t address);
 
 static inline struct location machine_locate_user(const struct machine *machine,

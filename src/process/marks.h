@@ -34,6 +34,12 @@ struct marks {
 
 /* Takes marks, and the fork and exec records that pass states on. Ignores other records. */
 void marks_apply(struct marks *marks, const struct record *record);
+/* Whether a record of this type may be a mark. */
+static inline bool marks_are_changed_by(uint32_t record_type)
+{
+    return record_type == MARK_RECORD_TYPE;
+}
+
 bool marks_is_measured(const struct marks *marks, int32_t pid, int32_t tid);
 uint32_t marks_region(const struct marks *marks, int32_t tid);
 void marks_cleanup(struct marks *marks);

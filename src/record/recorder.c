@@ -2,14 +2,14 @@
 
 #include "base/notes.h"
 #include "os/clock.h"
-#include "os/host.h"
+#include "record/regions/regions.h"
+#include "record/sampler_choice.h"
+#include "record/samplers/collector.h"
 #include "record/samplers/perf/attach.h"
 #include "record/samplers/perf/cpu_gaps.h"
-#include "record/events/event_open.h"
-#include "record/samplers/ptrace/ptrace_sampler.h"
+#include "record/tasks/running.h"
 #include "record/tasks/target_ends.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 
@@ -27,7 +27,7 @@ struct record_run {
     struct regions *regions;
     int signals; /* those that the workload does not take */
     uint64_t stops_at, switches_at, checks_targets_at;
-    bool uses_ptrace;
+    const struct sampler_type *sampler_type;
     enum ending ending;
     struct cpu_usage usage;
     struct target_ends target_ends;
@@ -47,81 +47,6 @@ static struct error *take_over_signals(struct record_run *run)
     sigprocmask(SIG_BLOCK, &ours, NULL);
     run->signals = signalfd(-1, &ours, SFD_CLOEXEC | SFD_NONBLOCK);
     return run->signals < 0 ? error_errno("cannot wait for signals") : NULL;
-}
-
-static void tell_plan(const struct record_settings *settings, const struct event_plan *plan)
-{
-    vector_each(note, &plan->notes)
-        settings->notify(*note);
-    if (!plan->samples_kernel || host_shows_kernel_addresses())
-        return;
-    OWNED(free) char *why = host_why_addresses_are_hidden();
-    note_tell(settings->notify, "kernel names will be missing: %s", why);
-}
-
-/* NULL if the ptrace sampler can do what is asked. */
-static const char *beyond_ptrace(const struct record_settings *settings)
-{
-    const struct targets *targets = &settings->targets;
-    if (targets->is_system_wide || targets->cpus.count || targets->cgroup)
-        return "-a, -C or -G";
-    if (settings->off_cpu)
-        return "--off-cpu";
-    if (settings->stacks == STACKS_LBR)
-        return "--call-graph lbr";
-    if (settings->branch_sampler == BRANCHES_BY_HARDWARE)
-        return "--branch-sampler hardware";
-    vector_each(event, &settings->events) {
-        if (!attr_is_clock(&event->attr) || settings->events.count > 1)
-            return "any event but one clock";
-        if (event->attr.exclude_user)
-            return "an event that leaves out user space";
-    }
-    return NULL;
-}
-
-/* Why even the most modest event is refused; NULL if it is not. */
-static struct error *why_perf_is_forbidden(void)
-{
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .size = PERF_ATTR_SIZE_VER7,
-                                   .config = PERF_COUNT_SW_DUMMY,
-                                   .exclude_kernel = 1,
-                                   .exclude_hv = 1};
-    OWNED(close) int fd = event_open(&attr, 0, -1, -1);
-    return fd < 0 && (event_is_forbidden(errno) || errno == ENOSYS)
-               ? event_refusal("perf_event_open", &attr, errno)
-               : NULL;
-}
-
-/* Says why, if it is so. */
-static bool must_fall_back(const struct record_settings *settings)
-{
-    OWNED(error_free) struct error *refusal = why_perf_is_forbidden();
-    if (refusal)
-        note_tell(settings->notify, "falling back to ptrace: %s", refusal->message);
-    else if (settings->branch_sample_type && !has_branch_hardware())
-        note_tell(settings->notify,
-                  "this machine has no LBR or BRBE, so branches are followed in software");
-    else
-        return false;
-    return true;
-}
-
-static struct error *choose_sampler(const struct record_settings *settings, bool *uses_ptrace)
-{
-    const char *obstacle = beyond_ptrace(settings);
-    const char *demand = settings->sampler == SAMPLER_PTRACE ? "--sampler ptrace"
-                         : settings->branch_sampler == BRANCHES_BY_SOFTWARE
-                             ? "--branch-sampler software"
-                             : NULL;
-    if (demand && obstacle)
-        return error_new(ERROR_USAGE, "%s cannot record with %s", demand, obstacle);
-    /* Tasks that Sonde did not start are traced only if nothing else could give what is asked. */
-    bool is_uninvited = targets_has_tasks(&settings->targets) && !settings->branch_sample_type;
-    *uses_ptrace = demand || (!obstacle && !is_uninvited && settings->sampler != SAMPLER_PERF &&
-                              must_fall_back(settings));
-    return NULL;
 }
 
 static uint64_t after(uint64_t time, uint64_t interval)
@@ -156,31 +81,26 @@ static void check_for_news(struct record_run *run, struct record_writer *writer)
     }
 }
 
-static struct error *record_until_end(struct record_run *run, struct ring_reader *reader)
+static struct error *record_until_end(struct record_run *run, struct collector *collector)
 {
     const struct record_settings *settings = run->settings;
-    reader->regions = run->regions;
-    TRY(regions_start(run->regions, ring_reader_take_mark, reader));
-    uint64_t attached_at = targets_are_given(&settings->targets) && !reader->ptrace
-                               ? attach_start(reader, settings)
-                               : 0;
-    run->usage.polls_children = cpu_gaps_need_system_time(reader);
-    cpu_usage_start(&run->usage, &settings->targets, reader->sampler, &reader->family);
+    struct sampler *sampler = collector->sampler;
+    TRY(regions_start(run->regions, collector_take_mark, collector));
+    uint64_t attached_at = sampler->type->start(sampler);
+    run->usage.polls_children = sampler->needs_system_time;
+    cpu_usage_start(&run->usage, &settings->targets, &collector->family, sampler->type->task_totals,
+                    sampler);
     TRY(workload_start(run->workload));
-    /* Only now, so that a mistyped command does not push an earlier recording aside. */
-    TRY(record_writer_begin(reader->writer));
-    if (!settings->sink)
+    TRY(settings->sink->start(settings->sink->samples.context));
+    if (!settings->sink->is_live)
         workload_release_descriptors(run->workload);
-    if (!settings->command && !settings->targets.duration_ns && !settings->sink)
-        note_tell(settings->notify, "recording; press Ctrl-C to stop");
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     run->stops_at = after(attached_at ?: now, settings->targets.duration_ns);
     run->switches_at = after(now, settings->switch_interval);
     int fds[] = {run->signals, run->workload->signals};
-    while (!run->ending && !record_writer_has_failed(reader->writer)) {
-        ring_reader_step(reader, fds, MIN(run->stops_at, run->switches_at));
-        attach_catch_up(reader, settings);
-        check_for_news(run, reader->writer);
+    while (!run->ending && !record_writer_has_failed(collector->writer)) {
+        collector_step(collector, fds, MIN(run->stops_at, run->switches_at));
+        check_for_news(run, collector->writer);
     }
     return NULL;
 }
@@ -205,28 +125,27 @@ static struct run_end how_it_ended(const struct record_run *run)
 
 static struct error *record(struct record_run *run, struct record_summary *summary)
 {
-    OWNED(event_set) struct event_set sampler = {0};
-    OWNED(ptrace_sampler_free) struct ptrace_sampler *ptrace = NULL;
+    OWNED(sampler_free) struct sampler *sampler = NULL;
     OWNED(record_writer_free) struct record_writer *writer = NULL;
-    OWNED(ring_reader) struct ring_reader reader = {0};
-    TRY(run->uses_ptrace ? ptrace_sampler_open(run->settings, run->workload, run->regions,
-                                               &sampler.live, &ptrace)
-                         : event_set_open(&sampler, run->settings, run->workload->pid));
-    TRY(record_writer_new(run->settings, &sampler.live, &writer));
-    tell_plan(run->settings, &sampler.plan);
-    ring_reader_start(&reader, run->settings, &sampler, ptrace, writer);
-    struct error *error = record_until_end(run, &reader);
-    reader.losses.region_calls = regions_stop(run->regions);
+    OWNED(collector) struct collector collector = {0};
+    struct sampler_setup setup = {run->settings, run->workload, run->regions, &collector};
+    TRY(run->sampler_type->open(&setup, &sampler));
+    TRY(record_writer_new(run->settings, sampler->live, &writer));
+    vector_each(note, &sampler->notes)
+        run->settings->notify(*note);
+    collector_start(&collector, &setup, sampler, writer);
+    struct error *error = record_until_end(run, &collector);
+    collector.losses.region_calls = regions_stop(run->regions);
     if (error)
         return error;
     uint64_t ended_at = clock_ns(CLOCK_MONOTONIC);
     int program = run->workload->has_ended ? 0 : run->workload->pid;
     struct cpu_use used = cpu_usage_read(&run->usage, program);
     summary->end = how_it_ended(run);
-    ring_reader_finish(&reader);
-    summary->cpu_coverage = cpu_gaps_find(&reader, used);
-    summary->had_cramped_rings = sampler.rings.is_cramped;
-    summary->losses = reader.losses;
+    collector_finish(&collector);
+    summary->cpu_coverage = sampler->type->cpu_coverage(sampler, used);
+    summary->had_cramped_rings = sampler->has_cramped_rings;
+    summary->losses = collector.losses;
     return record_writer_finish(writer, ended_at, summary);
 }
 
@@ -253,12 +172,12 @@ struct error *record_program(const struct record_settings *settings, struct reco
     TRY(take_over_signals(&run));
     __attribute__((unused)) OWNED(close) int signals = run.signals;
     OWNED(regions_free) struct regions *regions = NULL;
-    TRY(choose_sampler(settings, &run.uses_ptrace));
+    TRY(sampler_choose(settings, &run.sampler_type));
     /* Beside -p or -t, a command only says how long to record. */
     bool records_command = workload.pid && !targets_has_tasks(&settings->targets);
     TRY(regions_open(&(struct region_plan){&settings->regions, &settings->targets,
                                            records_command ? &workload : NULL,
-                                           .has_tracer = run.uses_ptrace,
+                                           .has_tracer = run.sampler_type->traces,
                                            .notify = settings->notify},
                      &regions));
     run.regions = regions;

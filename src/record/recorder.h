@@ -1,7 +1,7 @@
-/* Records a program that it runs, or other targets. */
+/* Records a program that it runs, or other targets, into the settings' sink. */
 #pragma once
 
-#include "record/writer/record_writer.h"
+#include "record/writer/record_sink.h"
 
 /*
  * Sets `*status` to the program's exit status once there is one, whether or not recording fails.

@@ -118,7 +118,7 @@ static struct error *measure(struct counting_run *run, struct counts *counts, in
     TRY(regions_start(regions, stat_run_mark, run->stat));
     /* Before the command, which may make the process start a child. */
     if (settings->targets.pids.count)
-        cpu_usage_start(&run->usage, &settings->targets, NULL, NULL);
+        cpu_usage_start(&run->usage, &settings->targets, NULL, NULL, NULL);
     struct error *error = workload_start(&run->workload);
     if (error) {
         cpu_usage_cleanup(&run->usage);

@@ -1,12 +1,8 @@
 /* Names an offset in a module, from whichever source is right for it. Thread-safe. */
 #pragma once
 
+#include "sample/stack.h"
 #include "symbolize/module.h"
-
-struct location {
-    struct module *module;
-    uint64_t offset;
-};
 
 /* The module's ELF file; NULL if there is none. */
 struct object *module_object(struct module *module);

@@ -3,8 +3,7 @@
 #include "base/text.h"
 #include "unwind/frame_record.h"
 
-static struct unwind_frame frame_of(const struct checked_chain *chain,
-                                    const struct chain_frame *link)
+static struct unwind_frame frame_of(const struct checked_chain *chain, const struct frame *link)
 {
     struct object *object =
         link->location.module->kind == MODULE_JIT ? NULL : module_object(link->location.module);
@@ -19,18 +18,18 @@ static struct unwind_frame frame_of(const struct checked_chain *chain,
         .was_interrupted = !link->is_caller};
 }
 
-static enum frame_kind kind_of(const struct checked_chain *chain, const struct chain_frame *link)
+static enum frame_layout layout_of(const struct checked_chain *chain, const struct frame *link)
 {
     if (link->location.module->kind == MODULE_UNKNOWN)
-        return FRAME_UNKNOWN;
-    enum frame_kind kind =
-        may_have_rule(link->location)
-            ? map_get(&chain->caches->frame_kinds, frame_kind_key(link->location, link->is_caller))
-            : 0;
-    if (kind)
-        return kind;
+        return LAYOUT_UNKNOWN;
+    enum frame_layout layout = may_have_rule(link->location)
+                                   ? map_get(&chain->caches->frame_layouts,
+                                             frame_layout_key(link->location, link->is_caller))
+                                   : 0;
+    if (layout)
+        return layout;
     struct unwind_frame frame = frame_of(chain, link);
-    return frame_kind_of(chain->caches, &frame);
+    return frame_layout_of(chain->caches, &frame);
 }
 
 /* Nothing of the program's lies beyond main, or the C library's call of a thread's function. */
@@ -45,10 +44,10 @@ static bool starts_thread(struct process_code *code)
            process_code_decodes(code) && code_is_dead_end(&code->source, code->address + 1);
 }
 
-static bool is_thread_start(const struct checked_chain *chain, const struct chain_frame *link)
+static bool is_thread_start(const struct checked_chain *chain, const struct frame *link)
 {
     enum { NO = 1, YES };
-    if (!link->is_caller || link->in_kernel || link->location.module->kind != MODULE_FILE)
+    if (!link->is_caller || frame_in_kernel(link) || link->location.module->kind != MODULE_FILE)
         return false;
     uint32_t *verdict = map_slot(&chain->caches->roots, rule_key(link->location));
     if (!*verdict) {
@@ -61,35 +60,35 @@ static bool is_thread_start(const struct checked_chain *chain, const struct chai
 }
 
 /* For the frame at which a chain stops being trustworthy. */
-static enum stack_end end_at(const struct checked_chain *chain, const struct chain_frame *link)
+static enum stack_end end_at(const struct checked_chain *chain, const struct frame *link)
 {
     return is_thread_start(chain, link) || (link->is_caller && is_thread_start(chain, link - 1))
                ? STACK_WHOLE
                : STACK_NO_FRAME_POINTER;
 }
 
-enum stack_end chain_check(const struct checked_chain *chain, chain_frames *frames)
+enum stack_end chain_check(const struct checked_chain *chain, frame_vector *frames)
 {
-    const struct chain_frame *link = frames->items, *end = frames->items + frames->count;
-    while (link < end && link->in_kernel)
+    const struct frame *link = frames->items, *end = frames->items + frames->count;
+    while (link < end && frame_in_kernel(link))
         link++;
     if (link == end || chain->repair.has_root)
         return STACK_WHOLE;
     if (chain->repair.has_ended)
         return end_at(chain, end - 1);
-    enum frame_kind callee = FRAME_UNKNOWN;
+    enum frame_layout callee = LAYOUT_UNKNOWN;
     bool lacks_file = false;
     for (link += MIN(chain->repair.sound_frames, (size_t)(end - link)); link < end; link++) {
-        enum frame_kind kind = kind_of(chain, link);
-        if (kind == FRAME_IS_FIBER_EXIT ||
-            (!link->address && callee == FRAME_HAS_RECORD && link + 1 == end)) {
+        enum frame_layout layout = layout_of(chain, link);
+        if (layout == LAYOUT_IS_FIBER_EXIT ||
+            (!link->address && callee == LAYOUT_HAS_RECORD && link + 1 == end)) {
             frames->count = (size_t)(link - frames->items);
             return STACK_WHOLE;
         }
-        if (kind == FRAME_IS_ROOT || kind == FRAME_LACKS_RECORD)
-            return kind == FRAME_IS_ROOT ? STACK_WHOLE : end_at(chain, link);
-        lacks_file |= kind == FRAME_UNCHECKED;
-        callee = kind;
+        if (layout == LAYOUT_IS_ROOT || layout == LAYOUT_LACKS_RECORD)
+            return layout == LAYOUT_IS_ROOT ? STACK_WHOLE : end_at(chain, link);
+        lacks_file |= layout == LAYOUT_UNCHECKED;
+        callee = layout;
     }
     if (frames->count == chain->max_frames)
         return STACK_TOO_DEEP;

@@ -16,4 +16,4 @@ struct checked_chain {
  * STACK_WHOLE also where files are missing. Drops the frames beyond a fiber's root, which come from
  * a frame pointer that its creator left behind.
  */
-enum stack_end chain_check(const struct checked_chain *chain, chain_frames *frames);
+enum stack_end chain_check(const struct checked_chain *chain, frame_vector *frames);

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "process/locate.h"
 #include "unwind/frame.h"
 
 /* What is known of a chain's user part. */
@@ -15,9 +14,9 @@ struct chain_repair {
 };
 
 /*
- * Appends `chain` to `words` with the callers that the sample's registers and stack show it to
- * lack. False, and nothing is appended, if there are none.
+ * Adds to the stack, which is not located yet, the callers that the sample's registers and stack
+ * dump show it to lack. `scratch` is overwritten.
  */
-bool chain_add_callers(struct step_caches *caches, const char *arch, const struct process *process,
-                       const struct sample_record *sample, struct cursor chain, u64_vector *words,
-                       struct chain_repair *repair);
+void chain_add_callers(struct step_caches *caches, const char *arch, const struct process *process,
+                       const struct sample_record *sample, struct stack *stack,
+                       frame_vector *scratch, struct chain_repair *repair);

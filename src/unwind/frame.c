@@ -16,7 +16,7 @@ void step_caches_cleanup(struct step_caches *caches)
     code_cache_cleanup(&caches->code);
     map_cleanup(&caches->landings);
     map_cleanup(&caches->runtimes);
-    map_cleanup(&caches->frame_kinds);
+    map_cleanup(&caches->frame_layouts);
     map_cleanup(&caches->roots);
     forget_guesses(caches);
 }

@@ -35,8 +35,8 @@ struct step_caches {
     struct rule_cache rules;
     struct code_cache code;
     struct map landings, reaches, recipe_numbers;
-    struct map frame_kinds, roots; /* for chains of frame pointers */
-    struct map runtimes;           /* by JIT module: whose code it is */
+    struct map frame_layouts, roots; /* for chains of frame pointers */
+    struct map runtimes;             /* by JIT module: whose code it is */
     VECTOR(struct frame_recipe) recipes;
 };
 

@@ -44,50 +44,50 @@ static bool is_by_record(const struct frame_recipe *recipe, const struct archite
                                                                 {architecture->word_size}});
 }
 
-static enum frame_kind judge_instructions(struct step_caches *caches,
-                                          const struct unwind_frame *frame,
-                                          struct process_code *code)
+static enum frame_layout judge_instructions(struct step_caches *caches,
+                                            const struct unwind_frame *frame,
+                                            struct process_code *code)
 {
     const struct architecture *architecture = frame->state.architecture;
     bool is_caller = !frame->was_interrupted;
     if (is_by_record(recipe_at(caches, code, is_caller, RECIPE_BY_FRAME_REGISTER), architecture))
-        return FRAME_HAS_RECORD;
+        return LAYOUT_HAS_RECORD;
     const struct frame_recipe *recipe = recipe_at(caches, code, is_caller, RECIPE_TO_RETURN);
     if (is_by_record(recipe, architecture))
-        return FRAME_HAS_RECORD;
+        return LAYOUT_HAS_RECORD;
     if (!recipe || !recipe->is_sure)
         recipe = recipe_at(caches, code, is_caller, RECIPE_BY_STACK_POINTER);
     /* From a known entry, the setting up of a record would have been seen. */
     bool has_entry = code->source.decoder && code_function_at(&code->source, code->address);
-    return has_entry || (recipe && recipe->is_sure) ? FRAME_LACKS_RECORD : FRAME_UNKNOWN;
+    return has_entry || (recipe && recipe->is_sure) ? LAYOUT_LACKS_RECORD : LAYOUT_UNKNOWN;
 }
 
-static enum frame_kind judge_frame(struct step_caches *caches, const struct unwind_frame *frame)
+static enum frame_layout judge_frame(struct step_caches *caches, const struct unwind_frame *frame)
 {
     struct process_code code;
     struct unwind_rule rule;
     frame_find_code(caches, frame, frame_address(frame), &code);
     if (process_code_is_jit(&code))
         return jit_always_has_records(caches, frame, &code) && !frame->was_interrupted
-                   ? FRAME_HAS_RECORD
+                   ? LAYOUT_HAS_RECORD
                    : judge_instructions(caches, frame, &code);
     if (!code.object)
-        return code.mapping ? FRAME_UNCHECKED : FRAME_UNKNOWN;
+        return code.mapping ? LAYOUT_UNCHECKED : LAYOUT_UNKNOWN;
     enum go_role role = go_role_at(code.object, code.address);
     if (role == GO_ROOT || (role == GO_LEAVES_GOROUTINE && !frame->was_interrupted))
-        return FRAME_IS_ROOT;
+        return LAYOUT_IS_ROOT;
     bool has_rule =
         role != GO_SWITCHES_STACK && object_unwind_rule(code.object, code.address, &rule);
     if (!frame->was_interrupted && landing_at(caches, frame, frame->state.pc) == LANDING_FIBER_EXIT)
-        return FRAME_IS_FIBER_EXIT;
+        return LAYOUT_IS_FIBER_EXIT;
     if (!has_rule)
-        return is_entry_code(&code) ? FRAME_IS_ROOT : judge_instructions(caches, frame, &code);
+        return is_entry_code(&code) ? LAYOUT_IS_ROOT : judge_instructions(caches, frame, &code);
     if (rule.is_outermost)
-        return FRAME_IS_ROOT;
-    return rule_has_record(&code, &rule) ? FRAME_HAS_RECORD : FRAME_LACKS_RECORD;
+        return LAYOUT_IS_ROOT;
+    return rule_has_record(&code, &rule) ? LAYOUT_HAS_RECORD : LAYOUT_LACKS_RECORD;
 }
 
-enum frame_kind frame_kind_of(struct step_caches *caches, const struct unwind_frame *frame)
+enum frame_layout frame_layout_of(struct step_caches *caches, const struct unwind_frame *frame)
 {
     const struct mapping *mapping = address_space_find(frame->process->space, frame_address(frame));
     struct location location = {mapping ? mapping->module : NULL,
@@ -95,6 +95,6 @@ enum frame_kind frame_kind_of(struct step_caches *caches, const struct unwind_fr
     if (!mapping || !may_have_rule(location))
         return judge_frame(caches, frame);
     uint32_t *kind =
-        map_slot(&caches->frame_kinds, frame_kind_key(location, !frame->was_interrupted));
+        map_slot(&caches->frame_layouts, frame_layout_key(location, !frame->was_interrupted));
     return *kind = *kind ?: judge_frame(caches, frame);
 }

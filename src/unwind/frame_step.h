@@ -1,7 +1,6 @@
 /* One step of unwinding: to a caller that has been checked, or to the reason why there is none. */
 #pragma once
 
-#include "process/locate.h"
 #include "unwind/frame.h"
 
 /* Moves the frame to its caller. Otherwise it is false, and `end` says how the stack ends. */

@@ -1,6 +1,7 @@
 #include "unwind/unwind.h"
 
 #include "os/parallel.h"
+#include "process/locate.h"
 #include "unwind/chain_check.h"
 #include "unwind/frame_step.h"
 
@@ -21,7 +22,7 @@ struct worker {
 };
 
 struct job_slice {
-    _Alignas(CACHE_LINE) u64_vector words;
+    _Alignas(CACHE_LINE) frame_vector frames;
 };
 
 struct unwinder {
@@ -31,7 +32,8 @@ struct unwinder {
     VECTOR(struct job_slice *) slices;
     struct unwind_job *jobs;
     size_t job_count;
-    u64_vector repaired;
+    struct stack chain; /* of the latest job without a dump */
+    frame_vector added_callers;
 };
 
 static void *zeroed_lines(size_t size)
@@ -53,11 +55,12 @@ void unwinder_free(struct unwinder *unwinder)
     for (unsigned i = 0; i < unwinder->worker_count; i++)
         step_caches_cleanup(&unwinder->workers[i].caches);
     vector_each(slice, &unwinder->slices) {
-        vector_free(&(*slice)->words);
+        vector_free(&(*slice)->frames);
         free(*slice);
     }
     vector_free(&unwinder->slices);
-    vector_free(&unwinder->repaired);
+    stack_cleanup(&unwinder->chain);
+    vector_free(&unwinder->added_callers);
     free(unwinder->workers);
     free(unwinder);
 }
@@ -69,7 +72,7 @@ void unwinder_read_live(struct unwinder *unwinder, memory_reader *read)
 }
 
 /* The last caller may be an old return address that a wrong guess has met. */
-static enum stack_end take_back_guess(u64_vector *chain, enum stack_end end)
+static enum stack_end take_back_guess(frame_vector *chain, enum stack_end end)
 {
     chain->count--;
     return end == STACK_WRONG_CFI || end == STACK_UNMAPPED ? STACK_NO_CFI : end;
@@ -77,15 +80,13 @@ static enum stack_end take_back_guess(u64_vector *chain, enum stack_end end)
 
 /* Appends the callers of the frame. */
 static enum stack_end unwind_callers(struct step_caches *caches, struct unwind_frame *frame,
-                                     u64_vector *chain)
+                                     frame_vector *chain)
 {
     for (size_t frames = 1; frames < MAX_FRAMES; frames++) {
         enum stack_end end;
         if (!frame_step(caches, frame, &end))
             return end != STACK_WHOLE && frame->is_unconfirmed ? take_back_guess(chain, end) : end;
-        if (frame->was_interrupted)
-            vector_push(chain, (uint64_t)PERF_CONTEXT_USER);
-        vector_push(chain, frame->state.pc);
+        frames_add(chain, frame->state.pc, !frame->was_interrupted);
     }
     return STACK_TOO_DEEP;
 }
@@ -95,7 +96,7 @@ static enum stack_end unwind_callers(struct step_caches *caches, struct unwind_f
  * is in any way unusual: then it is for the full rules, from its start.
  */
 static bool unwind_callers_quickly(struct worker *worker, struct frame_state *state,
-                                   const struct unwind_job *job, u64_vector *chain,
+                                   const struct unwind_job *job, frame_vector *chain,
                                    enum stack_end *end)
 {
     const struct address_space *space = job->thread->process->space;
@@ -129,13 +130,13 @@ static bool unwind_callers_quickly(struct worker *worker, struct frame_state *st
         address = pc - 1;
         if (address < mapping->start || address >= mapping->end)
             mapping = address_space_find(space, address);
-        vector_push(chain, pc);
+        frames_add(chain, pc, true);
     }
     return false;
 }
 
 static enum stack_end unwind_stack(struct worker *worker, struct frame_state *state,
-                                   const struct unwind_job *job, u64_vector *chain)
+                                   const struct unwind_job *job, frame_vector *chain)
 {
     enum stack_end end;
     size_t start = chain->count;
@@ -156,25 +157,22 @@ static bool is_stale(const struct unwind_job *job, uint64_t address)
 }
 
 static void unwind_job(struct worker *worker, struct unwind_job *job, struct frame_state *state,
-                       bool can_unwind, u64_vector *chain)
+                       bool can_unwind, frame_vector *chain)
 {
     const struct sample_record *sample = &job->sample;
     if (!state->pc && sample_mode(sample) == PERF_RECORD_MISC_USER)
         state->pc = sample->ip;
     size_t first = chain->count;
-    for (struct cursor words = sample->callchain; cursor_left(&words);) {
-        uint64_t word = cursor_u64(&words);
-        if (word == (uint64_t)PERF_CONTEXT_USER)
-            break;
-        vector_push(chain, word);
-    }
+    chain_decode(sample->callchain, chain);
+    chain->count = frames_find_user(chain, first);
     if (chain->count == first && sample_mode(sample) == PERF_RECORD_MISC_KERNEL)
-        vector_append(chain, ((uint64_t[]){PERF_CONTEXT_KERNEL, sample->ip}), 2);
+        vector_push(chain, sample_own_frame(sample));
+    job->unwound.end = STACK_WHOLE;
     if (!state->pc || is_stale(job, state->pc))
         return;
-    vector_append(chain, ((uint64_t[]){PERF_CONTEXT_USER, state->pc}), 2);
-    chain_mark_end(chain,
-                   can_unwind ? unwind_stack(worker, state, job, chain) : STACK_OTHER_ARCHITECTURE);
+    frames_add(chain, state->pc, false);
+    job->unwound.end =
+        can_unwind ? unwind_stack(worker, state, job, chain) : STACK_OTHER_ARCHITECTURE;
 }
 
 static void prefetch_start(const struct sample_record *sample)
@@ -202,9 +200,9 @@ static void unwind_slice(void *context, size_t index, unsigned worker_index)
     struct unwind_job *jobs = unwinder->jobs + index * JOBS_PER_SLICE;
     size_t count = MIN(JOBS_PER_SLICE, unwinder->job_count - index * JOBS_PER_SLICE),
            ends[JOBS_PER_SLICE];
-    u64_vector *words = &unwinder->slices.items[index]->words;
-    words->count = 0;
-    vector_reserve(words, 1);
+    frame_vector *frames = &unwinder->slices.items[index]->frames;
+    frames->count = 0;
+    vector_reserve(frames, 1);
     /* In three steps, a sample apart, so that each finds its bytes in the cache. */
     struct frame_state states[2];
     bool can_unwind[2];
@@ -221,54 +219,24 @@ static void unwind_slice(void *context, size_t index, unsigned worker_index)
             continue;
         size_t i = next - 1;
         if (jobs[i].was_unwound)
-            unwind_job(worker, &jobs[i], &states[i % 2], can_unwind[i % 2], words);
-        ends[i] = words->count;
+            unwind_job(worker, &jobs[i], &states[i % 2], can_unwind[i % 2], frames);
+        ends[i] = frames->count;
     }
     for (size_t i = 0, start = 0; i < count; start = ends[i++])
-        if (jobs[i].was_unwound)
-            jobs[i].chain = chain_cursor(words->items + start, ends[i] - start);
+        jobs[i].unwound.frames = (frame_vector){frames->items + start, ends[i] - start, 0};
 }
 
-static bool has_user_frames(struct cursor chain, size_t at_least)
+void unwind_job_init(struct unwind_job *job, struct machine *machine)
 {
-    while (cursor_left(&chain))
-        if (cursor_u64(&chain) == (uint64_t)PERF_CONTEXT_USER)
-            return cursor_left(&chain) >= 8 * at_least;
-    return false;
-}
-
-static void drop_stale_frames(struct unwind_job *job)
-{
-    for (struct cursor rest = job->chain; cursor_left(&rest) >= 16;) {
-        const uint8_t *marker = rest.at;
-        if (cursor_u64(&rest) != (uint64_t)PERF_CONTEXT_USER)
-            continue;
-        if (is_stale(job, cursor_u64(&rest)))
-            job->chain.end = marker;
-        return;
-    }
-}
-
-bool unwind_job_init(struct unwind_job *job, struct machine *machine, const struct record *record,
-                     const struct event *event)
-{
-    job->record = *record;
-    if (!sample_decode(record, event, &job->sample))
-        return false;
-    job->thread = machine_thread(machine, job->sample.pid, job->sample.tid);
-    struct process *process = job->thread->process;
-    if (sample_mode(&job->sample) == PERF_RECORD_MISC_USER)
-        process->is_in_exec = process->awaits_start = false;
-    job->is_in_exec = process->is_in_exec;
-    job->awaits_start = process->awaits_start;
-    job->chain = job->sample.callchain;
+    const struct sample_record *sample = &job->sample;
+    const struct perf_event_attr *attr = &sample->event->attr;
+    job->thread = machine_sampled_thread(machine, sample->pid, sample->tid,
+                                         sample_mode(sample) == PERF_RECORD_MISC_USER);
+    job->is_in_exec = job->thread->process->is_in_exec;
+    job->awaits_start = job->thread->process->awaits_start;
     /* simpleperf keeps the registers beside a chain that it has already unwound. */
-    job->was_unwound = (event->attr.sample_type & PERF_SAMPLE_STACK_USER) &&
-                       job->sample.registers_abi &&
-                       !has_user_frames(job->chain, 1 + event->attr.exclude_callchain_user);
-    if (job->awaits_start && sample_mode(&job->sample) == PERF_RECORD_MISC_KERNEL)
-        drop_stale_frames(job);
-    return true;
+    job->was_unwound = (attr->sample_type & PERF_SAMPLE_STACK_USER) && sample->registers_abi &&
+                       !chain_has_user_part(sample->callchain, 1 + attr->exclude_callchain_user);
 }
 
 void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t count)
@@ -286,37 +254,37 @@ void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t cou
                  unwind_slice, unwinder);
 }
 
-/* The part of a chain that has its first so many addresses. */
-static struct cursor first_frames(struct cursor chain, size_t count)
+static void decode_chain(const struct unwind_job *job, struct stack *stack)
 {
-    struct cursor rest = chain;
-    while (count && cursor_left(&rest))
-        count -= !is_context_marker(cursor_u64(&rest));
-    chain.end = rest.at;
-    return chain;
+    frame_vector *frames = &stack->frames;
+    frames->count = 0;
+    stack->end = chain_decode(job->sample.callchain, frames);
+    if (!job->awaits_start || sample_mode(&job->sample) != PERF_RECORD_MISC_KERNEL)
+        return;
+    size_t leaf = frames_find_user(frames, 0);
+    if (leaf < frames->count && is_stale(job, frames->items[leaf].address)) {
+        frames->count = leaf;
+        stack->end = STACK_WHOLE;
+    }
 }
 
-enum stack_end unwinder_resolve(struct unwinder *unwinder, struct machine *machine,
-                                const struct unwind_job *job, size_t max_frames,
-                                struct cursor *chain, chain_frames *frames)
+struct stack *unwinder_resolve(struct unwinder *unwinder, struct machine *machine,
+                               struct unwind_job *job, size_t max_frames)
 {
     const struct sample_record *sample = &job->sample;
+    if (job->was_unwound) {
+        stack_locate(machine, job->thread, sample->time, &job->unwound);
+        return &job->unwound;
+    }
+    struct stack *stack = &unwinder->chain;
     struct checked_chain checked = {&unwinder->workers->caches, unwinder->arch,
                                     job->thread->process, sample, .max_frames = max_frames};
-    *chain = job->chain;
-    unwinder->repaired.count = 0;
-    /* simpleperf keeps the registers beside a chain that it has already unwound. */
-    bool may_lack_callers =
-        !job->was_unwound && sample->registers_abi && !sample->event->attr.exclude_callchain_user;
-    if (may_lack_callers && chain_add_callers(checked.caches, checked.arch, checked.process, sample,
-                                              *chain, &unwinder->repaired, &checked.repair))
-        *chain = chain_cursor(unwinder->repaired.items, unwinder->repaired.count);
-    enum stack_end end = chain_resolve(machine, job->thread, sample->time, *chain, frames);
-    if (end != STACK_WHOLE || job->was_unwound || !max_frames)
-        return end;
-    size_t count = frames->count;
-    end = chain_check(&checked, frames);
-    if (frames->count < count)
-        *chain = first_frames(*chain, frames->count);
-    return end;
+    decode_chain(job, stack);
+    if (sample->registers_abi && !sample->event->attr.exclude_callchain_user)
+        chain_add_callers(checked.caches, checked.arch, checked.process, sample, stack,
+                          &unwinder->added_callers, &checked.repair);
+    stack_locate(machine, job->thread, sample->time, stack);
+    if (stack->end == STACK_WHOLE && max_frames)
+        stack->end = chain_check(&checked, &stack->frames);
+    return stack;
 }

@@ -1,7 +1,8 @@
-/* Turns samples' stack dumps into call chains, a batch at a time, on several cores. */
+/* Turns samples' stack dumps into stacks, a batch at a time, on several cores. */
 #pragma once
 
-#include "process/locate.h"
+#include "perfdata/records/sample.h"
+#include "process/machine.h"
 
 /* Deeper than a dump of 64 KB can be in practice, and short enough for one record. */
 enum { MAX_FRAMES = 4000 };
@@ -10,8 +11,7 @@ struct unwind_job {
     struct record record;
     struct sample_record sample;
     struct thread *thread;
-    /* The result, valid until the next run: the kernel's part, then the unwound one. */
-    struct cursor chain;
+    struct stack unwound; /* its frames are the unwinder's, until the next run */
     bool was_unwound;
     bool is_in_exec, awaits_start; /* as its process was at the time */
 };
@@ -25,16 +25,14 @@ void unwinder_free(struct unwinder *unwinder);
 void unwinder_read_live(struct unwinder *unwinder,
                         size_t (*read)(int tid, uint64_t address, void *bytes, size_t size));
 
-/* Decodes a sample and finds its thread. False if the record is damaged. */
-bool unwind_job_init(struct unwind_job *job, struct machine *machine, const struct record *record,
-                     const struct event *event);
-/* The machine must be as it was when the jobs were made. A job without a dump keeps its chain. */
+/* For a job with its record and its sample: finds the thread, and whether to unwind. */
+void unwind_job_init(struct unwind_job *job, struct machine *machine);
+/* The machine must be as it was when the jobs were made. */
 void unwinder_run(struct unwinder *unwinder, struct unwind_job *jobs, size_t count);
 /*
- * As chain_resolve, for a job that has been run. A chain of frame pointers first gets the callers
- * that the sample's registers show it to lack, and `chain` is set to that; it is valid until the
- * next call. Such a chain is also checked, unless `max_frames`, the kernel's limit on it, is 0.
+ * The located stack of a job that has been run, valid until the next call. A chain of frame
+ * pointers first gets the callers that the sample's registers show it to lack. Such a chain is also
+ * checked, unless `max_frames`, the kernel's limit on it, is 0.
  */
-enum stack_end unwinder_resolve(struct unwinder *unwinder, struct machine *machine,
-                                const struct unwind_job *job, size_t max_frames,
-                                struct cursor *chain, chain_frames *frames);
+struct stack *unwinder_resolve(struct unwinder *unwinder, struct machine *machine,
+                               struct unwind_job *job, size_t max_frames);

@@ -5,6 +5,7 @@
 #include "perfdata/records/branch.h"
 #include "profile/input/losses.h"
 #include "profile/tree/coverage.h"
+#include "record/file/file_sink.h"
 #include "record/recorder.h"
 
 #include <math.h>
@@ -228,14 +229,14 @@ static void tell_other_place(const struct record_settings *settings, const char 
 }
 
 static void tell_summary(const struct record_settings *settings,
-                         const struct record_summary *summary)
+                         const struct record_summary *summary, const struct file_outcome *last)
 {
     const struct record_losses *losses = &summary->losses;
     uint64_t lost = losses->in_rings + losses->in_queue;
-    tell_other_place(settings, summary->file->file.path);
-    note_tell(settings->notify, "wrote %s: %s samples, %s lost, %s", summary->file->file.path,
-              text_of_count(summary->totals.samples).text, text_of_count(lost).text,
-              text_of_size(summary->file_size).text);
+    tell_other_place(settings, last->file->file.path);
+    note_tell(settings->notify, "wrote %s: %s samples, %s lost, %s", last->file->file.path,
+              text_of_count(last->totals.samples).text, text_of_count(lost).text,
+              text_of_size(last->size).text);
     if (lost)
         tell_lost_samples(settings, summary);
     if (summary->unmeasured)
@@ -248,10 +249,10 @@ static void tell_summary(const struct record_settings *settings,
     if (losses->side_records)
         note_lost_mappings(&notes, losses->side_records);
     note_skipped_periods(&notes, losses->skipped_periods,
-                         summary->totals.samples + summary->unmeasured);
+                         last->totals.samples + summary->unmeasured);
     cpu_coverage_add_notes(&summary->cpu_coverage, &notes);
     note_cut_stacks(&notes, settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0,
-                    summary->totals.samples_by_end);
+                    last->totals.samples_by_end);
     vector_each(note, &notes)
         settings->notify(*note);
 }
@@ -280,12 +281,17 @@ static int run(int argc, char **argv)
                                        .own_arguments = argv,
                                        .notify = say_text};
     parse_arguments(&parser, argc, argv, &settings);
-    OWNED(record_summary) struct record_summary summary = {0};
+    struct record_sink sink;
+    OWNED(file_outcome) struct file_outcome last = {0};
+    __attribute__((unused)) OWNED(file_sink_free) struct file_sink *files =
+        file_sink_new(&sink, &last);
+    settings.sink = &sink;
+    struct record_summary summary;
     int status = 0;
     struct error *error =
-        record_program(&settings, &summary, &status) ?: finished_file_keep(summary.file, &settings);
+        record_program(&settings, &summary, &status) ?: finished_file_keep(last.file, &settings);
     if (!error)
-        tell_summary(&settings, &summary);
+        tell_summary(&settings, &summary, &last);
     int own_status = finish(error);
     return status ?: own_status;
 }

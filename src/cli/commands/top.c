@@ -4,8 +4,8 @@
 #include "cli/options/targets.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "process/sweep.h"
 #include "record/recorder.h"
-#include "record/writer/record_sink.h"
 #include "record/workload/workload.h"
 #include "view/tui/live.h"
 #include "view/tui/terminal.h"
@@ -21,6 +21,8 @@ struct top {
     struct live_options options;
     uint32_t seconds;
     struct window *window;
+    struct record_state *state;
+    struct sweep sweep;
     struct live_view *view;
     struct error *failure;
     int saved_streams[STREAMS]; /* 0: not redirected */
@@ -118,38 +120,48 @@ static void show_terminal(struct top *top)
     }
 }
 
-static void on_start(void *context, const struct header *live)
+static struct error *open_window(void *context, struct record_state *state)
+{
+    ((struct top *)context)->state = state;
+    return NULL;
+}
+
+static struct error *start_view(void *context)
 {
     struct top *top = context;
     show_terminal(top);
-    top->view = live_view_start(top->window, live, &top->options);
+    top->view = live_view_start(top->window, top->state->live, &top->options);
+    return NULL;
 }
 
-static void on_sample(void *context, const struct live_sample *live)
+static void add_sample(void *context, const struct sample *sample)
 {
-    window_add(((struct top *)context)->window,
-               &(struct replayed_sample){.sample = live->sample,
-                                         .event = live->sample->event,
-                                         .period = live->sample->period,
-                                         .thread = live->thread,
-                                         .comm = live->comm,
-                                         .own = live->own,
-                                         .frames = live->frames,
-                                         .end = live->end});
+    window_add(((struct top *)context)->window, sample);
 }
 
-static void on_lost(void *context, uint64_t count)
+static void add_losses(void *context, const struct record *record, const struct event *event)
 {
-    window_add_lost(((struct top *)context)->window, clock_ns(CLOCK_MONOTONIC), count);
+    (void)event;
+    if (record->type == PERF_RECORD_LOST)
+        window_add_lost(((struct top *)context)->window, clock_ns(CLOCK_MONOTONIC),
+                        lost_decode(record));
 }
 
-static void on_end(void *context)
+static struct error *forget_ended_threads(void *context, uint64_t time)
+{
+    struct top *top = context;
+    sweep_machine(&top->sweep, top->state->machine, time);
+    return NULL;
+}
+
+static void close_view(void *context)
 {
     struct top *top = context;
     OWNED(strings) string_vector notes = {0};
-    top->failure = live_view_finish(top->view, &notes);
+    top->failure = top->view ? live_view_finish(top->view, &notes) : NULL;
     vector_each(note, &notes)
         keep_message(*note);
+    sweep_cleanup(&top->sweep);
 }
 
 static char *title_text(const struct top *top)
@@ -174,11 +186,18 @@ static struct error *watch(struct top *top, int *status)
     OWNED(free) char *title = title_text(top);
     top->options.title = title;
     top->options.stack_dump_size = settings->stacks == STACKS_DWARF ? settings->stack_dump_size : 0;
-    settings->sink = &(struct sample_sink){top, on_start, on_sample, on_lost, on_end};
+    settings->sink = &(struct record_sink){
+        .is_live = true,
+        .open = open_window,
+        .start = start_view,
+        .samples = {top, .on_sample = add_sample, .on_record = add_losses},
+        .advance = forget_ended_threads,
+        .close = close_view,
+    };
     settings->has_screen = top->options.browses;
     if (top->options.browses && settings->command)
         hide_terminal(top);
-    OWNED(record_summary) struct record_summary summary = {0};
+    struct record_summary summary;
     OWNED(error_free) struct error *error = record_program(settings, &summary, status);
     show_terminal(top);
     settings->sink = NULL;

@@ -1,20 +1,10 @@
-/* The entries of a sample's branch stack. */
+/* Branch stacks as perf.data holds them, and the filters that ask for them. */
 #pragma once
 
 #include "perfdata/records/sample.h"
 
 /* PERF_BR_ types, with the extended ones following on. */
 enum { BRANCH_TYPE_EXTENDED = 16, BRANCH_WRONG_PATH = 1 };
-
-enum prediction { PREDICTION_UNKNOWN, PREDICTED, MISPREDICTED };
-
-/* An end at a level that was not recorded is 0, which is no address. */
-struct branch {
-    uint64_t from, to;
-    uint16_t cycles; /* since the branch before; 0 if not known */
-    uint8_t prediction, type, speculation, privilege;
-    bool in_transaction, is_abort;
-};
 
 static inline size_t sample_branch_count(const struct sample_record *sample)
 {

@@ -120,7 +120,7 @@ bool mark_decode(const struct record *record, struct mark_record *mark)
 {
     struct cursor body = record->body;
     uint64_t kind = cursor_u64(&body) - MARK_ID;
-    if (record->type != PERF_RECORD_CGROUP || kind >= MARK_KINDS)
+    if (record->type != MARK_RECORD_TYPE || kind >= MARK_KINDS)
         return false;
     char *rest;
     mark->kind = (enum mark_kind)kind;
@@ -134,7 +134,7 @@ bool mark_decode(const struct record *record, struct mark_record *mark)
 void mark_encode(byte_vector *out, const struct mark_record *mark,
                  const struct perf_event_attr *attr, const struct record_origin *origin)
 {
-    size_t begin = record_begin(out, PERF_RECORD_CGROUP, 0);
+    size_t begin = record_begin(out, MARK_RECORD_TYPE, 0);
     OWNED(free)
     char *path =
         xformat("%d %d %.*s", mark->pid, mark->tid, MAX_REGION_NAME_LENGTH, mark->name ?: "");

@@ -58,6 +58,8 @@ struct ksymbol_record {
 };
 
 /* A program's own word on what to measure. It travels as a cgroup record, which perf lets pass. */
+enum { MARK_RECORD_TYPE = PERF_RECORD_CGROUP };
+
 enum mark_kind {
     MARK_REGION_BEGIN,
     MARK_REGION_END,

@@ -114,7 +114,6 @@ bool sample_decode(const struct record *record, const struct event *event,
     sample->callchain = take_items(&body, type & PERF_SAMPLE_CALLCHAIN ? cursor_u64(&body) : 0, 8);
     sample->raw_field = body.at;
     sample->raw = cursor_bytes(&body, type & PERF_SAMPLE_RAW ? cursor_u32(&body) : 0);
-    sample->branches_field = body.at;
     sample->branches =
         type & PERF_SAMPLE_BRANCH_STACK ? take_branches(&body, attr->branch_sample_type) : none;
     sample->registers_field = body.at;
@@ -163,49 +162,109 @@ static void pack_between(byte_vector *out, const uint8_t *from, const uint8_t *t
     pack_bytes(out, from, (size_t)(to - from));
 }
 
-static size_t stack_field_size(size_t dump_size)
+static void pack_stack_dump(byte_vector *out, struct bytes dump)
 {
-    return dump_size ? 16 + roundup(dump_size, 8) : 8;
+    pack_u64(out, roundup(dump.size, 8));
+    pack_bytes(out, dump.data, dump.size);
+    pack_zeros(out, -dump.size % 8);
+    if (dump.size)
+        pack_u64(out, dump.size);
 }
 
-/* The stack field, with at most `limit` bytes of dump, and all that follows it. */
-static void pack_stack_and_tail(byte_vector *out, const struct record *record,
-                                const struct sample_record *sample, size_t limit)
+/* How many words of a chain fit in a record whose other fields take so many bytes. */
+static size_t room_for_chain(size_t other_bytes)
 {
-    if (sample->event->attr.sample_type & PERF_SAMPLE_STACK_USER) {
-        size_t size = MIN(sample->stack.size, limit);
-        pack_u64(out, roundup(size, 8));
-        pack_bytes(out, sample->stack.data, size);
-        pack_zeros(out, -size % 8);
-        if (size)
-            pack_u64(out, size);
+    return (RECORD_MAX_SIZE - MIN(other_bytes + 8, RECORD_MAX_SIZE)) / 8;
+}
+
+struct sample_record sample_fields_of(const struct sample *sample)
+{
+    return (struct sample_record){
+        .event = sample->event,
+        .ip = sample->own.address,
+        .time = sample->time,
+        .period = sample->period,
+        .pid = sample->pid,
+        .tid = sample->tid,
+        .cpu = sample->cpu,
+        .misc = frame_in_user_space(&sample->own) ? PERF_RECORD_MISC_USER
+                : frame_in_kernel(&sample->own)   ? PERF_RECORD_MISC_KERNEL
+                                                  : PERF_RECORD_MISC_GUEST_KERNEL,
+    };
+}
+
+static void encode_words(byte_vector *out, uint64_t type, const struct sample_record *sample)
+{
+    if (type & PERF_SAMPLE_IDENTIFIER)
+        pack_u64(out, sample->event->ids.items[0]);
+    if (type & PERF_SAMPLE_IP)
+        pack_u64(out, sample->ip);
+    if (type & PERF_SAMPLE_TID) {
+        pack_u32(out, (uint32_t)sample->pid);
+        pack_u32(out, (uint32_t)sample->tid);
     }
-    pack_between(out, sample->tail_field, record->body.end);
+    if (type & PERF_SAMPLE_TIME)
+        pack_u64(out, sample->time);
+    if (type & PERF_SAMPLE_CPU)
+        pack_u64(out, (uint32_t)sample->cpu);
+    if (type & PERF_SAMPLE_PERIOD)
+        pack_u64(out, sample->period);
+}
+
+static void encode_after_chain(byte_vector *out, uint64_t type, const struct sample_record *sample)
+{
+    if (type & PERF_SAMPLE_RAW) {
+        size_t padding = -(sample->raw.size + 4) % 8;
+        pack_u32(out, (uint32_t)(sample->raw.size + padding));
+        pack_bytes(out, sample->raw.data, sample->raw.size);
+        pack_zeros(out, padding);
+    }
+    if (type & PERF_SAMPLE_BRANCH_STACK) {
+        pack_u64(out, cursor_left(&sample->branches) / BRANCH_ENTRY_SIZE);
+        pack_between(out, sample->branches.at, sample->branches.end);
+    }
+    if (type & PERF_SAMPLE_REGS_USER) {
+        pack_u64(out, sample->registers_abi);
+        pack_between(out, sample->registers.at, sample->registers.end);
+    }
+    if (type & PERF_SAMPLE_STACK_USER)
+        pack_stack_dump(out, sample->stack);
+}
+
+bool sample_encode(byte_vector *out, const struct sample_record *sample, const struct stack *stack)
+{
+    uint64_t type = sample->event->attr.sample_type;
+    size_t begin = record_begin(out, PERF_RECORD_SAMPLE, sample->misc);
+    encode_words(out, type, sample);
+    bool is_whole = true;
+    if (type & PERF_SAMPLE_CALLCHAIN) {
+        /* The later fields are encoded twice, the first time for their size. */
+        size_t chain_at = out->count;
+        encode_after_chain(out, type, sample);
+        size_t room = room_for_chain(out->count - begin);
+        out->count = chain_at;
+        is_whole = chain_encode(out, stack, room);
+    }
+    encode_after_chain(out, type, sample);
+    if (out->count - begin > RECORD_MAX_SIZE) {
+        out->count = begin;
+        return false;
+    }
+    record_end(out, begin, NULL, NULL);
+    return is_whole;
 }
 
 void sample_rewrite(byte_vector *out, const struct record *record,
-                    const struct sample_record *sample, const u64_vector *callchain, unsigned drop)
+                    const struct sample_record *sample, const struct stack *stack)
 {
-    size_t kept = (size_t)(sample->callchain_field - record->whole.data) +
-                  (size_t)(sample->stack_field - sample->raw_field) +
-                  (size_t)(record->body.end - sample->tail_field) + 8 + stack_field_size(8);
-    size_t room = RECORD_MAX_SIZE - MIN(kept, RECORD_MAX_SIZE);
-    size_t words = MIN(callchain->count, room / 8);
-
     size_t begin = record_begin(out, record->type, record->misc);
     pack_between(out, record->body.at, sample->callchain_field);
-    if (attr_has_stacks(&sample->event->attr)) {
-        pack_u64(out, words);
-        pack_bytes(out, callchain->items, 8 * words);
-    }
-    pack_between(out, drop & DROP_RAW ? sample->branches_field : sample->raw_field,
-                 sample->registers_field);
-    if (drop & DROP_USER_STATE) {
-        pack_between(out, sample->tail_field, record->body.end);
-    } else {
-        pack_between(out, sample->registers_field, sample->stack_field);
-        pack_stack_and_tail(out, record, sample, (room - 8 * words) / 8 * 8);
-    }
+    size_t later_bytes = (size_t)(sample->registers_field - sample->raw_field) +
+                         (size_t)(record->body.end - sample->tail_field);
+    if (sample->event->has_stacks)
+        chain_encode(out, stack, room_for_chain(out->count - begin + later_bytes));
+    pack_between(out, sample->raw_field, sample->registers_field);
+    pack_between(out, sample->tail_field, record->body.end);
     record_end(out, begin, NULL, NULL);
 }
 
@@ -214,6 +273,8 @@ void sample_copy_trimmed(byte_vector *out, const struct record *record,
 {
     size_t begin = record_begin(out, record->type, record->misc);
     pack_between(out, record->body.at, sample->stack_field);
-    pack_stack_and_tail(out, record, sample, SIZE_MAX);
+    if (sample->event->attr.sample_type & PERF_SAMPLE_STACK_USER)
+        pack_stack_dump(out, sample->stack);
+    pack_between(out, sample->tail_field, record->body.end);
     record_end(out, begin, NULL, NULL);
 }

@@ -21,7 +21,7 @@ struct scrubber {
     struct writer *writer;
     struct error *failure;
     struct sampled_code sampled;
-    u64_vector chain;
+    struct stack stack;
     byte_vector branches;
     struct folder_hider hider;
 };
@@ -131,8 +131,7 @@ static void map_kernel_module(struct scrubber *scrubber, const struct module *mo
         mapping_encode(out, &mapping, first_attr(scrubber), &origin);
 }
 
-static uint64_t public_address(struct scrubber *scrubber, const struct chain_frame *frame,
-                               uint64_t time)
+static uint64_t public_address(struct scrubber *scrubber, const struct frame *frame, uint64_t time)
 {
     struct module *module = frame->location.module;
     if (module_in_kernel(module) && !sampled_code_has(&scrubber->sampled, module))
@@ -160,19 +159,17 @@ static uint64_t public_branch_end(struct scrubber *scrubber, struct location loc
                                   uint64_t address, uint64_t time)
 {
     return location.module
-               ? public_address(scrubber,
-                                &(struct chain_frame){.location = location, .address = address},
+               ? public_address(scrubber, &(struct frame){.location = location, .address = address},
                                 time)
                : 0;
 }
 
 /* Faulty entries stay too: without them, their neighbours would seem to follow each other. */
-static void scrub_branches(struct scrubber *scrubber, const struct replayed_sample *replayed)
+static void scrub_branches(struct scrubber *scrubber, const struct sample *sample)
 {
-    uint64_t time = replayed->sample->time;
+    uint64_t time = sample->time;
     scrubber->branches.count = 0;
-    pack_u64(&scrubber->branches, replayed->branches->count);
-    vector_each(entry, replayed->branches) {
+    vector_each(entry, sample->branches) {
         struct branch branch = entry->branch;
         branch.from = public_branch_end(scrubber, entry->from, branch.from, time);
         branch.to = public_branch_end(scrubber, entry->to, branch.to, time);
@@ -180,49 +177,27 @@ static void scrub_branches(struct scrubber *scrubber, const struct replayed_samp
     }
 }
 
-static void copy_sample(void *context, const struct replayed_sample *replayed)
+static void copy_sample(void *context, const struct sample *sample)
 {
     struct scrubber *scrubber = context;
-    const struct sample_record *sample = replayed->sample;
-    if (replayed->event->index >= scrubber->header.events.count)
+    if (sample->event->index >= scrubber->header.events.count)
         return;
-    uint64_t ip = public_address(scrubber, &replayed->own, sample->time);
-    scrubber->chain.count = 0;
-    vector_each(frame, replayed->frames) {
-        if (!frame->is_caller)
-            vector_push(&scrubber->chain,
-                        (uint64_t)(frame->in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER));
-        vector_push(&scrubber->chain, public_address(scrubber, frame, sample->time));
-    }
-    chain_mark_end(&scrubber->chain, replayed->end);
-    scrub_branches(scrubber, replayed);
-
-    byte_vector *out = writer_buffer(scrubber->writer);
-    uint64_t fields = scrubber->header.events.items[replayed->event->index]->attr.sample_type;
-    size_t begin = record_begin(out, PERF_RECORD_SAMPLE, (uint16_t)sample_mode(sample));
+    struct sample_record fields = sample_fields_of(sample);
+    fields.event = scrubber->header.events.items[sample->event->index];
+    fields.ip = public_address(scrubber, &sample->own, sample->time);
+    fields.misc = (uint16_t)sample_mode(sample->fields);
     /* The time as it was stored, since that marks perf's sums of waits. */
-    uint64_t words[] = {replayed->event->index + 1, ip,
-                        pair_key((uint32_t)sample->tid, (uint32_t)sample->pid),
-                        record_time(replayed->record, &sample->event->attr)};
-    pack_bytes(out, words, sizeof(words));
-    if (fields & PERF_SAMPLE_CPU)
-        pack_u64(out, (uint32_t)sample->cpu);
-    pack_u64(out, replayed->period);
-    if (fields & PERF_SAMPLE_CALLCHAIN) {
-        pack_u64(out, scrubber->chain.count);
-        pack_bytes(out, scrubber->chain.items, 8 * scrubber->chain.count);
-    }
-    if (fields & PERF_SAMPLE_BRANCH_STACK)
-        pack_bytes(out, scrubber->branches.items, scrubber->branches.count);
-    if (out->count - begin > UINT16_MAX) {
-        out->count = begin;
-        if (!scrubber->failure)
-            scrubber->failure =
-                error_new(ERROR_UNSUPPORTED,
-                          "a stack is past the limit of a record; leave out --symbols-only");
-        return;
-    }
-    record_end(out, begin, NULL, NULL);
+    fields.time = record_time(sample->record, &sample->fields->event->attr);
+    stack_copy(&scrubber->stack, sample->stack);
+    vector_each(frame, &scrubber->stack.frames)
+        frame->address = public_address(scrubber, frame, sample->time);
+    scrub_branches(scrubber, sample);
+    fields.branches =
+        cursor_over((struct bytes){scrubber->branches.items, scrubber->branches.count}, false);
+    if (!sample_encode(writer_buffer(scrubber->writer), &fields, &scrubber->stack) &&
+        !scrubber->failure)
+        scrubber->failure = error_new(
+            ERROR_UNSUPPORTED, "a stack is past the limit of a record; leave out --symbols-only");
     flush_if_full(scrubber);
 }
 
@@ -285,7 +260,7 @@ static void scrubber_cleanup(struct scrubber *scrubber)
     header_cleanup(&scrubber->header);
     error_free(scrubber->failure);
     sampled_code_cleanup(&scrubber->sampled);
-    vector_free(&scrubber->chain);
+    stack_cleanup(&scrubber->stack);
     vector_free(&scrubber->branches);
     folder_hider_cleanup(&scrubber->hider);
 }
@@ -295,11 +270,9 @@ struct error *scrub_recording(struct recording *recording, int fd, json_t **name
     OWNED(scrubber) struct scrubber scrubber = {recording, .sampled.keeps_all_offsets = true};
     describe(&scrubber);
     scrubber.writer = writer_new(fd, "a temporary file", &scrubber.header);
-    TRY(replay(recording, &(struct replay_options){.wants_stacks = true,
-                                                   .wants_branches = true,
-                                                   .context = &scrubber,
-                                                   .on_sample = copy_sample,
-                                                   .on_record = copy_record}));
+    struct sink sink = {&scrubber, .wants_stacks = true, .wants_branches = true,
+                        .on_sample = copy_sample, .on_record = copy_record};
+    TRY(replay(recording, &(struct replay_options){.sink = sink}));
     if (recording->totals.lost)
         lost_encode(writer_buffer(scrubber.writer), recording->totals.lost, first_attr(&scrubber),
                     &(struct record_origin){.time = recording->totals.last_time, .id = 1});

@@ -98,7 +98,7 @@ static void add_costs(struct annotation *annotation, const struct functions *fun
     const struct profile *profile = functions->profile;
     OWNED(free) uint32_t *innermost = xcalloc(profile->stacks.count, sizeof(*innermost));
     for (uint32_t id = 1; id < profile->stacks.count; id++) {
-        const struct stack *stack = &profile->stacks.items[id];
+        const struct stack_node *stack = &profile->stacks.items[id];
         innermost[id] = functions->frames.items[stack->frame].function == function
                             ? id
                             : innermost[stack->caller];

@@ -214,13 +214,13 @@ uint64_t filter_earliest_time(const struct filter *filter)
     return earliest;
 }
 
-bool filter_has_in_scope(const struct filter *filter, const struct sample_record *sample,
-                         const struct marks *marks, uint32_t region)
+bool filter_has_in_scope(const struct filter *filter, const struct sample *sample,
+                         const struct marks *marks)
 {
     return passes_time_kind(filter->time_kind, sample->event) &&
            passes_ranges(&filter->cpus, (uint64_t)sample->cpu) &&
            (filter_clips(filter, sample) || passes_ranges(&filter->times, sample->time)) &&
-           passes_regions(filter, marks, region);
+           passes_regions(filter, marks, sample->region);
 }
 
 bool filter_accepts_code(struct filter *filter, struct location location)
@@ -231,10 +231,9 @@ bool filter_accepts_code(struct filter *filter, struct location location)
            passes_symbols(filter, location);
 }
 
-bool filter_accepts(struct filter *filter, const struct sample_record *sample, const char *comm,
-                    struct location own)
+bool filter_accepts(struct filter *filter, const struct sample *sample, struct location own)
 {
     return passes_ranges(&filter->pids, (uint64_t)sample->pid) &&
            passes_ranges(&filter->tids, (uint64_t)sample->tid) &&
-           passes_names(&filter->comms, comm) && filter_accepts_code(filter, own);
+           passes_names(&filter->comms, sample->comm) && filter_accepts_code(filter, own);
 }

@@ -3,9 +3,9 @@
 
 #include "base/format/ranges.h"
 #include "perfdata/header.h"
-#include "perfdata/records/sample.h"
 #include "process/machine.h"
 #include "process/marks.h"
+#include "sample/sample.h"
 
 enum time_kind { TIME_BY_EVENT, TIME_ON_CPU, TIME_OFF_CPU, TIME_WALL };
 
@@ -32,17 +32,16 @@ uint64_t filter_earliest_time(const struct filter *filter);
 void filter_cleanup(struct filter *filter);
 
 /* Whether the sample is a wait, of which only the parts in `windows` count. */
-static inline bool filter_clips(const struct filter *filter, const struct sample_record *sample)
+static inline bool filter_clips(const struct filter *filter, const struct sample *sample)
 {
     return filter->windows.count && event_is_wait(sample->event);
 }
 
 /* Times, CPUs and regions set the scope. A region includes those inside it. The caller clips waits.
  */
-bool filter_has_in_scope(const struct filter *filter, const struct sample_record *sample,
-                         const struct marks *marks, uint32_t region);
+bool filter_has_in_scope(const struct filter *filter, const struct sample *sample,
+                         const struct marks *marks);
 /* The other filters choose rows, as in perf. Objects and symbols are those of the sample's own
  * address. */
-bool filter_accepts(struct filter *filter, const struct sample_record *sample, const char *comm,
-                    struct location own);
+bool filter_accepts(struct filter *filter, const struct sample *sample, struct location own);
 bool filter_accepts_code(struct filter *filter, struct location location);

@@ -239,8 +239,8 @@ void merger_add(struct merger *merger, const struct profile *profile,
         *map_slot(&merged->unchosen_frames, frames[frame->key]) = true;
     for (uint32_t id = 1; id < profile->stacks.count; id++)
         stacks[id] = profile_stack_id(merged, &merger->stack_ids,
-                                      (struct stack){stacks[profile->stacks.items[id].caller],
-                                                     frames[profile->stacks.items[id].frame]});
+                                      (struct stack_node){stacks[profile->stacks.items[id].caller],
+                                                          frames[profile->stacks.items[id].frame]});
     for (uint32_t id = 1; id < profile->contexts.count; id++) {
         struct context context = profile->contexts.items[id];
         context.branch_from = frames[context.branch_from];

@@ -43,7 +43,7 @@ void profile_init(struct profile *profile)
     vector_at(&profile->contexts, 0);
 }
 
-uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack stack)
+uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack_node stack)
 {
     uint32_t *id = map_slot(stack_ids, pair_key(stack.caller, stack.frame));
     if (!*id) {
@@ -84,7 +84,7 @@ static uint32_t frame_id(struct loader *loader, struct location location)
     return *id;
 }
 
-static uint32_t hinted_stack_id(struct loader *loader, struct stack stack)
+static uint32_t hinted_stack_id(struct loader *loader, struct stack_node stack)
 {
     if (!stack.caller) {
         uint32_t *id = vector_at(&loader->outermost_stacks, stack.frame);
@@ -105,25 +105,20 @@ static uint32_t extend_stack(struct loader *loader, size_t depth, struct locatio
     if (depth < loader->recent.count && recent[depth].location.module == location.module &&
         recent[depth].location.offset == location.offset)
         return recent[depth].stack;
-    struct stack stack = {depth ? recent[depth - 1].stack : 0, frame_id(loader, location)};
+    struct stack_node stack = {depth ? recent[depth - 1].stack : 0, frame_id(loader, location)};
     recent[depth] = (struct recent_frame){location, hinted_stack_id(loader, stack)};
     loader->recent.count = depth + 1;
     return recent[depth].stack;
 }
 
-static uint32_t stack_id(struct loader *loader, const struct replayed_sample *sample)
+static uint32_t stack_id(struct loader *loader, const struct sample *sample)
 {
-    const struct chain_frame *frames = sample->frames->items;
-    size_t count = sample->frames->count, depth = 0;
-    /* The sample's own address is the leaf, also where a precise event's chain starts a little
-     * later. */
-    size_t callers_from = count && frames[0].in_kernel == sample->own.in_kernel ? 1 : 0;
-    while (callers_from < count && frames[callers_from].in_kernel && !sample->own.in_kernel)
-        callers_from++;
-    if (sample->end != STACK_WHOLE)
+    const frame_vector *frames = &sample->stack->frames;
+    size_t depth = 0;
+    if (sample->stack->end != STACK_WHOLE)
         extend_stack(loader, depth++, (struct location){0});
-    for (size_t i = count; i > callers_from; i--)
-        extend_stack(loader, depth++, frames[i - 1].location);
+    for (size_t i = frames->count, first = sample_first_caller(sample); i > first; i--)
+        extend_stack(loader, depth++, frames->items[i - 1].location);
     return extend_stack(loader, depth, sample->own.location);
 }
 
@@ -133,7 +128,7 @@ static struct location branch_end(const struct loader *loader, struct location e
     return end.module ? end : (struct location){loader->recording->modules->unknown, 0};
 }
 
-static void describe_branch(struct loader *loader, const struct placed_branch *entry,
+static void describe_branch(struct loader *loader, const struct located_branch *entry,
                             struct context *key)
 {
     key->branch_from = frame_id(loader, branch_end(loader, entry->from));
@@ -161,8 +156,8 @@ static uint32_t time_slice_of(const struct loader *loader, uint64_t time)
 }
 
 /* `entry` is NULL unless branches are counted. */
-static uint32_t context_id(struct loader *loader, const struct replayed_sample *sample,
-                           const struct placed_branch *entry)
+static uint32_t context_id(struct loader *loader, const struct sample *sample,
+                           const struct located_branch *entry)
 {
     const struct profile_options *options = loader->options;
     struct context key = {.event = loader->profile->summed_time ? 0 : sample->event->index,
@@ -172,12 +167,12 @@ static uint32_t context_id(struct loader *loader, const struct replayed_sample *
         key.pid = sample->thread->pid;
         key.tid = sample->thread->tid;
     }
-    key.cpu = options->keeps_cpus ? sample->sample->cpu : 0;
+    key.cpu = options->keeps_cpus ? sample->cpu : 0;
     key.state = sample->event->state;
     if (entry)
         describe_branch(loader, entry, &key);
     if (options->time_slice_ns)
-        key.time_slice = time_slice_of(loader, sample->sample->time);
+        key.time_slice = time_slice_of(loader, sample->time);
     if (loader->last_context && memcmp(&key, &loader->last_key, sizeof(key)) == 0)
         return loader->last_context;
     loader->last_key = key;
@@ -227,13 +222,13 @@ static void add_weight(struct loader *loader, struct bucket bucket, enum stack_e
     event->is_of_branches = loader->options->counts_branches;
 }
 
-static bool is_kept(const struct loader *loader, const struct placed_branch *entry)
+static bool is_kept(const struct loader *loader, const struct located_branch *entry)
 {
     return !entry->fault ||
            (loader->options->filter && loader->options->filter->keeps_raw_branches);
 }
 
-static void add_to_flow(struct loader *loader, const struct placed_branch *entry)
+static void add_to_flow(struct loader *loader, const struct located_branch *entry)
 {
     struct flow *flow = &loader->profile->flow;
     uint32_t from = frame_id(loader, branch_end(loader, entry->from)),
@@ -252,7 +247,7 @@ static void add_to_flow(struct loader *loader, const struct placed_branch *entry
     block->timed += entry[-1].branch.cycles != 0;
 }
 
-static void add_sample(void *context, const struct replayed_sample *sample)
+static void add_sample(void *context, const struct sample *sample)
 {
     struct loader *loader = context;
     if (!loader->options->counts_branches)
@@ -260,7 +255,7 @@ static void add_sample(void *context, const struct replayed_sample *sample)
                    (struct bucket){context_id(loader, sample, NULL),
                                    stack_id(loader, sample),
                                    {1, sample->period}},
-                   sample->end);
+                   sample->stack->end);
     vector_each(entry, sample->branches) {
         if (!is_kept(loader, entry))
             continue;
@@ -275,7 +270,7 @@ static void add_sample(void *context, const struct replayed_sample *sample)
     }
 }
 
-static void add_hidden(void *context, const struct replayed_sample *sample)
+static void add_hidden(void *context, const struct sample *sample)
 {
     struct profile *profile = ((struct loader *)context)->profile;
     weight_add(
@@ -324,16 +319,16 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
     if (options->filter && options->filter->time_kind >= TIME_OFF_CPU)
         profile->summed_time = summed_time_event(recording->header, options->filter->time_kind);
     preloader_start(&loader.preloader, options->wants_lines);
+    struct sink sink = {&loader, .wants_stacks = options->keeps_stacks && !options->counts_branches,
+                        .wants_branches = options->counts_branches || options->keeps_flow,
+                        .on_sample = add_sample};
     struct error *error =
         replay(recording, &(struct replay_options){
-                              .wants_stacks = options->keeps_stacks && !options->counts_branches,
-                              .wants_branches = options->counts_branches || options->keeps_flow,
+                              .sink = sink,
+                              .on_hidden = options->counts_branches ? NULL : add_hidden,
                               .wants_span = options->time_slice_ns != 0,
                               .filter = options->filter,
                               .progress = options->progress,
-                              .context = &loader,
-                              .on_sample = add_sample,
-                              .on_hidden = options->counts_branches ? NULL : add_hidden,
                           });
     add_waiting_weights(&loader);
     preloader_stop(&loader.preloader);

@@ -18,7 +18,7 @@ static inline void weight_add(struct weight *sum, struct weight more)
 enum { TRUNCATED_FRAME = 1 };
 
 /* A stack is a frame called from a shorter stack, which has a lower id. */
-struct stack {
+struct stack_node {
     uint32_t caller, frame;
 };
 
@@ -84,7 +84,7 @@ static inline uint32_t timeline_step(uint32_t last_slice)
 struct profile {
     VECTOR(struct profile_event) events;
     VECTOR(struct location) frames; /* these three by id */
-    VECTOR(struct stack) stacks;
+    VECTOR(struct stack_node) stacks;
     VECTOR(struct context) contexts;
     VECTOR(struct bucket) buckets;
     struct map unchosen_frames; /* by id: only on the stacks of what a filter chose */
@@ -103,7 +103,7 @@ void profile_cleanup(struct profile *profile);
 
 /* For those who fill a profile. Each keeps the map that finds what the profile already has. */
 void profile_init(struct profile *profile);
-uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack stack);
+uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack_node stack);
 /* Returns the index + 1 of the bucket that took the weight. */
 uint32_t profile_add_bucket(struct profile *profile, struct map *bucket_numbers,
                             struct bucket bucket);

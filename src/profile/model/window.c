@@ -64,41 +64,31 @@ static struct window_slice *slice_at(struct window *window, uint64_t time)
 }
 
 /* JIT code is kept by address: its name may not have been written yet. */
-static void add_frame(byte_vector *key, const struct chain_frame *frame)
+static void add_frame(byte_vector *key, const struct frame *frame)
 {
     struct location location = frame->location;
-    if (location.module && location.module->kind == MODULE_JIT)
+    if (frame->kind == FRAME_JIT)
         location.offset = frame->address - frame->is_caller;
     vector_append(key, &location, sizeof(location));
 }
 
-/* The index in the chain, which may start with the sample's own address. */
-static size_t first_caller(const struct replayed_sample *sample)
-{
-    const chain_frames *frames = sample->frames;
-    size_t first = frames->count && frames->items[0].in_kernel == sample->own.in_kernel;
-    while (first < frames->count && frames->items[first].in_kernel && !sample->own.in_kernel)
-        first++;
-    return first;
-}
-
-void window_add(struct window *window, const struct replayed_sample *sample)
+void window_add(struct window *window, const struct sample *sample)
 {
     LOCK_SCOPE(&window->mutex);
-    struct window_slice *slice = slice_at(window, sample->sample->time);
+    struct window_slice *slice = slice_at(window, sample->time);
     struct window_origin origin = {.pid = sample->thread->pid,
                                    .tid = sample->thread->tid,
                                    .event = sample->event->index,
-                                   .end = sample->end};
+                                   .end = sample->stack->end};
     memcpy(origin.comm, sample->comm, strnlen(sample->comm, COMM_BYTES - 1));
     bool is_full = slice->key_bytes > STACK_BYTES_A_SECOND;
     window->key.count = 0;
     vector_append(&window->key, &origin, sizeof(origin));
-    if (is_full || sample->end != STACK_WHOLE)
-        add_frame(&window->key, &(struct chain_frame){0});
-    for (size_t i = is_full ? 0 : sample->frames->count, first = first_caller(sample); i > first;
-         i--)
-        add_frame(&window->key, &sample->frames->items[i - 1]);
+    if (is_full || sample->stack->end != STACK_WHOLE)
+        add_frame(&window->key, &(struct frame){0});
+    for (size_t i = is_full ? 0 : sample->stack->frames.count, first = sample_first_caller(sample);
+         i > first; i--)
+        add_frame(&window->key, &sample->stack->frames.items[i - 1]);
     add_frame(&window->key, &sample->own);
     uint32_t id = intern(&slice->keys, window->key.items, window->key.count);
     slice->key_bytes += id >= slice->weights.count ? window->key.count : 0;
@@ -150,7 +140,7 @@ static void read_stack(struct window_reading *reading, const struct interned *ke
     for (size_t i = 0; i < (key->size - sizeof(*origin)) / sizeof(*locations); i++)
         bucket.stack =
             profile_stack_id(profile, &reading->stack_ids,
-                             (struct stack){bucket.stack, frame_id(reading, locations[i])});
+                             (struct stack_node){bucket.stack, frame_id(reading, locations[i])});
     profile_add_bucket(profile, &reading->bucket_numbers, bucket);
     weight_add(&profile->events.items[origin->event].weight, weight);
     profile->events.items[origin->event].period_by_end[origin->end] += weight.period;

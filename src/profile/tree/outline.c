@@ -144,7 +144,7 @@ static struct site_run frame_run(struct outline_builder *builder, uint32_t frame
 
 static uint32_t stack_under(struct outline_builder *builder, uint32_t root, uint32_t stack)
 {
-    const struct stack *stacks = builder->functions->profile->stacks.items;
+    const struct stack_node *stacks = builder->functions->profile->stacks.items;
     uint32_t known = 0;
     for (; stack && !(known = map_get(&builder->stacks, pair_key(root, stack)));
          stack = stacks[stack].caller)

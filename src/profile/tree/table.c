@@ -75,7 +75,7 @@ static uint32_t add_frame(struct table_builder *builder, uint32_t parent, uint32
 
 static uint32_t innermost_node(struct table_builder *builder, const struct bucket *bucket)
 {
-    const struct stack *stacks = builder->profile->stacks.items;
+    const struct stack_node *stacks = builder->profile->stacks.items;
     uint32_t group = key_id(builder, bucket->context, 0), node = 0;
     builder->path.count = 0;
     for (uint32_t stack = bucket->stack;

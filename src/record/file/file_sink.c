@@ -1,118 +1,230 @@
 #include "record/file/file_sink.h"
 
 #include "base/notes.h"
+#include "base/pack.h"
 #include "os/clock.h"
+#include "perfdata/records/branch.h"
+#include "record/file/synthesize.h"
 #include "record/file/trailer.h"
 
 /* A shorter run is not held up, and has nothing to lose. */
 #define KERNEL_CACHED_AFTER (500 * NS_PER_MS)
 
-void rotation_cleanup(struct rotation *rotation)
+struct file_sink {
+    struct file_outcome *outcome;
+    struct record_state *state;
+    const struct record_settings *settings;
+    struct record_files files;
+    struct sampled_code sampled; /* in this file */
+    struct synthesizer synthesizer;
+    struct cache_queue *cache_queue; /* NULL until it is needed */
+    bool has_cached_kernel;
+};
+
+static struct error *open_file(void *context, struct record_state *state)
 {
-    cache_queue_free(rotation->cache_queue);
-    record_files_cleanup(&rotation->files);
-    sampled_code_cleanup(&rotation->sampled);
-    synthesizer_cleanup(&rotation->synthesizer);
-    vector_free(&rotation->switch_times);
-    jit_files_cleanup(&rotation->jit_files);
+    struct file_sink *sink = context;
+    sink->state = state;
+    sink->settings = state->settings;
+    return record_files_open(&sink->files, state->settings, &state->header);
 }
 
-void rotation_note(struct rotation *rotation, const struct record *record)
+static struct error *start(void *context)
 {
-    if (rotation->settings->overwrite_size || settings_switch_output(rotation->settings))
-        synthesizer_note(&rotation->synthesizer, record);
+    struct file_sink *sink = context;
+    TRY(record_files_publish(&sink->files));
+    if (!sink->settings->command && !sink->settings->targets.duration_ns)
+        note_tell(sink->settings->notify, "recording; press Ctrl-C to stop");
+    return NULL;
 }
 
-bool rotation_take_switch(struct rotation *rotation, uint64_t time, uint64_t *asked_for)
+static void add_branch_end(struct file_sink *sink, const struct sample *sample, uint64_t address)
 {
-    if (!rotation->switch_times.count || rotation->switch_times.items[0] > time)
-        return false;
-    *asked_for = rotation->switch_times.items[0];
-    vector_drop_front(&rotation->switch_times, 1);
-    return true;
+    struct machine *machine = sink->state->machine;
+    if (address >> 63)
+        sampled_code_add(&sink->sampled, machine_locate_kernel(machine, address));
+    else if (address)
+        sampled_code_add(&sink->sampled, machine_locate_user(machine, sample->thread->process,
+                                                             address, sample->time));
 }
 
-static void describe_file(struct rotation *rotation)
+static void account_for(struct file_sink *sink, const struct sample *sample)
 {
-    if (rotation->waits->is_approximate)
-        json_put(rotation->header->sonde, "off_cpu_stacks",
-                 json_string(rotation->waits->has_peeked ? "approximate" : "absent"));
-    LOCK_SCOPE(&rotation->jit_mutex);
-    describe_sampled_code(rotation->header, rotation->machine->modules, &rotation->sampled,
-                          &rotation->jit_files);
+    sampled_code_add(&sink->sampled, sample->own.location);
+    vector_each(frame, &sample->stack->frames)
+        sampled_code_add(&sink->sampled, frame->location);
+    for (size_t i = 0; sample->fields && i < sample_branch_count(sample->fields); i++) {
+        struct branch branch = sample_branch(sample->fields, i);
+        add_branch_end(sink, sample, branch.from);
+        add_branch_end(sink, sample, branch.to);
+    }
+    struct sample_totals *totals = &sink->files.totals;
+    totals->first_time = totals->first_time ?: sample->time;
+    totals->last_time = MAX(totals->last_time, sample->time);
+    totals->samples++;
+    totals->samples_by_end[sample->stack->end]++;
 }
 
-static struct cache_queue *cache_queue_of(struct rotation *rotation)
+static void write_sample(void *context, const struct sample *sample)
 {
-    return rotation->cache_queue = rotation->cache_queue ?: cache_queue_new(rotation->settings);
+    struct file_sink *sink = context;
+    byte_vector *out = record_files_buffer(&sink->files);
+    if (!sample->record) {
+        struct sample_record fields = sample_fields_of(sample);
+        sample_encode(out, &fields, sample->stack);
+    } else if (sink->settings->keeps_stack_dumps) {
+        /* perf would add its own unwinding of the dump to ours, so the chain stays the kernel's. */
+        pack_bytes(out, sample->record->whole.data, sample->record->whole.size);
+    } else {
+        sample_rewrite(out, sample->record, sample->fields, sample->stack);
+    }
+    account_for(sink, sample);
 }
 
-static void cache_file(struct rotation *rotation, bool is_last)
+static void write_record(void *context, const struct record *record, const struct event *event)
 {
-    struct cache_queue *queue = cache_queue_of(rotation);
-    cache_sampled_code(queue, rotation->machine->modules, &rotation->sampled, is_last);
-    cache_kernel_table(queue, rotation->machine->modules, rotation->kernel_table);
+    (void)event;
+    struct file_sink *sink = context;
+    if (sink->settings->overwrite_size || settings_switch_output(sink->settings))
+        synthesizer_note(&sink->synthesizer, record);
+    /* A file has no samples from while measuring was off, so it needs no word of that. */
+    struct mark_record mark;
+    if (!mark_decode(record, &mark) || mark.kind < MARK_THREAD_ON)
+        pack_bytes(record_files_buffer(&sink->files), record->whole.data, record->whole.size);
+}
+
+static void describe_file(struct file_sink *sink)
+{
+    struct record_state *state = sink->state;
+    if (state->waits.is_approximate)
+        json_put(state->header.sonde, "off_cpu_stacks",
+                 json_string(state->waits.has_peeked ? "approximate" : "absent"));
+    LOCK_SCOPE(&state->mapped_files.jit_mutex);
+    describe_sampled_code(&state->header, state->machine->modules, &sink->sampled,
+                          &state->mapped_files.jit_files);
+}
+
+static struct cache_queue *cache_queue_of(struct file_sink *sink)
+{
+    return sink->cache_queue = sink->cache_queue ?: cache_queue_new(sink->settings);
+}
+
+static void cache_file(struct file_sink *sink, bool is_last)
+{
+    struct cache_queue *queue = cache_queue_of(sink);
+    struct modules *modules = sink->state->machine->modules;
+    cache_sampled_code(queue, modules, &sink->sampled, is_last);
+    cache_kernel_table(queue, modules, sink->state->kernel_table);
     cache_queue_prune(queue);
 }
 
-static struct error *finish_file(struct rotation *rotation, uint64_t time, bool is_last)
+static struct error *finish_file(struct file_sink *sink, uint64_t time, bool is_last)
 {
-    waits_write_until(rotation->waits, time);
+    waits_write_until(&sink->state->waits, time);
     /* Naming can take long, and the samples must not wait for it. */
-    TRY(record_files_flush(&rotation->files));
-    describe_file(rotation);
-    return record_files_finish(&rotation->files, is_last);
+    TRY(record_files_flush(&sink->files));
+    describe_file(sink);
+    return record_files_finish(&sink->files, is_last);
 }
 
-static void synthesize_records(struct rotation *rotation, byte_vector *out)
+static void synthesize_records(struct file_sink *sink, byte_vector *out)
 {
-    synthesizer_write(&rotation->synthesizer, rotation->machine, rotation->marks, rotation->attr,
-                      out);
+    const struct record_state *state = sink->state;
+    synthesizer_write(&sink->synthesizer, state->machine, &state->marks,
+                      &state->live->events.items[0]->attr, out);
 }
 
-struct error *rotation_switch(struct rotation *rotation, uint64_t time)
+static struct error *rotate(void *context, uint64_t time)
 {
-    struct record_files *files = &rotation->files;
-    TRY(finish_file(rotation, time, false));
-    cache_file(rotation, false);
-    note_tell(rotation->settings->notify, "wrote %s: %s samples, %s", files->file.path,
+    struct file_sink *sink = context;
+    struct record_files *files = &sink->files;
+    TRY(finish_file(sink, time, false));
+    cache_file(sink, false);
+    note_tell(sink->settings->notify, "wrote %s: %s samples, %s", files->file.path,
               text_of_count(files->totals.samples).text, text_of_size(files->finished_size).text);
-    forget_sampled_code(rotation->header, &rotation->sampled);
+    forget_sampled_code(&sink->state->header, &sink->sampled);
     OWNED(vector) byte_vector synthesized = {0};
-    synthesize_records(rotation, &synthesized);
+    synthesize_records(sink, &synthesized);
     return record_files_restart(files, &synthesized);
 }
 
 /* A file that is never finished carries no kernel names, and must still get them after a reboot. */
-static void cache_kernel_once(struct rotation *rotation, uint64_t time)
+static void cache_kernel_once(struct file_sink *sink, uint64_t time)
 {
-    if (rotation->has_cached_kernel ||
-        time < rotation->header->reference_clock_time + KERNEL_CACHED_AFTER)
+    const struct record_state *state = sink->state;
+    if (sink->has_cached_kernel || time < state->header.reference_clock_time + KERNEL_CACHED_AFTER)
         return;
-    rotation->has_cached_kernel = true;
-    cache_kernel_table(cache_queue_of(rotation), rotation->machine->modules,
-                       rotation->kernel_table);
+    sink->has_cached_kernel = true;
+    cache_kernel_table(cache_queue_of(sink), state->machine->modules, state->kernel_table);
 }
 
-struct error *rotation_advance(struct rotation *rotation, uint64_t time)
+/* Moves on from a full file or segment, or else brings the file up to date. */
+static struct error *advance(void *context, uint64_t time)
 {
-    cache_kernel_once(rotation, time);
-    if (record_files_is_full(&rotation->files))
-        return rotation_switch(rotation, time);
-    if (record_files_segment_is_full(&rotation->files)) {
-        waits_write_until(rotation->waits, time);
-        synthesize_records(rotation, record_files_next_segment(&rotation->files));
+    struct file_sink *sink = context;
+    cache_kernel_once(sink, time);
+    if (record_files_is_full(&sink->files))
+        return rotate(sink, time);
+    if (record_files_segment_is_full(&sink->files)) {
+        waits_write_until(&sink->state->waits, time);
+        synthesize_records(sink, record_files_next_segment(&sink->files));
     }
-    return record_files_flush_if_due(&rotation->files);
+    return record_files_flush_if_due(&sink->files);
 }
 
-struct error *rotation_finish(struct rotation *rotation, uint64_t time)
+static void describe_outcome(const struct file_sink *sink, const struct record_summary *summary)
 {
-    return finish_file(rotation, time, true);
+    json_t *section = sink->state->header.sonde;
+    json_put(section, "end", run_end_to_json(summary->end));
+    json_put(section, "inexact_region_calls", json_count(summary->losses.region_calls));
+    /* The rest is of the whole run, so it would be untrue of a file that has only a part. */
+    if (sink->files.has_only_part)
+        return;
+    json_put(section, "skipped_periods", json_count(summary->losses.skipped_periods));
+    json_put(section, "cpu_time", cpu_coverage_to_json(&summary->cpu_coverage));
 }
 
-void rotation_end(struct rotation *rotation)
+static struct error *finish(void *context, uint64_t time, const struct record_summary *summary,
+                            bool has_failed)
 {
-    cache_file(rotation, true);
-    cache_queue_free(TAKE(rotation->cache_queue));
+    struct file_sink *sink = context;
+    describe_outcome(sink, summary);
+    struct error *error = has_failed ? NULL : finish_file(sink, time, true);
+    /* Only now, so that the cache does not take the last of the disk from the recording. */
+    cache_file(sink, true);
+    cache_queue_free(TAKE(sink->cache_queue));
+    if (!has_failed && !error)
+        *sink->outcome = (struct file_outcome){record_files_take_last(&sink->files),
+                                               sink->files.totals, sink->files.finished_size};
+    return error;
+}
+
+static void close_file(void *context)
+{
+    struct file_sink *sink = context;
+    cache_queue_free(sink->cache_queue); /* its thread may still be reading the state */
+    record_files_cleanup(&sink->files);
+    sampled_code_cleanup(&sink->sampled);
+    synthesizer_cleanup(&sink->synthesizer);
+}
+
+struct file_sink *file_sink_new(struct record_sink *sink, struct file_outcome *outcome)
+{
+    struct file_sink *own = xcalloc(1, sizeof(*own));
+    own->outcome = outcome;
+    *sink = (struct record_sink){
+        .open = open_file,
+        .start = start,
+        .samples = {own, .on_sample = write_sample, .on_record = write_record},
+        .advance = advance,
+        .rotate = rotate,
+        .finish = finish,
+        .close = close_file,
+    };
+    return own;
+}
+
+void file_sink_free(struct file_sink *sink)
+{
+    free(sink);
 }

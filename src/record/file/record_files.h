@@ -1,10 +1,9 @@
-/* Where the record writer's records go: to one file, to a series of them, or to memory until asked
- * for. */
+/* Where records go: to one file, to a series of them, or to memory until they are asked for. */
 #pragma once
 
 #include "perfdata/writer.h"
-#include "process/locate.h"
 #include "record/file/series.h"
+#include "sample/stack.h"
 
 struct sample_totals {
     uint64_t samples, first_time, last_time;

@@ -2,17 +2,10 @@
 #pragma once
 
 #include "record/file/cache_queue.h"
-#include "record/writer/jit_files.h"
 #include "record/settings/settings.h"
+#include "record/writer/jit_files.h"
 #include "symbolize/sampled_code.h"
 
-/* The events as the file has them: with the side records, and usually without stack dumps. */
-void describe_events(struct header *header, const struct header *live,
-                     const struct record_settings *settings);
-/* The machine, the command and the clocks. */
-void describe_run(struct header *header, const struct record_settings *settings);
-/* Adds to the file's count of them. */
-void describe_lost_side_records(struct header *header, uint64_t count);
 /* Build-ids of sampled files, and the names of sampled kernel and JIT code. */
 void describe_sampled_code(struct header *header, struct modules *modules,
                            const struct sampled_code *sampled, const struct jit_files *jit_files);

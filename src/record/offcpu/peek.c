@@ -1,8 +1,8 @@
 #include "record/offcpu/peek.h"
 
-#include "base/pack.h"
+#include "os/clock.h"
 #include "os/file.h"
-#include "record/offcpu/waits.h"
+#include "record/offcpu/wait_sites.h"
 #include "record/tasks/task_memory.h"
 
 /* In the order of struct peeked_registers. x86's vfork keeps its return address in the first. */
@@ -25,7 +25,9 @@ struct perf_event_attr peek_attr(uint32_t stack_dump_size)
         .type = PERF_TYPE_SOFTWARE,
         .size = PERF_ATTR_SIZE_VER7,
         .config = PERF_COUNT_SW_DUMMY,
-        .sample_type = WAIT_SAMPLE_TYPE | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+                       PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW |
+                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_id_all = 1,
         .exclude_kernel = 1,
         .sample_regs_user = PEEKED_REGISTERS,
@@ -59,7 +61,7 @@ void peek_thread(const struct event *event, int32_t pid, int32_t tid, byte_vecto
 void peek_at_wait(const struct event *event, int32_t pid, int32_t tid, uint64_t *lowest,
                   byte_vector *out)
 {
-    uint64_t began = clock_ns(CLOCK_MONOTONIC);
+    struct peek_times times = {.began = clock_ns(CLOCK_MONOTONIC)};
     struct peeked_registers registers;
     if (!read_registers(pid, tid, &registers)) {
         if (!*lowest)
@@ -72,20 +74,29 @@ void peek_at_wait(const struct event *event, int32_t pid, int32_t tid, uint64_t 
         *lowest = registers.stack_pointer; /* it is lower, or on another stack */
     }
     OWNED(free) void *stack = xmalloc(event->attr.sample_stack_user);
-    uint64_t until_copy = MIN(clock_ns(CLOCK_MONOTONIC) - began, INT32_MAX);
+    times.copy_began = clock_ns(CLOCK_MONOTONIC);
     size_t size =
         task_read_memory(tid, registers.stack_pointer, stack, event->attr.sample_stack_user) / 8 *
         8;
-    struct wait_sample fields = {event->ids.items[0],       registers.pc, pid,  tid,
-                                 clock_ns(CLOCK_MONOTONIC), until_copy,   began};
-    size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
-    pack_bytes(out, &fields, sizeof(fields));
-    pack_u64(out, 0); /* the length of the chain */
-    pack_u64(out, PERF_SAMPLE_REGS_ABI_64);
-    pack_bytes(out, &registers, sizeof(registers));
-    pack_u64(out, size);
-    pack_bytes(out, stack, size);
-    if (size)
-        pack_u64(out, size);
-    record_end(out, begin, NULL, NULL);
+    struct sample_record sample = {
+        .event = event,
+        .ip = registers.pc,
+        .time = clock_ns(CLOCK_MONOTONIC),
+        .pid = pid,
+        .tid = tid,
+        .misc = PERF_RECORD_MISC_USER,
+        .raw = {(const uint8_t *)&times, sizeof(times)},
+        .registers_abi = PERF_SAMPLE_REGS_ABI_64,
+        .registers =
+            cursor_over((struct bytes){(const uint8_t *)&registers, sizeof(registers)}, false),
+        .stack = {stack, size},
+    };
+    sample_encode(out, &sample, &(struct stack){0});
+}
+
+struct peek_times peek_times_of(const struct sample_record *peek)
+{
+    struct peek_times times;
+    memcpy(&times, peek->raw.data, sizeof(times));
+    return times;
 }

@@ -23,7 +23,7 @@ static struct peeked_thread *thread_of(struct peeker *peeker, int32_t tid)
 
 void peeker_note_sample(struct peeker *peeker, const struct sample_record *sample)
 {
-    thread_of(peeker, sample->tid)->sampled_stack_pointer = stack_copy_of(sample).base;
+    thread_of(peeker, sample->tid)->sampled_stack_pointer = stack_dump_of(sample).base;
 }
 
 void peeker_note_task(struct peeker *peeker, const struct task_record *task, bool is_exit)

@@ -25,8 +25,7 @@ struct preemptions {
     struct wait_lengths lengths[2]; /* without and with a fresh sample */
 };
 
-void preemptions_note_sample(struct preemptions *preemptions, const struct sample_record *sample,
-                             const u64_vector *chain);
+void preemptions_note_sample(struct preemptions *preemptions, const struct sample *sample);
 /* Call at each switch. `ran` is empty unless the thread leaves the CPU. */
 void preemptions_note_switch(struct preemptions *preemptions, enum thread_state state,
                              struct range ran);
@@ -34,5 +33,5 @@ void preemptions_note_switch(struct preemptions *preemptions, enum thread_state 
 void preemptions_note_peek(struct preemptions *preemptions, const wait_sites *blocked,
                            const struct sample_record *peek);
 /* The site of the current preemption, or NULL if none is better than a fresh sample. */
-const struct wait_site *preemptions_site(struct preemptions *preemptions, uint64_t length);
+struct wait_site *preemptions_site(struct preemptions *preemptions, uint64_t length);
 void preemptions_cleanup(struct preemptions *preemptions);

@@ -1,6 +1,7 @@
 #include "record/offcpu/waits.h"
 
 #include "base/pack.h"
+#include "record/offcpu/peek.h"
 
 /* How long, and in how much memory, stacks are kept for their site to be found. */
 #define MAX_UNMATCHED_AGE NS_PER_S
@@ -10,9 +11,8 @@ enum { MAX_UNMATCHED_BYTES = 16 << 20, MAX_UNMATCHED_WAITS = 64 /* of a thread *
 #define MAX_GATHERED_WAIT (2 * MAX_PEEK_INTERVAL)
 
 struct wait_stack {
-    uint16_t mode;
-    uint64_t ip;
-    const u64_vector *chain;
+    struct frame own;
+    struct stack *stack; /* NULL if none is known */
 };
 
 static struct wait *wait_of(struct waits *waits, int32_t pid, int32_t tid)
@@ -25,30 +25,17 @@ static struct wait *wait_of(struct waits *waits, int32_t pid, int32_t tid)
     return wait;
 }
 
-/* With a NULL chain, the sample has no stack. */
 static void write_sample(struct waits *waits, const struct wait *wait, const struct event *event,
-                         struct wait_stack stack, uint64_t time, uint64_t period)
+                         struct wait_stack at, uint64_t time, uint64_t period)
 {
-    byte_vector *out = &waits->scratch;
-    out->count = 0;
-    record_begin(out, PERF_RECORD_SAMPLE, stack.mode);
-    struct wait_sample fields = {event->ids.items[0], stack.ip, wait->pid, wait->tid, time,
-                                 wait->cpu,           period};
-    pack_bytes(out, &fields, sizeof(fields));
-    size_t words =
-        stack.chain ? MIN(stack.chain->count, (RECORD_MAX_SIZE - out->count) / 8 - 1) : 0;
-    pack_u64(out, words);
-    if (words)
-        pack_bytes(out, stack.chain->items, 8 * words);
-    record_end(out, 0, NULL, NULL);
-    struct record record = record_at((struct bytes){out->items, out->count}, false);
-    waits->write(waits->context, &record, event);
+    struct sample sample = {event,        time, period, wait->pid, wait->tid, (int32_t)wait->cpu,
+                            .own = at.own};
+    waits->write(waits->context, &sample, at.stack ?: &(struct stack){0});
 }
 
-static struct wait_stack stack_at(const struct wait_site *site)
+static struct wait_stack stack_at(struct wait_site *site)
 {
-    return (struct wait_stack){PERF_RECORD_MISC_USER, site ? site->ip : 0,
-                               site ? &site->chain : NULL};
+    return (struct wait_stack){{.address = site ? site->ip : 0}, site ? &site->stack : NULL};
 }
 
 static struct wait_stack stack_of_site(const struct wait *wait, uint32_t number)
@@ -88,7 +75,7 @@ static void drop_stack(struct waits *waits, struct unmatched_wait *unmatched)
 static uint32_t match(const struct wait *wait, const struct unmatched_wait *unmatched)
 {
     struct bytes bytes = {unmatched->stack.items, unmatched->stack.count};
-    return wait_sites_match(&wait->sites, (struct stack_copy){unmatched->base, bytes});
+    return wait_sites_match(&wait->sites, (struct stack_dump){unmatched->base, bytes});
 }
 
 /* Writes those that a site now fits, and guesses for those that ended before `given_up`. */
@@ -136,7 +123,7 @@ static void write_wait(struct waits *waits, struct wait *wait, uint64_t time)
     bool is_blocked = wait->state == STATE_BLOCKED, has_stack = wait->source != STACK_NOT_KNOWN;
     wait->written_until = time;
     uint64_t length = time - wait->stopped_at;
-    const struct wait_site *found =
+    struct wait_site *found =
         waits->is_approximate && !is_blocked ? preemptions_site(&wait->preemptions, length) : NULL;
     if (found)
         write_sample(waits, wait, waits->preempted, stack_at(found), time, period);
@@ -144,8 +131,7 @@ static void write_wait(struct waits *waits, struct wait *wait, uint64_t time)
         write_peeked_wait(waits, wait, time, period);
     else
         write_sample(waits, wait, is_blocked ? waits->blocked : waits->preempted,
-                     has_stack ? (struct wait_stack){wait->mode, wait->ip, &wait->chain}
-                               : stack_at(NULL),
+                     has_stack ? (struct wait_stack){wait->own, &wait->stack} : stack_at(NULL),
                      time, period);
 }
 
@@ -177,7 +163,7 @@ static void wait_cleanup(struct waits *waits, struct wait *wait)
     vector_each(unmatched, &wait->unmatched)
         drop_stack(waits, unmatched);
     vector_free(&wait->unmatched);
-    vector_free(&wait->chain);
+    stack_cleanup(&wait->stack);
     vector_free(&wait->unplaced);
     preemptions_cleanup(&wait->preemptions);
     wait_lengths_cleanup(&wait->lengths);
@@ -272,7 +258,7 @@ void waits_apply(struct waits *waits, const struct record *record, struct record
         restart(waits, comm.pid, comm.tid, origin.time);
 }
 
-static void note_bare_stack(struct waits *waits, struct wait *wait, struct stack_copy stack)
+static void note_bare_stack(struct waits *waits, struct wait *wait, struct stack_dump stack)
 {
     wait_sites_rebase(&wait->sites, stack);
     wait->site = wait->site ?: wait_sites_match(&wait->sites, stack);
@@ -286,45 +272,46 @@ static void note_bare_stack(struct waits *waits, struct wait *wait, struct stack
 
 /* A part of a peek counts if the thread has not moved since that part began. The copy of the stack
  * is quick, so it catches waits that are too short for the whole. */
-static bool peek_gives_chain(struct waits *waits, struct wait *wait,
-                             const struct sample_record *sample, const u64_vector *chain)
+static bool peek_gives_stack(struct waits *waits, struct wait *wait,
+                             const struct sample_record *sample)
 {
-    uint64_t began = sample->period, copied_from = began + sample->cpu;
-    if (wait->stopped_at > copied_from)
+    struct peek_times times = peek_times_of(sample);
+    if (wait->stopped_at > times.copy_began)
         return false;
     if (wait->state == STATE_PREEMPTED)
         preemptions_note_peek(&wait->preemptions, &wait->sites, sample);
     if (wait->state != STATE_BLOCKED || wait->source == STACK_OF_SWITCH)
         return false;
-    wait->peeked_at = MAX(began, wait->stopped_at);
-    if (chain && wait->stopped_at <= began)
+    wait->peeked_at = MAX(times.began, wait->stopped_at);
+    if (peek_has_registers(sample) && wait->stopped_at <= times.began)
         return true;
-    note_bare_stack(waits, wait, stack_copy_of(sample));
+    note_bare_stack(waits, wait, stack_dump_of(sample));
     return false;
 }
 
-void waits_note_stack(struct waits *waits, enum stack_source source,
-                      const struct sample_record *sample, const u64_vector *chain)
+void waits_note_stack(struct waits *waits, const struct sample *sample)
 {
+    enum stack_source source = sample->event->role == EVENT_PEEK     ? STACK_OF_PEEK
+                               : sample->event->role == EVENT_SWITCH ? STACK_OF_SWITCH
+                                                                     : STACK_OF_LAST_RUN;
     struct wait *wait = wait_of(waits, sample->pid, sample->tid);
-    if (source == STACK_OF_PEEK && !peek_gives_chain(waits, wait, sample, chain))
+    if (source == STACK_OF_PEEK && !peek_gives_stack(waits, wait, sample->fields))
         return;
     size_t known_sites = wait->sites.count;
     wait->site = source == STACK_OF_PEEK && waits->is_approximate
-                     ? wait_sites_add(&wait->sites, sample->ip, chain, stack_copy_of(sample))
+                     ? wait_sites_add(&wait->sites, sample->own.address, sample->stack,
+                                      stack_dump_of(sample->fields))
                      : 0;
     if (wait->sites.count > known_sites)
         settle_unmatched(waits, wait, sample->time, 0);
     if (source == STACK_OF_LAST_RUN)
-        preemptions_note_sample(&wait->preemptions, sample, chain);
+        preemptions_note_sample(&wait->preemptions, sample);
     if (source != STACK_OF_PEEK)
         wait->state = STATE_RUNNING; /* even if that record was lost */
     waits->has_peeked |= source == STACK_OF_PEEK;
     wait->source = source;
-    wait->mode = (uint16_t)sample_mode(sample);
-    wait->ip = sample->ip;
-    wait->chain.count = 0;
-    vector_append(&wait->chain, chain->items, chain->count);
+    wait->own = sample->own;
+    stack_copy(&wait->stack, sample->stack);
 }
 
 void waits_write_until(struct waits *waits, uint64_t time)
@@ -338,6 +325,5 @@ void waits_cleanup(struct waits *waits)
     vector_each(wait, &waits->threads)
         wait_cleanup(waits, wait);
     vector_free(&waits->threads);
-    vector_free(&waits->scratch);
     map_cleanup(&waits->numbers);
 }

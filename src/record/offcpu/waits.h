@@ -9,18 +9,6 @@
 /* Where no sample is taken at a switch, blocked threads are looked at this often or more. */
 #define MAX_PEEK_INTERVAL (10 * NS_PER_MS)
 
-/* What the samples of BLOCKED_EVENT and PREEMPTED_EVENT hold. */
-#define WAIT_SAMPLE_TYPE                                                            \
-    (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | \
-     PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN)
-
-/* All of such a sample up to its call chain. */
-struct wait_sample {
-    uint64_t id, ip;
-    int32_t pid, tid;
-    uint64_t time, cpu, period;
-};
-
 /* A wait that was caught without registers, at a site that no peek has found yet. */
 struct unmatched_wait {
     byte_vector stack; /* from the address `base` up */
@@ -49,16 +37,17 @@ struct wait {
         struct wait_lengths lengths;
     } last_child; /* of the tasks that it created, the last to end */
 
+    /* Where it was last seen. */
     enum stack_source { STACK_NOT_KNOWN, STACK_OF_SWITCH, STACK_OF_PEEK, STACK_OF_LAST_RUN } source;
-    uint16_t mode;
-    uint64_t ip;
-    u64_vector chain;
+    struct frame own;
+    struct stack stack;
 };
 
 /* The first four are set by its owner, and the rest zero. Everything comes in time order. */
 struct waits {
     const struct event *blocked, *preempted;
-    void (*write)(void *context, const struct record *sample, const struct event *event);
+    /* The sample has no thread yet, and neither it nor the stack is located. */
+    void (*write)(void *context, struct sample *wait, struct stack *stack);
     void *context;
 
     bool is_approximate; /* no samples are taken at the switches */
@@ -66,14 +55,12 @@ struct waits {
     struct map numbers; /* by tid */
     VECTOR(struct wait) threads;
     size_t unmatched_bytes;
-    byte_vector scratch;
 };
 
 /* Takes switch, fork, exec and exit records, and ignores others. */
 void waits_apply(struct waits *waits, const struct record *record, struct record_origin origin);
-/* `chain` is NULL for a peek that has no registers. */
-void waits_note_stack(struct waits *waits, enum stack_source source,
-                      const struct sample_record *sample, const u64_vector *chain);
+/* Takes the samples of EVENT_SWITCH and EVENT_PEEK and, if `is_approximate`, all others too. */
+void waits_note_stack(struct waits *waits, const struct sample *sample);
 /* Writes the part of every unfinished wait that lies before `time`. */
 void waits_write_until(struct waits *waits, uint64_t time);
 void waits_cleanup(struct waits *waits);

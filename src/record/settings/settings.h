@@ -29,8 +29,8 @@ struct record_settings {
     struct region_settings regions;
     char **command; /* may be NULL if targets are given */
 
-    const struct sample_sink *sink; /* if set, there is no file */
-    bool has_screen;                /* the sink's, which handles SIGTSTP and SIGWINCH */
+    const struct record_sink *sink;
+    bool has_screen; /* the sink's, which handles SIGTSTP and SIGWINCH */
     const char *output;
     uint32_t compression_level;
     uint64_t overwrite_size; /* bytes of the latest records to keep in memory; 0: write all */

@@ -70,17 +70,19 @@ static bool is_attached(const struct cpu_usage *usage, uint32_t pid)
 }
 
 void cpu_usage_start(struct cpu_usage *usage, const struct targets *targets,
-                     struct event_set *sampler, const struct family *family)
+                     const struct family *family, task_counter *count, void *count_context)
 {
     usage->is_of_program = !targets_are_given(targets);
     if (targets->is_system_wide || targets->cpus.count || targets->cgroup)
         return;
-    usage->sampler = sampler;
+    usage->is_of_tasks = true;
+    usage->count = count;
+    usage->count_context = count_context;
     usage->family = family;
     usage->follows_children = usage->is_of_program || targets->pids.count;
     usage->reaped_before = reaped_time();
     usage->machine_at_start = machine_time();
-    usage->totals_at_start = sampler ? event_set_task_totals(sampler) : (struct task_totals){0};
+    usage->totals_at_start = count ? count(count_context) : (struct task_totals){0};
     vector_each(given, &targets->pids) {
         int pid = thread_process((int)*given);
         if (is_attached(usage, (uint32_t)pid))
@@ -179,11 +181,11 @@ static uint64_t without_stolen(const struct cpu_usage *usage, uint64_t time)
 
 struct cpu_use cpu_usage_read(struct cpu_usage *usage, int program)
 {
-    if (!usage->sampler)
+    if (!usage->is_of_tasks)
         return (struct cpu_use){0};
     struct attached_use attached = cpu_usage_of_attached(usage);
     struct cpu_time accounted = accounted_time(usage, attached, program);
-    struct task_totals totals = event_set_task_totals(usage->sampler);
+    struct task_totals totals = usage->count(usage->count_context);
     struct rusage reaped = {0};
     if (usage->is_of_program)
         getrusage(RUSAGE_CHILDREN, &reaped);

@@ -1,8 +1,8 @@
 /* The CPU time of the recorded program by the kernel's own accounting, to hold the samples to. */
 #pragma once
 
-#include "record/samplers/perf/event_set.h"
 #include "record/tasks/family.h"
+#include "record/tasks/targets.h"
 
 /* In nanoseconds. The kernel knows the sum exactly, and splits it by where its ticks fell. */
 struct cpu_time {
@@ -22,9 +22,19 @@ struct machine_time {
     uint64_t wanted, stolen; /* the second is the part that a hypervisor gave to others */
 };
 
+/* Of the targets and all that they have started, whoever reaped it. */
+struct task_totals {
+    uint64_t time;     /* on a CPU with their events, in the kernel too; 0 if not known */
+    uint64_t switches; /* 0 if the kernel is hidden */
+};
+
+typedef struct task_totals task_counter(void *context);
+
 /* Zero-initialised, then started. It errs on the low side, so that it raises no false alarm. */
 struct cpu_usage {
-    struct event_set *sampler; /* NULL if the targets are not tasks */
+    bool is_of_tasks; /* otherwise whole CPUs are the target */
+    task_counter *count;
+    void *count_context;
     const struct family *family;
     bool is_of_program, follows_children;
     struct cpu_time reaped_before;
@@ -53,9 +63,11 @@ struct attached_use {
     bool lacks_reaped; /* one of them has reaped a child that is older than the measurement */
 };
 
-/* Call once measuring has begun. `sampler` and `family` are borrowed; cpu_usage_read needs them. */
+/* Call once measuring has begun. Only cpu_usage_read needs `family`, which is borrowed, and
+ * `count`.
+ */
 void cpu_usage_start(struct cpu_usage *usage, const struct targets *targets,
-                     struct event_set *sampler, const struct family *family);
+                     const struct family *family, task_counter *count, void *count_context);
 /* Call now and then: a task that Sonde does not reap takes its figure with it when it ends. */
 void cpu_usage_poll(struct cpu_usage *usage);
 struct attached_use cpu_usage_of_attached(struct cpu_usage *usage);

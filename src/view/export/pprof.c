@@ -181,7 +181,7 @@ static void put_sample(struct encoder *encoder, const struct bucket *bucket, boo
 {
     static const char *const states[] = {"running", "blocked", "preempted"};
     const struct profile *profile = encoder->functions->profile;
-    const struct stack *stacks = profile->stacks.items;
+    const struct stack_node *stacks = profile->stacks.items;
     for (uint32_t at = bucket->stack; at; at = stacks[at].caller) {
         uint32_t *is_written = map_slot(&encoder->written_frames, stacks[at].frame);
         if (!*is_written)

@@ -26,7 +26,7 @@ static void print_end(FILE *out, unsigned fields, uint64_t address, struct locat
     fputc('/', out);
 }
 
-void script_print_branches(FILE *out, unsigned fields, const placed_branches *branches)
+void script_print_branches(FILE *out, unsigned fields, const located_branches *branches)
 {
     vector_each(entry, branches) {
         const struct branch *branch = &entry->branch;

@@ -5,4 +5,4 @@
 
 #include <stdio.h>
 
-void script_print_branches(FILE *out, unsigned fields, const placed_branches *branches);
+void script_print_branches(FILE *out, unsigned fields, const located_branches *branches);

@@ -142,11 +142,11 @@ static void put_address(FILE *out, char lead, uint64_t address)
     fwrite_unlocked(text, 1, sizeof(text), out);
 }
 
-static void print_frame(struct script *script, unsigned fields, const struct chain_frame *frame,
+static void print_frame(struct script *script, unsigned fields, const struct frame *frame,
                         bool in_stack, bool was_unwound, bool is_own)
 {
     /* Like perf: an unwound caller is shown inside its call, and a stack shows offsets in files. */
-    bool shows_return_address = frame->is_caller && (!was_unwound || frame->in_kernel);
+    bool shows_return_address = frame->is_caller && (!was_unwound || frame_in_kernel(frame));
     enum module_kind kind = frame->location.module->kind;
     uint64_t address = frame->address - frame->is_caller;
     if (in_stack && (kind == MODULE_FILE || kind == MODULE_VDSO))
@@ -164,18 +164,18 @@ static void print_frame(struct script *script, unsigned fields, const struct cha
     }
 }
 
-static void print_stack(struct script *script, unsigned fields,
-                        const struct replayed_sample *sample)
+static void print_stack(struct script *script, unsigned fields, const struct sample *sample)
 {
-    size_t count = MIN(sample->frames->count, script->options->max_frames ?: SIZE_MAX);
+    size_t count = MIN(sample->stack->frames.count, script->options->max_frames ?: SIZE_MAX);
     fputc_unlocked('\n', script->out);
     if (!count)
         print_frame(script, fields, &sample->own, true, false, true);
     for (size_t i = 0; i < count; i++)
-        print_frame(script, fields, &sample->frames->items[i], true, sample->was_unwound, i == 0);
+        print_frame(script, fields, &sample->stack->frames.items[i], true, sample->was_unwound,
+                    i == 0);
     /* A chain of frame pointers is printed as perf prints it. A note tells what it lacks. */
-    if (sample->end != STACK_WHOLE && sample->end != STACK_NO_FRAME_POINTER &&
-        count == sample->frames->count) {
+    if (sample->stack->end != STACK_WHOLE && sample->stack->end != STACK_NO_FRAME_POINTER &&
+        count == sample->stack->frames.count) {
         put_address(script->out, '\t', 0);
         fprintf(script->out, "%s%s\n", fields & FIELD_SYM ? " " TRUNCATED_NAME : "",
                 fields & FIELD_DSO ? " ([unknown])" : "");
@@ -188,15 +188,14 @@ static const char *printable_once(string_vector *known, size_t id, const char *t
     return *slot = *slot ?: text_printable(text);
 }
 
-static void print_origin(struct script *script, unsigned fields,
-                         const struct replayed_sample *replayed, bool has_stack)
+static void print_origin(struct script *script, unsigned fields, const struct sample *sample,
+                         bool has_stack)
 {
     static const char *const modes[] = {"", "K", "U", "H", "G", "g", "", ""};
     FILE *out = script->out;
-    const struct sample_record *sample = replayed->sample;
     if (fields & FIELD_COMM)
         fprintf(out, "%*s ", has_stack ? 0 : 16,
-                printable_once(&script->comms, replayed->thread->comm, replayed->comm));
+                printable_once(&script->comms, sample->thread->comm, sample->comm));
     if ((fields & FIELD_PID) && (fields & FIELD_TID))
         fprintf(out, "%5d/%-5d ", sample->pid, sample->tid);
     else if (fields & (FIELD_PID | FIELD_TID))
@@ -204,47 +203,45 @@ static void print_origin(struct script *script, unsigned fields,
     if (fields & FIELD_CPU)
         fprintf(out, "[%03d] ", sample->cpu);
     if (fields & FIELD_MISC)
-        fprintf(out, "%-6s", modes[sample_mode(sample)]);
+        fprintf(out, "%-6s", modes[sample_mode(sample->fields)]);
     bool exact = script->options->in_nanoseconds;
     if (fields & FIELD_TIME)
         fprintf(out, "%5" PRIu64 ".%0*" PRIu64 ": ", sample->time / NS_PER_S, exact ? 9 : 6,
                 sample->time % NS_PER_S / (exact ? 1 : 1000));
     if (fields & FIELD_PERIOD)
-        fprintf(out, "%10" PRIu64 " ", replayed->period);
+        fprintf(out, "%10" PRIu64 " ", sample->period);
     if (fields & FIELD_EVENT)
-        fprintf(
-            out, "%*s: ", script->event_width,
-            printable_once(&script->event_names, replayed->event->index, replayed->event->name));
+        fprintf(out, "%*s: ", script->event_width,
+                printable_once(&script->event_names, sample->event->index, sample->event->name));
 }
 
-static void print_sample(void *context, const struct replayed_sample *replayed)
+static void print_sample(void *context, const struct sample *sample)
 {
     struct script *script = context;
-    const struct sample_record *sample = replayed->sample;
-    if (replayed->event->index >= script->fields.count) /* a pipe has added an event */
-        *vector_at(&script->fields, replayed->event->index) =
-            script_fields_for(&script->options->fields, replayed->event);
-    unsigned fields = script->fields.items[replayed->event->index];
+    if (sample->event->index >= script->fields.count) /* a pipe has added an event */
+        *vector_at(&script->fields, sample->event->index) =
+            script_fields_for(&script->options->fields, sample->event);
+    unsigned fields = script->fields.items[sample->event->index];
     if (!fields)
         return;
-    bool has_stack = sample->event->has_stacks && !script->options->hides_stacks;
+    bool has_stack = sample->fields->event->has_stacks && !script->options->hides_stacks;
     script->coverage.samples++;
-    script->samples_by_end[replayed->end]++;
-    print_origin(script, fields, replayed, has_stack && (fields & FIELD_IP));
+    script->samples_by_end[sample->stack->end]++;
+    print_origin(script, fields, sample, has_stack && (fields & FIELD_IP));
     if (fields & FIELD_TRACE)
-        trace_fields_print(script->trace_fields, sample);
+        trace_fields_print(script->trace_fields, sample->fields);
     if (fields & FIELD_ADDR)
-        fprintf(script->out, "%16" PRIx64, sample->address);
+        fprintf(script->out, "%16" PRIx64, sample->fields->address);
     if (fields & FIELD_DATA_SRC)
-        fprintf(script->out, "%16" PRIx64, sample->data_source);
+        fprintf(script->out, "%16" PRIx64, sample->fields->data_source);
     if (fields & FIELD_WEIGHT)
-        fprintf(script->out, "%16" PRIu64, sample->weight);
+        fprintf(script->out, "%16" PRIu64, sample->fields->weight);
     if ((fields & FIELD_IP) && has_stack)
-        print_stack(script, fields, replayed);
+        print_stack(script, fields, sample);
     else if (fields & FIELD_IP)
-        print_frame(script, fields, &replayed->own, false, false, true);
+        print_frame(script, fields, &sample->own, false, false, true);
     if (fields & BRANCH_FIELDS)
-        script_print_branches(script->out, fields, replayed->branches);
+        script_print_branches(script->out, fields, sample->branches);
     fputc_unlocked('\n', script->out);
 }
 
@@ -318,15 +315,11 @@ struct error *script_print(FILE *out, struct recording *recording,
         any_fields & FIELD_TRACE ? recording->tracepoints : NULL, out, &recording->notes);
     script.trace_fields = trace_fields;
     script.out = trace_fields_stream(trace_fields);
-    TRY(replay(recording, &(struct replay_options){
-                              .wants_stacks = !options->hides_stacks && (any_fields & FIELD_IP),
-                              .wants_branches = any_fields & BRANCH_FIELDS,
-                              .on_record = options->shows_mappings ? print_mapping : NULL,
-                              .filter = options->filter,
-                              .progress = options->progress,
-                              .context = &script,
-                              .on_sample = print_sample,
-                          }));
+    struct sink sink = {&script, .wants_stacks = !options->hides_stacks && (any_fields & FIELD_IP),
+                        .wants_branches = any_fields & BRANCH_FIELDS, .on_sample = print_sample,
+                        .on_record = options->shows_mappings ? print_mapping : NULL};
+    TRY(replay(recording, &(struct replay_options){sink, .filter = options->filter,
+                                                   .progress = options->progress}));
     if (any_fields & FIELD_SYM)
         add_notes(&script);
     return NULL;

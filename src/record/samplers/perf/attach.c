@@ -40,12 +40,13 @@ static void take_mapping(void *context, struct mapping_record *mapping)
     if (known)
         mapping->build_id = attachment->build_ids.items[known - 1];
     else
-        ring_reader_identify(attachment->reader, mapping);
+        collector_identify(attachment->reader->collector, mapping);
     if (!known && inode->number && mapping->build_id.size) {
         vector_push(&attachment->build_ids, mapping->build_id);
         *map_slot(&attachment->file_numbers, key) = (uint32_t)attachment->build_ids.count;
     }
-    mapping_encode(&attachment->reader->batch, mapping, ring_reader_attr(attachment->reader),
+    mapping_encode(&attachment->reader->collector->batch, mapping,
+                   collector_attr(attachment->reader->collector),
                    &(struct record_origin){mapping->pid, mapping->tid, .time = attachment->time});
 }
 
@@ -62,14 +63,15 @@ static void describe_process(struct attach_progress *attachment, int32_t pid)
         struct task_stat thread = thread_stat(origin.tid);
         if (!task_lives(thread))
             continue;
-        comm_encode(&reader->batch, &(struct comm_record){pid, origin.tid, .name = thread.name},
-                    ring_reader_attr(reader), &origin);
-        if (reader->follows_tasks)
-            family_add(&reader->family, pid, origin.tid, origin.time);
+        comm_encode(&reader->collector->batch,
+                    &(struct comm_record){pid, origin.tid, .name = thread.name},
+                    collector_attr(reader->collector), &origin);
+        if (reader->collector->follows_tasks)
+            family_add(&reader->collector->family, pid, origin.tid, origin.time);
         if (thread.is_of_kernel)
             continue;
         witness = witness == pid ? pid : origin.tid;
-        if (event_set_follows(reader->sampler, pid, origin.tid))
+        if (event_set_follows(reader->events, pid, origin.tid))
             vector_push(&attachment->followed, origin);
     }
     OWNED(error_free)
@@ -98,11 +100,12 @@ static void describe_wait(struct ring_reader *reader, struct record_origin origi
     struct task_stat thread = thread_stat(origin.tid);
     if (!task_lives(thread) || thread.state == 'R')
         return;
-    record_end(&reader->batch,
-               record_begin(&reader->batch, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT),
-               ring_reader_attr(reader), &origin);
+    record_end(
+        &reader->collector->batch,
+        record_begin(&reader->collector->batch, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT),
+        collector_attr(reader->collector), &origin);
     if (reader->peeker.event)
-        peek_thread(reader->peeker.event, origin.pid, origin.tid, &reader->batch);
+        peek_thread(reader->peeker.event, origin.pid, origin.tid, &reader->collector->batch);
 }
 
 uint64_t attach_start(struct ring_reader *reader, const struct record_settings *settings)
@@ -110,25 +113,25 @@ uint64_t attach_start(struct ring_reader *reader, const struct record_settings *
     OWNED(attachment)
     struct attach_progress attachment = {reader, .wants_data = settings->keeps_stack_dumps};
     OWNED(vector) u32_vector pids = {0};
-    event_set_start_side_records(reader->sampler);
+    event_set_start_side_records(reader->events);
     list_processes(&settings->targets, &pids);
     vector_each(pid, &pids) {
         describe_process(&attachment, (int32_t)*pid);
-        ring_reader_empty_rings(reader);
+        collector_drain(reader->collector);
     }
     if (attachment.unreadable)
         note_tell(settings->notify,
                   "the code of %zu %s will have no names: its mappings are private%s",
                   attachment.unreadable, attachment.unreadable > 1 ? "processes" : "process",
                   geteuid() ? "; use sudo" : "");
-    event_set_start_samples(reader->sampler);
+    event_set_start_samples(reader->events);
     uint64_t started_at = clock_ns(CLOCK_MONOTONIC);
     if (settings->targets.duration_ns)
-        record_writer_end_at(reader->writer, started_at + settings->targets.duration_ns);
+        record_writer_end_at(reader->collector->writer, started_at + settings->targets.duration_ns);
     for (size_t i = 0; settings->off_cpu && i < attachment.followed.count; i++) {
         attachment.followed.items[i].time = started_at;
         describe_wait(reader, attachment.followed.items[i]);
-        ring_reader_empty_rings(reader);
+        collector_drain(reader->collector);
     }
     return started_at;
 }
@@ -140,7 +143,7 @@ static void describe_again(struct attach_progress *attachment, int32_t pid)
     attachment->time = clock_ns(CLOCK_MONOTONIC);
     describe_process(attachment, pid);
     reader->reread = (struct reread){pid, attachment->time, .until = clock_ns(CLOCK_MONOTONIC)};
-    ring_reader_empty_rings(reader);
+    collector_drain(reader->collector);
 }
 
 /* A child that is forked before its parent has been read inherits nothing, so it takes rounds. */
@@ -148,14 +151,14 @@ static void reread_processes(struct attach_progress *attachment)
 {
     struct ring_reader *reader = attachment->reader;
     OWNED(map) struct map described = {0};
-    if (reader->follows_tasks)
-        family_refresh(&reader->family, reader->started_at);
+    if (reader->collector->follows_tasks)
+        family_refresh(&reader->collector->family, reader->started_at);
     ring_reader_found_mappings(reader);
     uint64_t began = reader->found_mappings_at;
     for (int round = 0; round < REREAD_ROUNDS; round++) {
         OWNED(vector) u32_vector pids = {0};
-        if (reader->follows_tasks)
-            family_processes(&reader->family, &pids);
+        if (reader->collector->follows_tasks)
+            family_processes(&reader->collector->family, &pids);
         else
             running_processes(&pids);
         vector_each(pid, &pids)
@@ -180,17 +183,19 @@ static void follow_setuid_program(struct attach_progress *attachment, int32_t pi
     struct ring_reader *reader = attachment->reader;
     struct task_stat stat = thread_stat(pid);
     /* Not now: an exec would end the regions that it has begun since. */
-    struct record_origin origin = {pid, pid, .time = family_cut_off_at(&reader->family, pid) + 1};
+    struct record_origin origin = {pid, pid,
+                                   .time = family_cut_off_at(&reader->collector->family, pid) + 1};
     OWNED(vector) u32_vector followed = {0}, pids = {0};
-    list_followed_children(&reader->family, pid, &followed);
-    regions_note_setuid(reader->regions, pid);
-    if (!task_lives(stat) || !event_set_follow_again(reader->sampler, pid, &followed)) {
+    list_followed_children(&reader->collector->family, pid, &followed);
+    regions_note_setuid(reader->collector->regions, pid);
+    if (!task_lives(stat) || !event_set_follow_again(reader->events, pid, &followed)) {
         reader->setuid_programs++;
         return;
     }
     /* Readers have seen it exit, and an exec brings it back. */
-    comm_encode(&reader->batch, &(struct comm_record){pid, pid, stat.name, .is_exec = true},
-                ring_reader_attr(reader), &origin);
+    comm_encode(&reader->collector->batch,
+                &(struct comm_record){pid, pid, stat.name, .is_exec = true},
+                collector_attr(reader->collector), &origin);
     attachment->followed.count = 0;
     process_tree(pid, &followed, &pids);
     vector_each(member, &pids)
@@ -202,12 +207,12 @@ static void follow_setuid_program(struct attach_progress *attachment, int32_t pi
 
 static void follow_setuid_programs(struct attach_progress *attachment)
 {
-    struct family *family = &attachment->reader->family;
+    struct family *family = &attachment->reader->collector->family;
     OWNED(vector) u32_vector suspects = family->ended_in_exec;
     OWNED(map) struct map judged = {0};
     family->ended_in_exec = (u32_vector){0};
-    ring_reader_empty_rings(
-        attachment->reader); /* another CPU's ring may yet hold their mappings */
+    /* Another CPU's ring may yet hold their mappings. */
+    collector_drain(attachment->reader->collector);
     vector_each(tid, &suspects)
         if (!(*map_slot(&judged, *tid))++ && family_cut_off_at(family, (int32_t)*tid) &&
             !attachment->reader->lacks_mappings)
@@ -219,11 +224,11 @@ void attach_catch_up(struct ring_reader *reader, const struct record_settings *s
     OWNED(attachment)
     struct attach_progress attachment = {reader, .wants_data = settings->keeps_stack_dumps,
                                          .wants_waits = settings->off_cpu};
-    if (reader->family.ended_in_exec.count && !reader->ptrace)
+    if (reader->collector->family.ended_in_exec.count)
         follow_setuid_programs(&attachment);
     if (!reader->lacks_mappings || clock_ns(CLOCK_MONOTONIC) < reader->rereads_after)
         return;
-    if (settings->sink && !reader->found_mappings_at)
+    if (settings->sink->is_live && !reader->found_mappings_at)
         note_tell(settings->notify, "records of mappings were lost: " LOST_MAPPINGS_EFFECT);
     reread_processes(&attachment);
 }

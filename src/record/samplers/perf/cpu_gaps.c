@@ -1,36 +1,20 @@
 #include "record/samplers/perf/cpu_gaps.h"
 
-#include "os/clock.h"
-#include "record/samplers/ptrace/ptrace_sampler.h"
+#include "record/samplers/blame.h"
 #include "record/tasks/switch_cost.h"
 
 #include <math.h>
 
-/* A smaller gap is within what starting a program and the kernel's rounding account for. */
-#define MIN_GAP (20 * NS_PER_MS)
-static const double min_gap_percent = 10;
 static const double usual_exit_ns = 100000, usual_freeing_ns_per_byte = 0.05;
-
-struct blame {
-    struct cpu_coverage *coverage;
-    uint64_t left;
-};
-
-static void blame_on(struct blame *blame, enum gap_cause cause, uint64_t at_most)
-{
-    uint64_t part = MIN(at_most, blame->left);
-    blame->coverage->gaps[cause] += part;
-    blame->left -= part;
-}
 
 /* Tasks are without their events at each switch and at their end, so what each usually costs
  * decides between the two. */
-static uint64_t share_of_exits(const struct ring_reader *reader, struct cpu_use used,
+static uint64_t share_of_exits(const struct family *family, struct cpu_use used,
                                uint64_t unfollowed)
 {
-    if (!reader->family.exits)
+    if (!family->exits)
         return 0;
-    double exits = (double)reader->family.exits * usual_exit_ns +
+    double exits = (double)family->exits * usual_exit_ns +
                    (double)used.peak_memory * usual_freeing_ns_per_byte;
     double switches = (double)used.switches * USUAL_SWITCH_NS;
     uint64_t of_switches = (uint64_t)((double)unfollowed * switches / (switches + exits));
@@ -43,25 +27,23 @@ static uint64_t share_of_exits(const struct ring_reader *reader, struct cpu_use 
 static void explain(const struct ring_reader *reader, struct cpu_use used, uint64_t period,
                     struct blame *blame)
 {
-    const struct record_losses *losses = &reader->losses;
-    uint64_t unfollowed = reader->ptrace ? 0 : used.total - MIN(used.followed, used.total);
-    bool hides_kernel = !reader->ptrace && reader->clock->attr.exclude_kernel;
+    const struct collector *collector = reader->collector;
+    const struct record_losses *losses = &collector->losses;
+    const struct family *family = &collector->family;
+    uint64_t unfollowed = used.total - MIN(used.followed, used.total);
+    bool hides_kernel = collector->clock->excludes_kernel;
     blame_on(blame, GAP_SETUID, reader->setuid_programs ? unfollowed : 0);
-    blame_on(blame, GAP_LOST_SAMPLES, (losses->in_rings + losses->in_queue) * period);
+    blame_lost_samples(blame, collector);
     blame_on(blame, GAP_HIDDEN_KERNEL, hides_kernel ? used.system : 0);
-    blame_on(blame, GAP_UNTRACED,
-             reader->ptrace && ptrace_sampler_has_let_go(reader->ptrace) ? UINT64_MAX : 0);
-    blame_on(blame, GAP_BETWEEN_TICKS, reader->ptrace ? UINT64_MAX : 0);
     blame_on(blame, GAP_THROTTLING, losses->throttles ? UINT64_MAX : 0);
     if (!hides_kernel && !reader->setuid_programs && !reader->whole_cpus.was_on)
-        blame_on(blame, GAP_EXITS, share_of_exits(reader, used, unfollowed));
+        blame_on(blame, GAP_EXITS, share_of_exits(family, used, unfollowed));
     /* On each CPU, a task leaves up to a period unfinished. Where the hidden kernel may have taken
      * more than is known, only the usual half of one is blamed on that. */
-    uint64_t tasks =
-        MAX(reader->family.exits, reader->family.threads.count) - reader->whole_cpus.exits_while_on;
+    uint64_t tasks = MAX(family->exits, family->threads.count) - reader->whole_cpus.exits_while_on;
     bool may_hide_more = hides_kernel && used.unsplit > used.system;
     blame_on(blame, GAP_SHORT_TASKS,
-             tasks * (may_hide_more ? period / 2 : reader->sampler->cpus.count * period));
+             tasks * (may_hide_more ? period / 2 : reader->events->cpus.count * period));
     blame_on(blame, GAP_LATE_TIMER, losses->skipped_periods * period);
     blame_on(blame, GAP_HIDDEN_KERNEL, hides_kernel ? used.unsplit : 0);
     const uint64_t *gaps = blame->coverage->gaps;
@@ -75,12 +57,13 @@ static void explain(const struct ring_reader *reader, struct cpu_use used, uint6
 }
 
 /* NULL if there is none that stands for time, or the user chose to leave some of it out. */
-static const struct planned_event *time_event(const struct ring_reader *reader)
+static const struct planned_event *time_event(const struct event_set *events)
 {
-    vector_each(planned, &reader->sampler->plan.events) {
+    const struct event *clock = header_find_event(&events->live, EVENT_CPU_TIME, STATE_RUNNING);
+    vector_each(planned, &events->plan.events) {
         const struct perf_event_attr *attr = &planned->attr;
         if (planned->spec &&
-            (reader->clock ? planned->event == reader->clock : attr_is_cycles(attr)))
+            (clock ? planned->event == clock : planned->event->unit == UNIT_CYCLES))
             return attr->exclude_user || (attr->exclude_kernel && !planned->spec->lost_kernel)
                        ? NULL
                        : planned;
@@ -88,38 +71,34 @@ static const struct planned_event *time_event(const struct ring_reader *reader)
     return NULL;
 }
 
-bool cpu_gaps_need_system_time(const struct ring_reader *reader)
+bool cpu_gaps_need_system_time(const struct event_set *events)
 {
-    const struct planned_event *planned = time_event(reader);
-    return planned && !reader->clock && planned->attr.exclude_kernel;
+    const struct planned_event *planned = time_event(events);
+    return planned && planned->event->unit == UNIT_CYCLES && planned->attr.exclude_kernel;
 }
 
 struct cpu_coverage cpu_gaps_find(const struct ring_reader *reader, struct cpu_use used)
 {
     struct cpu_coverage coverage = {.setuid_programs = reader->setuid_programs,
                                     .is_by_root = !geteuid()};
-    const struct planned_event *planned = time_event(reader);
-    const struct perf_event_attr *attr = reader->clock ? &reader->clock->attr : NULL;
-    /* Following branches in software is most of what such a thread's CPU time goes to. */
-    if (reader->ptrace ? !attr || attr->branch_sample_type : !planned)
-        return coverage;
-    if (reader->setuid_programs && used.lacks_reaped)
+    const struct planned_event *planned = time_event(reader->events);
+    const struct event *clock = reader->collector->clock;
+    if (!planned || (reader->setuid_programs && used.lacks_reaped))
         return coverage;
     /* Cycles do not tell time, but it is known if they leave out the kernel. */
-    if (!attr && !planned->attr.exclude_kernel)
+    if (!clock && !planned->attr.exclude_kernel)
         return coverage;
     coverage.used = used.total;
-    coverage.sampled = attr ? reader->sampled_time : used.total - used.system;
-    uint64_t period = !attr ? 0 : attr->freq ? NS_PER_S / attr->sample_freq : attr->sample_period;
+    coverage.sampled = clock ? reader->collector->sampled_time : used.total - used.system;
+    uint64_t period = clock ? clock_period(clock) : 0;
     /* On whole CPUs, it is chance which thread a sample hits. */
     double error =
         2 * (double)period +
         (reader->whole_cpus.was_on ? 3 * sqrt((double)period * (double)coverage.used) : 0);
-    struct blame blame = {&coverage, coverage.used - MIN(coverage.sampled, coverage.used)};
-    if (blame.left < MIN_GAP || (double)blame.left < error ||
-        percent_of(blame.left, coverage.used) < min_gap_percent)
+    struct blame blame;
+    if (!blame_start(&blame, &coverage, error))
         return coverage;
-    if (attr)
+    if (clock)
         explain(reader, used, period, &blame);
     else
         blame_on(&blame, GAP_HIDDEN_KERNEL, UINT64_MAX);

@@ -271,14 +271,16 @@ void event_set_use_whole_cpus(struct event_set *set, bool is_on)
     event_set_start_samples(set);
 }
 
-void event_set_fix_id(const struct event_set *set, uint8_t *record, size_t size)
+void event_set_fix_id(const struct event_set *set, uint8_t *record)
 {
     if (!set->late_ids.count ||
         !(set->live.events.items[0]->attr.sample_type & PERF_SAMPLE_IDENTIFIER))
         return;
     uint64_t id;
-    bool is_sample = record_at((struct bytes){record, size}, false).type == PERF_RECORD_SAMPLE;
-    uint8_t *field = is_sample ? record + RECORD_HEADER_SIZE : record + size - sizeof(id);
+    struct perf_event_header header;
+    memcpy(&header, record, sizeof(header));
+    uint8_t *field =
+        record + (header.type == PERF_RECORD_SAMPLE ? sizeof(header) : header.size - sizeof(id));
     memcpy(&id, field, sizeof(id));
     uint32_t number = map_get(&set->late_ids, id);
     if (number)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "record/samplers/perf/event_plan.h"
+#include "record/tasks/cpu_usage.h"
 
 enum event_use {
     USE_SIDEBAND,  /* mappings, names and tasks */
@@ -53,7 +54,7 @@ bool event_set_has_stand_in(const struct event_set *set, const struct event *eve
 /* As header_event_of, but it knows the late events too. */
 const struct event *event_set_event_of(const struct event_set *set, const struct record *record);
 /* Gives a record of a late event an id that the file lists. */
-void event_set_fix_id(const struct event_set *set, uint8_t *record, size_t size);
+void event_set_fix_id(const struct event_set *set, uint8_t *record);
 
 /* Whether a thread that is running at the start is among the targets. */
 bool event_set_follows(const struct event_set *set, int32_t pid, int32_t tid);
@@ -61,12 +62,6 @@ bool event_set_follows(const struct event_set *set, int32_t pid, int32_t tid);
  * Linux 6.0. */
 bool event_set_counts_losses(const struct event_set *set);
 uint64_t event_set_lost(struct event_set *set, enum event_use use);
-
-/* Of the targets and all that they have started, whoever reaped it. */
-struct task_totals {
-    uint64_t time;     /* on a CPU with their events, in the kernel too; 0 if not known */
-    uint64_t switches; /* 0 if the kernel is hidden */
-};
 
 struct task_totals event_set_task_totals(struct event_set *set);
 void event_set_cleanup(struct event_set *set);

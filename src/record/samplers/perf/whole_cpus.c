@@ -22,7 +22,7 @@ bool whole_cpus_could_serve(const struct targets *targets, const struct event_pl
 bool whole_cpus_accepts(struct whole_cpus *cpus, const struct family *family,
                         const struct sample_record *sample)
 {
-    if (!event_set_has_stand_in(cpus->sampler, sample->event))
+    if (!event_set_has_stand_in(cpus->events, sample->event))
         return true;
     bool may_be_foreign = cpus->is_on || sample->time < cpus->turned_at;
     /* The record of a thread's birth may have been lost, so its process vouches for it too. */
@@ -41,7 +41,7 @@ bool whole_cpus_accepts(struct whole_cpus *cpus, const struct family *family,
 
 static void turn(struct whole_cpus *cpus, bool is_on)
 {
-    event_set_use_whole_cpus(cpus->sampler, is_on);
+    event_set_use_whole_cpus(cpus->events, is_on);
     cpus->is_on = is_on;
     cpus->was_on = true;
     cpus->turned_at = clock_ns(CLOCK_MONOTONIC);
@@ -55,7 +55,7 @@ static void limit_foreign_samples(struct whole_cpus *cpus, uint64_t now)
     if (cpus->foreign_samples >= FILTER_AFTER_SAMPLES && !cpus->has_tried_filter) {
         cpus->has_tried_filter = true;
         if (pid_filter_open(&cpus->filter))
-            vector_each(event, &cpus->sampler->events)
+            vector_each(event, &cpus->events->events)
                 if (event->use == USE_WHOLE_CPU)
                     ioctl(event->fd, PERF_EVENT_IOC_SET_BPF, cpus->filter.program);
     }
@@ -80,7 +80,7 @@ void whole_cpus_update(struct whole_cpus *cpus, const struct family *family, uin
     } else if (cpus->is_on) {
         limit_foreign_samples(cpus, now);
     } else if (cpus->is_possible && cpus->debt == MAX_DEBT) {
-        cpus->is_possible = cpus->was_on || event_set_open_whole_cpus(cpus->sampler);
+        cpus->is_possible = cpus->was_on || event_set_open_whole_cpus(cpus->events);
         if (cpus->is_possible)
             turn(cpus, true);
     }

@@ -13,7 +13,7 @@
 
 /* The first two are set by its owner, and the rest zero. */
 struct whole_cpus {
-    struct event_set *sampler;
+    struct event_set *events;
     bool is_possible;
 
     bool is_on, was_on;

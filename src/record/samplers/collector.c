@@ -1,0 +1,164 @@
+#include "record/samplers/collector.h"
+
+#include "base/pack.h"
+#include "os/clock.h"
+#include "os/promptness.h"
+#include "record/regions/regions.h"
+
+enum { BATCH_BYTES = 512 << 10, MAX_BACKLOG_BYTES = 32 << 20 };
+/* Identifying one mapping may copy its file, and the rings must not fill up meanwhile. */
+#define DRAIN_INTERVAL (NS_PER_MS / 2)
+#define MAX_WAIT (100 * NS_PER_MS)
+#define BATCH_INTERVAL (50 * NS_PER_MS)
+/* How long after its timestamp a record may still be on its way into a ring. */
+#define RECORD_DELAY (10 * NS_PER_MS)
+
+void collector_start(struct collector *collector, const struct sampler_setup *setup,
+                     struct sampler *sampler, struct record_writer *writer)
+{
+    *collector = (struct collector){sampler, writer, setup->regions,
+                                    .marks_mutex = PTHREAD_MUTEX_INITIALIZER};
+    collector->follows_tasks = !setup->settings->targets.is_system_wide;
+    collector->clock = header_find_event(sampler->live, EVENT_CPU_TIME, STATE_RUNNING);
+    ask_for_prompt_wakeups();
+}
+
+void collector_take_mark(void *context, const struct mark_record *mark, uint64_t time)
+{
+    struct collector *collector = context;
+    LOCK_SCOPE(&collector->marks_mutex);
+    struct record_origin origin = {mark->pid, mark->tid,
+                                   .time = MAX(time, collector->complete_until)};
+    mark_encode(&collector->marks, mark, collector_attr(collector), &origin);
+}
+
+void collector_identify(struct collector *collector, struct mapping_record *mapping)
+{
+    mapped_files_identify(record_writer_mapped_files(collector->writer), mapping, 0);
+}
+
+uint8_t *collector_add_sample(struct collector *collector, const struct record *record,
+                              const struct sample_record *sample)
+{
+    if (collector->drops_samples) {
+        collector->unreported_drops++;
+        return NULL;
+    }
+    collector->sampled_time += sample->event == collector->clock ? sample->period : 0;
+    size_t begin = collector->batch.count;
+    sample_copy_trimmed(&collector->batch, record, sample);
+    return collector->batch.items + begin;
+}
+
+uint8_t *collector_add_sideband(struct collector *collector, const struct record *record)
+{
+    struct task_record task;
+    if (collector->follows_tasks)
+        family_note(&collector->family, record, record_origin(record, collector_attr(collector)));
+    if (record->type == PERF_RECORD_FORK && task_decode(record, &task) && task.pid == task.tid)
+        mapped_files_forget(record_writer_mapped_files(collector->writer), task.pid);
+    collector->losses.in_rings += record->type == PERF_RECORD_LOST ? lost_decode(record) : 0;
+    collector->losses.throttles += record->type == PERF_RECORD_THROTTLE;
+    byte_vector *out = record->type == PERF_RECORD_MMAP2 ? &collector->backlog : &collector->batch;
+    pack_bytes(out, record->whole.data, record->whole.size);
+    return out->items + out->count - record->whole.size;
+}
+
+void collector_add_lost(struct collector *collector, uint64_t count, uint64_t time)
+{
+    uint64_t id = collector->sampler->live->events.items[0]->ids.items[0];
+    if (count)
+        lost_encode(&collector->batch, count, collector_attr(collector),
+                    &(struct record_origin){.pid = -1, .tid = -1, .time = time, .id = id});
+}
+
+static void drain_sampler(struct collector *collector)
+{
+    collector->drops_samples = record_writer_is_behind(collector->writer);
+    collector->drained_at = clock_ns(CLOCK_MONOTONIC);
+    collector->sampler->type->drain(collector->sampler);
+}
+
+static void take_mapping(struct collector *collector, const struct record *record)
+{
+    struct mapping_record mapping;
+    struct record_origin origin = record_origin(record, collector_attr(collector));
+    if (mapping_decode(record, &mapping) &&
+        mapped_files_identify(record_writer_mapped_files(collector->writer), &mapping, origin.time))
+        mapping_encode(&collector->batch, &mapping, collector_attr(collector), &origin);
+    else
+        pack_bytes(&collector->batch, record->whole.data, record->whole.size);
+}
+
+void collector_drain(struct collector *collector)
+{
+    vector_reserve(&collector->batch, collector->batch.count ? 0 : 2 * BATCH_BYTES);
+    drain_sampler(collector);
+    OWNED(vector) byte_vector mappings = collector->backlog;
+    collector->backlog = (byte_vector){0};
+    for (struct cursor rest = cursor_over((struct bytes){mappings.items, mappings.count}, false);
+         cursor_left(&rest);) {
+        struct record record = record_take(&rest);
+        take_mapping(collector, &record);
+        if (clock_ns(CLOCK_MONOTONIC) - collector->drained_at >= DRAIN_INTERVAL &&
+            collector->backlog.count < MAX_BACKLOG_BYTES)
+            drain_sampler(collector);
+    }
+}
+
+void collector_drain_all(struct collector *collector)
+{
+    do
+        collector_drain(collector);
+    while (collector->backlog.count);
+}
+
+static void submit(struct collector *collector, uint64_t now)
+{
+    collector_add_lost(collector, collector->unreported_drops, now);
+    collector->losses.in_queue += collector->unreported_drops;
+    collector->unreported_drops = 0;
+    collector->submitted_at = now;
+    regions_catch_up(collector->regions);
+    LOCK_SCOPE(&collector->marks_mutex);
+    pack_bytes(&collector->batch, collector->marks.items, collector->marks.count);
+    collector->marks.count = 0;
+    collector->complete_until = now - RECORD_DELAY;
+    record_writer_submit(collector->writer, &collector->batch, collector->complete_until);
+}
+
+static void wait_for_records(const struct collector *collector, const int other_fds[static 2],
+                             uint64_t deadline)
+{
+    OWNED(vector) poll_list wanted = {0};
+    vector_push(&wanted, {other_fds[0], POLLIN, 0});
+    vector_push(&wanted, {other_fds[1], POLLIN, 0});
+    uint64_t due = collector->sampler->type->prepare_wait(collector->sampler, &wanted);
+    deadline = collector->backlog.count ? 0 : MIN(deadline, due);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), left = MIN(MAX(deadline, now) - now, MAX_WAIT);
+    ppoll(wanted.items, wanted.count, &(struct timespec){0, (long)left}, NULL);
+}
+
+void collector_step(struct collector *collector, const int other_fds[static 2], uint64_t deadline)
+{
+    wait_for_records(collector, other_fds, deadline);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    collector_drain(collector);
+    collector->sampler->type->tend(collector->sampler, now);
+    if (collector->batch.count >= BATCH_BYTES || now - collector->submitted_at >= BATCH_INTERVAL)
+        submit(collector, now);
+}
+
+void collector_finish(struct collector *collector)
+{
+    collector->sampler->type->stop(collector->sampler);
+    submit(collector, clock_ns(CLOCK_MONOTONIC));
+}
+
+void collector_cleanup(struct collector *collector)
+{
+    family_cleanup(&collector->family);
+    vector_free(&collector->backlog);
+    vector_free(&collector->marks);
+    vector_free(&collector->batch);
+}

@@ -214,12 +214,12 @@ static uint64_t profile_digest(const struct functions *functions, bool lacks_fol
 {
     const struct profile *profile = functions->profile;
     OWNED(free) uint64_t *frames = xcalloc(profile->frames.count, sizeof(*frames));
-    OWNED(free) uint64_t *stacks = xcalloc(profile->stacks.count, sizeof(*stacks));
+    OWNED(free) uint64_t *stacks = xcalloc(tree_size(&profile->stacks), sizeof(*stacks));
     for (uint32_t id = 1; id < profile->frames.count; id++)
         frames[id] = frame_digest(functions, id, lacks_folders);
-    for (uint32_t id = 1; id < profile->stacks.count; id++)
-        stacks[id] = hash_word(stacks[profile->stacks.items[id].caller] +
-                               frames[profile->stacks.items[id].frame]);
+    for (uint32_t id = 1; id < tree_size(&profile->stacks); id++)
+        stacks[id] = hash_word(stacks[tree_caller(&profile->stacks, id)] +
+                               frames[tree_key(&profile->stacks, id)]);
     uint64_t digest = 0;
     vector_each(bucket, &profile->buckets)
         digest += stacks[bucket->stack] * (bucket->weight.samples + bucket->weight.period);

@@ -96,10 +96,10 @@ static void add_costs(struct annotation *annotation, const struct functions *fun
                       uint32_t event, uint32_t function)
 {
     const struct profile *profile = functions->profile;
-    OWNED(free) uint32_t *innermost = xcalloc(profile->stacks.count, sizeof(*innermost));
-    for (uint32_t id = 1; id < profile->stacks.count; id++) {
-        const struct stack_node *stack = &profile->stacks.items[id];
-        innermost[id] = functions->frames.items[stack->frame].function == function
+    OWNED(free) uint32_t *innermost = xcalloc(tree_size(&profile->stacks), sizeof(*innermost));
+    for (uint32_t id = 1; id < tree_size(&profile->stacks); id++) {
+        const struct stack_node *stack = &profile->stacks.nodes.items[id];
+        innermost[id] = functions->frames.items[stack->key].function == function
                             ? id
                             : innermost[stack->caller];
     }
@@ -109,7 +109,7 @@ static void add_costs(struct annotation *annotation, const struct functions *fun
             continue;
         struct cost cost = {0};
         *(stack == bucket->stack ? &cost.self : &cost.calls) = bucket->weight;
-        uint64_t offset = profile->frames.items[profile->stacks.items[stack].frame].offset;
+        uint64_t offset = profile->frames.items[tree_key(&profile->stacks, stack)].offset;
         cost_add(&annotation_find(annotation, offset)->cost, cost);
         cost_add(&annotation->cost, cost);
     }

@@ -149,6 +149,6 @@ void profile_join_core_kinds(struct profile *profile)
             add_kind(profile, &events[places[index]], &events[index]);
     }
     profile->events.count = kept;
-    vector_each(context, &profile->contexts)
-        context->event = places[context->event];
+    vector_each(event, &profile->labels.events)
+        *event = places[*event];
 }

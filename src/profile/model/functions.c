@@ -196,6 +196,8 @@ void functions_load(struct functions *functions, const struct profile *profile,
 {
     *functions = (struct functions){.profile = profile};
     struct namer namer = {.functions = functions};
+    bool is_of_branches =
+        label_sets_end(&profile->labels) > 1 && label_value(&profile->labels, 1, LABEL_BRANCH_FROM);
     load_ahead(profile, options.inlines || options.source_lines);
     for (uint32_t id = 1; id < profile->frames.count; id++) {
         struct location location = profile->frames.items[id];
@@ -207,7 +209,7 @@ void functions_load(struct functions *functions, const struct profile *profile,
         frame->function = function_id(&namer, &function);
         if (options.inlines && location.module)
             add_inlined(&namer, location, frame);
-        if (profile->contexts.count > 1 && profile->contexts.items[1].branch_from) {
+        if (is_of_branches) {
             OWNED(free) char *text = address_text(location, &function.symbol);
             frame->address = intern_string(&functions->texts, text);
         }

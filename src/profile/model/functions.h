@@ -1,4 +1,7 @@
-/* Names a profile's frames, each once. Not thread-safe. */
+/*
+ * Names a profile's frames, each once. With these, the profile's stacks are the symbolized tree
+ * that every view projects into its own. Not thread-safe.
+ */
 #pragma once
 
 #include "profile/model/profile.h"
@@ -44,6 +47,14 @@ static inline const struct function *frame_function(const struct functions *func
                                                     uint32_t frame)
 {
     return &functions->all.items[functions->frames.items[frame].function];
+}
+
+/* The id of a frame's compiled function or, from a depth of 1 on, of those inlined into it. */
+static inline uint32_t function_at_depth(const struct functions *functions, uint32_t frame,
+                                         uint32_t depth)
+{
+    const struct frame_functions *own = &functions->frames.items[frame];
+    return depth ? functions->inlined.items[own->first_inlined + depth - 1] : own->function;
 }
 
 static inline const char *function_object(const struct function *function)

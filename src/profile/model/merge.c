@@ -17,9 +17,9 @@ struct merger {
     struct header header; /* owns the merged events */
     struct modules *owner;
     struct store_entry no_file;
-    struct intern_table module_names, frame_keys, context_keys;
+    struct intern_table module_names, frame_keys;
     VECTOR(struct module *) modules;
-    struct map stack_ids, bucket_numbers;
+    struct map bucket_numbers;
     byte_vector key;
     source_frames sources;
     /* A source file has another path where it was built in another folder. */
@@ -59,8 +59,6 @@ void merger_free(struct merger *merger)
     header_cleanup(&merger->header);
     intern_cleanup(&merger->module_names);
     intern_cleanup(&merger->frame_keys);
-    intern_cleanup(&merger->context_keys);
-    map_cleanup(&merger->stack_ids);
     map_cleanup(&merger->bucket_numbers);
     vector_free(&merger->key);
     vector_free(&merger->sources);
@@ -190,20 +188,24 @@ static uint32_t merged_event(struct merger *merger, const struct event *original
     return event->index;
 }
 
-static uint32_t merged_context(struct merger *merger, const struct profile *profile,
-                               struct context context, const char *file)
+/* `frames` has the merged ids of the profile's frames. */
+static uint32_t merged_labels(struct merger *merger, const struct profile *profile, uint32_t id,
+                              const uint32_t *frames, const char *file)
 {
-    struct profile *merged = merger->merged;
-    context.event = merged_event(merger, profile->events.items[context.event].event);
-    context.comm = intern_string(&merged->comms, intern_get(&profile->comms, context.comm));
-    context.region = context.region ? intern_string(&merged->regions,
-                                                    intern_get(&profile->regions, context.region))
-                                    : 0;
-    context.file = file ? intern_string(&merged->files, file) : 0;
-    uint32_t id = intern(&merger->context_keys, &context, sizeof(context));
-    if (id == merged->contexts.count)
-        vector_push(&merged->contexts, context);
-    return id;
+    struct label_sets *sets = &merger->merged->labels;
+    struct labels own = label_sets_get(&profile->labels, id);
+    struct labels merged = {.event = merged_event(merger, profile->events.items[own.event].event)};
+    for (const struct label *label = own.items; label < own.items + own.count; label++) {
+        const char *text =
+            label->key == LABEL_FILE ? file : label_text(&profile->labels, id, label->key);
+        if (label_type(label->key) == LABEL_IS_TEXT)
+            labels_put(&merged, label->key, text ? label_text_id(sets, label->key, text) : 0);
+        else
+            labels_put(&merged, label->key,
+                       label_type(label->key) == LABEL_IS_FRAME ? frames[label->value]
+                                                                : label->value);
+    }
+    return label_sets_add(sets, &merged);
 }
 
 static void add_totals(struct merger *merger, const struct profile_event *event)
@@ -226,8 +228,8 @@ void merger_add(struct merger *merger, const struct profile *profile,
 {
     struct profile *merged = merger->merged;
     OWNED(free) uint32_t *frames = xcalloc(profile->frames.count, sizeof(*frames));
-    OWNED(free) uint32_t *stacks = xcalloc(profile->stacks.count, sizeof(*stacks));
-    OWNED(free) uint32_t *contexts = xcalloc(profile->contexts.count, sizeof(*contexts));
+    OWNED(free) uint32_t *stacks = xcalloc(tree_size(&profile->stacks), sizeof(*stacks));
+    OWNED(free) uint32_t *labels = xcalloc(label_sets_end(&profile->labels), sizeof(*labels));
     merger->recordings++;
     add_cpu_coverage(&merged->cpu_coverage, &profile->cpu_coverage);
     vector_each(event, &profile->events)
@@ -237,19 +239,15 @@ void merger_add(struct merger *merger, const struct profile *profile,
             id == TRUNCATED_FRAME ? id : merged_frame(merger, profile->frames.items[id], options);
     map_each(frame, &profile->unchosen_frames)
         *map_slot(&merged->unchosen_frames, frames[frame->key]) = true;
-    for (uint32_t id = 1; id < profile->stacks.count; id++)
-        stacks[id] = profile_stack_id(merged, &merger->stack_ids,
-                                      (struct stack_node){stacks[profile->stacks.items[id].caller],
-                                                          frames[profile->stacks.items[id].frame]});
-    for (uint32_t id = 1; id < profile->contexts.count; id++) {
-        struct context context = profile->contexts.items[id];
-        context.branch_from = frames[context.branch_from];
-        contexts[id] = merged_context(merger, profile, context, file);
-    }
+    for (uint32_t id = 1; id < tree_size(&profile->stacks); id++)
+        stacks[id] = tree_extend(&merged->stacks, stacks[tree_caller(&profile->stacks, id)],
+                                 frames[tree_key(&profile->stacks, id)]);
+    for (uint32_t id = 1; id < label_sets_end(&profile->labels); id++)
+        labels[id] = merged_labels(merger, profile, id, frames, file);
     vector_each(bucket, &profile->buckets)
         profile_add_bucket(
             merged, &merger->bucket_numbers,
-            (struct bucket){contexts[bucket->context], stacks[bucket->stack], bucket->weight});
+            (struct bucket){labels[bucket->labels], stacks[bucket->stack], bucket->weight});
 }
 
 static const char *first_path(const struct merger *merger, const char *path)
@@ -286,6 +284,7 @@ static void settle_names(struct module *module)
 
 void merger_finish(struct merger *merger)
 {
+    tree_seal(&merger->merged->stacks);
     vector_each(module, &merger->modules) {
         settle_names(*module);
         vector_each(source, &(*module)->names.frames) {

@@ -21,15 +21,16 @@ struct loader {
     const struct recording *recording;
     const struct profile_options *options;
     VECTOR(struct map) frame_ids; /* by module id, then offset */
-    struct map stack_ids, bucket_numbers;
-    struct intern_table context_ids;
+    struct map bucket_numbers;
+    u32_vector comm_texts, region_texts; /* the values of labels, by the recording's ids */
+    uint32_t file_text;
     struct preloader preloader;
     /* Dense short cuts past the maps, whose cache misses were half of a flat report. */
     VECTOR(struct stack_hint) hints; /* by stack id */
     u32_vector outermost_stacks;     /* by frame id */
-    /* Neighbouring samples mostly share their context and the outer part of their stacks. */
-    struct context last_key;
-    uint32_t last_context;
+    /* Neighbouring samples mostly share their labels and the outer part of their stacks. */
+    struct labels last_labels;
+    uint32_t last_labels_id;
     VECTOR(struct recent_frame) recent;
     /* Weights are added in batches, so that their cache misses overlap. */
     struct bucket waiting[WAITING_WEIGHTS];
@@ -39,24 +40,13 @@ struct loader {
 void profile_init(struct profile *profile)
 {
     vector_at(&profile->frames, TRUNCATED_FRAME);
-    vector_at(&profile->stacks, 0);
-    vector_at(&profile->contexts, 0);
-}
-
-uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack_node stack)
-{
-    uint32_t *id = map_slot(stack_ids, pair_key(stack.caller, stack.frame));
-    if (!*id) {
-        *id = (uint32_t)profile->stacks.count;
-        vector_push(&profile->stacks, stack);
-    }
-    return *id;
+    tree_init(&profile->stacks);
 }
 
 uint32_t profile_add_bucket(struct profile *profile, struct map *bucket_numbers,
                             struct bucket bucket)
 {
-    uint32_t *number = map_slot(bucket_numbers, pair_key(bucket.context, bucket.stack));
+    uint32_t *number = map_slot(bucket_numbers, pair_key(bucket.labels, bucket.stack));
     if (*number) {
         weight_add(&profile->buckets.items[*number - 1].weight, bucket.weight);
     } else {
@@ -84,16 +74,17 @@ static uint32_t frame_id(struct loader *loader, struct location location)
     return *id;
 }
 
-static uint32_t hinted_stack_id(struct loader *loader, struct stack_node stack)
+static uint32_t hinted_stack_id(struct loader *loader, uint32_t caller, uint32_t frame)
 {
-    if (!stack.caller) {
-        uint32_t *id = vector_at(&loader->outermost_stacks, stack.frame);
-        return *id = *id ?: profile_stack_id(loader->profile, &loader->stack_ids, stack);
+    struct stack_tree *stacks = &loader->profile->stacks;
+    if (!caller) {
+        uint32_t *id = vector_at(&loader->outermost_stacks, frame);
+        return *id = *id ?: tree_extend(stacks, 0, frame);
     }
-    struct stack_hint *hint = vector_at(&loader->hints, stack.caller);
-    if (hint->callee_frame != stack.frame) {
-        hint->callee_frame = stack.frame;
-        hint->callee_stack = profile_stack_id(loader->profile, &loader->stack_ids, stack);
+    struct stack_hint *hint = vector_at(&loader->hints, caller);
+    if (hint->callee_frame != frame) {
+        hint->callee_frame = frame;
+        hint->callee_stack = tree_extend(stacks, caller, frame);
     }
     return hint->callee_stack;
 }
@@ -105,8 +96,9 @@ static uint32_t extend_stack(struct loader *loader, size_t depth, struct locatio
     if (depth < loader->recent.count && recent[depth].location.module == location.module &&
         recent[depth].location.offset == location.offset)
         return recent[depth].stack;
-    struct stack_node stack = {depth ? recent[depth - 1].stack : 0, frame_id(loader, location)};
-    recent[depth] = (struct recent_frame){location, hinted_stack_id(loader, stack)};
+    uint32_t caller = depth ? recent[depth - 1].stack : 0;
+    recent[depth] = (struct recent_frame){
+        location, hinted_stack_id(loader, caller, frame_id(loader, location))};
     loader->recent.count = depth + 1;
     return recent[depth].stack;
 }
@@ -128,17 +120,16 @@ static struct location branch_end(const struct loader *loader, struct location e
     return end.module ? end : (struct location){loader->recording->modules->unknown, 0};
 }
 
-static void describe_branch(struct loader *loader, const struct located_branch *entry,
-                            struct context *key)
+static void label_branch(struct loader *loader, const struct located_branch *entry,
+                         struct labels *labels)
 {
-    key->branch_from = frame_id(loader, branch_end(loader, entry->from));
-    key->branch_cycles = entry->branch.cycles;
-    key->branch_prediction = entry->branch.prediction;
-    key->branch_type = entry->branch.type;
-    key->branch_privilege = entry->branch.privilege;
-    key->branch_in_transaction = entry->branch.in_transaction;
-    key->branch_is_abort = entry->branch.is_abort;
-    key->branch_speculation = entry->branch.speculation;
+    labels_put(labels, LABEL_BRANCH_FROM, frame_id(loader, branch_end(loader, entry->from)));
+    labels_put(labels, LABEL_BRANCH_CYCLES, entry->branch.cycles);
+    labels_put(labels, LABEL_BRANCH_PREDICTION, entry->branch.prediction);
+    labels_put(labels, LABEL_BRANCH_TYPE, entry->branch.type);
+    labels_put(labels, LABEL_BRANCH_PRIVILEGE, entry->branch.privilege);
+    labels_put(labels, LABEL_BRANCH_IN_TRANSACTION, entry->branch.in_transaction);
+    labels_put(labels, LABEL_BRANCH_ABORT, entry->branch.is_abort);
 }
 
 static uint32_t time_slice_of(const struct loader *loader, uint64_t time)
@@ -155,38 +146,45 @@ static uint32_t time_slice_of(const struct loader *loader, uint64_t time)
     return (uint32_t)slice & ~(step - 1);
 }
 
-/* `entry` is NULL unless branches are counted. */
-static uint32_t context_id(struct loader *loader, const struct sample *sample,
-                           const struct located_branch *entry)
+static void label_origin(struct loader *loader, const struct sample *sample, struct labels *labels)
 {
-    const struct profile_options *options = loader->options;
-    struct context key = {.event = loader->profile->summed_time ? 0 : sample->event->index,
-                          .comm = sample->thread->comm,
-                          .region = sample->region};
-    if (options->keeps_threads) {
-        key.pid = sample->thread->pid;
-        key.tid = sample->thread->tid;
+    struct label_sets *sets = &loader->profile->labels;
+    uint32_t *comm = vector_at(&loader->comm_texts, sample->thread->comm);
+    labels_put(labels, LABEL_COMM, *comm = *comm ?: label_text_id(sets, LABEL_COMM, sample->comm));
+    if (sample->region) {
+        const char *name = loader->recording->marks.regions.items[sample->region].name;
+        uint32_t *region = vector_at(&loader->region_texts, sample->region);
+        labels_put(labels, LABEL_REGION,
+                   *region = *region ?: label_text_id(sets, LABEL_REGION, name));
     }
-    key.cpu = options->keeps_cpus ? sample->cpu : 0;
-    key.state = sample->event->state;
+    labels_put(labels, LABEL_FILE, loader->file_text);
+    if (loader->options->keeps_threads) {
+        labels_put(labels, LABEL_PID, (uint32_t)sample->thread->pid);
+        labels_put(labels, LABEL_TID, (uint32_t)sample->thread->tid);
+    }
+    if (loader->options->keeps_cpus)
+        labels_put(labels, LABEL_CPU, (uint32_t)sample->cpu);
+}
+
+/* `entry` is NULL unless branches are counted. */
+static uint32_t labels_id(struct loader *loader, const struct sample *sample,
+                          const struct located_branch *entry)
+{
+    struct labels labels;
+    labels.event = loader->profile->summed_time ? 0 : sample->event->index;
+    labels.count = 0;
+    label_origin(loader, sample, &labels);
+    labels_put(&labels, LABEL_STATE, sample->event->state);
     if (entry)
-        describe_branch(loader, entry, &key);
-    if (options->time_slice_ns)
-        key.time_slice = time_slice_of(loader, sample->time);
-    if (loader->last_context && memcmp(&key, &loader->last_key, sizeof(key)) == 0)
-        return loader->last_context;
-    loader->last_key = key;
-    loader->last_context = intern(&loader->context_ids, &key, sizeof(key));
-    if (loader->last_context == loader->profile->contexts.count) {
-        key.comm = intern_string(&loader->profile->comms, sample->comm);
-        key.region = key.region
-                         ? intern_string(&loader->profile->regions,
-                                         loader->recording->marks.regions.items[key.region].name)
-                         : 0;
-        key.file = intern_string(&loader->profile->files, loader->recording->path);
-        vector_push(&loader->profile->contexts, key);
+        label_branch(loader, entry, &labels);
+    if (loader->options->time_slice_ns)
+        labels_put(&labels, LABEL_TIME_SLICE, time_slice_of(loader, sample->time));
+    if (!loader->last_labels_id ||
+        memcmp(&labels, &loader->last_labels, labels_size(&labels)) != 0) {
+        memcpy(&loader->last_labels, &labels, labels_size(&labels));
+        loader->last_labels_id = label_sets_add(&loader->profile->labels, &labels);
     }
-    return loader->last_context;
+    return loader->last_labels_id;
 }
 
 static void add_waiting_weights(struct loader *loader)
@@ -198,11 +196,11 @@ static void add_waiting_weights(struct loader *loader)
         if (number)
             __builtin_prefetch(&profile->buckets.items[number - 1]);
         else
-            map_prefetch(&loader->bucket_numbers, pair_key(bucket->context, bucket->stack));
+            map_prefetch(&loader->bucket_numbers, pair_key(bucket->labels, bucket->stack));
     }
     for (const struct bucket *bucket = loader->waiting; bucket < end; bucket++) {
         uint32_t *number = &loader->hints.items[bucket->stack].bucket_number;
-        if (*number && profile->buckets.items[*number - 1].context == bucket->context)
+        if (*number && profile->buckets.items[*number - 1].labels == bucket->labels)
             weight_add(&profile->buckets.items[*number - 1].weight, bucket->weight);
         else
             *number = profile_add_bucket(profile, &loader->bucket_numbers, *bucket);
@@ -252,7 +250,7 @@ static void add_sample(void *context, const struct sample *sample)
     struct loader *loader = context;
     if (!loader->options->counts_branches)
         add_weight(loader,
-                   (struct bucket){context_id(loader, sample, NULL),
+                   (struct bucket){labels_id(loader, sample, NULL),
                                    stack_id(loader, sample),
                                    {1, sample->period}},
                    sample->stack->end);
@@ -261,7 +259,7 @@ static void add_sample(void *context, const struct sample *sample)
             continue;
         if (loader->options->counts_branches)
             add_weight(loader,
-                       (struct bucket){context_id(loader, sample, entry),
+                       (struct bucket){labels_id(loader, sample, entry),
                                        extend_stack(loader, 0, branch_end(loader, entry->to)),
                                        {1, 1}},
                        STACK_WHOLE);
@@ -314,6 +312,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
 {
     struct loader loader = {.profile = profile, .recording = recording, .options = options};
     profile_init(profile);
+    loader.file_text = label_text_id(&profile->labels, LABEL_FILE, recording->path);
     if (options->filter && options->filter->matches_callers)
         *map_slot(&profile->unchosen_frames, TRUNCATED_FRAME) = true;
     if (options->filter && options->filter->time_kind >= TIME_OFF_CPU)
@@ -347,9 +346,10 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
     vector_each(ids, &loader.frame_ids)
         map_cleanup(ids);
     vector_free(&loader.frame_ids);
-    map_cleanup(&loader.stack_ids);
+    tree_seal(&profile->stacks);
     map_cleanup(&loader.bucket_numbers);
-    intern_cleanup(&loader.context_ids);
+    vector_free(&loader.comm_texts);
+    vector_free(&loader.region_texts);
     vector_free(&loader.recent);
     vector_free(&loader.hints);
     vector_free(&loader.outermost_stacks);
@@ -360,13 +360,10 @@ void profile_cleanup(struct profile *profile)
 {
     vector_free(&profile->events);
     vector_free(&profile->frames);
-    vector_free(&profile->stacks);
-    vector_free(&profile->contexts);
+    tree_cleanup(&profile->stacks);
+    label_sets_cleanup(&profile->labels);
     vector_free(&profile->buckets);
     map_cleanup(&profile->unchosen_frames);
-    intern_cleanup(&profile->comms);
-    intern_cleanup(&profile->regions);
-    intern_cleanup(&profile->files);
     flow_cleanup(&profile->flow);
     free(profile->summed_time);
     arena_cleanup(&profile->joined_events);

@@ -3,42 +3,15 @@
 
 #include "profile/input/replay.h"
 #include "profile/model/flow.h"
-
-struct weight {
-    uint64_t samples, period;
-};
-
-static inline void weight_add(struct weight *sum, struct weight more)
-{
-    sum->samples += more.samples;
-    sum->period += more.period;
-}
+#include "profile/model/labels.h"
+#include "profile/model/stack_tree.h"
 
 /* The root of every stack that is not whole. Its location is in no module. */
 enum { TRUNCATED_FRAME = 1 };
 
-/* A stack is a frame called from a shorter stack, which has a lower id. */
-struct stack_node {
-    uint32_t caller, frame;
-};
-
-/* Where and by whom a sample was taken. What is not kept is 0. */
-struct context {
-    uint32_t event; /* an index in `events` */
-    uint32_t comm;  /* an id in `comms` */
-    int32_t pid, tid, cpu;
-    uint32_t state;        /* an enum thread_state */
-    uint32_t region, file; /* ids in `regions` and `files` */
-    uint32_t time_slice;   /* counted from the first sample */
-    /* When branches are counted: the source's frame id, and the rest of the entry. */
-    uint32_t branch_from;
-    uint16_t branch_cycles;
-    uint8_t branch_prediction, branch_type, branch_privilege, branch_in_transaction,
-        branch_is_abort, branch_speculation;
-};
-
+/* The samples that have one stack and one set of labels. */
 struct bucket {
-    uint32_t context, stack;
+    uint32_t labels, stack;
     struct weight weight;
 };
 
@@ -83,12 +56,11 @@ static inline uint32_t timeline_step(uint32_t last_slice)
 /* Zero-initialised is empty. Its recording must outlive it. */
 struct profile {
     VECTOR(struct profile_event) events;
-    VECTOR(struct location) frames; /* these three by id */
-    VECTOR(struct stack_node) stacks;
-    VECTOR(struct context) contexts;
+    VECTOR(struct location) frames; /* by id */
+    struct stack_tree stacks;       /* its keys are frames */
+    struct label_sets labels;
     VECTOR(struct bucket) buckets;
     struct map unchosen_frames; /* by id: only on the stacks of what a filter chose */
-    struct intern_table comms, regions, files;
     struct flow flow;
     struct cpu_coverage cpu_coverage; /* of whole runs, whatever is filtered */
     struct event *summed_time;        /* the one event of wall or off-CPU time; NULL otherwise */
@@ -101,19 +73,25 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
                            const struct profile_options *options);
 void profile_cleanup(struct profile *profile);
 
-/* For those who fill a profile. Each keeps the map that finds what the profile already has. */
+/* For those who fill a profile. */
 void profile_init(struct profile *profile);
-uint32_t profile_stack_id(struct profile *profile, struct map *stack_ids, struct stack_node stack);
-/* Returns the index + 1 of the bucket that took the weight. */
+/* `bucket_numbers` is the caller's to keep. Returns the index + 1 of the bucket that took the
+ * weight. */
 uint32_t profile_add_bucket(struct profile *profile, struct map *bucket_numbers,
                             struct bucket bucket);
 
 static inline uint32_t bucket_event(const struct profile *profile, const struct bucket *bucket)
 {
-    return profile->contexts.items[bucket->context].event;
+    return profile->labels.events.items[bucket->labels];
 }
 
 static inline uint32_t bucket_leaf(const struct profile *profile, const struct bucket *bucket)
 {
-    return profile->stacks.items[bucket->stack].frame;
+    return tree_key(&profile->stacks, bucket->stack);
+}
+
+static inline enum thread_state bucket_state(const struct profile *profile,
+                                             const struct bucket *bucket)
+{
+    return label_value(&profile->labels, bucket->labels, LABEL_STATE);
 }

@@ -106,8 +106,7 @@ struct window_reading {
     struct profile *profile;
     struct live_jits *jits;
     uint64_t slice_start;
-    struct map stack_ids, bucket_numbers;
-    struct intern_table context_ids;
+    struct map bucket_numbers;
     VECTOR(struct map) frames_by_module;
 };
 
@@ -132,15 +131,14 @@ static void read_stack(struct window_reading *reading, const struct interned *ke
 {
     struct profile *profile = reading->profile;
     const struct window_origin *origin = key->bytes;
-    struct context context = {origin->event, intern_string(&profile->comms, origin->comm),
-                              origin->pid, .tid = origin->tid};
-    struct bucket bucket = {intern(&reading->context_ids, &context, sizeof(context)), 0, weight};
-    *vector_at(&profile->contexts, bucket.context) = context;
+    struct labels labels = {.event = origin->event};
+    labels_put(&labels, LABEL_COMM, label_text_id(&profile->labels, LABEL_COMM, origin->comm));
+    labels_put(&labels, LABEL_PID, (uint32_t)origin->pid);
+    labels_put(&labels, LABEL_TID, (uint32_t)origin->tid);
+    struct bucket bucket = {label_sets_add(&profile->labels, &labels), 0, weight};
     const struct location *locations = (const struct location *)(origin + 1);
     for (size_t i = 0; i < (key->size - sizeof(*origin)) / sizeof(*locations); i++)
-        bucket.stack =
-            profile_stack_id(profile, &reading->stack_ids,
-                             (struct stack_node){bucket.stack, frame_id(reading, locations[i])});
+        bucket.stack = tree_extend(&profile->stacks, bucket.stack, frame_id(reading, locations[i]));
     profile_add_bucket(profile, &reading->bucket_numbers, bucket);
     weight_add(&profile->events.items[origin->event].weight, weight);
     profile->events.items[origin->event].period_by_end[origin->end] += weight.period;
@@ -173,7 +171,6 @@ void window_read(struct window *window, uint64_t time, const struct header *head
     vector_each(ids, &reading.frames_by_module)
         map_cleanup(ids);
     vector_free(&reading.frames_by_module);
-    map_cleanup(&reading.stack_ids);
+    tree_seal(&profile->stacks);
     map_cleanup(&reading.bucket_numbers);
-    intern_cleanup(&reading.context_ids);
 }

@@ -1,4 +1,4 @@
-/* The callers or callees of a row, merged by function. */
+/* An excerpt of a table's tree for drawing: the callers or callees of a row, largest first. */
 #pragma once
 
 #include "profile/tree/table.h"
@@ -25,9 +25,6 @@ struct call_node {
 
 typedef VECTOR(struct call_node) call_tree;
 
-/* The callees of the whole table, where calls that at once repeat themselves, as in a > b > a > b,
- * count as one round. */
-void call_tree_build_folded(call_tree *tree, const struct table *table, uint64_t least);
 /* With a NULL row, the callees of the whole table. Leaves out nodes with a period below `least`. */
 void call_tree_build(call_tree *tree, const struct table *table, const struct row *row,
                      enum tree_direction direction, uint64_t least);

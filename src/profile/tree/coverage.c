@@ -32,9 +32,9 @@ void coverage_measure(struct coverage *coverage, const struct functions *functio
         uint64_t samples = bucket->weight.samples;
         coverage->samples += samples;
         for (uint32_t stack = bucket->stack;
-             stack && profile->stacks.items[stack].frame != TRUNCATED_FRAME;
-             stack = profile->stacks.items[stack].caller) {
-            uint32_t class = classes[profile->stacks.items[stack].frame];
+             stack && tree_key(&profile->stacks, stack) != TRUNCATED_FRAME;
+             stack = tree_caller(&profile->stacks, stack)) {
+            uint32_t class = classes[tree_key(&profile->stacks, stack)];
             struct module_coverage *module = &coverage->modules.items[class / 2];
             uint64_t unnamed = class % 2 ? samples : 0;
             if (stack == bucket->stack) {

@@ -38,10 +38,10 @@ void event_note_names(const struct functions *functions, uint32_t event, bool co
         if (bucket_event(functions->profile, bucket) == event)
             vector_push(
                 &part.buckets,
-                {bucket->context, bucket->stack, {bucket->weight.period, bucket->weight.period}});
+                {bucket->labels, bucket->stack, {bucket->weight.period, bucket->weight.period}});
     uint64_t hidden = counts_hidden ? part.events.items[event].hidden.period : 0;
     if (hidden && part.buckets.count)
-        vector_push(&part.buckets, {part.buckets.items->context, 0, {hidden, hidden}});
+        vector_push(&part.buckets, {part.buckets.items->labels, 0, {hidden, hidden}});
     OWNED(coverage) struct coverage coverage;
     coverage_measure(&coverage, &part_functions);
     vector_free(&part.buckets);

@@ -1,44 +1,37 @@
 #include "profile/tree/neighbours.h"
 
-/* A function, or 0 for a node that does not count. */
-typedef uint32_t node_class(const struct table *table, const struct table_node *node,
-                            uint32_t function);
+struct wanted_function {
+    const struct table *table;
+    uint32_t id;
+};
 
-static uint32_t as_itself(const struct table *table, const struct table_node *node,
-                          uint32_t function)
+/* These three class a node by a function, or give 0 if it has nothing to do with the wanted one. */
+static uint32_t as_itself(const void *context, uint32_t node)
 {
-    (void)table;
-    return node->function == function ? function : 0;
+    const struct wanted_function *wanted = context;
+    return table_function(wanted->table, node) == wanted->id ? wanted->id : 0;
 }
 
-static uint32_t as_callee(const struct table *table, const struct table_node *node,
-                          uint32_t function)
+static uint32_t as_callee(const void *context, uint32_t node)
 {
-    return table->nodes.items[node->parent].function == function ? node->function : 0;
+    const struct wanted_function *wanted = context;
+    return table_calling_function(wanted->table, node) == wanted->id
+               ? table_function(wanted->table, node)
+               : 0;
 }
 
-static uint32_t as_called(const struct table *table, const struct table_node *node,
-                          uint32_t function)
+static uint32_t as_called(const void *context, uint32_t node)
 {
-    return node->function == function ? table->nodes.items[node->parent].function : 0;
+    const struct wanted_function *wanted = context;
+    return as_itself(wanted, node) ? table_calling_function(wanted->table, node) : 0;
 }
 
-/* The nodes that have a class, and no ancestor of the same. */
-static void find_outermost(u32_vector *found, const struct table *table, node_class *class_of,
-                           uint32_t function)
+static void find_outermost(u32_vector *found, const struct wanted_function *wanted,
+                           node_class *class_of)
 {
-    const struct table_node *nodes = table->nodes.items;
-    OWNED(free) uint32_t *open = xcalloc(table->functions->all.count + 1, sizeof(*open));
-    for (uint32_t id = function ? nodes[0].first_child : 0; id;) {
-        uint32_t kind = class_of(table, &nodes[id], function), next = nodes[id].first_child;
-        if (open[kind]++ == 0 && kind)
-            vector_push(found, id);
-        for (; id && !next; id = nodes[id].parent) {
-            open[class_of(table, &nodes[id], function)]--;
-            next = nodes[id].next_sibling;
-        }
-        id = next;
-    }
+    const struct table *table = wanted->table;
+    if (wanted->id)
+        tree_find_outermost(&table->tree, class_of, wanted, table->functions->all.count + 1, found);
 }
 
 static int largest_first(const void *first, const void *second)
@@ -53,15 +46,15 @@ void neighbours_find(neighbours *found, const struct table *table, uint32_t func
     node_class *class_of = direction == TREE_CALLEES ? as_callee : as_called;
     OWNED(vector) u32_vector ids = {0};
     OWNED(map) struct map numbers = {0};
-    find_outermost(&ids, table, class_of, function);
+    struct wanted_function wanted = {table, function};
+    find_outermost(&ids, &wanted, class_of);
     found->count = 0;
     vector_each(id, &ids) {
-        const struct table_node *node = &table->nodes.items[*id];
-        uint32_t other = class_of(table, node, function), *number = map_slot(&numbers, other);
+        uint32_t other = class_of(&wanted, *id), *number = map_slot(&numbers, other);
         *number = *number ?: (uint32_t)found->count + 1;
         struct neighbour *neighbour = vector_at(found, *number - 1);
         neighbour->function = other;
-        weight_add(&neighbour->weight, node->total);
+        weight_add(&neighbour->weight, table->totals.items[*id]);
     }
     vector_sort(found, largest_first);
 }
@@ -69,12 +62,12 @@ void neighbours_find(neighbours *found, const struct table *table, uint32_t func
 struct row row_of_function(const struct table *table, uint32_t function)
 {
     struct row row = {0};
-    find_outermost(&row.nodes, table, as_itself, function);
+    find_outermost(&row.nodes, &(struct wanted_function){table, function}, as_itself);
     vector_each(id, &row.nodes)
-        weight_add(&row.total, table->nodes.items[*id].total);
-    vector_each(node, &table->nodes)
-        if (node->function == function)
-            weight_add(&row.self, node->self);
+        weight_add(&row.total, table->totals.items[*id]);
+    for (uint32_t node = 0; node < tree_size(&table->tree); node++)
+        if (table_function(table, node) == function)
+            weight_add(&row.self, table->selves.items[node]);
     return row;
 }
 
@@ -84,9 +77,11 @@ uint32_t compiled_function(const struct table *table, uint32_t function)
         return function;
     OWNED(free) uint64_t *periods = xcalloc(table->rows.count + 1, sizeof(*periods));
     uint32_t best = 0;
-    vector_each(node, &table->nodes)
-        if (node->function == function &&
-            (periods[node->row] += node->total.period) >= periods[best])
-            best = node->row;
+    for (uint32_t node = 0; node < tree_size(&table->tree); node++) {
+        struct table_step step = table_step(table, node);
+        if (step.function == function &&
+            (periods[step.row] += table->totals.items[node].period) >= periods[best])
+            best = step.row;
+    }
     return best ? table->functions->frames.items[table->rows.items[best - 1].frame].function : 0;
 }

@@ -18,8 +18,9 @@ struct outline_builder {
     const struct intern_table *other_objects; /* of the profile that this one is compared with */
     const struct matcher *matcher;
     VECTOR(struct site_run) runs; /* by frame id */
-    u32_vector frame_sites, outlined_functions, pending;
-    struct map stacks, thread_numbers; /* the first by root and the profile's stack */
+    u32_vector frame_sites, outlined_functions;
+    struct projection projection;
+    struct map thread_numbers;
     struct map texts_by_address;
     source_frames source;
 };
@@ -45,16 +46,6 @@ static uint32_t function_id(struct outline *outline, struct outline_function fun
 static uint32_t site_id(struct outline *outline, struct outline_site site)
 {
     return intern(&outline->sites, &site, sizeof(site));
-}
-
-static uint32_t extend(struct outline *outline, uint32_t caller, uint32_t site)
-{
-    uint32_t *id = map_slot(&outline->stack_ids, pair_key(caller, site));
-    if (!*id) {
-        *id = (uint32_t)outline->stacks.count;
-        vector_push(&outline->stacks, {.caller = caller, .site = site});
-    }
-    return *id;
 }
 
 static uint32_t wait_site(struct outline *outline, enum thread_state state)
@@ -129,8 +120,7 @@ static struct site_run frame_run(struct outline_builder *builder, uint32_t frame
     run->first = (uint32_t)builder->frame_sites.count;
     run->count = 1 + (builder->options.inlines ? named->inlined_count : 0);
     for (uint32_t depth = 0; depth < run->count; depth++) {
-        uint32_t function =
-            depth ? functions->inlined.items[named->first_inlined + depth - 1] : named->function;
+        uint32_t function = function_at_depth(functions, frame, depth);
         struct outline_site site = {outlined_function(builder, function), NO_TEXT, 0};
         if (depth < source->count && source->items[source->count - 1 - depth].file) {
             site.file = lasting_text_id(builder, source->items[source->count - 1 - depth].file);
@@ -142,60 +132,55 @@ static struct site_run frame_run(struct outline_builder *builder, uint32_t frame
     return *run;
 }
 
-static uint32_t stack_under(struct outline_builder *builder, uint32_t root, uint32_t stack)
+static uint32_t extend_by_frame(void *context, uint32_t stack, uint32_t frame)
 {
-    const struct stack_node *stacks = builder->functions->profile->stacks.items;
-    uint32_t known = 0;
-    for (; stack && !(known = map_get(&builder->stacks, pair_key(root, stack)));
-         stack = stacks[stack].caller)
-        vector_push(&builder->pending, stack);
-    known = known ?: root;
-    while (builder->pending.count) {
-        stack = builder->pending.items[--builder->pending.count];
-        struct site_run run = frame_run(builder, stacks[stack].frame);
-        for (uint32_t i = 0; i < run.count; i++)
-            known = extend(builder->outline, known, builder->frame_sites.items[run.first + i]);
-        *map_slot(&builder->stacks, pair_key(root, stack)) = known;
-    }
-    return known;
+    struct outline_builder *builder = context;
+    struct site_run run = frame_run(builder, frame);
+    for (uint32_t i = 0; i < run.count; i++)
+        stack = tree_extend(&builder->outline->stacks, stack,
+                            builder->frame_sites.items[run.first + i]);
+    return stack;
 }
 
-static uint32_t thread_index(struct outline_builder *builder, const struct context *context)
+static uint32_t thread_index(struct outline_builder *builder, uint32_t labels)
 {
-    const struct profile *profile = builder->functions->profile;
+    const struct label_sets *sets = &builder->functions->profile->labels;
     struct outline *outline = builder->outline;
+    uint32_t tid = label_value(sets, labels, LABEL_TID);
     uint32_t *number =
-        map_slot(&builder->thread_numbers, pair_key(context->file, (uint32_t)context->tid));
+        map_slot(&builder->thread_numbers, pair_key(label_value(sets, labels, LABEL_FILE), tid));
     if (!*number) {
-        vector_push(&outline->threads, {context->pid, context->tid, 0, builder->side});
+        vector_push(&outline->threads, {(int32_t)label_value(sets, labels, LABEL_PID), (int32_t)tid,
+                                        0, builder->side});
         *number = (uint32_t)outline->threads.count;
     }
     /* A thread goes by its last name. */
     outline->threads.items[*number - 1].name =
-        lasting_text_id(builder, intern_get(&profile->comms, context->comm));
+        lasting_text_id(builder, label_text(sets, labels, LABEL_COMM));
     return *number - 1;
 }
 
 static void add_bucket(struct outline_builder *builder, const struct bucket *bucket)
 {
     const struct profile *profile = builder->functions->profile;
-    const struct context *context = &profile->contexts.items[bucket->context];
+    enum thread_state state = bucket_state(profile, bucket);
     struct outline *outline = builder->outline;
-    uint32_t root = 0, thread = thread_index(builder, context);
-    if (builder->options.groups_by_comm && profile->comms.values.count > 1) {
+    uint32_t root = 0, thread = thread_index(builder, bucket->labels);
+    if (builder->options.groups_by_comm && profile->labels.texts[LABEL_COMM].values.count > 1) {
         struct outline_function group = {outline->threads.items[thread].name, NO_TEXT,
                                          .kind = KIND_GROUP};
         struct outline_site site = {function_id(outline, group), NO_TEXT, 0};
-        root = extend(outline, 0, site_id(outline, site));
+        root = tree_extend(&outline->stacks, 0, site_id(outline, site));
     }
-    uint32_t stack = stack_under(builder, root, bucket->stack);
-    if (context->state != STATE_RUNNING)
-        stack = extend(outline, stack, wait_site(outline, context->state));
+    uint32_t stack = projection_node(&builder->projection, root, bucket->stack);
+    if (state != STATE_RUNNING)
+        stack = tree_extend(&outline->stacks, stack, wait_site(outline, state));
     /* perf's own off-CPU samples are sums, which it dates at the end of all time. */
-    uint32_t time_slice = context->time_slice == UINT32_MAX ? 0 : context->time_slice;
-    vector_push(&outline->samples, {thread, time_slice, stack, bucket->weight});
+    uint32_t slice = label_value(&profile->labels, bucket->labels, LABEL_TIME_SLICE);
+    vector_push(&outline->samples,
+                {thread, slice == UINT32_MAX ? 0 : slice, stack, bucket->weight});
     weight_add(&outline->sides[builder->side], bucket->weight);
-    if (context->state == STATE_RUNNING)
+    if (state == STATE_RUNNING)
         weight_add(&outline->running[builder->side], bucket->weight);
 }
 
@@ -205,7 +190,9 @@ static void add_profile(struct outline_builder builder)
     struct outline *outline = builder.outline;
     const struct event *event = profile->events.items[builder.event].event;
     text_id(outline, "");
-    vector_at(&outline->stacks, 0);
+    tree_init(&outline->stacks);
+    builder.projection =
+        (struct projection){&profile->stacks, extend_by_frame, .context = &builder};
     outline->event_name = text_id(outline, event->name);
     outline->is_time = event_is_time(event);
     vector_each(bucket, &profile->buckets)
@@ -214,34 +201,17 @@ static void add_profile(struct outline_builder builder)
     vector_free(&builder.runs);
     vector_free(&builder.frame_sites);
     vector_free(&builder.outlined_functions);
-    vector_free(&builder.pending);
     vector_free(&builder.source);
-    map_cleanup(&builder.stacks);
+    projection_cleanup(&builder.projection);
     map_cleanup(&builder.thread_numbers);
     map_cleanup(&builder.texts_by_address);
 }
 
-/* Renumbers the stacks so that each is followed by all that extend it. */
 static void number_depth_first(struct outline *outline)
 {
-    size_t count = outline->stacks.count;
-    struct outline_stack *stacks = outline->stacks.items;
-    OWNED(free) struct outline_stack *old = xmemdup(stacks, count * sizeof(*stacks));
-    OWNED(free) uint32_t *sizes = xcalloc(count, sizeof(*sizes));
-    OWNED(free) uint32_t *ids = xcalloc(count, sizeof(*ids));
-    for (size_t id = count - 1; id > 0; id--)
-        sizes[old[id].caller] += ++sizes[id];
-    /* Until the last child is placed, `end` is where the next one goes. */
-    stacks[0].end = 1;
-    for (size_t id = 1; id < count; id++) {
-        uint32_t caller = ids[old[id].caller];
-        ids[id] = stacks[caller].end;
-        stacks[caller].end += sizes[id];
-        stacks[ids[id]] = (struct outline_stack){caller, old[id].site, ids[id] + 1};
-    }
+    OWNED(free) uint32_t *ids = tree_order_depth_first(&outline->stacks, &outline->ends);
     vector_each(sample, &outline->samples)
         sample->stack = ids[sample->stack];
-    map_cleanup(&outline->stack_ids);
 }
 
 void outline_build(struct outline *outline, const struct functions *functions, uint32_t event,
@@ -279,7 +249,8 @@ void outline_cleanup(struct outline *outline)
     intern_cleanup(&outline->texts);
     intern_cleanup(&outline->functions);
     intern_cleanup(&outline->sites);
-    vector_free(&outline->stacks);
+    tree_cleanup(&outline->stacks);
+    vector_free(&outline->ends);
     vector_free(&outline->threads);
     vector_free(&outline->samples);
     vector_free(&outline->built_from);
@@ -326,23 +297,22 @@ void outline_apportion_samples(struct outline *outline)
 
 uint64_t *outline_waits(const struct outline *outline)
 {
-    uint64_t *waits = xcalloc(outline->stacks.count, sizeof(*waits));
+    uint64_t *waits = xcalloc(tree_size(&outline->stacks), sizeof(*waits));
     vector_each(sample, &outline->samples)
         if (outline_is_off_cpu(outline, sample->stack))
             waits[sample->stack] += sample->weight.period;
-    for (size_t id = outline->stacks.count - 1; id > 0; id--)
-        waits[outline->stacks.items[id].caller] += waits[id];
+    for (uint32_t id = tree_size(&outline->stacks) - 1; id > 0; id--)
+        waits[tree_caller(&outline->stacks, id)] += waits[id];
     return waits;
 }
 
 struct weight *outline_totals(const struct outline *outline, uint32_t side)
 {
-    struct weight *totals = xcalloc(outline->stacks.count, sizeof(*totals));
+    struct weight *totals = xcalloc(tree_size(&outline->stacks), sizeof(*totals));
     vector_each(sample, &outline->samples)
         if (outline->threads.items[sample->thread].side == side)
             weight_add(&totals[sample->stack], sample->weight);
-    for (size_t id = outline->stacks.count - 1; id > 0; id--)
-        weight_add(&totals[outline->stacks.items[id].caller], totals[id]);
+    tree_sum(&outline->stacks, totals);
     return totals;
 }
 

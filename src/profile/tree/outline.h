@@ -30,11 +30,6 @@ struct outline_site {
     uint32_t function, file, line;
 };
 
-/* Stack 0 is the root. The stacks that extend a stack follow it, up to its `end`. */
-struct outline_stack {
-    uint32_t caller, site, end;
-};
-
 struct outline_thread {
     int32_t pid, tid;
     uint32_t name, side;
@@ -48,7 +43,8 @@ struct outline_sample {
 /* Zero-initialised is empty. */
 struct outline {
     struct intern_table texts, functions, sites;
-    VECTOR(struct outline_stack) stacks;
+    struct stack_tree stacks; /* its keys are sites */
+    u32_vector ends;          /* by stack: those that extend it follow it, up to here */
     VECTOR(struct outline_thread) threads; /* from 0 */
     VECTOR(struct outline_sample) samples;
     VECTOR(struct module *) built_from; /* by a source file's text: a module that has its code */
@@ -57,7 +53,6 @@ struct outline {
     bool is_comparison;
     struct weight sides[2];   /* all samples; of a comparison, those before and after */
     struct weight running[2]; /* those that were on the CPU */
-    struct map stack_ids;
 };
 
 struct outline_options {
@@ -105,7 +100,7 @@ static inline const struct outline_site *outline_site(const struct outline *outl
 
 static inline const struct outline_site *outline_leaf(const struct outline *outline, uint32_t stack)
 {
-    return outline_site(outline, outline->stacks.items[stack].site);
+    return outline_site(outline, tree_key(&outline->stacks, stack));
 }
 
 static inline const struct outline_function *outline_leaf_function(const struct outline *outline,

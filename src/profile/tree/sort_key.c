@@ -2,34 +2,43 @@
 
 #include "base/format/choice.h"
 
+/* What a key takes of a frame. That is the sample's own, unless the key names a label. */
+enum frame_aspect { NO_FRAME, OF_OBJECT, OF_FUNCTION, OF_LINE, OF_ADDRESS };
+
+#define OWN_FRAME LABEL_KEYS
+
 static const struct {
     const char *name, *alias, *title;
-    bool is_of_frame;
+    enum label_key label;
+    enum frame_aspect aspect;
 } descriptions[SORT_KEY_COUNT] = {
-    [SORT_COMM] = {"comm", "command", "Command", false},
-    [SORT_PID] = {"pid", "tgid", "Pid", false},
-    [SORT_TID] = {"tid", "thread", "Tid", false},
-    [SORT_CPU] = {"cpu", "cpu", "CPU", false},
-    [SORT_DSO] = {"dso", "object", "Object", true},
-    [SORT_SYMBOL] = {"symbol", "sym", "Function", true},
-    [SORT_SRCLINE] = {"srcline", "line", "Source line", true},
-    [SORT_REGION] = {"region", "region", "Region", false},
-    [SORT_STATE] = {"state", "state", "State", false},
-    [SORT_FILE] = {"file", "recording", "Recording", false},
-    [SORT_DSO_FROM] = {"dso_from", "dso_from", "Source object", false},
-    [SORT_SYMBOL_FROM] = {"symbol_from", "sym_from", "Source function", false},
-    [SORT_SRCLINE_FROM] = {"srcline_from", "line_from", "From line", false},
-    [SORT_ADDRESS_FROM] = {"addr_from", "addr_from", "Source address", false},
-    [SORT_DSO_TO] = {"dso_to", "dso_to", "Target object", true},
-    [SORT_SYMBOL_TO] = {"symbol_to", "sym_to", "Target function", true},
-    [SORT_SRCLINE_TO] = {"srcline_to", "line_to", "To line", true},
-    [SORT_ADDRESS_TO] = {"addr_to", "addr_to", "Target address", true},
-    [SORT_MISPREDICT] = {"mispredict", "mispredict", "Mispredicted", false},
-    [SORT_CYCLES] = {"cycles", "cycles", "Cycles", false},
-    [SORT_IN_TX] = {"in_tx", "in_tx", "In transaction", false},
-    [SORT_ABORT] = {"abort", "abort", "Abort", false},
-    [SORT_BRANCH_TYPE] = {"branch_type", "type", "Type", false},
-    [SORT_BRANCH_PRIVILEGE] = {"branch_priv", "priv", "Level", false},
+    [SORT_COMM] = {"comm", "command", "Command", LABEL_COMM, NO_FRAME},
+    [SORT_PID] = {"pid", "tgid", "Pid", LABEL_PID, NO_FRAME},
+    [SORT_TID] = {"tid", "thread", "Tid", LABEL_TID, NO_FRAME},
+    [SORT_CPU] = {"cpu", "cpu", "CPU", LABEL_CPU, NO_FRAME},
+    [SORT_DSO] = {"dso", "object", "Object", OWN_FRAME, OF_OBJECT},
+    [SORT_SYMBOL] = {"symbol", "sym", "Function", OWN_FRAME, OF_FUNCTION},
+    [SORT_SRCLINE] = {"srcline", "line", "Source line", OWN_FRAME, OF_LINE},
+    [SORT_REGION] = {"region", "region", "Region", LABEL_REGION, NO_FRAME},
+    [SORT_STATE] = {"state", "state", "State", LABEL_STATE, NO_FRAME},
+    [SORT_FILE] = {"file", "recording", "Recording", LABEL_FILE, NO_FRAME},
+    [SORT_DSO_FROM] = {"dso_from", "dso_from", "Source object", LABEL_BRANCH_FROM, OF_OBJECT},
+    [SORT_SYMBOL_FROM] = {"symbol_from", "sym_from", "Source function", LABEL_BRANCH_FROM,
+                          OF_FUNCTION},
+    [SORT_SRCLINE_FROM] = {"srcline_from", "line_from", "From line", LABEL_BRANCH_FROM, OF_LINE},
+    [SORT_ADDRESS_FROM] = {"addr_from", "addr_from", "Source address", LABEL_BRANCH_FROM,
+                           OF_ADDRESS},
+    [SORT_DSO_TO] = {"dso_to", "dso_to", "Target object", OWN_FRAME, OF_OBJECT},
+    [SORT_SYMBOL_TO] = {"symbol_to", "sym_to", "Target function", OWN_FRAME, OF_FUNCTION},
+    [SORT_SRCLINE_TO] = {"srcline_to", "line_to", "To line", OWN_FRAME, OF_LINE},
+    [SORT_ADDRESS_TO] = {"addr_to", "addr_to", "Target address", OWN_FRAME, OF_ADDRESS},
+    [SORT_MISPREDICT] = {"mispredict", "mispredict", "Mispredicted", LABEL_BRANCH_PREDICTION,
+                         NO_FRAME},
+    [SORT_CYCLES] = {"cycles", "cycles", "Cycles", LABEL_BRANCH_CYCLES, NO_FRAME},
+    [SORT_IN_TX] = {"in_tx", "in_tx", "In transaction", LABEL_BRANCH_IN_TRANSACTION, NO_FRAME},
+    [SORT_ABORT] = {"abort", "abort", "Abort", LABEL_BRANCH_ABORT, NO_FRAME},
+    [SORT_BRANCH_TYPE] = {"branch_type", "type", "Type", LABEL_BRANCH_TYPE, NO_FRAME},
+    [SORT_BRANCH_PRIVILEGE] = {"branch_priv", "priv", "Level", LABEL_BRANCH_PRIVILEGE, NO_FRAME},
 };
 
 struct error *sort_keys_parse(const char *list, struct sort_keys *keys)
@@ -87,7 +96,7 @@ const char *sort_key_title(enum sort_key key)
 
 bool sort_key_is_of_frame(enum sort_key key)
 {
-    return descriptions[key].is_of_frame;
+    return descriptions[key].label == OWN_FRAME;
 }
 
 static struct sort_value number_value(int64_t number)
@@ -100,24 +109,19 @@ static struct sort_value text_value(const char *text)
     return (struct sort_value){text, .identity = hash_bytes(text, strlen(text))};
 }
 
-static struct sort_value frame_value(enum sort_key key, const struct functions *functions,
+static struct sort_value frame_value(enum frame_aspect aspect, const struct functions *functions,
                                      uint32_t frame)
 {
     const struct frame_functions *own = &functions->frames.items[frame];
-    switch (key) {
-    case SORT_DSO:
-    case SORT_DSO_FROM:
-    case SORT_DSO_TO:
+    switch (aspect) {
+    case OF_OBJECT:
         return text_value(frame == TRUNCATED_FRAME
                               ? TRUNCATED_NAME
                               : function_object(frame_function(functions, frame)));
-    case SORT_SYMBOL:
-    case SORT_SYMBOL_FROM:
-    case SORT_SYMBOL_TO:
+    case OF_FUNCTION:
         return (struct sort_value){frame_function(functions, frame)->name,
                                    .identity = own->function};
-    case SORT_ADDRESS_FROM:
-    case SORT_ADDRESS_TO:
+    case OF_ADDRESS:
         return (struct sort_value){intern_get(&functions->texts, own->address), .identity = frame};
     default:
         return (struct sort_value){intern_get(&functions->source_lines, own->source_line),
@@ -125,57 +129,14 @@ static struct sort_value frame_value(enum sort_key key, const struct functions *
     }
 }
 
-static struct sort_value branch_value(enum sort_key key, const struct context *context)
-{
-    static const char *const predictions[] = {"N/A", "N", "Y"}, *const levels[8] = {"N/A", "user",
-                                                                                    "kernel",
-                                                                                    "hypervisor"};
-    switch (key) {
-    case SORT_MISPREDICT:
-        return text_value(predictions[context->branch_prediction]);
-    case SORT_CYCLES:
-        return number_value(context->branch_cycles);
-    case SORT_IN_TX:
-        return text_value(context->branch_in_transaction ? "T" : ".");
-    case SORT_ABORT:
-        return text_value(context->branch_is_abort ? "A" : ".");
-    case SORT_BRANCH_TYPE:
-        return text_value(*branch_type_name(context->branch_type)
-                              ? branch_type_name(context->branch_type)
-                              : "N/A");
-    default:
-        return text_value(levels[context->branch_privilege] ?: "N/A");
-    }
-}
-
 struct sort_value sort_key_value(enum sort_key key, const struct functions *functions,
-                                 uint32_t context_id, uint32_t frame)
+                                 uint32_t labels, uint32_t frame)
 {
-    static const char *const states[] = {"on-cpu", "blocked", "preempted"};
-    const struct profile *profile = functions->profile;
-    const struct context *context = &profile->contexts.items[context_id];
-    switch (key) {
-    case SORT_COMM:
-        return (struct sort_value){intern_get(&profile->comms, context->comm),
-                                   .identity = context->comm};
-    case SORT_PID:
-        return number_value(context->pid);
-    case SORT_TID:
-        return number_value(context->tid);
-    case SORT_CPU:
-        return number_value(context->cpu);
-    case SORT_REGION:
-        return text_value(context->region ? intern_get(&profile->regions, context->region)
-                                          : "[no region]");
-    case SORT_STATE:
-        return text_value(states[context->state]);
-    case SORT_FILE:
-        return text_value(context->file ? intern_get(&profile->files, context->file) : "[all]");
-    case SORT_DSO_FROM ... SORT_ADDRESS_FROM:
-        return frame_value(key, functions, context->branch_from);
-    case SORT_MISPREDICT ... SORT_BRANCH_PRIVILEGE:
-        return branch_value(key, context);
-    default:
-        return frame_value(key, functions, frame);
-    }
+    const struct label_sets *sets = &functions->profile->labels;
+    enum label_key label = descriptions[key].label;
+    if (descriptions[key].aspect != NO_FRAME)
+        return frame_value(descriptions[key].aspect, functions,
+                           label == OWN_FRAME ? frame : label_value(sets, labels, label));
+    const char *text = label_text(sets, labels, label);
+    return text ? text_value(text) : number_value((int32_t)label_value(sets, labels, label));
 }

@@ -44,7 +44,7 @@ bool sort_keys_are_of_branches(const struct sort_keys *keys);
 bool sort_keys_need_lines(const struct sort_keys *keys);
 const char *sort_key_name(enum sort_key key);
 const char *sort_key_title(enum sort_key key);
-/* Otherwise it belongs to the sample's context. */
+/* Otherwise it is one of the sample's labels. */
 bool sort_key_is_of_frame(enum sort_key key);
 
 /* A key's value is text or, if `text` is NULL, a number. Equal `identity` means the same row. */
@@ -55,4 +55,4 @@ struct sort_value {
 };
 
 struct sort_value sort_key_value(enum sort_key key, const struct functions *functions,
-                                 uint32_t context, uint32_t frame);
+                                 uint32_t labels, uint32_t frame);

@@ -5,145 +5,123 @@ struct table_builder {
     const struct profile *profile;
     bool has_frame_keys;
     struct intern_table key_ids;
-    u32_vector context_keys, frame_keys; /* by id; 0: not worked out yet */
-    struct map row_numbers, step_ids, child_ids;
-    struct map innermost_nodes; /* by context key and stack */
-    u32_vector path;
+    u32_vector label_keys, frame_keys, roots; /* by id; 0: not worked out yet */
+    struct map row_numbers, step_ids;
+    struct projection projection;
+    uint32_t labels; /* of the bucket that is being added */
 };
 
-/* An id for the values that a context, or else a frame, has for the keys that concern it. */
-static uint32_t key_id(struct table_builder *builder, uint32_t context, uint32_t frame)
+/* An id for the values that a set of labels, or else a frame, has for the keys that concern it. */
+static uint32_t key_id(struct table_builder *builder, uint32_t labels, uint32_t frame)
 {
     uint32_t *id =
-        frame ? vector_at(&builder->frame_keys, frame) : vector_at(&builder->context_keys, context);
+        frame ? vector_at(&builder->frame_keys, frame) : vector_at(&builder->label_keys, labels);
     if (!*id) {
         const struct sort_keys *keys = &builder->table->keys;
         uint64_t identities[SORT_KEY_COUNT] = {0};
         for (size_t i = 0; i < keys->count; i++)
             if (sort_key_is_of_frame(keys->keys[i]) == (frame != 0))
                 identities[i] =
-                    sort_key_value(keys->keys[i], builder->table->functions, context, frame)
+                    sort_key_value(keys->keys[i], builder->table->functions, labels, frame)
                         .identity;
         *id = intern(&builder->key_ids, identities, keys->count * sizeof(*identities));
     }
     return *id;
 }
 
-static uint32_t row_number(struct table_builder *builder, uint32_t context, uint32_t frame)
+static uint32_t row_number(struct table_builder *builder, uint32_t frame)
 {
-    uint64_t key = pair_key(key_id(builder, context, 0),
+    uint64_t key = pair_key(key_id(builder, builder->labels, 0),
                             builder->has_frame_keys ? key_id(builder, 0, frame) : 0);
     uint32_t *number = map_slot(&builder->row_numbers, key);
     if (!*number) {
-        vector_push(&builder->table->rows, {.context = context, .frame = frame});
+        vector_push(&builder->table->rows, {.labels = builder->labels, .frame = frame});
         *number = (uint32_t)builder->table->rows.count;
     }
     return *number;
 }
 
-static uint32_t child_node(struct table_builder *builder, uint32_t parent, uint32_t function,
-                           uint32_t row, uint32_t distinction)
+/* Steps of one function are kept apart by `distinction`. */
+static uint32_t extend(struct table_builder *builder, uint32_t node, struct table_step step,
+                       uint32_t distinction)
 {
     struct table *table = builder->table;
-    uint32_t *step = map_slot(&builder->step_ids, pair_key(function, distinction));
-    *step = *step ?: (uint32_t)builder->step_ids.count;
-    uint32_t *id = map_slot(&builder->child_ids, pair_key(parent, *step));
-    if (!*id) {
-        *id = (uint32_t)table->nodes.count;
-        vector_push(&table->nodes, {.parent = parent,
-                                    .next_sibling = table->nodes.items[parent].first_child,
-                                    .function = function,
-                                    .row = row});
-        table->nodes.items[parent].first_child = *id;
+    uint32_t *key = map_slot(&builder->step_ids, pair_key(step.function, distinction));
+    if (!*key) {
+        *key = (uint32_t)table->steps.count;
+        vector_push(&table->steps, step);
     }
-    return *id;
+    return tree_extend(&table->tree, node, *key);
 }
 
-static uint32_t add_frame(struct table_builder *builder, uint32_t parent, uint32_t context,
-                          uint32_t frame)
+static uint32_t extend_by_frame(void *context, uint32_t node, uint32_t frame)
 {
+    struct table_builder *builder = context;
     const struct functions *functions = builder->table->functions;
-    const struct frame_functions *own = &functions->frames.items[frame];
     bool is_chosen = !map_get(&builder->profile->unchosen_frames, frame);
-    uint32_t row = is_chosen ? row_number(builder, context, frame) : 0,
-             node = child_node(builder, parent, own->function, row, row);
-    for (uint32_t i = 0; i < own->inlined_count; i++)
-        node =
-            child_node(builder, node, functions->inlined.items[own->first_inlined + i], row, row);
+    uint32_t row = is_chosen ? row_number(builder, frame) : 0;
+    for (uint32_t depth = 0; depth <= functions->frames.items[frame].inlined_count; depth++)
+        node = extend(builder, node,
+                      (struct table_step){function_at_depth(functions, frame, depth), row}, row);
     return node;
 }
 
-static uint32_t innermost_node(struct table_builder *builder, const struct bucket *bucket)
+static uint32_t root_of_labels(struct table_builder *builder)
 {
-    const struct stack_node *stacks = builder->profile->stacks.items;
-    uint32_t group = key_id(builder, bucket->context, 0), node = 0;
-    builder->path.count = 0;
-    for (uint32_t stack = bucket->stack;
-         stack && !(node = map_get(&builder->innermost_nodes, pair_key(group, stack)));
-         stack = stacks[stack].caller)
-        vector_push(&builder->path, stack);
-    if (!node)
-        node = child_node(builder, 0, 0,
-                          builder->has_frame_keys ? 0 : row_number(builder, bucket->context, 0),
-                          group);
-    while (builder->path.count) {
-        uint32_t stack = builder->path.items[--builder->path.count];
-        node = add_frame(builder, node, bucket->context, stacks[stack].frame);
-        *map_slot(&builder->innermost_nodes, pair_key(group, stack)) = node;
+    uint32_t *root = vector_at(&builder->roots, builder->labels);
+    if (!*root) {
+        struct table_step group = {.row = builder->has_frame_keys ? 0 : row_number(builder, 0)};
+        *root = extend(builder, 0, group, key_id(builder, builder->labels, 0));
     }
-    return node;
+    return *root;
 }
 
-static bool is_kernel_node(const struct table *table, const struct table_node *node)
+static const struct function *function_of(const struct table *table, uint32_t node)
 {
-    const struct module *module = table->functions->all.items[node->function].module;
-    return module && module_in_kernel(module);
+    return &table->functions->all.items[table_function(table, node)];
 }
 
 /* A kernel thread has none, so its waits stay where they are. */
-static struct table_node *innermost_user_node(const struct table *table, struct table_node *leaf)
+static uint32_t innermost_user_node(const struct table *table, uint32_t leaf)
 {
-    struct table_node *node = leaf;
-    while (is_kernel_node(table, node))
-        node = &table->nodes.items[node->parent];
-    return table->functions->all.items[node->function].module && node->row ? node : leaf;
+    uint32_t node = leaf;
+    while (function_of(table, node)->module && module_in_kernel(function_of(table, node)->module))
+        node = tree_caller(&table->tree, node);
+    return function_of(table, node)->module && table_step(table, node).row ? node : leaf;
 }
 
 static void add_bucket(struct table_builder *builder, const struct bucket *bucket)
 {
     struct table *table = builder->table;
-    uint32_t id = innermost_node(builder, bucket);
-    struct table_node *node = &table->nodes.items[id];
-    weight_add(&node->total, bucket->weight);
+    builder->labels = bucket->labels;
+    uint32_t node = projection_node(&builder->projection, root_of_labels(builder), bucket->stack);
+    weight_add(vector_at(&table->totals, node), bucket->weight);
     if (builder->profile->counts_waits_in_user_code &&
-        builder->profile->contexts.items[bucket->context].state != STATE_RUNNING)
+        bucket_state(builder->profile, bucket) != STATE_RUNNING)
         node = innermost_user_node(table, node);
-    if (node->row)
-        weight_add(&table->rows.items[node->row - 1].self, bucket->weight);
-    while (table->functions->all.items[node->function].is_inlined)
-        node = &table->nodes.items[node->parent];
-    weight_add(&node->self, bucket->weight);
+    if (table_step(table, node).row)
+        weight_add(&table->rows.items[table_step(table, node).row - 1].self, bucket->weight);
+    while (function_of(table, node)->is_inlined)
+        node = tree_caller(&table->tree, node);
+    weight_add(vector_at(&table->selves, node), bucket->weight);
 }
 
-/* A row's total is that of its outermost nodes, so that recursion counts once. */
+static uint32_t row_of(const void *table, uint32_t node)
+{
+    return table_step(table, node).row;
+}
+
 static void sum_totals(struct table *table)
 {
-    struct table_node *nodes = table->nodes.items;
-    for (size_t id = table->nodes.count - 1; id > 0; id--)
-        weight_add(&nodes[nodes[id].parent].total, nodes[id].total);
-    OWNED(free) uint32_t *open = xcalloc(table->rows.count + 1, sizeof(*open));
-    for (uint32_t id = nodes[0].first_child; id;) {
-        if (open[nodes[id].row]++ == 0 && nodes[id].row) {
-            struct row *row = &table->rows.items[nodes[id].row - 1];
-            weight_add(&row->total, nodes[id].total);
-            vector_push(&row->nodes, id);
-        }
-        uint32_t next = nodes[id].first_child;
-        for (; id && !next; id = nodes[id].parent) {
-            open[nodes[id].row]--;
-            next = nodes[id].next_sibling;
-        }
-        id = next;
+    vector_at(&table->totals, tree_size(&table->tree) - 1);
+    vector_at(&table->selves, tree_size(&table->tree) - 1);
+    tree_sum(&table->tree, table->totals.items);
+    OWNED(vector) u32_vector outermost = {0};
+    tree_find_outermost(&table->tree, row_of, table, table->rows.count + 1, &outermost);
+    vector_each(node, &outermost) {
+        struct row *row = &table->rows.items[row_of(table, *node) - 1];
+        weight_add(&row->total, table->totals.items[*node]);
+        vector_push(&row->nodes, *node);
     }
 }
 
@@ -152,22 +130,25 @@ void table_build(struct table *table, const struct functions *functions, uint32_
 {
     *table = (struct table){.functions = functions, .keys = *keys};
     struct table_builder builder = {.table = table, .profile = functions->profile};
+    builder.projection =
+        (struct projection){&builder.profile->stacks, extend_by_frame, .context = &builder};
     for (size_t i = 0; i < keys->count; i++)
         builder.has_frame_keys |= sort_key_is_of_frame(keys->keys[i]);
-    vector_at(&table->nodes, 0);
+    tree_init(&table->tree);
+    vector_at(&table->steps, 0);
     vector_each(bucket, &builder.profile->buckets)
         if (bucket_event(builder.profile, bucket) == event)
             add_bucket(&builder, bucket);
-    sum_totals(table);
 
     intern_cleanup(&builder.key_ids);
-    vector_free(&builder.context_keys);
+    vector_free(&builder.label_keys);
     vector_free(&builder.frame_keys);
-    vector_free(&builder.path);
+    vector_free(&builder.roots);
     map_cleanup(&builder.row_numbers);
     map_cleanup(&builder.step_ids);
-    map_cleanup(&builder.child_ids);
-    map_cleanup(&builder.innermost_nodes);
+    projection_cleanup(&builder.projection);
+    tree_link(&table->tree);
+    sum_totals(table);
 }
 
 void table_cleanup(struct table *table)
@@ -175,7 +156,10 @@ void table_cleanup(struct table *table)
     vector_each(row, &table->rows)
         vector_free(&row->nodes);
     vector_free(&table->rows);
-    vector_free(&table->nodes);
+    tree_cleanup(&table->tree);
+    vector_free(&table->steps);
+    vector_free(&table->totals);
+    vector_free(&table->selves);
 }
 
 static int compare_rows(const void *first, const void *second, void *context)

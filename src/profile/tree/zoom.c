@@ -20,10 +20,10 @@ uint64_t object_key(const struct function *function)
     return key_of_text(function_object(function), 0);
 }
 
-uint64_t thread_key(const struct profile *profile, uint32_t context)
+uint64_t thread_key(const struct profile *profile, uint32_t labels)
 {
-    const struct context *thread = &profile->contexts.items[context];
-    return key_of_text(intern_get(&profile->comms, thread->comm), (uint32_t)thread->tid);
+    return key_of_text(label_text(&profile->labels, labels, LABEL_COMM),
+                       label_value(&profile->labels, labels, LABEL_TID));
 }
 
 uint32_t function_with_key(const struct functions *functions, uint64_t key)
@@ -38,11 +38,11 @@ uint32_t function_with_key(const struct functions *functions, uint64_t key)
 static bool *stacks_with(const struct functions *functions, uint32_t function)
 {
     const struct profile *profile = functions->profile;
-    bool *has = xcalloc(profile->stacks.count, sizeof(*has));
-    for (uint32_t id = 1; id < profile->stacks.count; id++) {
+    bool *has = xcalloc(tree_size(&profile->stacks), sizeof(*has));
+    for (uint32_t id = 1; id < tree_size(&profile->stacks); id++) {
         const struct frame_functions *frame =
-            &functions->frames.items[profile->stacks.items[id].frame];
-        has[id] = has[profile->stacks.items[id].caller] || frame->function == function;
+            &functions->frames.items[tree_key(&profile->stacks, id)];
+        has[id] = has[tree_caller(&profile->stacks, id)] || frame->function == function;
         for (uint32_t i = 0; i < frame->inlined_count; i++)
             has[id] |= functions->inlined.items[frame->first_inlined + i] == function;
     }
@@ -67,7 +67,7 @@ void zoomed_build(struct zoomed *part, const struct functions *whole, uint32_t e
     vector_each(bucket, &profile->buckets) {
         if (bucket_event(profile, bucket) != event ||
             (has_function && !has_function[bucket->stack]) ||
-            (zoom.thread && thread_key(profile, bucket->context) != zoom.thread) ||
+            (zoom.thread && thread_key(profile, bucket->labels) != zoom.thread) ||
             (zoom.object &&
              object_key(frame_function(whole, bucket_leaf(profile, bucket))) != zoom.object))
             continue;

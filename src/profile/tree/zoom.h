@@ -5,7 +5,7 @@
 
 uint64_t function_key(const struct function *function);
 uint64_t object_key(const struct function *function);
-uint64_t thread_key(const struct profile *profile, uint32_t context);
+uint64_t thread_key(const struct profile *profile, uint32_t labels);
 /* 0 if no function has the key. */
 uint32_t function_with_key(const struct functions *functions, uint64_t key);
 

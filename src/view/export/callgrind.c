@@ -21,7 +21,7 @@ DEFINE_ORDER(by_function, struct callgrind_cost, function)
 static void add_cost(struct callgrind_writer *writer, uint32_t stack, uint32_t callee,
                      struct weight weight)
 {
-    uint32_t site = writer->outline->stacks.items[stack].site;
+    uint32_t site = tree_key(&writer->outline->stacks, stack);
     uint32_t *number = map_slot(&writer->cost_numbers, pair_key(site, callee));
     if (!*number) {
         uint32_t function = site ? outline_site(writer->outline, site)->function : 0;
@@ -37,13 +37,13 @@ static void add_calls(struct callgrind_writer *writer)
     const struct outline *outline = writer->outline;
     OWNED(free) struct weight *totals = outline_totals(outline, 0);
     OWNED(free) uint32_t *ends = xcalloc(outline->functions.values.count + 1, sizeof(*ends));
-    for (uint32_t id = 1; id < outline->stacks.count; id++) {
+    for (uint32_t id = 1; id < tree_size(&outline->stacks); id++) {
         const struct outline_site *site = outline_leaf(outline, id);
         if (!writer->homes[site->function].line)
             writer->homes[site->function] = *site;
         if (id >= ends[site->function]) {
-            ends[site->function] = outline->stacks.items[id].end;
-            add_cost(writer, outline->stacks.items[id].caller, site->function, totals[id]);
+            ends[site->function] = outline->ends.items[id];
+            add_cost(writer, tree_caller(&outline->stacks, id), site->function, totals[id]);
         }
     }
 }

@@ -38,13 +38,14 @@ static void list_once(struct map *numbers, u32_vector *list, uint32_t id)
 /* A stack is listed after its caller. */
 static uint32_t stack_index(struct thread_tables *tables, uint32_t stack)
 {
-    const struct outline_stack *stacks = tables->outline->stacks.items;
-    for (uint32_t at = stack; at && !map_get(&tables->stack_numbers, at); at = stacks[at].caller)
+    const struct stack_tree *stacks = &tables->outline->stacks;
+    for (uint32_t at = stack; at && !map_get(&tables->stack_numbers, at);
+         at = tree_caller(stacks, at))
         vector_push(&tables->pending, at);
     while (tables->pending.count) {
         uint32_t at = tables->pending.items[--tables->pending.count];
         list_once(&tables->stack_numbers, &tables->stacks, at);
-        list_once(&tables->site_numbers, &tables->sites, stacks[at].site);
+        list_once(&tables->site_numbers, &tables->sites, tree_key(stacks, at));
     }
     return map_get(&tables->stack_numbers, stack) - 1;
 }
@@ -132,10 +133,10 @@ static void write_tables(FILE *out, const struct thread_tables *tables)
                 sample->time_ns / NS_PER_MS);
     fputs("]},\n\"stackTable\":{\"schema\":{\"prefix\":0,\"frame\":1},\"data\":[", out);
     vector_each(id, &tables->stacks) {
-        const struct outline_stack *stack = &tables->outline->stacks.items[*id];
+        const struct stack_node *stack = &tables->outline->stacks.nodes.items[*id];
         fputs(id == tables->stacks.items ? "[" : ",[", out);
         write_index(out, map_get(&tables->stack_numbers, stack->caller));
-        fprintf(out, ",%u]", map_get(&tables->site_numbers, stack->site) - 1);
+        fprintf(out, ",%u]", map_get(&tables->site_numbers, stack->key) - 1);
     }
     fputs("]},\n", out);
     write_frames(out, tables);

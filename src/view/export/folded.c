@@ -3,16 +3,10 @@
 #include "profile/model/apportion.h"
 
 /* The stacks by printed name, in which a function and its inlined copies are one. */
-struct folded_line {
-    uint32_t parent, name, first_child, next_sibling;
-    struct weight own;
-    uint64_t count;
-};
-
 struct stack_folder {
     struct intern_table names;
-    struct map children;
-    VECTOR(struct folded_line) lines; /* 0 is the root */
+    struct stack_tree lines;
+    VECTOR(struct weight) own; /* by line */
 };
 
 static uint32_t name_id(struct stack_folder *folder, const char *name)
@@ -23,52 +17,40 @@ static uint32_t name_id(struct stack_folder *folder, const char *name)
     return intern_string(&folder->names, text);
 }
 
-static uint32_t child_line(struct stack_folder *folder, uint32_t parent, uint32_t name)
-{
-    uint32_t *id = map_slot(&folder->children, pair_key(parent, name));
-    if (!*id) {
-        *id = (uint32_t)folder->lines.count;
-        vector_push(&folder->lines, {.parent = parent,
-                                     .name = name,
-                                     .next_sibling = folder->lines.items[parent].first_child});
-        folder->lines.items[parent].first_child = *id;
-    }
-    return *id;
-}
-
 static void fold_table(struct stack_folder *folder, const struct table *table)
 {
     OWNED(free) uint32_t *names = xcalloc(table->functions->all.count, sizeof(*names));
-    OWNED(free) uint32_t *lines = xcalloc(table->nodes.count, sizeof(*lines));
-    vector_at(&folder->lines, 0);
-    for (uint32_t id = 1; id < table->nodes.count; id++) {
-        const struct table_node *node = &table->nodes.items[id];
-        if (!node->function)
-            names[0] = name_id(folder,
-                               row_value(table, &table->rows.items[node->row - 1], SORT_COMM).text);
-        else if (!names[node->function])
-            names[node->function] =
-                name_id(folder, table->functions->all.items[node->function].name_alone);
-        lines[id] = child_line(folder, lines[node->parent], names[node->function]);
-        weight_add(&folder->lines.items[lines[id]].own, node->total);
-        weight_add(&folder->lines.items[lines[node->parent]].own,
-                   (struct weight){-node->total.samples, -node->total.period});
+    OWNED(free) uint32_t *lines = xcalloc(tree_size(&table->tree), sizeof(*lines));
+    tree_init(&folder->lines);
+    for (uint32_t id = 1; id < tree_size(&table->tree); id++) {
+        struct table_step step = table_step(table, id);
+        if (!step.function)
+            names[0] =
+                name_id(folder, row_value(table, &table->rows.items[step.row - 1], SORT_COMM).text);
+        else if (!names[step.function])
+            names[step.function] =
+                name_id(folder, table->functions->all.items[step.function].name_alone);
+        uint32_t caller = lines[tree_caller(&table->tree, id)];
+        lines[id] = tree_extend(&folder->lines, caller, names[step.function]);
+        weight_add(vector_at(&folder->own, lines[id]), table->totals.items[id]);
+        weight_subtract(&folder->own.items[caller], table->totals.items[id]);
     }
+    tree_link(&folder->lines);
 }
 
-/* Depth first, so that rounding moves no caller's total by a whole sample. */
-static void count_lines(struct folded_line *lines, struct weight whole, enum folded_count count)
+/* By line. To be freed. Depth first, so that rounding moves no caller's total by a whole sample. */
+static uint64_t *count_lines(const struct stack_folder *folder, struct weight whole,
+                             enum folded_count count)
 {
+    uint64_t *counts = xcalloc(tree_size(&folder->lines), sizeof(*counts));
     struct apportioner apportioner = {.whole = whole};
-    for (uint32_t id = lines[0].first_child; id;) {
-        lines[id].count = count == FOLDED_SAMPLES  ? lines[id].own.samples
-                          : count == FOLDED_PERIOD ? lines[id].own.period
-                                                   : apportion_next(&apportioner, lines[id].own);
-        uint32_t next = lines[id].first_child;
-        for (; id && !next; id = lines[id].parent)
-            next = lines[id].next_sibling;
-        id = next;
+    for (uint32_t id = 0; (id = tree_next(&folder->lines, id));) {
+        struct weight own = folder->own.items[id];
+        counts[id] = count == FOLDED_SAMPLES  ? own.samples
+                     : count == FOLDED_PERIOD ? own.period
+                                              : apportion_next(&apportioner, own);
     }
+    return counts;
 }
 
 void folded_print(FILE *out, const struct functions *functions, uint32_t event,
@@ -78,21 +60,21 @@ void folded_print(FILE *out, const struct functions *functions, uint32_t event,
     table_build(&table, functions, event, &(struct sort_keys){{SORT_COMM}, 1});
     struct stack_folder folder = {0};
     fold_table(&folder, &table);
-    count_lines(folder.lines.items, table.nodes.items[0].total, count);
+    OWNED(free) uint64_t *counts = count_lines(&folder, table.totals.items[0], count);
     OWNED(vector) u32_vector path = {0};
-    for (uint32_t id = 1; id < folder.lines.count; id++) {
-        if (!folder.lines.items[id].count)
+    for (uint32_t id = 1; id < tree_size(&folder.lines); id++) {
+        if (!counts[id])
             continue;
-        for (uint32_t at = id; at; at = folder.lines.items[at].parent)
-            vector_push(&path, folder.lines.items[at].name);
+        for (uint32_t at = id; at; at = tree_caller(&folder.lines, at))
+            vector_push(&path, tree_key(&folder.lines, at));
         while (path.count) {
             const struct interned *name = &folder.names.values.items[path.items[--path.count] - 1];
             fwrite_unlocked(name->bytes, 1, name->size, out);
             fputc_unlocked(path.count ? ';' : ' ', out);
         }
-        fprintf(out, "%" PRIu64 "\n", folder.lines.items[id].count);
+        fprintf(out, "%" PRIu64 "\n", counts[id]);
     }
     intern_cleanup(&folder.names);
-    map_cleanup(&folder.children);
-    vector_free(&folder.lines);
+    tree_cleanup(&folder.lines);
+    vector_free(&folder.own);
 }

@@ -17,7 +17,7 @@ enum {
 };
 enum { TYPE_NAME = 1, TYPE_UNIT };
 enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
-enum { LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER };
+enum { LABEL_FIELD_KEY = 1, LABEL_FIELD_TEXT, LABEL_FIELD_NUMBER };
 enum {
     MAPPING_ID = 1,
     MAPPING_START,
@@ -124,8 +124,7 @@ static void put_lines(struct encoder *encoder, uint32_t frame)
     const struct frame_functions *named = &functions->frames.items[frame];
     const source_frames *source = &encoder->source;
     for (uint32_t depth = named->inlined_count + 1; depth-- > 0;) {
-        uint32_t function =
-            depth ? functions->inlined.items[named->first_inlined + depth - 1] : named->function;
+        uint32_t function = function_at_depth(functions, frame, depth);
         struct source_frame position = {0};
         if (depth < source->count)
             position = source->items[source->count - 1 - depth];
@@ -165,44 +164,51 @@ static void put_label(struct encoder *encoder, const char *key, unsigned field, 
 {
     if (!value)
         return;
-    put_number(&encoder->part, LABEL_KEY, string_index(encoder, key));
+    put_number(&encoder->part, LABEL_FIELD_KEY, string_index(encoder, key));
     put_number(&encoder->part, field, value);
     put_nested(&encoder->message, SAMPLE_LABEL, &encoder->part);
 }
 
-static void put_text_label(struct encoder *encoder, const char *key,
-                           const struct intern_table *texts, uint32_t id)
+static void put_labels(struct encoder *encoder, const struct label_sets *sets, uint32_t id)
 {
-    if (id)
-        put_label(encoder, key, LABEL_TEXT, string_index(encoder, intern_get(texts, id)));
+    static const struct {
+        enum label_key key;
+        const char *name;
+    } exported[] = {{LABEL_COMM, "thread"},
+                    {LABEL_REGION, "region"},
+                    {LABEL_FILE, "recording"},
+                    {LABEL_PID, "pid"},
+                    {LABEL_TID, "tid"}};
+    for (size_t i = 0; i < ARRAY_SIZE(exported); i++) {
+        uint32_t value = label_value(sets, id, exported[i].key);
+        const char *text = value ? label_text(sets, id, exported[i].key) : NULL;
+        put_label(encoder, exported[i].name, text ? LABEL_FIELD_TEXT : LABEL_FIELD_NUMBER,
+                  text ? string_index(encoder, text) : (uint64_t)(int64_t)(int32_t)value);
+    }
 }
 
 static void put_sample(struct encoder *encoder, const struct bucket *bucket, bool has_states)
 {
     static const char *const states[] = {"running", "blocked", "preempted"};
     const struct profile *profile = encoder->functions->profile;
-    const struct stack_node *stacks = profile->stacks.items;
-    for (uint32_t at = bucket->stack; at; at = stacks[at].caller) {
-        uint32_t *is_written = map_slot(&encoder->written_frames, stacks[at].frame);
+    const struct stack_tree *stacks = &profile->stacks;
+    for (uint32_t at = bucket->stack; at; at = tree_caller(stacks, at)) {
+        uint32_t *is_written = map_slot(&encoder->written_frames, tree_key(stacks, at));
         if (!*is_written)
-            put_location(encoder, stacks[at].frame);
+            put_location(encoder, tree_key(stacks, at));
         *is_written = true;
     }
-    for (uint32_t at = bucket->stack; at; at = stacks[at].caller)
-        pack_varint(&encoder->part, stacks[at].frame);
+    for (uint32_t at = bucket->stack; at; at = tree_caller(stacks, at))
+        pack_varint(&encoder->part, tree_key(stacks, at));
     put_nested(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
     pack_varint(&encoder->part, bucket->weight.samples);
     pack_varint(&encoder->part, bucket->weight.period);
     put_nested(&encoder->message, SAMPLE_VALUES, &encoder->part);
 
-    const struct context *context = &profile->contexts.items[bucket->context];
-    put_text_label(encoder, "thread", &profile->comms, context->comm);
-    put_text_label(encoder, "region", &profile->regions, context->region);
-    put_text_label(encoder, "recording", &profile->files, context->file);
-    put_label(encoder, "pid", LABEL_NUMBER, (uint64_t)(int64_t)context->pid);
-    put_label(encoder, "tid", LABEL_NUMBER, (uint64_t)(int64_t)context->tid);
+    put_labels(encoder, &profile->labels, bucket->labels);
     if (has_states)
-        put_label(encoder, "state", LABEL_TEXT, string_index(encoder, states[context->state]));
+        put_label(encoder, "state", LABEL_FIELD_TEXT,
+                  string_index(encoder, states[bucket_state(profile, bucket)]));
     put_nested(&encoder->profile, PROFILE_SAMPLE, &encoder->message);
 }
 
@@ -241,7 +247,7 @@ static unsigned states_seen(const struct profile *profile, uint32_t event)
     unsigned states = 0;
     vector_each(bucket, &profile->buckets)
         if (bucket_event(profile, bucket) == event)
-            states |= 1U << profile->contexts.items[bucket->context].state;
+            states |= 1U << bucket_state(profile, bucket);
     return states;
 }
 

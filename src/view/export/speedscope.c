@@ -25,7 +25,7 @@ static void write_frames(FILE *out, const struct outline *outline)
 
 static void write_stack(FILE *out, const struct outline *outline, uint32_t stack, u32_vector *path)
 {
-    for (; stack; stack = outline->stacks.items[stack].caller)
+    for (; stack; stack = tree_caller(&outline->stacks, stack))
         vector_push(path, outline_leaf(outline, stack)->function - 1);
     for (char before = '['; path->count; before = ',')
         fprintf(out, "%c%u", before, path->items[--path->count]);

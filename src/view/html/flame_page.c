@@ -63,10 +63,10 @@ static void pack_tree(byte_vector *out, const struct outline *outline)
         pack_varint(out, outline_site(outline, id)->file);
         pack_varint(out, outline_site(outline, id)->line);
     }
-    pack_varint(out, outline->stacks.count - 1);
-    for (uint32_t id = 1; id < outline->stacks.count; id++) {
-        pack_varint(out, id - outline->stacks.items[id].caller);
-        pack_varint(out, outline->stacks.items[id].site);
+    pack_varint(out, tree_size(&outline->stacks) - 1);
+    for (uint32_t id = 1; id < tree_size(&outline->stacks); id++) {
+        pack_varint(out, id - tree_caller(&outline->stacks, id));
+        pack_varint(out, tree_key(&outline->stacks, id));
     }
 }
 
@@ -103,8 +103,8 @@ static void find_hot_lines(const struct outline *outline, hot_lines *lines)
 {
     OWNED(free) struct weight *totals = outline_totals(outline, 0);
     OWNED(free) uint64_t *periods = xcalloc(outline->sites.values.count + 1, sizeof(*periods));
-    for (uint32_t id = 1; id < outline->stacks.count; id++)
-        periods[outline->stacks.items[id].site] += totals[id].period;
+    for (uint32_t id = 1; id < tree_size(&outline->stacks); id++)
+        periods[tree_key(&outline->stacks, id)] += totals[id].period;
     for (uint32_t id = 1; id <= outline->sites.values.count; id++) {
         const struct outline_site *site = outline_site(outline, id);
         if (site->line && periods[id] >= totals[0].period / SOURCE_SHARE)

@@ -50,14 +50,14 @@ static int by_name(const void *first, const void *second)
 static void lay_out(struct picture *picture)
 {
     const struct outline *outline = picture->outline;
-    const struct outline_stack *stacks = outline->stacks.items;
+    const uint32_t *ends = outline->ends.items;
     double scale = (WIDTH - 2 * MARGIN) / MAX(period_of(picture, 0), 1);
     OWNED(vector) VECTOR(struct box) callees = {0};
     vector_push(&picture->boxes, {0, 0, MARGIN, WIDTH - 2 * MARGIN, "all"});
     for (size_t i = 0; i < picture->boxes.count; i++) {
         struct box caller = picture->boxes.items[i];
         callees.count = 0;
-        for (uint32_t id = caller.stack + 1; id < stacks[caller.stack].end; id = stacks[id].end)
+        for (uint32_t id = caller.stack + 1; id < ends[caller.stack]; id = ends[id])
             vector_push(&callees,
                         {id, caller.depth + 1, 0, period_of(picture, id) * scale,
                          outline_text(outline, outline_leaf_function(outline, id)->name)});

@@ -29,11 +29,11 @@ static void add_totals(struct diff *diff)
     OWNED(free) struct weight *after = outline_totals(outline, 1);
     OWNED(free) uint64_t *waits = outline_waits(outline);
     OWNED(free) uint32_t *ends = xcalloc(diff->rows.count + 1, sizeof(*ends));
-    for (uint32_t id = 1; id < outline->stacks.count; id++) {
+    for (uint32_t id = 1; id < tree_size(&outline->stacks); id++) {
         uint32_t function = outline_leaf(outline, id)->function;
         if (id < ends[function])
             continue; /* recursion counts once */
-        ends[function] = outline->stacks.items[id].end;
+        ends[function] = outline->ends.items[id];
         struct diff_row *row = &diff->rows.items[function - 1];
         weight_add(&row->sides[0], before[id]);
         weight_add(&row->sides[1], after[id]);
@@ -48,9 +48,9 @@ static void add_totals(struct diff *diff)
  */
 static uint32_t waiter_of(const struct outline *outline, uint32_t wait)
 {
-    uint32_t innermost = outline->stacks.items[wait].caller, in_user_code = 0;
+    uint32_t innermost = tree_caller(&outline->stacks, wait), in_user_code = 0;
     bool is_blocked = outline_leaf_function(outline, wait)->waits_for_its_caller;
-    for (uint32_t stack = innermost; stack; stack = outline->stacks.items[stack].caller) {
+    for (uint32_t stack = innermost; stack; stack = tree_caller(&outline->stacks, stack)) {
         const struct outline_function *function = outline_leaf_function(outline, stack);
         if (is_blocked && !function->waits_for_its_caller)
             return stack;

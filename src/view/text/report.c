@@ -1,5 +1,6 @@
 #include "view/text/report.h"
 
+#include "profile/tree/recursion.h"
 #include "view/text/tree_text.h"
 
 #include <math.h>

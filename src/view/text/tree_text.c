@@ -16,7 +16,7 @@ struct printer {
     byte_vector margin;
 };
 
-char *label_text(const struct function *function)
+char *function_text(const struct function *function)
 {
     OWNED(free) char *name = text_printable(function->name_alone);
     return xformat("%s%s", name, function->is_inlined ? " (inlined)" : "");
@@ -76,7 +76,7 @@ static bool has_notable(const struct printer *printer, const struct call_node *n
 static struct tree_step step_of(const struct functions *functions, const struct call_node *node)
 {
     const struct function *function = &functions->all.items[node->function];
-    char *text = label_text(function);
+    char *text = function_text(function);
     struct cycle cycle = node->repeats;
     if (cycle.mark == node->function && !cycle.mark_at) {
         replace_string(&text, xformat("%s [repeats]", text));

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 /* Printable, and marked if inlined. To be freed. */
-char *label_text(const struct function *function);
+char *function_text(const struct function *function);
 /* Every node, one to a line. */
 void tree_print(FILE *out, const call_tree *tree, const struct functions *functions, uint64_t whole,
                 size_t columns);

@@ -69,7 +69,7 @@ void draw_name(const struct browser *browser, const struct item *item, int row, 
                int width)
 {
     const struct function *function = item->text ? NULL : browser_function(browser, item->function);
-    OWNED(free) char *name = function ? label_text(function) : xstrdup(item->text);
+    OWNED(free) char *name = function ? function_text(function) : xstrdup(item->text);
     OWNED(free) char *shown = text_shortened(name, (size_t)MAX(width, 0));
     enum style style = item_matches(browser, item) ? STYLE_MATCH
                        : item->style || !function  ? item->style

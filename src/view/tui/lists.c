@@ -140,21 +140,23 @@ static void draw_calls(struct browser *browser)
 static void build_threads(struct browser *browser)
 {
     const struct profile *profile = &browser->part.profile;
-    OWNED(free) struct weight *weights = xcalloc(profile->contexts.count, sizeof(*weights));
+    OWNED(free)
+    struct weight *weights = xcalloc(label_sets_end(&profile->labels), sizeof(*weights));
     OWNED(map) struct map numbers = {0};
     vector_each(bucket, &profile->buckets)
-        weight_add(&weights[bucket->context], bucket->weight);
-    for (uint32_t id = 1; id < profile->contexts.count; id++) {
-        const struct context *context = &profile->contexts.items[id];
-        const char *comm = intern_get(&profile->comms, context->comm);
+        weight_add(&weights[bucket->labels], bucket->weight);
+    for (uint32_t id = 1; id < label_sets_end(&profile->labels); id++) {
+        const char *comm = label_text(&profile->labels, id, LABEL_COMM);
         if (!weights[id].samples || !browser_matches(browser, comm))
             continue;
         uint32_t *number = map_slot(&numbers, thread_key(profile, id));
         if (!*number) {
-            vector_push(&browser->items,
-                        {thread_key(profile, id), .text = browser_keep(browser, comm),
-                         .detail = arena_format(&browser->text, "tid %d, pid %d", context->tid,
-                                                context->pid)});
+            vector_push(
+                &browser->items,
+                {thread_key(profile, id), .text = browser_keep(browser, comm),
+                 .detail = arena_format(&browser->text, "tid %d, pid %d",
+                                        (int)label_value(&profile->labels, id, LABEL_TID),
+                                        (int)label_value(&profile->labels, id, LABEL_PID))});
             *number = (uint32_t)browser->items.count;
         }
         weight_add(&browser->items.items[*number - 1].self, weights[id]);

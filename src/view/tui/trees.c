@@ -92,7 +92,7 @@ static void build_bottom_up(struct browser *browser)
             continue;
         struct item item = {path_key(SCREEN_BOTTOM_UP, function), id, .total = (*row)->self};
         vector_each(node, &(*row)->nodes)
-            item.can_open |= table->nodes.items[table->nodes.items[*node].parent].function != 0;
+            item.can_open |= table_calling_function(table, *node) != 0;
         item.is_open = item.can_open && is_open(browser, item.key, false);
         vector_push(&browser->items, item);
         if (item.is_open) {

@@ -3,7 +3,7 @@
 
 #include "base/format/ranges.h"
 #include "perfdata/reader.h"
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 /* False if the recording is a stream. */
 bool prescan_make(struct prescan *prescan, const struct reader *recording, struct store *store);

@@ -1,7 +1,7 @@
 /* What is mapped where, at one moment. Forked processes share what neither has changed. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 struct mapping {
     uint64_t start, end;

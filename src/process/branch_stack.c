@@ -56,7 +56,7 @@ static bool is_handler_function(struct branch_checker *checker, struct location 
                                         "pmu_disable_all",
                                         "armv8pmu_stop",
                                         "amd_brs_"};
-    if (!location.module || location.module->kind != MODULE_KERNEL)
+    if (!module_is_vmlinux(location.module))
         return false;
     uint32_t *verdict = map_slot(&checker->name_verdicts, address);
     if (!*verdict) {

@@ -6,7 +6,7 @@ void frame_locate(struct machine *machine, const struct thread *thread, uint64_t
     uint64_t address = frame->address - frame->is_caller;
     if (frame_in_user_space(frame)) {
         frame->location = machine_locate_user(machine, thread->process, address, time);
-        frame->kind = frame->location.module->kind == MODULE_JIT ? FRAME_JIT : FRAME_NATIVE;
+        frame->kind = module_is_jit(frame->location.module) ? FRAME_JIT : FRAME_NATIVE;
     } else if (frame_in_kernel(frame)) {
         frame->location = machine_locate_kernel(machine, address);
     } else {
@@ -18,7 +18,7 @@ static const struct mapping *file_at(const struct process *process, uint64_t add
 {
     const struct mapping *mapping =
         process->is_in_exec ? NULL : address_space_find(process->space, address);
-    return mapping && mapping->module->kind == MODULE_FILE ? mapping : NULL;
+    return mapping && module_is_file(mapping->module) ? mapping : NULL;
 }
 
 void stack_locate(struct machine *machine, const struct thread *thread, uint64_t time,

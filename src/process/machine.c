@@ -88,7 +88,7 @@ static void apply_fork(struct machine *machine, const struct task_record *task, 
                     task->is_synthetic ? NULL : address_space_share(parent.process->space),
                     task->is_synthetic ? 0 : time);
     if (!task->is_synthetic && parent.process->jit)
-        jit_of(machine, child->process)->jit_parent = parent.process->jit;
+        jit_of(machine, child->process)->jit->parent = parent.process->jit;
 }
 
 static void apply_exit(struct machine *machine, const struct task_record *task)
@@ -96,7 +96,7 @@ static void apply_exit(struct machine *machine, const struct task_record *task)
     uint32_t number = map_get(&machine->process_numbers, (uint32_t)task->pid);
     const struct module *jit = number ? machine->processes.items[number - 1]->jit : NULL;
     if (jit && task->pid == task->tid)
-        *map_slot(&machine->modules->jit_instances, jit_exit_key(task->pid)) = jit->jit_instance;
+        *map_slot(&machine->modules->jit_instances, jit_exit_key(task->pid)) = jit->jit->instance;
 }
 
 static void apply_comm(struct machine *machine, const struct comm_record *comm, uint64_t time)
@@ -114,10 +114,10 @@ static uint64_t end_of(uint64_t start, uint64_t length)
     return start + length < start ? UINT64_MAX : start + length;
 }
 
-static void widen(struct module *jit, const struct mapping *mapping)
+static void widen(struct jit_origin *jit, const struct mapping *mapping)
 {
-    jit->jit_start = jit->jit_end ? MIN(jit->jit_start, mapping->start) : mapping->start;
-    jit->jit_end = MAX(jit->jit_end, mapping->end);
+    jit->start = jit->end ? MIN(jit->start, mapping->start) : mapping->start;
+    jit->end = MAX(jit->end, mapping->end);
 }
 
 void machine_map(struct machine *machine, const struct mapping_record *record)
@@ -125,10 +125,9 @@ void machine_map(struct machine *machine, const struct mapping_record *record)
     struct mapping mapping = {.start = record->start, .end = end_of(record->start, record->length)};
     if (record->in_kernel) {
         mapping.module = modules_for_mapping(machine->modules, record);
-        mapping.bias =
-            mapping.module->kind == MODULE_KERNEL ? -mapping.module->start : -record->start;
+        mapping.bias = module_is_vmlinux(mapping.module) ? -mapping.module->start : -record->start;
         /* A hidden kernel is what remains when nothing else matches, and may yet be recovered. */
-        if (mapping.module->kind != MODULE_KERNEL || mapping.module->start)
+        if (!module_is_vmlinux(mapping.module) || mapping.module->start)
             address_space_map(&machine->kernel_space, mapping);
         return;
     }
@@ -136,17 +135,17 @@ void machine_map(struct machine *machine, const struct mapping_record *record)
     if (text_equal(record->path, LOST_MAPPINGS_PATH)) {
         machine->has_lost_mappings = true;
     } else if (is_jit_dump(record->path)) {
-        jit_of(machine, process)->jit_dump_path =
+        jit_of(machine, process)->jit->dump_path =
             arena_string(&machine->modules->text, record->path);
     } else if (record->is_code) {
         mapping.module = modules_for_mapping(machine->modules, record) ?: jit_of(machine, process);
         mapping.bias =
-            mapping.module->kind == MODULE_JIT
+            module_is_jit(mapping.module)
                 ? 0
-                : (mapping.module->kind == MODULE_FILE ? record->file_offset : 0) - record->start;
+                : (module_is_file(mapping.module) ? record->file_offset : 0) - record->start;
     }
-    if (mapping.module && mapping.module->kind == MODULE_JIT)
-        widen(mapping.module, &mapping);
+    if (module_is_jit(mapping.module))
+        widen(mapping.module->jit, &mapping);
     address_space_map(&process->space, mapping);
     /* The vDSO is the last thing that execve maps. */
     process->is_in_exec &= !text_starts(record->path, "[vdso");

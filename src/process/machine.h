@@ -75,7 +75,7 @@ static inline struct location machine_locate_user(const struct machine *machine,
     if (!mapping)
         return (struct location){machine->modules->unknown, 0};
     /* After a fork the mapping is still the parent's, but the child may put other code there. */
-    if (mapping->module->kind == MODULE_JIT)
+    if (module_is_jit(mapping->module))
         return machine->is_recording ? (struct location){process->jit, address}
                                      : jit_location(process->jit, address, time);
     return (struct location){mapping->module, address + mapping->bias};

@@ -42,7 +42,7 @@ bool process_code_decodes(struct process_code *code);
 
 static inline bool process_code_is_jit(const struct process_code *code)
 {
-    return code->mapping && code->mapping->module->kind == MODULE_JIT;
+    return code->mapping && module_is_jit(code->mapping->module);
 }
 
 /* Whether a location is the last byte of a call in a file. */

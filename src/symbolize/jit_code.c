@@ -5,6 +5,7 @@
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/host.h"
+#include "symbolize/module_names.h"
 
 #include <fcntl.h>
 
@@ -25,16 +26,16 @@ static bool read_or_warn(struct module *module, const char *path, byte_vector *c
 {
     OWNED(error_free) struct error *error = file_read_regular(path, MAX_JIT_FILE_SIZE, content);
     if (error)
-        module->warning = arena_string(&module->text, error->message);
+        module->names->advice.warning = arena_string(&module->names->text, error->message);
     return !error;
 }
 
 static void forget_names(struct module *module, const char *why)
 {
-    name_table_cleanup(&module->names);
-    module->names = (struct name_table){0};
-    module->names_origin = NULL;
-    module->warning = why;
+    name_table_cleanup(&module->names->table);
+    module->names->table = (struct name_table){0};
+    module->names->origin = NULL;
+    module->names->advice.warning = why;
 }
 
 static uint32_t prescanned(const struct modules *modules, uint64_t key)
@@ -46,7 +47,7 @@ static uint32_t prescanned(const struct modules *modules, uint64_t key)
 
 static bool has_ended_in_recording(const struct module *module)
 {
-    return prescanned(module->owner, jit_exit_key(module->jit_pid)) == module->jit_instance;
+    return prescanned(module->owner, jit_exit_key(module->jit->pid)) == module->jit->instance;
 }
 
 static uint64_t boot_wall_time(void)
@@ -71,9 +72,9 @@ static uint64_t birth_of_live(int32_t pid)
 /* Each process has its code at other addresses, by chance. */
 static bool names_code_of(const struct module *module, const struct name_table *names)
 {
-    for (; module; module = module->jit_parent)
+    for (; module; module = module->jit->parent)
         vector_each(range, &names->ranges)
-            if (range->start >= module->jit_start && range->start < module->jit_end)
+            if (range->start >= module->jit->start && range->start < module->jit->end)
                 return true;
     return false;
 }
@@ -84,12 +85,12 @@ static bool names_code_of(const struct module *module, const struct name_table *
  */
 static bool is_of_later_process(const struct module *module, uint64_t written)
 {
-    uint64_t until = module->owner->recorded_until, live = birth_of_live(module->jit_pid);
+    uint64_t until = module->owner->recorded_until, live = birth_of_live(module->jit->pid);
     if (live && live <= until)
         return false;
     uint64_t successor = live ?: boot_wall_time();
     return (successor > until && written + FILE_TIME_SLACK > successor) ||
-           !names_code_of(module, &module->names);
+           !names_code_of(module, &module->names->table);
 }
 
 static uint64_t file_time(struct statx_timestamp time)
@@ -99,19 +100,20 @@ static uint64_t file_time(struct statx_timestamp time)
 
 static bool read_dump(struct module *module, struct bytes content)
 {
-    if (!succeeded(
-            jit_read_dump(&module->names, content, is_on_monotonic_clock(module->owner->header))))
+    if (!succeeded(jit_read_dump(&module->names->table, content,
+                                 is_on_monotonic_clock(module->owner->header))))
         return false;
-    module->names_origin = module->jit_dump_path;
-    module->warning = NULL; /* about a file that was passed over */
+    module->names->origin = module->jit->dump_path;
+    module->names->advice.warning = NULL; /* about a file that was passed over */
     return true;
 }
 
 static bool read_map(struct module *module, struct bytes content)
 {
-    bool is_whole = jit_read_perf_map(&module->names, content);
-    module->names_origin = module->path;
-    module->warning = is_whole ? NULL : "a line of its map is past the limit of 1 MiB";
+    bool is_whole = jit_read_perf_map(&module->names->table, content);
+    module->names->origin = module->path;
+    module->names->advice.warning =
+        is_whole ? NULL : "a line of its map is past the limit of 1 MiB";
     return true;
 }
 
@@ -126,7 +128,7 @@ static bool read_if_own(struct module *module, const char *path, uint64_t born,
     bool is_late = born && until && written > until + NS_PER_S;
     bool is_new = (status.stx_mask & STATX_BTIME) && file_time(status.stx_btime) > until + NS_PER_S;
     if (written + FILE_TIME_SLACK < born) {
-        module->warning =
+        module->names->advice.warning =
             "its file is older than the process, so another process with the same pid wrote it";
         return false;
     }
@@ -147,17 +149,31 @@ void jit_code_load(struct module *module, const char *map_path, const char *dump
 {
     if (!read_if_own(module, dump_path, born, read_dump))
         read_if_own(module, map_path, born, read_map);
-    name_table_sort(&module->names);
+    name_table_sort(&module->names->table);
+}
+
+bool jit_code_claim(struct module *module)
+{
+    bool was_bound = module->names->is_bound;
+    module->names->is_bound = true;
+    return !was_bound;
+}
+
+void jit_code_restart(struct module *module)
+{
+    jit_code_claim(module);
+    name_table_cleanup(&module->names->table);
+    module->names->table = (struct name_table){0};
 }
 
 /* The earliest wall time at which the process can have started; 1 if that is not known. */
 static uint64_t earliest_birth(const struct module *module)
 {
     const struct header *header = module->owner->header;
-    if (module->jit_born && header->reference_wall_time)
-        return header->reference_wall_time + module->jit_born - header->reference_clock_time;
-    uint64_t age = header->last_sample_time - module->jit_born + FINISHING_SLACK;
-    bool can_tell = module->jit_born && header->last_sample_time >= module->jit_born &&
+    if (module->jit->born && header->reference_wall_time)
+        return header->reference_wall_time + module->jit->born - header->reference_clock_time;
+    uint64_t age = header->last_sample_time - module->jit->born + FINISHING_SLACK;
+    bool can_tell = module->jit->born && header->last_sample_time >= module->jit->born &&
                     module->owner->recorded_until > age;
     return can_tell ? module->owner->recorded_until - age : 1;
 }
@@ -179,22 +195,22 @@ int32_t innermost_pid(int32_t pid)
 static bool was_written_over(const struct module *module)
 {
     const struct modules *modules = module->owner;
-    if (module->jit_instance < prescanned(modules, (uint32_t)module->jit_pid))
+    if (module->jit->instance < prescanned(modules, (uint32_t)module->jit->pid))
         return true;
     struct stat status;
-    return modules->recorded_until && stat(module->names_origin, &status) == 0 &&
+    return modules->recorded_until && stat(module->names->origin, &status) == 0 &&
            timespec_ns(status.st_mtim) > modules->recorded_until + NS_PER_S &&
            has_ended_in_recording(module);
 }
 
 static void load_from_live_container(struct module *module)
 {
-    int32_t pid = module->jit_pid;
-    char *map =
-        arena_format(&module->text, "/proc/%d/root/tmp/perf-%d.map", pid, innermost_pid(pid));
-    char *dump = module->jit_dump_path
-                     ? arena_format(&module->text, "/proc/%d/root%s", pid, module->jit_dump_path)
-                     : NULL;
+    int32_t pid = module->jit->pid;
+    char *map = arena_format(&module->names->text, "/proc/%d/root/tmp/perf-%d.map", pid,
+                             innermost_pid(pid));
+    char *dump = module->jit->dump_path ? arena_format(&module->names->text, "/proc/%d/root%s", pid,
+                                                       module->jit->dump_path)
+                                        : NULL;
     jit_code_load(module, map, dump, earliest_birth(module));
 }
 
@@ -205,19 +221,20 @@ void jit_code_find(struct module *module)
         OWNED(free) char *map = xformat("%s%s", options->symfs, module->path);
         OWNED(free)
         char *dump =
-            module->jit_dump_path ? xformat("%s%s", options->symfs, module->jit_dump_path) : NULL;
+            module->jit->dump_path ? xformat("%s%s", options->symfs, module->jit->dump_path) : NULL;
         jit_code_load(module, map, dump, 0);
     }
-    if (module->names_origin)
+    if (module->names->origin)
         return;
     if (options->hostname && !text_equal(options->hostname, host_names().nodename)) {
-        module->warning = module->warning ?: "it was recorded on another machine";
+        module->names->advice.warning =
+            module->names->advice.warning ?: "it was recorded on another machine";
         return;
     }
-    jit_code_load(module, module->path, module->jit_dump_path, earliest_birth(module));
-    if (!module->names_origin)
+    jit_code_load(module, module->path, module->jit->dump_path, earliest_birth(module));
+    if (!module->names->origin)
         load_from_live_container(module);
-    if (module->names_origin && was_written_over(module))
+    if (module->names->origin && was_written_over(module))
         forget_names(module, "a later program with the same pid wrote over its file");
 }
 
@@ -235,28 +252,28 @@ static bool is_later_map_of_jvm(const struct module *module)
 
 void jit_code_supplement(struct module *module)
 {
-    if (module->jit_dump_path || !is_later_map_of_jvm(module))
+    if (module->jit->dump_path || !is_later_map_of_jvm(module))
         return;
-    OWNED(name_table) struct name_table carried = module->names;
-    const char *origin = module->names_origin;
-    module->names = (struct name_table){0};
-    module->names_origin = NULL;
+    OWNED(name_table) struct name_table carried = module->names->table;
+    const char *origin = module->names->origin;
+    module->names->table = (struct name_table){0};
+    module->names->origin = NULL;
     jit_code_find(module);
-    if (!module->names_origin) {
-        module->names_origin = origin;
-        module->warning = NULL;
+    if (!module->names->origin) {
+        module->names->origin = origin;
+        module->names->advice.warning = NULL;
     }
     vector_each(range, &carried.ranges)
-        name_table_copy_range(&module->names, &carried, range);
-    name_table_sort(&module->names);
+        name_table_copy_range(&module->names->table, &carried, range);
+    name_table_sort(&module->names->table);
 }
 
 uint64_t jit_code_offset(const struct module *module, uint64_t address, uint64_t time)
 {
-    const struct named_range *range = name_table_find(&module->names, address, time, NULL);
+    const struct named_range *range = name_table_find(&module->names->table, address, time, NULL);
     if (!range || address - range->start > UINT32_MAX)
         return address & ~NAMED_OFFSET;
-    return NAMED_OFFSET | (uint64_t)(range - module->names.ranges.items) << 32 |
+    return NAMED_OFFSET | (uint64_t)(range - module->names->table.ranges.items) << 32 |
            (address - range->start);
 }
 
@@ -269,9 +286,10 @@ const struct named_range *jit_code_range(const struct module *module, uint64_t o
                                          uint64_t *address)
 {
     size_t index = (offset & ~NAMED_OFFSET) >> 32;
-    const struct named_range *range = (offset & NAMED_OFFSET) && index < module->names.ranges.count
-                                          ? &module->names.ranges.items[index]
-                                          : NULL;
+    const struct named_range *range =
+        (offset & NAMED_OFFSET) && index < module->names->table.ranges.count
+            ? &module->names->table.ranges.items[index]
+            : NULL;
     *address = range ? range->start + (uint32_t)offset : offset;
     return range;
 }

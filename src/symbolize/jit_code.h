@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 /* Looks for the files where the process left them. */
 void jit_code_find(struct module *module);
@@ -13,6 +13,11 @@ void jit_code_supplement(struct module *module);
 /* Reads the dump or else the map. A map last written before `born`, in wall time, is stale. */
 void jit_code_load(struct module *module, const char *map_path, const char *dump_path,
                    uint64_t born);
+
+/* For the recorder, which reads the files itself. The first forgets the names that the module has.
+ * The second is false if they have been looked for already. */
+void jit_code_restart(struct module *module);
+bool jit_code_claim(struct module *module);
 
 /* The pid that a live process has in its own PID namespace, and so in the name of its map. */
 int32_t innermost_pid(int32_t pid);

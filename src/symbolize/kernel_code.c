@@ -2,6 +2,7 @@
 
 #include "os/host.h"
 #include "symbolize/kernel_slide.h"
+#include "symbolize/module_names.h"
 
 enum {
     PAGE = 4096,
@@ -75,9 +76,10 @@ static void find_core_symbols(struct module *kernel)
     size_t index = 0;
     if (!kernel->start || !next_table(kernel->owner, &index, &table))
         return;
-    kernel->kernel_symbols = kallsyms_functions(table.symbols, NULL);
-    kernel->kernel_symbols_base = kallsyms_address(table.symbols, kernel->owner->kernel_reference);
-    kernel->names_origin = table.origin;
+    kernel->names->kernel_symbols = kallsyms_functions(table.symbols, NULL);
+    kernel->names->kernel_symbols_base =
+        kallsyms_address(table.symbols, kernel->owner->kernel_reference);
+    kernel->names->origin = table.origin;
 }
 
 static uint64_t first_function(const struct symbol_table *functions)
@@ -114,34 +116,43 @@ static void find_module_symbols(struct module *module)
         if (!kallsyms_functions(table.symbols, name))
             continue;
         const char *why = why_not_recorded_load(module, name, &table);
-        if (why && !module->kernel_symbols)
-            warning = arena_format(&module->text, "%s %s", table.origin, why);
+        if (why && !module->names->kernel_symbols)
+            warning = arena_format(&module->names->text, "%s %s", table.origin, why);
         if (why)
             continue;
-        module->kernel_symbols = kallsyms_functions(table.symbols, name);
-        module->kernel_symbols_base = module->start;
-        module->names_origin = table.origin;
+        module->names->kernel_symbols = kallsyms_functions(table.symbols, name);
+        module->names->kernel_symbols_base = module->start;
+        module->names->origin = table.origin;
         warning = NULL;
         if (table.is_live || table.is_from_user)
             break;
         /* A cache has one table a kernel, and a rebuilt module is loaded where the old one was. */
-        warning =
-            arena_format(&module->text, "%s may be of another build of the module", table.origin);
+        warning = arena_format(&module->names->text, "%s may be of another build of the module",
+                               table.origin);
     }
-    module->warning = warning ?: module->warning;
+    module->names->advice.warning = warning ?: module->names->advice.warning;
 }
 
 void kernel_code_find_symbols(struct module *module)
 {
-    if (module->kind == MODULE_KERNEL)
+    if (module_is_vmlinux(module))
         find_core_symbols(module);
     else if (text_equal(module->path, CHANGING_MODULE))
-        module->warning = "a module was loaded or removed here at about that time";
+        module->names->advice.warning = "a module was loaded or removed here at about that time";
     else if (text_equal(module->path, UNPLACED_MODULES))
-        module->warning = "kernel addresses were hidden while recording, and no table of that boot "
-                          "says which module or BPF program lay here";
+        module->names->advice.warning =
+            "kernel addresses were hidden while recording, and no table of that boot "
+            "says which module or BPF program lay here";
     else
         find_module_symbols(module);
+}
+
+void kernel_code_use_symbols(struct module *module, const struct symbol_table *functions)
+{
+    struct module_names *names = module->names;
+    names->is_bound = true;
+    names->kernel_symbols = names->kernel_symbols ?: functions;
+    names->kernel_symbols_base = module->start;
 }
 
 bool kernel_code_image_base(const struct module *kernel, struct object *image, uint64_t *base)
@@ -185,7 +196,7 @@ static void recover_modules(struct modules *modules, const struct kernel_table *
                                          .in_kernel = true,
                                          .is_code = true};
         vector_push(mappings, {mapping.path, mapping.start, mapping.length});
-        modules_for_mapping(modules, &mapping)->warning =
+        modules_for_mapping(modules, &mapping)->names->advice.warning =
             arena_format(&modules->text,
                          "addresses were hidden, so its names hold only if it lay where %s has it",
                          table->origin);
@@ -212,7 +223,7 @@ static const char *why_unplaced(struct modules *modules, const struct kernel_tab
                                                              : "does not fit the recorded stacks";
     if (!table->is_from_user || (prescan && !kernel_slide_names(functions, prescan, 0)))
         return "cannot be shown to be of the recorded boot";
-    modules->kernel->warning =
+    modules->kernel->names->advice.warning =
         "with hidden addresses and no call chains, nothing shows that "
         "--kallsyms is of the recorded boot; if it is not, the names are wrong";
     return NULL;

@@ -1,7 +1,7 @@
 /* Matches kallsyms tables and vmlinux files to the kernel and the boot that were recorded. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 /* The paths of mappings that stand for a module which cannot be told. */
 #define CHANGING_MODULE "[module_being_replaced]"
@@ -9,6 +9,8 @@
 
 /* For the kernel or a kernel module, whose mutex the caller holds. Leaves it alone if none fits. */
 void kernel_code_find_symbols(struct module *module);
+/* For the recorder, which has the running kernel's own table. NULL: the module gets no names. */
+void kernel_code_use_symbols(struct module *module, const struct symbol_table *functions);
 /* The address that a vmlinux gives to the kernel's offset 0. False if it is another kernel's. */
 bool kernel_code_image_base(const struct module *kernel, struct object *image, uint64_t *base);
 

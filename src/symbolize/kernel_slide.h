@@ -1,7 +1,7 @@
 /* What the outer ends of recorded call chains say about where a kernel lay, and which it was. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 /* How far above `functions` the recorded kernel lay. False unless one offset fits best. */
 bool kernel_slide_infer(const struct symbol_table *functions, const struct prescan *prescan,

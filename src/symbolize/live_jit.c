@@ -2,57 +2,46 @@
 
 #include "symbolize/jit_code.h"
 
-static void forget_names(struct module *module)
-{
-    name_table_cleanup(&module->names);
-    arena_cleanup(&module->text);
-    intern_cleanup(&module->made_names);
-    map_cleanup(&module->stand_in_ids);
-    *module = (struct module){.id = module->id};
-}
-
 void live_jits_start_round(struct live_jits *jits)
 {
     size_t kept = 0;
     map_cleanup(&jits->numbers);
     jits->numbers = (struct map){0};
-    vector_each(slot, &jits->stand_ins) {
-        struct module *module = *slot;
-        if (!module->owner) {
-            free(module);
+    vector_each(stand_in, &jits->stand_ins) {
+        if (!stand_in->is_in_use) {
+            module_free(stand_in->module);
             continue;
         }
-        forget_names(module);
-        jits->stand_ins.items[kept++] = module;
-        *map_slot(&jits->numbers, module->id) = (uint32_t)kept;
+        module_forget_names(stand_in->module);
+        *map_slot(&jits->numbers, stand_in->module->id) = (uint32_t)kept + 1;
+        jits->stand_ins.items[kept++] = (struct jit_stand_in){stand_in->module, false};
     }
     jits->stand_ins.count = kept;
 }
 
 static struct module *stand_in_for(struct live_jits *jits, const struct module *original)
 {
+    const struct jit_origin *from = original->jit;
     uint32_t *number = map_slot(&jits->numbers, original->id);
     if (!*number) {
-        vector_push(&jits->stand_ins, xcalloc(1, sizeof(struct module)));
+        jits->owner.store = original->owner->store;
+        jits->owner.header = original->owner->header;
+        struct module identity = {
+            original->id,
+            MODULE_JIT,
+            original->path,
+            original->name,
+            original->key,
+            .owner = &jits->owner,
+            .jit = &(struct jit_origin){from->pid, from->instance, .born = from->born}};
+        vector_push(&jits->stand_ins, {module_new(&identity), false});
         *number = (uint32_t)jits->stand_ins.count;
     }
-    struct module *module = jits->stand_ins.items[*number - 1];
-    if (module->owner)
-        return module;
-    jits->owner.store = original->owner->store;
-    jits->owner.header = original->owner->header;
-    *module = (struct module){.id = original->id,
-                              .kind = MODULE_JIT,
-                              .path = original->path,
-                              .name = original->name,
-                              .key = original->key,
-                              .owner = &jits->owner,
-                              .jit_pid = original->jit_pid,
-                              .jit_instance = original->jit_instance,
-                              .jit_born = original->jit_born,
-                              .jit_dump_path = original->jit_dump_path,
-                              .mutex = PTHREAD_MUTEX_INITIALIZER};
-    return module;
+    struct jit_stand_in *stand_in = &jits->stand_ins.items[*number - 1];
+    if (!stand_in->is_in_use)
+        stand_in->module->jit->dump_path = from->dump_path;
+    stand_in->is_in_use = true;
+    return stand_in->module;
 }
 
 struct location live_jits_locate(struct live_jits *jits, const struct module *original,
@@ -68,10 +57,8 @@ struct location live_jits_locate(struct live_jits *jits, const struct module *or
 
 void live_jits_cleanup(struct live_jits *jits)
 {
-    vector_each(module, &jits->stand_ins) {
-        forget_names(*module);
-        free(*module);
-    }
+    vector_each(stand_in, &jits->stand_ins)
+        module_free(stand_in->module);
     vector_free(&jits->stand_ins);
     map_cleanup(&jits->numbers);
 }

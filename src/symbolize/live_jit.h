@@ -6,11 +6,16 @@
 
 #include "symbolize/naming.h"
 
+struct jit_stand_in {
+    struct module *module;
+    bool is_in_use; /* in this round */
+};
+
 /* Zero-initialised is empty. It must not be moved. */
 struct live_jits {
     struct modules owner;
     struct map numbers; /* by the id of the original */
-    VECTOR(struct module *) stand_ins;
+    VECTOR(struct jit_stand_in) stand_ins;
 };
 
 /* Ends the life of earlier locations. A stand-in that stays in use keeps its address. */

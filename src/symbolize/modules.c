@@ -1,7 +1,8 @@
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 #include "base/limits.h"
 #include "os/file.h"
+#include "symbolize/module_names.h"
 
 #include <fnmatch.h>
 
@@ -10,17 +11,17 @@
 static struct module *add_module(struct modules *modules, enum module_kind kind, const char *path,
                                  const char *name)
 {
-    struct module module = {
+    struct module identity = {
         .id = (uint32_t)modules->all.count,
         .kind = kind,
         .path = arena_string(&modules->text, path),
         .name = arena_string(&modules->text, name),
         .owner = modules,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
     };
-    module.key = module.name;
-    module.request.path = module.path;
-    return vector_push(&modules->all, xmemdup(&module, sizeof(module)));
+    identity.key = identity.name;
+    identity.request.path = identity.path;
+    vector_push(&modules->all, module_new(&identity));
+    return *vector_last(&modules->all);
 }
 
 /* Gives a module an identity. False if one already has it, which is then in *known. */
@@ -91,17 +92,6 @@ struct modules *modules_new(struct store *store, const struct header *header)
     modules->kernel->request.build_id = facts_of(modules, KERNEL_PATH)->build_id;
     modules->kernel_reference = "_text";
     return modules;
-}
-
-void module_free(struct module *module)
-{
-    map_cleanup(&module->stand_in_ids);
-    namesakes_free(module->namesakes);
-    symbol_table_cleanup(&module->carried_symbols);
-    name_table_cleanup(&module->names);
-    arena_cleanup(&module->text);
-    intern_cleanup(&module->made_names);
-    free(module);
 }
 
 void modules_free(struct modules *modules)
@@ -192,8 +182,9 @@ static void check_not_overwritten(struct module *module, const struct inode_id *
     uint64_t elapsed =
         modules->time > modules->first_time ? modules->time - modules->first_time : 0;
     if (modules->recorded_from && written_at > modules->recorded_from + elapsed) {
-        module->warning = "it was written during the recording, perhaps after it was mapped";
-        module->warning_fix = "record with `sonde record` or `perf record --buildid-mmap`";
+        module->names->advice.warning =
+            "it was written during the recording, perhaps after it was mapped";
+        module->names->advice.fix = "record with `sonde record` or `perf record --buildid-mmap`";
     }
 }
 
@@ -226,7 +217,7 @@ static const char *key_of(struct modules *modules, const struct build_id *id, co
 static bool has_moved(const struct module *module, const struct mapping_record *mapping)
 {
     bool has_fixed_address = mapping->start < 256 * MIB; /* loaders put other files higher */
-    return module->kind == MODULE_FILE && mapping->is_code && has_fixed_address &&
+    return module_is_file(module) && mapping->is_code && has_fixed_address &&
            module->start + module->length == mapping->start + mapping->length &&
            module->start - module->file_offset != mapping->start - mapping->file_offset;
 }
@@ -271,10 +262,10 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
         };
         if (id.size && !mapping->build_id.size &&
             facts_of(modules, mapping->path)->verdict == LISTED_ID_UNCERTAIN) {
-            module->warning =
+            module->names->advice.warning =
                 "the process mapped another file than the one at this path, from which "
                 "perf may have taken the build-id";
-            module->warning_fix =
+            module->names->advice.fix =
                 "record with `sonde record`, or with `perf record --buildid-mmap` "
                 "and give the mapped file with --symfs DIR";
         } else if (kind == MODULE_FILE && !mapping->build_id.size && mapping->inode.number &&
@@ -309,8 +300,33 @@ struct module *modules_add_jit(struct modules *modules, int32_t pid, uint64_t bo
     struct module *module = add_module(modules, MODULE_JIT, path, name);
     module->key = arena_format(&modules->text, "jit-%d-%u", pid, instance);
     intern_string(&modules->identities, module->key);
-    module->jit_pid = pid;
-    module->jit_instance = instance;
-    module->jit_born = born;
+    module->jit = xmemdup(&(struct jit_origin){pid, instance, .born = born}, sizeof(*module->jit));
     return module;
+}
+
+bool jit_is_latest(const struct module *module)
+{
+    return module->jit->instance ==
+           map_get(&module->owner->jit_instances, (uint32_t)module->jit->pid);
+}
+
+struct module *modules_for_merged(struct modules *modules, const struct module *original)
+{
+    /* A process's JIT code is named after its pid, which differs from run to run. */
+    const char *name = module_is_jit(original) ? "[JIT]" : original->name;
+    OWNED(free) char *identity = xformat("merged %s", name);
+    struct module *module;
+    if (!is_new(modules, identity, &module))
+        return module;
+    module =
+        add_module(modules, module_is_jit(original) ? MODULE_SPECIAL : original->kind, name, name);
+    module->names->is_bound = module->names->are_carried = true;
+    module->names->origin = "the recordings";
+    module->names->file.entry = &modules->no_file;
+    return module;
+}
+
+struct name_table *merged_module_table(struct module *module)
+{
+    return &module->names->table;
 }

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "sample/stack.h"
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 /* The module's ELF file; NULL if there is none. */
 struct object *module_object(struct module *module);
-/* The same, with the location's address in it. */
+/* What was found when its file was looked for; NULL if it has not been. */
+struct store_entry *module_entry(const struct module *module);
+/* Once it has been named: whether the recording or the archive has a table of its names. */
+bool module_has_carried_names(const struct module *module);
+/* Its ELF file, with the location's address in it. */
 struct object *location_object(struct location location, uint64_t *address);
 
 /* Strings live as long as the module. */
@@ -32,8 +36,3 @@ bool location_line(struct location location, struct source_frame *frame);
 
 /* What was at an address of a JIT module at some time: its own code, or else an ancestor's. */
 struct location jit_location(struct module *module, uint64_t address, uint64_t time);
-/* Loads what naming will need: symbols, and with `lines` the DWARF sections, on every core. */
-void modules_load_ahead(struct module *const *modules, size_t count, bool lines);
-
-/* The names of these sorted offsets, as a recording or an archive carries them; NULL if none. */
-json_t *module_export_names(struct module *module, const u64_vector *offsets, bool with_lines);

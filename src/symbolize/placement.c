@@ -1,6 +1,7 @@
 #include "symbolize/placement.h"
 
 #include "object/elf/code_id.h"
+#include "symbolize/module_names.h"
 
 static const uint64_t page_sizes[] = {4 << 10, 16 << 10, 64 << 10};
 
@@ -56,31 +57,34 @@ static void find_placement(struct module *module, const struct object *object)
     const GElf_Phdr *segment = find_by_address(module, file);
     if (!segment && !is_same_file)
         segment = find_by_length(module, file, &start);
-    module->has_placement = true;
-    module->is_placed = segment || is_same_file || (has_code && !found);
+    module->names->file.has_placement = true;
+    module->names->file.is_placed = segment || is_same_file || (has_code && !found);
     if (segment)
-        module->shift =
+        module->names->file.shift =
             start - module->file_offset - (has_code ? segment->p_vaddr - segment->p_offset : 0);
-    if (!module->is_placed && has_code) {
-        module->warning = "the file that was found has the same code, but at other offsets";
-        module->warning_fix = "give the file that ran with --symfs DIR";
+    if (!module->names->file.is_placed && has_code) {
+        module->names->advice.warning =
+            "the file that was found has the same code, but at other offsets";
+        module->names->advice.fix = "give the file that ran with --symfs DIR";
     }
 }
 
 bool module_place(struct module *module, const struct object *object, uint64_t offset,
                   uint64_t *address)
 {
-    if (!module->has_placement)
+    if (!module->names->file.has_placement)
         find_placement(module, object);
-    *address = offset + module->shift;
-    return module->is_placed &&
+    *address = offset + module->names->file.shift;
+    return module->names->file.is_placed &&
            (!object_has_code(object) || object_address(object, *address, address));
 }
 
 uint64_t module_found_code_id(struct module *module, const struct object *object)
 {
-    if (!module->has_placement)
+    if (!module->names->file.has_placement)
         find_placement(module, object);
     uint64_t found = elf_file_code_id(object_file(object)), places = 1 << CODE_ID_PLACE_BITS;
-    return found ? found / places * places + (found - module->shift / page_sizes[0]) % places : 0;
+    return found ? found / places * places +
+                       (found - module->names->file.shift / page_sizes[0]) % places
+                 : 0;
 }

@@ -1,7 +1,7 @@
 /* Turns a module's offsets into the addresses of the file that was found for it. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 /*
  * The file has the mapped one's code, but perhaps at other offsets: a debug file has none, and

@@ -1,5 +1,7 @@
 #include "symbolize/sampled_code.h"
 
+#include "symbolize/name_export.h"
+
 static int ascending(const void *a, const void *b)
 {
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);

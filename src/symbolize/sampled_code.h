@@ -15,7 +15,7 @@ struct sampled_code {
 
 static inline bool module_lacks_file(const struct module *module)
 {
-    return module_in_kernel(module) || module->kind == MODULE_JIT;
+    return module_in_kernel(module) || module_is_jit(module);
 }
 
 static inline void sampled_code_add(struct sampled_code *code, struct location location)

@@ -2,6 +2,7 @@
 
 #include "base/notes.h"
 #include "os/host.h"
+#include "symbolize/module_names.h"
 #include "symbolize/naming.h"
 
 const char *naming_level_text(enum naming_level level)
@@ -20,15 +21,16 @@ static bool is_system_path(const char *path)
 static void describe_file(const struct module *module, struct module_status *status,
                           string_vector *problems)
 {
-    if (status->level == NAMES_NONE && !module->entry->object) {
-        if (!module->entry->refusals.count)
+    if (status->level == NAMES_NONE && !module->names->file.entry->object) {
+        if (!module->names->file.entry->refusals.count)
             note_add(problems, "file not found");
         status->fix = xstrdup("give the recorded build with --symfs DIR, or run `sonde archive` "
                               "where it was recorded");
-    } else if (module->entry->object && !object_has_code(module->entry->object)) {
+    } else if (module->names->file.entry->object &&
+               !object_has_code(module->names->file.entry->object)) {
         note_add(problems, "only its debug file was found, which cannot unwind stacks");
         status->fix = xstrdup("give the recorded build with --symfs DIR");
-    } else if (status->level < NAMES_ALL && module->kind == MODULE_VDSO) {
+    } else if (status->level < NAMES_ALL && module_is_vdso(module)) {
         note_add(problems, "its inner functions have no symbols");
         status->fix = xstrdup("install the kernel's debug package, or set DEBUGINFOD_URLS");
     } else if (status->level < NAMES_ALL) {
@@ -56,12 +58,12 @@ static void describe_kernel(const struct module *module, struct module_status *s
     } else if (!store_is_local_kernel(modules->store, &modules->kernel->request.build_id)) {
         note_add(problems, "recorded on another kernel (%s)",
                  modules->header->kernel_release ?: "release unknown");
-    } else if (!module->warning && module->kind == MODULE_KERNEL && geteuid() != 0) {
+    } else if (!module->names->advice.warning && module_is_vmlinux(module) && geteuid() != 0) {
         OWNED(free) char *why = host_why_addresses_are_hidden();
         note_add(problems, "%s", why);
     }
     status->fix = xstrdup(
-        module->kind == MODULE_KERNEL
+        module_is_vmlinux(module)
             ? "pass --kallsyms FILE (that kernel's /proc/kallsyms, read as root) or --vmlinux FILE"
             : "pass --kallsyms FILE from the recorded boot, or give its .ko with --symfs DIR");
 }
@@ -71,15 +73,36 @@ static void describe_jit(const struct module *module, struct module_status *stat
 {
     if (status->level != NAMES_NONE)
         return;
-    if (!module->warning)
+    if (!module->names->advice.warning)
         note_add(problems, "the program wrote no JIT map");
-    status->looked = xstrdup(module->jit_dump_path ?: module->path);
+    status->looked = xstrdup(module->jit->dump_path ?: module->path);
     status->fix = xformat(
         "run it with `node --perf-basic-prof`, `java -XX:+UnlockDiagnosticVMOptions "
         "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer`, DOTNET_PerfMapEnabled=1 or the like; a "
         "JVM that still runs writes its map on `jcmd %d Compiler.perfmap`",
-        module->jit_pid);
+        module->jit->pid);
 }
+
+static void describe_unknown(const struct module *module, struct module_status *status,
+                             string_vector *problems)
+{
+    (void)status;
+    note_add(problems, json_integer_value(modules_carried(module->owner, "lost_side_records"))
+                           ? "the records of what was mapped there were lost"
+                           : "nothing was mapped at these addresses");
+}
+
+/* Each adds what its kind of module lacks, and the fix. */
+static void (*const describers[MODULE_KINDS])(const struct module *, struct module_status *,
+                                              string_vector *) = {
+    [MODULE_UNKNOWN] = describe_unknown,
+    [MODULE_FILE] = describe_file,
+    [MODULE_VDSO] = describe_file,
+    [MODULE_JIT] = describe_jit,
+    [MODULE_KERNEL] = describe_kernel,
+    [MODULE_KERNEL_MODULE] = describe_kernel,
+    [MODULE_KERNEL_SYMBOL] = describe_kernel,
+};
 
 static bool lacks_companion(struct object *object)
 {
@@ -88,8 +111,8 @@ static bool lacks_companion(struct object *object)
 
 static char *fix_for_warning(const struct module *module, struct object *object)
 {
-    if (module->warning_fix)
-        return xstrdup(module->warning_fix);
+    if (module->names->advice.fix)
+        return xstrdup(module->names->advice.fix);
     if (object && object_hides_folding(object))
         return xstrdup("build it with -g");
     return lacks_companion(object)
@@ -107,19 +130,18 @@ struct module_status module_status(struct module *module)
         status.level = object_naming_level(object);
         status.origin = xstrdup((object_debug_file(object) ?: object_file(object))->path);
     }
-    if (status.level < NAMES_AND_LINES &&
-        (module->names_origin || module->kind == MODULE_KERNEL_SYMBOL)) {
-        status.level = module->names.sites.count ? NAMES_AND_LINES : NAMES_ALL;
-        replace_string(&status.origin, xstrdup(module->names_origin ?: "the recording"));
+    if (status.level < NAMES_AND_LINES && module->names->origin) {
+        status.level = module->names->table.sites.count ? NAMES_AND_LINES : NAMES_ALL;
+        replace_string(&status.origin, xstrdup(module->names->origin));
     }
-    if (module->warning)
-        note_add(&problems, "%s", module->warning);
+    if (module->names->advice.warning)
+        note_add(&problems, "%s", module->names->advice.warning);
     if (object && object_problem(object))
         note_add(&problems, "%s", object_problem(object));
     if (object && object_hides_folding(object))
         note_add(&problems, "if it was linked with --icf, a function also has the time of those "
                             "folded into it, of which mold leaves no symbol");
-    if (object && module->entry->is_unverified)
+    if (object && module->names->file.entry->is_unverified)
         note_add(
             &problems,
             module->request.build_id.size
@@ -128,29 +150,22 @@ struct module_status module_status(struct module *module)
             object_file(object)->path);
     status.has_warning = problems.count && status.level != NAMES_NONE;
 
-    if (module->entry) {
+    if (module->names->file.entry) {
         const struct store_options *options = store_options(module->owner->store);
         bool user_gave_source =
-            module->kind == MODULE_KERNEL && (options->kallsyms || options->vmlinux);
+            module_is_vmlinux(module) && (options->kallsyms || options->vmlinux);
         if (status.level < NAMES_ALL || user_gave_source || status.has_warning ||
             (!module_in_kernel(module) && status.level < NAMES_AND_LINES))
-            vector_each(refusal, &module->entry->refusals)
+            vector_each(refusal, &module->names->file.entry->refusals)
                 if (!lacks_companion(object) || !text_ends(*refusal, "is from another build"))
                     note_add(&problems, "%s", *refusal);
         status.has_warning |= user_gave_source && problems.count && status.level != NAMES_NONE;
-        status.looked =
-            module->entry->places.count ? text_join(&module->entry->places, ", ") : NULL;
+        status.looked = module->names->file.entry->places.count
+                            ? text_join(&module->names->file.entry->places, ", ")
+                            : NULL;
     }
-    if (module->kind == MODULE_JIT)
-        describe_jit(module, &status, &problems);
-    else if (module_in_kernel(module))
-        describe_kernel(module, &status, &problems);
-    else if (module->entry)
-        describe_file(module, &status, &problems);
-    else if (module->kind == MODULE_UNKNOWN)
-        note_add(&problems, json_integer_value(modules_carried(module->owner, "lost_side_records"))
-                                ? "the records of what was mapped there were lost"
-                                : "nothing was mapped at these addresses");
+    if (describers[module->kind])
+        describers[module->kind](module, &status, &problems);
     status.fix = status.fix ?: fix_for_warning(module, object);
     status.problem = problems.count ? text_join(&problems, "; ") : NULL;
     return status;
@@ -170,7 +185,7 @@ char *module_status_line(const struct module *module, const struct module_status
     if (status->problem)
         vector_push(&parts, xstrdup(status->problem));
     bool says_no_id = status->problem && strstr(status->problem, "has no build-id");
-    if (module->entry && (module->request.build_id.size || !says_no_id))
+    if (module->names->file.entry && (module->request.build_id.size || !says_no_id))
         vector_push(&parts,
                     module->request.build_id.size
                         ? xformat("build-id %s", build_id_text(&module->request.build_id).hex)

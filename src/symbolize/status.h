@@ -1,7 +1,7 @@
 /* How well a module is named and, if not well, why and what would fix it. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 struct module_status {
     enum naming_level level;

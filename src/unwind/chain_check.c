@@ -6,7 +6,7 @@
 static struct unwind_frame frame_of(const struct checked_chain *chain, const struct frame *link)
 {
     struct object *object =
-        link->location.module->kind == MODULE_JIT ? NULL : module_object(link->location.module);
+        module_is_jit(link->location.module) ? NULL : module_object(link->location.module);
     const struct architecture *architecture =
         object ? architecture_of_machine(object_file(object)->machine) : NULL;
     bool is_arm64 = chain->arch && text_equal(chain->arch, "aarch64");
@@ -20,7 +20,7 @@ static struct unwind_frame frame_of(const struct checked_chain *chain, const str
 
 static enum frame_layout layout_of(const struct checked_chain *chain, const struct frame *link)
 {
-    if (link->location.module->kind == MODULE_UNKNOWN)
+    if (module_is_unknown(link->location.module))
         return LAYOUT_UNKNOWN;
     enum frame_layout layout = may_have_rule(link->location)
                                    ? map_get(&chain->caches->frame_layouts,
@@ -47,7 +47,7 @@ static bool starts_thread(struct process_code *code)
 static bool is_thread_start(const struct checked_chain *chain, const struct frame *link)
 {
     enum { NO = 1, YES };
-    if (!link->is_caller || frame_in_kernel(link) || link->location.module->kind != MODULE_FILE)
+    if (!link->is_caller || frame_in_kernel(link) || !module_is_file(link->location.module))
         return false;
     uint32_t *verdict = map_slot(&chain->caches->roots, rule_key(link->location));
     if (!*verdict) {

@@ -216,7 +216,7 @@ bool frame_step(struct step_caches *caches, struct unwind_frame *frame, enum sta
     struct process_code code;
     frame_find_code(caches, frame, frame_address(frame), &code);
     if (!code.is_readable && !process_code_is_jit(&code)) {
-        *end = mapping->module->kind == MODULE_SPECIAL ? STACK_KERNELS_CODE : STACK_FILE_MISSING;
+        *end = module_is_special(mapping->module) ? STACK_KERNELS_CODE : STACK_FILE_MISSING;
         return false;
     }
     if (frame->was_interrupted && is_signal_trampoline(&code))

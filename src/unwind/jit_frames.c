@@ -13,9 +13,8 @@ enum runtime {
 static bool may_be_runtime(const struct module *module)
 {
     const char *name = module->name;
-    return module->kind == MODULE_FILE &&
-           (!strstr(name, ".so") || text_starts(name, "libjvm") || text_starts(name, "libnode") ||
-            text_starts(name, "libv8"));
+    return module_is_file(module) && (!strstr(name, ".so") || text_starts(name, "libjvm") ||
+                                      text_starts(name, "libnode") || text_starts(name, "libv8"));
 }
 
 static bool exports(const struct mapping *mapping, const char *name)

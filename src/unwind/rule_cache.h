@@ -32,7 +32,7 @@ enum { RULE_OFFSET_BITS = 40 };
 
 static inline bool may_have_rule(struct location location)
 {
-    return !(location.offset >> RULE_OFFSET_BITS) && location.module->kind != MODULE_JIT;
+    return !(location.offset >> RULE_OFFSET_BITS) && !module_is_jit(location.module);
 }
 
 static inline uint64_t rule_key(struct location location)

@@ -60,7 +60,7 @@ static void print_summary(const struct archive_arguments *options,
            summary->name_tables, summary->sources);
     vector_each(own, &coverage->modules) {
         OWNED(module_status) struct module_status status = module_status(own->module);
-        if (own->module->kind == MODULE_UNKNOWN && !own->own_samples)
+        if (module_is_unknown(own->module) && !own->own_samples)
             continue;
         printf("%7.2f%%  %-21s", percent_of(own->own_samples, coverage->samples),
                naming_level_text(status.level));

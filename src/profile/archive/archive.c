@@ -72,10 +72,10 @@ static bool add_object(struct packer *packer, const char *key, const struct used
 
 static void add_files_of(struct packer *packer, const struct module *module)
 {
-    if (module_lacks_file(module) || !module->entry)
+    if (module_lacks_file(module) || !module_entry(module))
         return;
-    vector_each(used, &module->entry->used)
-        if (add_object(packer, module->entry->key, used))
+    vector_each(used, &module_entry(module)->used)
+        if (add_object(packer, module_entry(module)->key, used))
             ++*(text_equal(used->role, ROLE_BINARY) ? &packer->summary->binaries
                                                     : &packer->summary->debug_files);
 }
@@ -86,7 +86,7 @@ static json_t *found_code_ids(const struct modules *modules)
     json_t *code_ids = json_object();
     vector_each(slot, &modules->all) {
         struct module *module = *slot;
-        const struct store_entry *entry = module->kind == MODULE_FILE ? module->entry : NULL;
+        const struct store_entry *entry = module_is_file(module) ? module_entry(module) : NULL;
         if (!entry || !entry->object || entry->is_unverified || !module->request.build_id.size)
             continue;
         OWNED(free) char *origin = module_origin(&module->request.build_id, module->path);
@@ -138,7 +138,7 @@ static struct error *add_symbols_only(struct packer *packer, const struct input_
     json_t *gaps = json_object();
     vector_each(module, &again->modules->all) {
         struct object *object =
-            (*module)->kind == MODULE_FILE && (*module)->entry ? (*module)->entry->object : NULL;
+            module_is_file(*module) && module_entry(*module) ? module_entry(*module)->object : NULL;
         if (object && object_naming_level(object) < NAMES_ALL)
             json_put(
                 gaps, (*module)->key,
@@ -197,7 +197,7 @@ static uint64_t frame_digest(const struct functions *functions, uint32_t frame, 
     const struct function *function = frame_function(functions, frame);
     const struct frame_functions *own = &functions->frames.items[frame];
     uint64_t hash = hash_text(function->symbol.is_named, function_object(function));
-    if (!function->symbol.is_named || (function->module && function->module->kind == MODULE_JIT))
+    if (!function->symbol.is_named || module_is_jit(function->module))
         return hash;
     hash = hash_name(hash, function->symbol.name, lacks_folders);
     hash = hash_name(hash, intern_get(&functions->source_lines, own->source_line), lacks_folders);
@@ -230,12 +230,12 @@ static uint64_t profile_digest(const struct functions *functions, bool lacks_fol
 static bool is_named_by_archive(const struct function *function, const char *archive)
 {
     const struct module *module = function->module;
-    if (!module || !function->symbol.is_named || module->names_are_carried ||
-        module->kind == MODULE_KERNEL_SYMBOL)
+    if (!module || !function->symbol.is_named || module_has_carried_names(module) ||
+        module_is_kernel_symbol(module))
         return true;
-    if (!module->entry || !module->entry->used.count)
+    if (!module_entry(module) || !module_entry(module)->used.count)
         return false;
-    vector_each(used, &module->entry->used)
+    vector_each(used, &module_entry(module)->used)
         if (!text_equal(used->file->path, archive))
             return false;
     return true;

@@ -105,7 +105,7 @@ static void describe(struct scrubber *scrubber)
 
 static uint64_t made_up_base(const struct module *module)
 {
-    return module->kind == MODULE_KERNEL ? KERNEL_AT : MODULES_AT + module->id * MODULE_ROOM;
+    return module_is_vmlinux(module) ? KERNEL_AT : MODULES_AT + module->id * MODULE_ROOM;
 }
 
 static void map_kernel_module(struct scrubber *scrubber, const struct module *module, uint64_t time)
@@ -118,13 +118,13 @@ static void map_kernel_module(struct scrubber *scrubber, const struct module *mo
         .pid = -1,
         .start = base,
         .length = KERNEL_ROOM,
-        .file_offset = module->kind == MODULE_KERNEL && module->start ? base : 0,
+        .file_offset = module_is_vmlinux(module) && module->start ? base : 0,
         .build_id = module->request.build_id,
-        .path = module->kind == MODULE_KERNEL ? kernel_path : module->name,
+        .path = module_is_vmlinux(module) ? kernel_path : module->name,
         .in_kernel = true,
         .is_code = true,
     };
-    if (module->kind == MODULE_KERNEL_SYMBOL)
+    if (module_is_kernel_symbol(module))
         ksymbol_record_encode(out, &(struct ksymbol_record){base, KERNEL_ROOM, module->name, false},
                               first_attr(scrubber), &origin);
     else
@@ -138,11 +138,11 @@ static uint64_t public_address(struct scrubber *scrubber, const struct frame *fr
         map_kernel_module(scrubber, module, time);
     sampled_code_add(&scrubber->sampled, frame->location);
     /* A frame-pointer walk that went astray has collected the program's data. */
-    if (module->kind == MODULE_UNKNOWN)
+    if (module_is_unknown(module))
         return NOWHERE + frame->is_caller;
     if (!module_in_kernel(module))
         return frame->address;
-    bool is_placed = module->start || module->kind == MODULE_KERNEL_SYMBOL;
+    bool is_placed = module->start || module_is_kernel_symbol(module);
     return made_up_base(module) + frame->location.offset % (is_placed ? KERNEL_ROOM : KASLR_STEP) +
            frame->is_caller;
 }

@@ -48,14 +48,13 @@ static struct error *decode(struct annotation *annotation, enum instruction_synt
 {
     struct location location = {annotation->function->module, annotation->function->symbol.start};
     uint64_t start;
-    if (location.module->kind == MODULE_JIT)
+    if (module_is_jit(location.module))
         return error_new(ERROR_ABSENT, "a recording does not hold the code that a JIT made");
     annotation->object = location_object(location, &start);
     if (!annotation->object)
         return error_new(ERROR_ABSENT, "no file of the recorded %s was found; %s gives one",
                          location.module->name,
-                         location.module->kind == MODULE_KERNEL ? "--vmlinux"
-                                                                : "--symfs or --archive");
+                         module_is_vmlinux(location.module) ? "--vmlinux" : "--symfs or --archive");
     if (!object_has_code(annotation->object))
         return error_new(
             ERROR_ABSENT,

@@ -12,9 +12,8 @@ struct joiner {
 /* perf's recordings have no code ids, so there it is the files that were found that must agree. */
 static uint64_t layout_of(struct module *module)
 {
-    struct object *object = module->request.build_id.code_id || module->kind != MODULE_FILE
-                                ? NULL
-                                : module_object(module);
+    struct object *object =
+        module->request.build_id.code_id || !module_is_file(module) ? NULL : module_object(module);
     return object ? module_found_code_id(module, object) : module->request.build_id.code_id;
 }
 
@@ -26,7 +25,7 @@ static struct module *find_counterpart(struct modules *modules, struct module *o
         if (id.size && (*own)->kind == other->kind &&
             build_id_equal(&(*own)->request.build_id, &id) && layout_of(*own) == id.code_id)
             return *own;
-    if (!id.size || other->kind != MODULE_FILE)
+    if (!id.size || !module_is_file(other))
         return modules->unknown;
     return modules_for_mapping(modules, &(struct mapping_record){.start = other->start,
                                                                  .length = other->length,

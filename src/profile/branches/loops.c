@@ -289,7 +289,7 @@ void find_loops(const struct profile *profile, loops *found)
     OWNED(map) struct map seen = {0};
     vector_each(block, &profile->flow.blocks) {
         struct module *module = profile->frames.items[block->first].module;
-        if ((*map_slot(&seen, module->id))++ || module->kind == MODULE_UNKNOWN)
+        if ((*map_slot(&seen, module->id))++ || module_is_unknown(module))
             continue;
         struct graph graph = {.profile = profile, .module = module};
         build_graph(&graph, module);

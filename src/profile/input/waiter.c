@@ -65,10 +65,10 @@ static const char *const waiting_calls[] = {
 
 bool waits_for_its_caller(const struct module *module, const struct symbol *symbol)
 {
-    if (!module || module_in_kernel(module) || module->kind == MODULE_VDSO)
+    if (!module || module_in_kernel(module) || module_is_vdso(module))
         return true;
-    if (module->kind != MODULE_FILE)
-        return module->kind != MODULE_JIT;
+    if (!module_is_file(module))
+        return !module_is_jit(module);
     return matches_any(runtime_objects, module->name) ||
            matches_any(runtime_functions, symbol->name) || matches_any(waiting_calls, symbol->name);
 }

@@ -4,6 +4,7 @@
 #include "base/pack.h"
 #include "os/file.h"
 #include "profile/model/inlined_names.h"
+#include "symbolize/load_ahead.h"
 
 /* A frame's line, until all files are known and their names can be shortened. */
 struct frame_line {
@@ -26,7 +27,7 @@ static uint32_t function_id(struct namer *namer, const struct function *function
     /* Functions of one name stay apart by address, but for copies: inlined, merged, or compiled
      * again by a JIT. */
     bool goes_by_name = function->is_inlined || namer->functions->profile->is_merged ||
-                        (function->module && function->module->kind == MODULE_JIT);
+                        module_is_jit(function->module);
     namer->identity.count = 0;
     pack_u64(&namer->identity, (uintptr_t)function->module);
     pack_u64(&namer->identity, goes_by_name ? function->is_inlined : function->symbol.start);
@@ -76,7 +77,7 @@ enum object_rank { RANK_PROGRAM, RANK_LIBRARY, RANK_SYSTEM };
 
 static enum object_rank rank_of(const struct module *module)
 {
-    if (module->kind != MODULE_FILE)
+    if (!module_is_file(module))
         return RANK_SYSTEM;
     return strstr(module->name, ".so") ? RANK_LIBRARY : RANK_PROGRAM;
 }
@@ -86,7 +87,7 @@ static enum object_rank rank_of(const struct module *module)
 static bool may_have_namesake(const struct function *function)
 {
     return function->module && function->symbol.is_named && !function->is_inlined &&
-           function->module->kind != MODULE_JIT && !text_starts(function->module->name, "ld-");
+           !module_is_jit(function->module) && !text_starts(function->module->name, "ld-");
 }
 
 static void name_across_objects(struct functions *functions)
@@ -135,7 +136,7 @@ static char *line_text(const char *file, uint32_t line, const struct symbol *sym
 
 static char *text_without_line(struct location location, const struct symbol *symbol)
 {
-    return !symbol->is_named || !location.module || location.module->kind == MODULE_JIT
+    return !symbol->is_named || !location.module || module_is_jit(location.module)
                ? xstrdup(symbol->name)
                : address_text(location, symbol);
 }

@@ -16,7 +16,7 @@ static struct parts parts_of(const char *object, const struct symbol *symbol)
     parts.rivals = (symbol->is_ambiguous ? strstr(symbol->name, " [ambiguous") : NULL)
                        ?: strchr(symbol->name, '\0');
     OWNED(free) char *own = xstrndup(symbol->name, (size_t)(parts.rivals - symbol->name));
-    bool is_compiled = symbol->module && symbol->module->kind != MODULE_JIT;
+    bool is_compiled = symbol->module && !module_is_jit(symbol->module);
     parts.plain = xstrndup(own, is_compiled ? length_without_clone(own) : SIZE_MAX);
     parts.clone = xstrdup(own + strlen(parts.plain));
     if (distinction_is_empty(&parts.distinction) && symbol->source_file && !*parts.clone)

@@ -15,10 +15,8 @@ struct merger {
     struct profile *merged;
     struct store *store;
     struct header header; /* owns the merged events */
-    struct modules *owner;
-    struct store_entry no_file;
-    struct intern_table module_names, frame_keys;
-    VECTOR(struct module *) modules;
+    struct modules *modules;
+    struct intern_table frame_keys;
     struct map bucket_numbers;
     byte_vector key;
     source_frames sources;
@@ -42,7 +40,7 @@ struct store *merger_store(struct merger *merger, const char *symfs)
 {
     if (!merger->store) {
         merger->store = store_new(&(struct store_options){.symfs = symfs});
-        merger->owner = modules_new(merger->store, &merger->header);
+        merger->modules = modules_new(merger->store, &merger->header);
     }
     return merger->store;
 }
@@ -51,13 +49,9 @@ void merger_free(struct merger *merger)
 {
     if (!merger)
         return;
-    vector_each(module, &merger->modules)
-        module_free(*module);
-    vector_free(&merger->modules);
-    modules_free(merger->owner);
+    modules_free(merger->modules);
     store_free(merger->store);
     header_cleanup(&merger->header);
-    intern_cleanup(&merger->module_names);
     intern_cleanup(&merger->frame_keys);
     map_cleanup(&merger->bucket_numbers);
     vector_free(&merger->key);
@@ -67,33 +61,6 @@ void merger_free(struct merger *merger)
     vector_free(&merger->first_uses);
     map_cleanup(&merger->earlier_paths);
     free(merger);
-}
-
-static struct module *merged_module(struct merger *merger, const struct module *original)
-{
-    /* A process's JIT code is named after its pid, which differs from run to run. */
-    bool is_jit = original->kind == MODULE_JIT;
-    uint32_t id = intern_string(&merger->module_names, is_jit ? "[JIT]" : original->name);
-    if (id > merger->modules.count) {
-        const char *name = intern_get(&merger->module_names, id);
-        struct module module = {
-            .id = id - 1,
-            .kind = is_jit                                   ? MODULE_SPECIAL
-                    : original->kind == MODULE_KERNEL_SYMBOL ? MODULE_KERNEL_MODULE
-                                                             : original->kind,
-            .path = name,
-            .name = name,
-            .key = name,
-            .owner = merger->owner,
-            .mutex = PTHREAD_MUTEX_INITIALIZER,
-            .is_bound = true,
-            .entry = &merger->no_file,
-            .names_are_carried = true,
-            .names_origin = "the recordings",
-        };
-        vector_push(&merger->modules, xmemdup(&module, sizeof(module)));
-    }
-    return merger->modules.items[id - 1];
 }
 
 static void find_sources(struct merger *merger, struct location location,
@@ -125,7 +92,7 @@ static void match_file(struct merger *merger, const struct module *module,
 static uint32_t merged_frame(struct merger *merger, struct location location,
                              struct function_options options)
 {
-    struct module *module = merged_module(merger, location.module);
+    struct module *module = modules_for_merged(merger->modules, location.module);
     struct symbol symbol = location_symbol(location);
     find_sources(merger, location, options);
     /* Without a line, the offset in the function stands in for one. */
@@ -155,10 +122,10 @@ static uint32_t merged_frame(struct merger *merger, struct location location,
         struct function_entry function = {
             start,       symbol.name, symbol.source_file, symbol.is_ambiguous, !symbol.is_named,
             &distinction};
-        name_table_add(&module->names, start, start + into + 1, 0, &function);
+        struct name_table *table = merged_module_table(module);
+        name_table_add(table, start, start + into + 1, 0, &function);
         if (merger->sources.count)
-            name_table_add_site(&module->names, start, merger->sources.items,
-                                merger->sources.count);
+            name_table_add_site(table, start, merger->sources.items, merger->sources.count);
         vector_push(&merger->merged->frames, {module, start + into});
     }
     return id;
@@ -258,7 +225,7 @@ static const char *first_path(const struct merger *merger, const char *path)
     return id ? intern_get(&merger->paths, id) : path;
 }
 
-static struct symbol place_of(struct module *module, const struct function_entry *function)
+static struct symbol symbol_of(struct module *module, const struct function_entry *function)
 {
     return (struct symbol){function->name,         function->source_file,  function->start,
                            !function->is_stand_in, function->is_ambiguous, module,
@@ -268,29 +235,31 @@ static struct symbol place_of(struct module *module, const struct function_entry
 /* Only now is it known which names have several functions in some build. */
 static void settle_names(struct module *module)
 {
+    struct name_table *table = merged_module_table(module);
     OWNED(matcher) struct matcher matcher = {0};
-    vector_each(range, &module->names.ranges) {
-        struct symbol symbol = place_of(module, &range->function);
+    vector_each(range, &table->ranges) {
+        struct symbol symbol = symbol_of(module, &range->function);
         matcher_add(&matcher, "", &symbol);
     }
-    vector_each(range, &module->names.ranges) {
-        struct symbol symbol = place_of(module, &range->function);
+    vector_each(range, &table->ranges) {
+        struct symbol symbol = symbol_of(module, &range->function);
         OWNED(free) char *name = matcher_name(&matcher, "", &symbol, CLONES_APART);
         struct distinction settled = *range->function.distinction;
-        settled.name = arena_string(&module->names.text, name);
-        range->function.distinction = arena_copy(&module->names.text, &settled, sizeof(settled));
+        settled.name = arena_string(&table->text, name);
+        range->function.distinction = arena_copy(&table->text, &settled, sizeof(settled));
     }
 }
 
 void merger_finish(struct merger *merger)
 {
     tree_seal(&merger->merged->stacks);
-    vector_each(module, &merger->modules) {
+    vector_each(module, &merger->modules->all) {
+        struct name_table *table = merged_module_table(*module);
         settle_names(*module);
-        vector_each(source, &(*module)->names.frames) {
+        vector_each(source, &table->frames) {
             source->file = first_path(merger, source->file);
             source->function_file = first_path(merger, source->function_file);
         }
-        name_table_sort(&(*module)->names);
+        name_table_sort(table);
     }
 }

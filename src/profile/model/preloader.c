@@ -1,6 +1,7 @@
 #include "profile/model/preloader.h"
 
 #include "os/parallel.h"
+#include "symbolize/load_ahead.h"
 
 static void *run(void *argument)
 {
@@ -27,9 +28,9 @@ void preloader_start(struct preloader *preloader, bool wants_lines)
 void preloader_add(struct preloader *preloader, struct module *module)
 {
     /* A hidden kernel may yet be placed, and other kinds of module read what replay is changing. */
-    if (module->kind == MODULE_FILE) {
+    if (module_is_file(module)) {
         channel_send(&preloader->modules, module, 1);
-    } else if (module->kind == MODULE_KERNEL && module->start && !preloader->kernel) {
+    } else if (module_is_vmlinux(module) && module->start && !preloader->kernel) {
         preloader->kernel = module;
         preloader->kernel_thread = thread_start(load_kernel, preloader);
     }

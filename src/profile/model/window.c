@@ -114,7 +114,7 @@ static uint32_t frame_id(struct window_reading *reading, struct location locatio
 {
     if (!location.module)
         return TRUNCATED_FRAME;
-    if (location.module->kind == MODULE_JIT)
+    if (module_is_jit(location.module))
         location = live_jits_locate(reading->jits, location.module, location.offset,
                                     reading->slice_start, reading->slice_start + NS_PER_S);
     uint32_t *id =

@@ -71,17 +71,16 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
            own_unnamed = percent_of(own->unnamed_own_samples, all_samples);
     /* A kernel without names is always worth a line: it is a fault of the set-up. */
     bool lacks_names = unnamed >= percent_that_matters ||
-                       (own->module->kind == MODULE_KERNEL && own->unnamed_samples == own->samples);
+                       (module_is_vmlinux(own->module) && own->unnamed_samples == own->samples);
     if (!lacks_names && percent_of(own->samples, all_samples) < percent_that_matters &&
-        own->module->kind != MODULE_KERNEL)
+        !module_is_vmlinux(own->module))
         return NULL;
-    if (own->module->kind == MODULE_UNKNOWN &&
-        modules_carried(own->module->owner, "off_cpu_stacks"))
+    if (module_is_unknown(own->module) && modules_carried(own->module->owner, "off_cpu_stacks"))
         return NULL; /* these are waits without a stack, which have a note of their own */
-    if (own->module->kind == MODULE_UNKNOWN && own_unnamed < percent_that_matters &&
+    if (module_is_unknown(own->module) && own_unnamed < percent_that_matters &&
         json_integer_value(modules_carried(own->module->owner, "lost_side_records")))
         return NULL; /* so have lost mappings */
-    if (own->module->kind == MODULE_UNKNOWN && own_unnamed < percent_that_matters)
+    if (module_is_unknown(own->module) && own_unnamed < percent_that_matters)
         return xformat("%.1f%% of stacks have addresses where nothing was mapped, as when code "
                        "lacks frame pointers; to fix: record with --call-graph dwarf",
                        unnamed);

@@ -58,11 +58,11 @@ static uint32_t wait_site(struct outline *outline, enum thread_state state)
 
 static enum function_kind kind_of(const struct function *function)
 {
-    return !function->module                      ? KIND_GROUP
-           : module_in_kernel(function->module)   ? KIND_KERNEL
-           : !function->symbol.is_named           ? KIND_UNNAMED
-           : function->module->kind == MODULE_JIT ? KIND_JIT
-                                                  : KIND_USER;
+    return !function->module                    ? KIND_GROUP
+           : module_in_kernel(function->module) ? KIND_KERNEL
+           : !function->symbol.is_named         ? KIND_UNNAMED
+           : module_is_jit(function->module)    ? KIND_JIT
+                                                : KIND_USER;
 }
 
 /* An object that one side lacks may have been renamed: its functions match by name alone. */

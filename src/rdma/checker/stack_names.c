@@ -159,7 +159,7 @@ verbs_stack stack_of_site(struct stack_names *names, const struct shared_state *
         if (frames.count == skipped)
             add_frame(&stack, location.module, symbol, NULL, 0);
         if (is_first && stack.count && !vector_last(&stack)->file &&
-            location.module->kind == MODULE_FILE)
+            module_is_file(location.module))
             note_lack_of_lines(names, location.module);
     }
     if (may_lack_frame && stack.count)

@@ -3,7 +3,7 @@
 
 #include "rdma/shared/shared_state.h"
 #include "rdma/shared/summary.h"
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 struct stack_names {
     struct store *store;

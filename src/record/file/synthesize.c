@@ -85,8 +85,8 @@ static void write_process(const struct pen *pen, const struct machine *machine,
         map_get(&machine->modules->jit_instances, (uint32_t)process->pid) - (process->jit != NULL);
     if (earlier_jits)
         write_earlier_jits(pen, earlier_jits);
-    if (process->jit && process->jit->jit_dump_path)
-        write_mapping(pen, (struct mapping_record){.path = process->jit->jit_dump_path});
+    if (process->jit && process->jit->jit->dump_path)
+        write_mapping(pen, (struct mapping_record){.path = process->jit->jit->dump_path});
     if (!process->space)
         return;
     address_space_each(mapping, process->space) {
@@ -98,7 +98,7 @@ static void write_process(const struct pen *pen, const struct machine *machine,
                                .inode.number = module->request.inode,
                                .inode.generation = module->request.inode_generation,
                                .build_id = module->request.build_id,
-                               .path = module->kind == MODULE_JIT ? ANONYMOUS : module->path,
+                               .path = module_is_jit(module) ? ANONYMOUS : module->path,
                                .is_code = true,
                            });
     }

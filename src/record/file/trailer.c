@@ -1,24 +1,18 @@
 #include "record/file/trailer.h"
 
 #include "store/cache/cache.h"
+#include "symbolize/jit_code.h"
 
 /* Only the last program with a pid still has its files. The others get an empty table. */
 static void load_jit_names(const struct header *header, struct module *module,
                            const struct jit_files *jit_files)
 {
-    module->is_bound = true;
-    name_table_cleanup(&module->names); /* those of an earlier file in a series */
-    module->names = (struct name_table){0};
-    if (module->jit_instance == map_get(&module->owner->jit_instances, (uint32_t)module->jit_pid))
+    jit_code_restart(module); /* it may have the names of an earlier file in a series */
+    if (jit_is_latest(module))
         jit_files_load(jit_files, module,
-                       module->jit_born ? header->reference_wall_time + module->jit_born -
-                                              header->reference_clock_time
-                                        : 0);
-}
-
-static bool is_user_file(const struct module *module)
-{
-    return module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
+                       module->jit->born ? header->reference_wall_time + module->jit->born -
+                                               header->reference_clock_time
+                                         : 0);
 }
 
 void describe_sampled_code(struct header *header, struct modules *modules,
@@ -32,10 +26,11 @@ void describe_sampled_code(struct header *header, struct modules *modules,
             continue;
         header_add_object(header, module->path, &module->request.build_id,
                           module_in_kernel(module));
-        if (module->kind == MODULE_JIT)
+        if (module_is_jit(module))
             load_jit_names(header, module, jit_files);
-        struct object *object =
-            is_user_file(module) && !module->request.build_id.size ? module_object(module) : NULL;
+        struct object *object = module_is_user_elf(module) && !module->request.build_id.size
+                                    ? module_object(module)
+                                    : NULL;
         if (object && !json_object_get(contents, module->key)) {
             OWNED(free) char *id = store_content_id(object_file(object));
             json_put(contents, module->key, json_string(id));
@@ -68,7 +63,7 @@ void cache_kernel_table(struct cache_queue *queue, const struct modules *modules
 static struct cache_item cache_item_of(const struct module *module, const struct elf_file *file,
                                        bool is_last)
 {
-    bool is_vdso = module->kind == MODULE_VDSO;
+    bool is_vdso = module_is_vdso(module);
     int copy = store_private_copy(module->owner->store, file->image);
     return (struct cache_item){
         file->image, elf_file_is_mapped(file) && !is_vdso, is_vdso, file->path, copy >= 0, copy,
@@ -80,7 +75,7 @@ void cache_sampled_code(struct cache_queue *queue, struct modules *modules,
 {
     vector_each(slot, &modules->all) {
         struct module *module = *slot;
-        struct object *object = sampled_code_has(sampled, module) && is_user_file(module)
+        struct object *object = sampled_code_has(sampled, module) && module_is_user_elf(module)
                                     ? module_object(module)
                                     : NULL;
         if (!object)
@@ -88,8 +83,8 @@ void cache_sampled_code(struct cache_queue *queue, struct modules *modules,
         object_debug_file(object); /* adds it to the used files */
         const char *content_id =
             json_string_value(json_object_get(modules_carried(modules, "contents"), module->key));
-        vector_each(used, &module->entry->used)
-            cache_queue_add(queue, content_id ?: module->entry->key, used->role,
+        vector_each(used, &module_entry(module)->used)
+            cache_queue_add(queue, content_id ?: module_entry(module)->key, used->role,
                             cache_item_of(module, used->file, is_last), module->path);
     }
 }

@@ -49,29 +49,28 @@ void jit_files_forget(struct jit_files *files, int32_t pid)
 
 static void load_own(const struct jit_files *files, struct module *module, uint64_t born)
 {
-    uint32_t number = map_get(&files->numbers, (uint32_t)module->jit_pid);
+    uint32_t number = map_get(&files->numbers, (uint32_t)module->jit->pid);
     struct jit_process process = number ? files->processes.items[number - 1]
-                                        : (struct jit_process){-1, -1, module->jit_pid, false};
+                                        : (struct jit_process){-1, -1, module->jit->pid, false};
     OWNED(free)
     char *folder = process.temporary_folder < 0
                        ? xstrdup("/tmp")
                        : xformat("/proc/self/fd/%d", process.temporary_folder);
     OWNED(free) char *map = xformat("%s/perf-%d.map", folder, process.own_pid);
     OWNED(free) char *dump = process.dump < 0 ? NULL : xformat("/proc/self/fd/%d", process.dump);
-    jit_code_load(module, map, module->jit_dump_path ? dump ?: module->jit_dump_path : NULL, born);
+    jit_code_load(module, map, module->jit->dump_path ? dump ?: module->jit->dump_path : NULL,
+                  born);
 }
 
 void jit_files_load(const struct jit_files *files, struct module *module, uint64_t born)
 {
     load_own(files, module, born);
     /* A child runs code that its ancestors compiled, and they may have no samples themselves. */
-    for (struct module *parent = module->jit_parent; parent && !parent->is_bound;
-         parent = parent->jit_parent) {
-        parent->is_bound = true;
-        if (parent->jit_instance ==
-            map_get(&parent->owner->jit_instances, (uint32_t)parent->jit_pid))
+    for (struct module *parent = module->jit->parent; parent && jit_code_claim(parent);
+         parent = parent->jit->parent) {
+        if (jit_is_latest(parent))
             load_own(files, parent,
-                     parent->jit_born ? born - (module->jit_born - parent->jit_born) : 0);
+                     parent->jit->born ? born - (module->jit->born - parent->jit->born) : 0);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Keeps hold of the files of JIT compilers, whose containers may be gone when recording ends. */
 #pragma once
 
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 struct jit_process {
     int temporary_folder; /* -1 if it is our own /tmp */

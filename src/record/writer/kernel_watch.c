@@ -22,13 +22,6 @@ static struct module *emit_mapping(struct kernel_watch *watch, struct mapping_re
     return modules_for_mapping(watch->modules, &mapping);
 }
 
-static void bind_symbols(struct module *module, const struct symbol_table *functions)
-{
-    module->is_bound = true;
-    module->kernel_symbols = module->kernel_symbols ?: functions;
-    module->kernel_symbols_base = module->start;
-}
-
 static bool is_module_file(struct bytes path, const char *name)
 {
     const uint8_t *slash = memrchr(path.data, '/', path.size), *at = slash ? slash + 1 : path.data,
@@ -120,7 +113,7 @@ static void emit_module(struct kernel_watch *watch, const struct watched_module 
         functions = keep_functions(watch, functions, mapping.start, mapping.length);
     if (functions && functions->symbols.count)
         mapping.length = MIN(mapping.length, vector_last(&functions->symbols)->end - mapping.start);
-    bind_symbols(emit_mapping(watch, mapping, time, records), functions);
+    kernel_code_use_symbols(emit_mapping(watch, mapping, time, records), functions);
 }
 
 static void list_loaded(watched_modules *loaded)
@@ -218,12 +211,13 @@ void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
     struct mapping_record kernel = {.path = path, .build_id = host_kernel_build_id()};
     if (fault) {
         note_hidden(section, (struct bytes){snapshot.text.items, snapshot.text.count}, fault);
-        bind_symbols(emit_mapping(watch, kernel, 0, records), NULL);
+        kernel_code_use_symbols(emit_mapping(watch, kernel, 0, records), NULL);
         return;
     }
     kernel.start = kernel.file_offset = kallsyms_address(table, reference);
     kernel.length = kallsyms_address(table, "_etext") - kernel.start;
-    bind_symbols(emit_mapping(watch, kernel, 0, records), kallsyms_functions(table, NULL));
+    kernel_code_use_symbols(emit_mapping(watch, kernel, 0, records),
+                            kallsyms_functions(table, NULL));
     /* Before the modules, whose mappings correct a size that had to be guessed. */
     if (kallsyms_functions(table, "bpf"))
         bpf_watch_describe(&watch->bpf, kallsyms_functions(table, "bpf"), records);
@@ -239,7 +233,7 @@ static void emit_uncertain(struct kernel_watch *watch, const watched_modules *lo
     struct mapping_record uncertain = {.start = module->start,
                                        .length = room_at(loaded, module->start, module->size),
                                        .path = CHANGING_MODULE};
-    bind_symbols(emit_mapping(watch, uncertain, watch->looked_at, records), NULL);
+    kernel_code_use_symbols(emit_mapping(watch, uncertain, watch->looked_at, records), NULL);
 }
 
 static void follow_modules(struct kernel_watch *watch, byte_vector *records)

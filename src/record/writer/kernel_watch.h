@@ -6,7 +6,7 @@
 
 #include "os/host.h"
 #include "record/writer/bpf_watch.h"
-#include "symbolize/module.h"
+#include "symbolize/modules.h"
 
 struct watched_module {
     struct host_module listed;

@@ -9,7 +9,7 @@ struct error *optimizer_choose_binary(const struct profile *profile, const char 
     uint64_t most = 0;
     vector_each(edge, &profile->flow.edges) {
         struct module *module = profile->frames.items[edge->from].module;
-        if (module->kind != MODULE_FILE || (wanted && !text_equal(module->name, path_base(wanted))))
+        if (!module_is_file(module) || (wanted && !text_equal(module->name, path_base(wanted))))
             continue;
         uint64_t count = *vector_at(&counts, module->id) += edge->count;
         if (count > most) {

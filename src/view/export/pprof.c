@@ -105,7 +105,7 @@ static uint32_t function_id(struct encoder *encoder, const char *name, struct so
 
 static uint64_t file_offset_of(const struct module *module)
 {
-    return module->kind == MODULE_FILE ? module->file_offset : 0;
+    return module_is_file(module) ? module->file_offset : 0;
 }
 
 static struct pprof_mapping *mapping_of(struct encoder *encoder, const struct module *module)
@@ -141,7 +141,7 @@ static void put_location(struct encoder *encoder, uint32_t frame)
     const struct symbol *symbol = &frame_function(encoder->functions, frame)->symbol;
     put_number(&encoder->message, LOCATION_ID, frame);
     encoder->source.count = 0;
-    if (location.module && location.module->kind != MODULE_UNKNOWN) {
+    if (location.module && !module_is_unknown(location.module)) {
         struct pprof_mapping *mapping = mapping_of(encoder, location.module);
         uint64_t address =
             location.module->start + location.offset - file_offset_of(location.module);
@@ -235,7 +235,7 @@ static void map_program_first(struct encoder *encoder)
 {
     vector_each(frame, &encoder->functions->profile->frames) {
         const struct module *module = frame->module;
-        if (module && module->kind == MODULE_FILE && !strstr(module->name, ".so")) {
+        if (module_is_file(module) && !strstr(module->name, ".so")) {
             mapping_of(encoder, module);
             return;
         }

@@ -5,7 +5,7 @@
 static void print_end(FILE *out, unsigned fields, uint64_t address, struct location location)
 {
     const struct module *module =
-        location.module && location.module->kind != MODULE_UNKNOWN ? location.module : NULL;
+        location.module && !module_is_unknown(location.module) ? location.module : NULL;
     if (fields & FIELD_BRSTACK) {
         fprintf(out, "0x%" PRIx64, address);
     } else if (fields & FIELD_BRSTACKSYM) {
@@ -15,8 +15,7 @@ static void print_end(FILE *out, unsigned fields, uint64_t address, struct locat
         if (symbol.is_named)
             fprintf(out, "+0x%" PRIx64, location.offset - symbol.start);
     } else {
-        fprintf(out, "0x%" PRIx64,
-                module && module->kind != MODULE_JIT ? location.offset : address);
+        fprintf(out, "0x%" PRIx64, module && !module_is_jit(module) ? location.offset : address);
     }
     if (fields & FIELD_DSO) {
         fputc('(', out);

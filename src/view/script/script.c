@@ -45,7 +45,7 @@ static void render_line(FILE *out, const struct rendering_cache *cache, struct l
         fputc(' ', out);
         text_print(out, is_inlined ? source->function ?: "[unknown]" : symbol->name);
         /* Readers strip one "+0x..", which must not be the part that tells unnamed code apart. */
-        if ((fields & FIELD_SYMOFF) && location.module->kind != MODULE_UNKNOWN)
+        if ((fields & FIELD_SYMOFF) && !module_is_unknown(location.module))
             fprintf(out, "+0x%" PRIx64,
                     location.offset + cache->shows_return_address - symbol->start);
     }
@@ -56,7 +56,7 @@ static void render_line(FILE *out, const struct rendering_cache *cache, struct l
             fprintf(out, "+0x%" PRIx64, location.offset + cache->shows_return_address);
         fputc(')', out);
     }
-    if ((fields & FIELD_SRCLINE) && location.module->kind != MODULE_UNKNOWN) {
+    if ((fields & FIELD_SRCLINE) && !module_is_unknown(location.module)) {
         OWNED(free)
         char *line = source && source->file
                          ? xformat("%s:%u", path_base(source->file), source->line)
@@ -147,9 +147,8 @@ static void print_frame(struct script *script, unsigned fields, const struct fra
 {
     /* Like perf: an unwound caller is shown inside its call, and a stack shows offsets in files. */
     bool shows_return_address = frame->is_caller && (!was_unwound || frame_in_kernel(frame));
-    enum module_kind kind = frame->location.module->kind;
     uint64_t address = frame->address - frame->is_caller;
-    if (in_stack && (kind == MODULE_FILE || kind == MODULE_VDSO))
+    if (in_stack && module_is_user_elf(frame->location.module))
         address = frame->location.offset;
     const struct rendering *rendering =
         rendering_of(script, (struct rendering_cache){fields, in_stack, shows_return_address, {0}},

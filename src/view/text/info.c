@@ -11,8 +11,8 @@ static void list_unsampled(const struct recording *recording, const struct cover
     vector_each(own, &coverage->modules)
         is_sampled[own->module->id] = true;
     vector_each(module, &recording->modules->all)
-        if (!is_sampled[(*module)->id] && (*module)->length && (*module)->kind != MODULE_SPECIAL &&
-            (*module)->kind != MODULE_KERNEL_SYMBOL)
+        if (!is_sampled[(*module)->id] && (*module)->length && !module_is_special(*module) &&
+            !module_is_kernel_symbol(*module))
             vector_push(modules, *module);
 }
 

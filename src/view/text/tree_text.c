@@ -62,7 +62,7 @@ static void steps_cleanup(steps *run)
 static bool is_notable(const struct functions *functions, const struct call_node *node)
 {
     const struct module *module = functions->all.items[node->function].module;
-    return node->repeats.first || (module && module->kind == MODULE_JIT);
+    return node->repeats.first || module_is_jit(module);
 }
 
 static bool has_notable(const struct printer *printer, const struct call_node *node,

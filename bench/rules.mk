@@ -1,9 +1,9 @@
 .PHONY: bench-pgo
-bench-pgo: all
+bench-pgo: everything
 	@scripts/install-packages pgo
 	@$(PYTHON) bench/pgo.py
 
 .PHONY: bench-scale
-bench-scale: all
+bench-scale: everything
 	@scripts/install-packages bench
 	@$(PYTHON) bench/run.py --scale

@@ -17,10 +17,12 @@ function(embed_flame_page)
   string(REPLACE "<link rel=\"stylesheet\" href=\"page.css\">" "<style>\n${style}</style>" page "${page}")
   string(REPLACE " src=\"main.js\">" ">\n${script}" page "${page}")
 
-  string(HEX "${page}" hex)
-  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${hex}")
+  set(joined ${CMAKE_BINARY_DIR}/flame_page.html)
   set(output ${CMAKE_BINARY_DIR}/flame_page_template.c)
-  file(GENERATE OUTPUT ${output} CONTENT "const char flame_page_template[] = {${bytes}0};\n")
+  file(WRITE ${joined} "${page}")
+  add_custom_command(OUTPUT ${output} DEPENDS ${inputs} VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DNAME=flame_page_template -DINPUT=${joined}
+                             -DOUTPUT=${output} -P ${CMAKE_SOURCE_DIR}/cmake/embed.cmake)
   target_sources(sonde_core PRIVATE ${output})
 endfunction()
 

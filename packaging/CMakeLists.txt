@@ -1,6 +1,8 @@
 # What `make install` installs. Sonde looks for its library at ../lib/sonde from its own folder.
 install(TARGETS sonde DESTINATION bin)
-install(TARGETS sonde-verbs DESTINATION lib/sonde)
+if(WITH_RDMA)
+  install(TARGETS sonde-verbs DESTINATION lib/sonde)
+endif()
 install(DIRECTORY ../include/sonde DESTINATION include)
 install(DIRECTORY ../docs DESTINATION share/doc/sonde)
 install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/sonde)

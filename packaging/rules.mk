@@ -14,6 +14,6 @@ uninstall:
 		share/man/man1/sonde.1 share/man/man1/sonde-*.1 \
 		share/bash-completion/completions/sonde share/zsh/site-functions/_sonde
 
-deb: manual
+deb: everything manual
 	@scripts/install-packages deb
 	@packaging/make-deb build "$(or $(DEB_FOLDER),build)"

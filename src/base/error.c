@@ -39,6 +39,12 @@ struct error *error_in(const char *context, struct error *error)
     return error;
 }
 
+struct error *error_left_out(const char *what, const char *part)
+{
+    return error_new(ERROR_UNSUPPORTED, "%s is not in this Sonde, which was built with WITHOUT=%s",
+                     what, part);
+}
+
 void error_free(struct error *error)
 {
     if (error)

@@ -25,6 +25,8 @@ NEVER_NULL PRINTF_LIKE(2) struct error *error_new(enum error_kind kind, const ch
 NEVER_NULL PRINTF_LIKE(1) struct error *error_errno(const char *format, ...);
 /* Puts "context: " before the message. Passes NULL through. */
 struct error *error_in(const char *context, struct error *error);
+/* For what needs a part, such as "bpf", that `make WITHOUT=` has left out of this build. */
+NEVER_NULL struct error *error_left_out(const char *what, const char *part);
 void error_free(struct error *error);
 DEFINE_CLEANUP(struct error, error_free)
 

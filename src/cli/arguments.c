@@ -125,11 +125,6 @@ static error_t hand_out_inputs(int key, char *argument, struct argp_state *state
     return 0;
 }
 
-void arguments_parse(const struct argp *parser, void *input, int argc, char **argv)
-{
-    argp_parse(parser, argc, argv, ARGP_IN_ORDER | ARGP_NO_HELP | ARGP_NO_EXIT, NULL, input);
-}
-
 void parse_arguments_in_parts(const struct argp_child *parts, void *const *inputs, int argc,
                               char **argv)
 {
@@ -140,11 +135,12 @@ void parse_arguments_in_parts(const struct argp_child *parts, void *const *input
     vector_push(&children, (struct argp_child){0});
     struct argp root = {.parser = hand_out_inputs, .children = children.items};
     if (parse_hooks.on_parser) {
-        parse_hooks.on_parser(&root, (void *)inputs);
+        parse_hooks.on_parser(&root);
         leave();
     }
     refuse_names_after_one_dash(&root, argc, argv);
-    arguments_parse(&root, (void *)inputs, argc, argv);
+    argp_parse(&root, argc, argv, ARGP_IN_ORDER | ARGP_NO_HELP | ARGP_NO_EXIT, NULL,
+               (void *)inputs);
     if (parse_hooks.only_parses)
         leave();
 }
@@ -156,10 +152,6 @@ void parse_arguments(const struct argp *parser, int argc, char **argv, void *opt
 
 __attribute__((noreturn)) static void refuse(const struct argp_state *state, struct error *error)
 {
-    if (parse_hooks.on_mistake) {
-        parse_hooks.on_mistake(error);
-        leave();
-    }
     fprintf(stderr, "%s: %s\n", state->name, text_printable(error->message));
     /* "-stdio" is -s with the value "tdio". */
     if (state->next > 1 && !text_starts(state->argv[state->next - 1], "--"))

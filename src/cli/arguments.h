@@ -27,17 +27,12 @@ void usage_check(const struct argp_state *state, struct error *error);
 uint64_t usage_number(const struct argp_state *state, const char *option, const char *text,
                       uint64_t least, uint64_t most);
 double usage_percent(const struct argp_state *state, const char *option, const char *text);
-/* The place of `text` among `choices`, which spaces separate. Shells complete these, too. */
+/* The place of `text` among `choices`, which spaces separate. */
 size_t usage_choice(const struct argp_state *state, const char *option, const char *text,
                     const char *choices);
 
 /* Lets the manual and completion, which need a command's parser, cut the command short. */
 extern struct parse_hooks {
-    /* Called instead of parsing. `input` is for arguments_parse. */
-    void (*on_parser)(const struct argp *parser, void *input);
-    /* Called instead of printing a handler's mistake. */
-    void (*on_mistake)(const struct error *error);
+    void (*on_parser)(const struct argp *parser); /* called instead of parsing */
     bool only_parses;
 } parse_hooks;
-
-void arguments_parse(const struct argp *parser, void *input, int argc, char **argv);

@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "cli/messages.h"
+#include "cli/option_values.h"
 
 struct command {
     int rank; /* its place in `sonde --help` */

@@ -1,16 +1,12 @@
 #include "cli/completion.h"
 
-#include "base/format/choice.h"
 #include "cli/command.h"
 #include "cli/option_table.h"
-
-/* No handler takes this, and the refusal lists what it would take. */
-#define IMPOSSIBLE_WORD "\001"
+#include "cli/option_values.h"
 
 static struct {
     char **words; /* the command's name comes first */
     int current;
-    const char *otherwise; /* what goes there if the handler lists nothing */
 } request;
 
 static const struct listed_option *find_option(const option_table *options, const char *word)
@@ -35,26 +31,16 @@ static void print_options(const option_table *options)
     }
 }
 
-static void print_choices(const struct error *error)
+/* `otherwise` is what goes there if no words are declared. */
+static void print_values(argp_parser_t parser, int key, const string_vector *operands,
+                         const char *otherwise)
 {
     OWNED(strings) string_vector names = {0};
-    choices_in_error(error, &names);
-    puts(names.count ? "words" : request.otherwise);
+    OWNED(free) char *earlier = text_join(operands, " ");
+    option_values_list(parser, key, earlier, &names);
+    puts(names.count ? "words" : otherwise);
     vector_each(name, &names)
         puts(*name);
-}
-
-/* Parses `words`, and then the impossible one as the option's value or, for NULL, by itself. */
-static void ask_handler(const struct argp *parser, void *input, string_vector *words,
-                        const struct listed_option *option)
-{
-    vector_push(words, !option        ? xstrdup(IMPOSSIBLE_WORD)
-                       : option->name ? xformat("--%s=" IMPOSSIBLE_WORD, option->name)
-                                      : xformat("-%c" IMPOSSIBLE_WORD, option->letter));
-    vector_push(words, NULL);
-    parse_hooks.on_mistake = print_choices;
-    arguments_parse(parser, input, (int)words->count - 1, words->items);
-    puts(request.otherwise);
 }
 
 static void print_events(void)
@@ -85,7 +71,7 @@ static bool starts_a_form(const char *forms, const char *word)
     return strstr(lines, start);
 }
 
-static void complete_in(const struct argp *parser, void *input)
+static void complete_in(const struct argp *parser)
 {
     const char *forms = parser->children[0].argp->args_doc ?: "";
     const char *current = request.words[request.current];
@@ -94,14 +80,13 @@ static void complete_in(const struct argp *parser, void *input)
     OWNED(vector) option_table options = {0};
     OWNED(strings) string_vector operands = {0};
     option_table_fill(&options, parser);
-    vector_push(&operands, xstrdup(request.words[0]));
     for (int i = 1; i <= request.current; i++) {
         const char *word = request.words[i];
         bool follows_dashes = text_equal(request.words[i - 1], "--");
         bool is_operand = !awaits_value && (word[0] != '-' || follows_dashes);
         bool is_program = follows_dashes
                               ? strstr(forms, "-- ") != NULL
-                              : runs_program && operands.count == 1 && !starts_a_form(forms, word);
+                              : runs_program && !operands.count && !starts_a_form(forms, word);
         if (is_operand && is_program) {
             printf("command %d\n", i + 1);
             return;
@@ -121,13 +106,12 @@ static void complete_in(const struct argp *parser, void *input)
     if (awaits_value && awaits_value->value && text_starts(awaits_value->value, "EVENT")) {
         print_events();
     } else if (awaits_value && awaits_value->value) {
-        request.otherwise = kind_of_value(awaits_value->value);
-        ask_handler(parser, input, &operands, awaits_value);
+        print_values(awaits_value->parser, awaits_value->key, &operands,
+                     kind_of_value(awaits_value->value));
     } else if (current[0] == '-' || !*forms) {
         print_options(&options);
     } else {
-        request.otherwise = "files";
-        ask_handler(parser, input, &operands, NULL);
+        print_values(parser->children[0].argp->parser, ARGP_KEY_ARG, &operands, "files");
     }
 }
 

@@ -1,5 +1,6 @@
 #include "cli/manual.h"
 
+#include "base/format/columns.h"
 #include "cli/option_table.h"
 
 #define PURPOSE "profile programs, explain kernel logs and check RDMA programs"
@@ -31,7 +32,8 @@ void overview_print(FILE *out)
     commands_list(&commands);
     fputs("Usage: sonde COMMAND [OPTION...]\n\n", out);
     vector_each(command, &commands)
-        fprintf(out, "  %-10s%s\n", (*command)->name, (*command)->summary);
+        field_print(out, (struct column){2, 9, ALIGN_LEFT}, (*command)->name, "%s",
+                    (*command)->summary);
     fputs("\n" POINTER "\n" EXAMPLES, out);
 }
 
@@ -148,9 +150,8 @@ static void print_options(const struct argp *parser)
     }
 }
 
-static void print_command_page(const struct argp *parser, void *input)
+static void print_command_page(const struct argp *parser)
 {
-    (void)input;
     const struct argp *own = parser->children[0].argp;
     OWNED(free) char *name = xformat("sonde-%s", described->name);
     OWNED(strings) string_vector forms = {0}, texts = {0};

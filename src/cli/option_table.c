@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-static struct listed_option listed(const struct argp_option *own, const struct argp_option *real,
-                                   const char *heading)
+static struct listed_option listed(const struct argp *parser, const struct argp_option *own,
+                                   const struct argp_option *real, const char *heading)
 {
     return (struct listed_option){
         .name = own->name,
@@ -11,6 +11,8 @@ static struct listed_option listed(const struct argp_option *own, const struct a
         .value = real->arg,
         .doc = real->doc ?: "",
         .heading = heading,
+        .parser = parser->parser,
+        .key = own->key ?: real->key,
         .is_value_optional = real->flags & OPTION_ARG_OPTIONAL,
         .is_hidden = (own->flags | real->flags) & OPTION_HIDDEN,
         .is_alias = own != real,
@@ -26,7 +28,7 @@ static void add_parser(option_table *options, const struct argp *parser, const c
         if (!own->name && !own->key)
             own_heading = own->doc;
         else if (!(real->flags & OPTION_DOC))
-            vector_push(options, listed(own, real, own_heading));
+            vector_push(options, listed(parser, own, real, own_heading));
     }
     for (const struct argp_child *child = parser->children; child && child->argp; child++)
         add_parser(options, child->argp, child->header ?: heading);

@@ -11,6 +11,8 @@ struct listed_option {
     char letter;       /* or 0 */
     const char *value; /* such as "FILE"; NULL if it takes none */
     const char *doc, *heading;
+    argp_parser_t parser; /* that takes it, by this key */
+    int key;
     bool is_value_optional, is_hidden;
     bool is_alias; /* of the option before it */
 };

@@ -1,7 +1,9 @@
 #include "doctor/doctor.h"
 
 #include "base/text.h"
+#include "object/disasm/instruction.h"
 #include "object/elf/elf_file.h"
+#include "os/distribution.h"
 #include "os/file.h"
 #include "os/host.h"
 #include "record/events/event_open.h"
@@ -149,16 +151,28 @@ static void check_debug_packages(checks *results)
     bool has_libc = dladdr(dlsym(RTLD_NEXT, "gnu_get_libc_version"), &libc) &&
                     succeeded(elf_file_open(libc.dli_fname, &file)) && file &&
                     (has_debug_file(&file->build_id) || elf_file_richness(file) == RICHEST_FILE);
-    add(results, "libc debug data", has_libc, "sudo apt install libc6-dbg", "%s",
+    add(results, "libc debug data", has_libc, distribution_debug_data()->libc, "%s",
         has_libc ? "installed" : "not installed; its inner functions have no names");
 
     bool has_kernel = has_kernel_debug_file();
-    add(results, "kernel debug data", has_kernel, "sudo apt install linux-image-$(uname -r)-dbg",
-        "%s", has_kernel ? "installed" : "not installed; kernel frames have no source lines");
+    add(results, "kernel debug data", has_kernel, distribution_debug_data()->kernel, "%s",
+        has_kernel ? "installed" : "not installed; kernel frames have no source lines");
 
     const char *servers = getenv("DEBUGINFOD_URLS") ?: "";
     add(results, "debuginfod", *servers, "export DEBUGINFOD_URLS=<your distribution's server>",
         "%s", *servers ? servers : "no server is set; debug data must be installed");
+}
+
+static void check_disassembler(checks *results)
+{
+    OWNED(decoder_free) struct decoder *decoder = NULL;
+    bool is_arm64 = text_equal(host_names().machine, "aarch64");
+    OWNED(error_free)
+    struct error *error = decoder_open(is_arm64 ? EM_AARCH64 : EM_X86_64, SYNTAX_DEFAULT, &decoder);
+    if (error)
+        add(results, "disassembler", false,
+            WITH_DISASSEMBLERS ? "install that library" : "build Sonde with the disassemblers",
+            "%s", error->message);
 }
 
 static void check_container(checks *results)
@@ -197,6 +211,7 @@ void doctor_run(checks *results)
     check_kernel_names(results);
     check_locked_memory(results);
     check_debug_packages(results);
+    check_disassembler(results);
     check_container(results);
     check_cache(results);
 }

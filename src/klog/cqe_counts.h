@@ -3,8 +3,7 @@
 
 #include "base/map.h"
 #include "klog/report.h"
-
-#include <infiniband/verbs.h>
+#include "rdma/spec/status.h"
 
 /* Completions that would need more rows are only counted. */
 enum { MAX_CQE_ROWS = 1 << 16 };
@@ -38,5 +37,5 @@ bool cqe_row_is_expected(const struct cqe_counts *counts, const struct cqe_row *
 
 static inline bool cqe_is_flush(const struct klog_cqe *cqe)
 {
-    return cqe->status == IBV_WC_WR_FLUSH_ERR;
+    return cqe->status == RDMA_STATUS_WR_FLUSH_ERR;
 }

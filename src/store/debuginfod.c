@@ -1,17 +1,20 @@
 #include "store/debuginfod.h"
 
-#include <dlfcn.h>
+#include "os/library.h"
+
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 
 /* The library is loaded on first use: with curl behind it, it would double every start-up. */
 struct debuginfod {
-    void *library;
     debuginfod_client *client;
     char *failure;
 };
 
-#define LIBRARY_FUNCTION(servers, name) ((__typeof__(name) *)dlsym((servers)->library, #name))
+#define FUNCTIONS(each)                                                         \
+    each(debuginfod_begin) each(debuginfod_end) each(debuginfod_find_debuginfo) \
+        each(debuginfod_find_executable)
+DEFINE_LIBRARY(calls, DEBUGINFOD_SONAME, "debuginfod", FUNCTIONS);
 
 struct debuginfod *debuginfod_new(void)
 {
@@ -29,7 +32,7 @@ void debuginfod_free(struct debuginfod *servers)
     if (!servers)
         return;
     if (servers->client)
-        LIBRARY_FUNCTION(servers, debuginfod_end)(servers->client);
+        calls.debuginfod_end(servers->client);
     free(servers->failure);
     free(servers);
 }
@@ -38,10 +41,10 @@ static void connect_once(struct debuginfod *servers)
 {
     if (servers->client || servers->failure)
         return;
-    servers->library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
-    servers->client = servers->library ? LIBRARY_FUNCTION(servers, debuginfod_begin)() : NULL;
+    OWNED(error_free) struct error *error = library_load(&calls_library);
+    servers->client = error ? NULL : calls.debuginfod_begin();
     if (!servers->client)
-        servers->failure = xstrdup("install libdebuginfod1 to use it");
+        servers->failure = xstrdup(error ? error->message : "its client cannot be started");
 }
 
 struct error *debuginfod_fetch(struct debuginfod *servers, enum debuginfod_kind kind,
@@ -49,9 +52,8 @@ struct error *debuginfod_fetch(struct debuginfod *servers, enum debuginfod_kind 
 {
     connect_once(servers);
     if (!servers->failure) {
-        __auto_type find = kind == FETCH_DEBUG
-                               ? LIBRARY_FUNCTION(servers, debuginfod_find_debuginfo)
-                               : LIBRARY_FUNCTION(servers, debuginfod_find_executable);
+        __auto_type find = kind == FETCH_DEBUG ? calls.debuginfod_find_debuginfo
+                                               : calls.debuginfod_find_executable;
         int fd = find(servers->client, id->bytes, id->size, path);
         if (fd >= 0) {
             close(fd);

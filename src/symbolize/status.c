@@ -1,6 +1,7 @@
 #include "symbolize/status.h"
 
 #include "base/notes.h"
+#include "os/distribution.h"
 #include "os/host.h"
 #include "symbolize/module_names.h"
 #include "symbolize/naming.h"
@@ -37,7 +38,7 @@ static void describe_file(const struct module *module, struct module_status *sta
         note_add(problems, "it is stripped");
         status->fix =
             is_system_path(module->path)
-                ? xstrdup("install its -dbgsym or -debuginfo package, or set DEBUGINFOD_URLS")
+                ? xstrdup(distribution_debug_data()->any)
                 : xstrdup("build it with -g and do not strip it, or give its debug file with "
                           "--symfs DIR");
     }

@@ -5,7 +5,7 @@ test-fresh:
 	@scripts/install-packages fresh
 	tests/fresh/system $(FRESH) make demo test
 
-test-fresh-deb: manual
+test-fresh-deb: everything manual
 	@scripts/install-packages deb fresh
 	tests/fresh/system $(FRESH)-deb rm -rf /tmp/package
 	mkdir $(FRESH)-deb/tmp/package

@@ -4,7 +4,6 @@
 
 #include <ctype.h>
 
-#define LIST_INTRODUCTION "; choose from "
 enum { MAX_WORD_LENGTH = 64, SHORTEST_PART = 3 };
 
 static bool is_alike(char a, char b)
@@ -54,15 +53,8 @@ struct error *choice_unknown(const char *what, const char *word, const string_ve
     const char *nearest = choice_nearest(word, names);
     OWNED(free) char *guess = nearest ? xformat(" (did you mean '%s'?)", nearest) : NULL;
     OWNED(free) char *list = text_join(names, ", ");
-    return error_new(ERROR_USAGE, "unknown %s '%s'%s" LIST_INTRODUCTION "%s", what, word,
-                     guess ?: "", list);
-}
-
-void choices_in_error(const struct error *error, string_vector *names)
-{
-    const char *list = strstr(error->message, LIST_INTRODUCTION);
-    if (list)
-        text_split(list + strlen(LIST_INTRODUCTION), ", ", names);
+    return error_new(ERROR_USAGE, "unknown %s '%s'%s; choose from %s", what, word, guess ?: "",
+                     list);
 }
 
 struct error *choice_find(const char *what, const char *word, const char *const *first_name,

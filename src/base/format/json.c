@@ -23,6 +23,12 @@ void json_print(FILE *out, const json_t *document, size_t flags)
         fputc('\n', out);
 }
 
+void json_print_text(FILE *out, const char *text)
+{
+    json_auto_t *string = json_text(text);
+    json_print(out, string, JSON_COMPACT | JSON_ENCODE_ANY);
+}
+
 struct error *json_parse(struct bytes text, json_t **document)
 {
     if (text.size > MAX_JSON_SIZE)

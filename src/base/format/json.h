@@ -10,6 +10,8 @@
 
 /* In printable ASCII. Indented and with a newline, unless Jansson's `flags` have JSON_COMPACT. */
 void json_print(FILE *out, const json_t *document, size_t flags);
+/* One string of any bytes, for documents that are too large to build. */
+void json_print_text(FILE *out, const char *text);
 struct error *json_parse(struct bytes text, json_t **document);
 
 /* Any bytes as a JSON string; null for NULL. */

@@ -6,6 +6,8 @@
 #include "profile/model/core_kinds.h"
 #include "profile/tree/table.h"
 
+static const char SYNTAXES[] = "att intel";
+
 enum { OPTION_JSON = 256, OPTION_STDIO, OPTION_ALL, OPTION_NO_SOURCE, OPTION_NO_INSTRUCTIONS };
 enum { MAX_SUGGESTIONS = 4 };
 
@@ -43,7 +45,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         break;
     case 'M':
         options->syntax =
-            usage_choice(state, "-M", argument, "att intel") ? SYNTAX_INTEL : SYNTAX_DEFAULT;
+            usage_choice(state, "-M", argument, SYNTAXES) ? SYNTAX_INTEL : SYNTAX_DEFAULT;
         break;
     case 'e':
         options->event = argument;
@@ -68,6 +70,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+DECLARE_VALUES(parse_option, {'M', .words = SYNTAXES});
 
 /* "f" also stands for its overloads, instances and clones: "f(int)", "f<char>" and "f.cold". */
 static bool is_named(const char *name, const char *wanted)

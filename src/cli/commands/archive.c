@@ -1,4 +1,5 @@
 #include "profile/archive/archive.h"
+#include "base/format/columns.h"
 #include "cli/options/input.h"
 #include "os/file.h"
 
@@ -58,13 +59,14 @@ static void print_summary(const struct archive_arguments *options,
            "\n\n Samples  Packed\n",
            text_of_size(summary->size).text, summary->binaries, summary->debug_files,
            summary->name_tables, summary->sources);
+    static const struct column columns[] = {{0, 8, ALIGN_RIGHT}, {2, 21, ALIGN_LEFT}, {0}};
     vector_each(own, &coverage->modules) {
         OWNED(module_status) struct module_status status = module_status(own->module);
         if (module_is_unknown(own->module) && !own->own_samples)
             continue;
-        printf("%7.2f%%  %-21s", percent_of(own->own_samples, coverage->samples),
-               naming_level_text(status.level));
-        print_safely("%s\n", own->module->name);
+        COLUMNS_PRINT(stdout, columns,
+                      short_format("%.2f%%", percent_of(own->own_samples, coverage->samples)).text,
+                      naming_level_text(status.level), own->module->name);
     }
     if (coverage->unnamed_own_samples)
         printf("\nMissing: the names of %.2f%% of samples\n",

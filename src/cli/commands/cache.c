@@ -1,4 +1,5 @@
 #include "base/format/choice.h"
+#include "base/format/columns.h"
 #include "cli/command.h"
 #include "os/clock.h"
 #include "store/cache_check.h"
@@ -25,6 +26,8 @@ static struct error *list(const struct cache_arguments *options)
 {
     OWNED(cache_files) cache_files files = {0};
     cache_list(&files);
+    static const struct column columns[] = {
+        {0, 40, ALIGN_LEFT}, {2, 8, ALIGN_LEFT}, {2, 9, ALIGN_RIGHT}, {.gap = 2}, {.gap = 2}};
     json_auto_t *entries = json_array();
     uint64_t total = 0;
     vector_each(file, &files) {
@@ -35,8 +38,7 @@ static struct error *list(const struct cache_arguments *options)
         OWNED(free) char *key = text_printable(file->key);
         OWNED(free) char *role = text_printable(file->role);
         if (!options->as_json)
-            printf("%-40s  %-8s  %9s  %s  %s\n", key, role, text_of_size(file->size).text, day,
-                   name);
+            COLUMNS_PRINT(stdout, columns, key, role, text_of_size(file->size).text, day, name);
         json_array_append_new(entries, json_pack("{sssssososs}", "key", key, "role", role, "size",
                                                  json_count(file->size), "used",
                                                  json_count(file->used_at), "name", name));
@@ -159,6 +161,13 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+static void list_actions(string_vector *names)
+{
+    CHOICE_LIST(actions, names);
+}
+
+DECLARE_VALUES(parse_option, {ARGP_KEY_ARG, "", .list = list_actions});
 
 static int run(int argc, char **argv)
 {

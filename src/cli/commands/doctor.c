@@ -1,4 +1,5 @@
 #include "doctor/doctor.h"
+#include "base/format/columns.h"
 #include "cli/command.h"
 
 enum { OPTION_JSON = 256 };
@@ -14,11 +15,12 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 static void print_text(const checks *results)
 {
+    static const struct column columns[] = {
+        {0, 4, ALIGN_LEFT}, {0, 19, ALIGN_LEFT}, {0}, {.gap = 1}};
     vector_each(check, results) {
-        OWNED(free) char *finding = text_printable(check->finding);
-        printf("%-4s%-19s%s\n", check->works ? "ok" : "no", check->name, finding);
+        COLUMNS_PRINT(stdout, columns, check->works ? "ok" : "no", check->name, check->finding);
         if (check->fix)
-            printf("%23sto fix: %s\n", "", check->fix);
+            COLUMNS_PRINT(stdout, columns, "", "", "to fix:", check->fix);
     }
 }
 

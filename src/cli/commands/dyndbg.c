@@ -9,6 +9,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+static const char ACTIONS[] = "on off list";
+
 enum { OPTION_FIELD = 256, OPTION_FOR = OPTION_FIELD + SITE_ANY_FIELD, OPTION_ON, OPTION_JSON };
 enum action { ACTION_ON = DEBUG_ON, ACTION_OFF = DEBUG_OFF, ACTION_LIST, ACTION_UNSAID };
 
@@ -196,7 +198,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
             options->command = state->argv + state->next - 1;
             state->next = state->argc;
         } else if (options->action == ACTION_UNSAID) {
-            options->action = usage_choice(state, "the first word", argument, "on off list");
+            options->action = usage_choice(state, "the first word", argument, ACTIONS);
         } else {
             vector_push(&options->terms, (struct site_term){SITE_ANY_FIELD, argument});
         }
@@ -210,6 +212,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+DECLARE_VALUES(parse_option, {ARGP_KEY_ARG, "", .words = ACTIONS});
 
 static int run(int argc, char **argv)
 {

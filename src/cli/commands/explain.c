@@ -75,12 +75,17 @@ static struct error *explain(struct explain_arguments *options)
     return error;
 }
 
+static void list_statuses(string_vector *names)
+{
+    for (unsigned status = 1; status < RDMA_STATUS_COUNT; status++)
+        vector_push(names, xstrdup(rdma_status_short_name(status)));
+}
+
 static void expect(const struct argp_state *state, const char *list, uint32_t *statuses)
 {
     OWNED(strings) string_vector names = {0};
-    OWNED(vector) string_vector known = {0};
-    for (unsigned status = 1; status < RDMA_STATUS_COUNT; status++)
-        vector_push(&known, (char *)rdma_status_short_name(status));
+    OWNED(strings) string_vector known = {0};
+    list_statuses(&known);
     text_split(list, ",", &names);
     if (!names.count)
         usage_fail(state, "--expect takes a status, such as REM_ACCESS_ERR");
@@ -121,6 +126,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+DECLARE_VALUES(parse_option, {OPTION_EXPECT, .list = list_statuses});
 
 static int run(int argc, char **argv)
 {

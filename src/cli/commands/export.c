@@ -5,6 +5,8 @@
 #include "view/export/folded.h"
 #include "view/export/optimizers.h"
 
+static const char WEIGHTS[] = "samples period";
+
 #define FORMAT_NAMES "folded, pprof, firefox, speedscope, callgrind, bolt, llvm-sample or autofdo"
 
 enum {
@@ -90,7 +92,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->chose_format = true;
         break;
     case OPTION_WEIGHT:
-        usage_choice(state, "--weight", argument, "samples period");
+        usage_choice(state, "--weight", argument, WEIGHTS);
         options->weight = argument;
         break;
     case OPTION_BINARY:
@@ -120,6 +122,14 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+static void list_formats(string_vector *names)
+{
+    CHOICE_LIST(formats, names);
+}
+
+DECLARE_VALUES(parse_option, {OPTION_FORMAT, .list = list_formats},
+               {OPTION_WEIGHT, .words = WEIGHTS});
 
 static enum folded_count folded_count_of(const struct export_arguments *options,
                                          const struct event *event)

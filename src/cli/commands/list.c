@@ -1,3 +1,4 @@
+#include "base/format/columns.h"
 #include "cli/command.h"
 #include "record/events/event_names.h"
 #include "record/events/pmu.h"
@@ -99,9 +100,9 @@ static void show(struct listing *listing, enum event_kind kind, const char *name
                                         "reason", json_text(problem)));
         return;
     }
-    const char *remark = problem ?: description;
-    text_line(stdout, "%-44s %-*s%s%s", name, remark ? 11 : 0, kinds[kind].name,
-              problem ? "unavailable: " : "", remark ?: "");
+    static const struct column columns[] = {{0, 44, ALIGN_LEFT}, {1, 11, ALIGN_LEFT}, {0}};
+    OWNED(free) char *remark = problem ? xformat("unavailable: %s", problem) : NULL;
+    COLUMNS_PRINT(stdout, columns, name, kinds[kind].name, remark ?: description);
 }
 
 static void show_generic(struct listing *listing, enum event_kind kind, uint32_t type,

@@ -10,6 +10,9 @@
 
 #include <math.h>
 
+static const char BRANCH_SAMPLERS[] = "hardware software";
+static const char CLOCKS[] = "mono monotonic CLOCK_MONOTONIC 1";
+
 enum {
     OPTION_KEEP_STACKS = 256,
     OPTION_OFF_CPU,
@@ -150,7 +153,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         break;
     case OPTION_BRANCH_SAMPLER:
         settings->branch_sampler =
-            usage_choice(state, "--branch-sampler", argument, "hardware software")
+            usage_choice(state, "--branch-sampler", argument, BRANCH_SAMPLERS)
                 ? BRANCHES_BY_SOFTWARE
                 : BRANCHES_BY_HARDWARE;
         break;
@@ -177,7 +180,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         settings->notify = stay_quiet;
         break;
     case 'k':
-        usage_choice(state, "-k", argument, "mono monotonic CLOCK_MONOTONIC 1");
+        usage_choice(state, "-k", argument, CLOCKS);
         break;
     case ARGP_KEY_ARGS:
         refuse_detached_value(state, state->argv[state->next - 1], state->argv[state->next]);
@@ -195,6 +198,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+DECLARE_VALUES(parse_option, {'j', .list = branch_filter_names},
+               {OPTION_BRANCH_SAMPLER, .words = BRANCH_SAMPLERS}, {'k', .words = CLOCKS});
 
 static const char *fewer_samples(const struct record_settings *settings)
 {

@@ -7,6 +7,8 @@
 
 #include <sys/ioctl.h>
 
+static const char CALL_GRAPH_WORDS[] = "none caller callee graph function percent";
+
 enum {
     OPTION_JSON = 256,
     OPTION_STDIO,
@@ -81,7 +83,7 @@ static void apply_tree_word(struct argp_state *state, struct report_arguments *o
         usage_fail(state, "for folded stacks use `sonde export`");
     /* The last three are perf's names for what is always so. */
     static const enum report_trees trees[] = {TREES_NONE, TREES_CALLEES, TREES_CALLERS};
-    size_t index = usage_choice(state, "-g", word, "none caller callee graph function percent");
+    size_t index = usage_choice(state, "-g", word, CALL_GRAPH_WORDS);
     if (index < ARRAY_SIZE(trees))
         options->report.trees = trees[index];
 }
@@ -159,6 +161,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+DECLARE_VALUES(parse_option, {'s', .list = sort_key_names}, {'g', .words = CALL_GRAPH_WORDS});
 
 static void settle_defaults(struct report_arguments *options)
 {

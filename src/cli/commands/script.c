@@ -53,6 +53,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
+DECLARE_VALUES(parse_option, {'F', .list = script_field_names});
+
 static struct error *script(struct script_arguments *options)
 {
     OWNED(recording_free) struct recording *recording = NULL;

@@ -10,6 +10,8 @@
 #include "rdma/softdev/settings.h"
 #include "record/workload/workload.h"
 
+static const char LOG_STATES[] = "on off";
+
 enum {
     OPTION_SOFT = 256,
     OPTION_ADDRESS,
@@ -44,7 +46,7 @@ static void parse_log(struct argp_state *state, char **words, struct log_switch 
     log->pid = (int)usage_number(state, "PID", words[0], 1, INT32_MAX);
     if (!words[1])
         return;
-    log->is_off = usage_choice(state, "log", words[1], "on off");
+    log->is_off = usage_choice(state, "log", words[1], LOG_STATES);
     if (!words[2])
         usage_check(state, silence_parse("all", &log->named));
     for (words += 2; *words; words++)
@@ -101,6 +103,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+DECLARE_VALUES(parse_option, {ARGP_KEY_ARG, "log * *", .list = silence_choices},
+               {ARGP_KEY_ARG, "log *", .words = LOG_STATES});
 
 static struct error *switch_log(const struct log_switch *log)
 {

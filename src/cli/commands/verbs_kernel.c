@@ -47,6 +47,8 @@ static const struct argp_option option_list[] = {
 const struct argp kernel_watch_parser = {option_list, parse_option,
                                          .children = kernel_path_parsers};
 
+#if WITH_BPF
+
 struct kernel_session {
     FILE *text;
     struct verbs_probes *probes;
@@ -165,3 +167,15 @@ struct error *watch_kernel_verbs(const struct kernel_watch_options *options, cha
     workload_terminate(workload);
     return NULL;
 }
+
+#else
+
+struct error *watch_kernel_verbs(const struct kernel_watch_options *options, char **command,
+                                 const struct verbs_output *output, struct workload *workload,
+                                 struct verbs_summary *summary)
+{
+    (void)options, (void)command, (void)output, (void)workload, (void)summary;
+    return error_left_out("--kernel", "bpf");
+}
+
+#endif

@@ -7,6 +7,8 @@
 
 #include <sys/stat.h>
 
+static const char PERCENTAGES[] = "absolute relative";
+
 #define DEFAULT_RECORDING "perf.data"
 
 enum {
@@ -97,8 +99,7 @@ static error_t parse_filter(int key, char *argument, struct argp_state *state)
         filter->keeps_raw_branches = true;
         break;
     case OPTION_PERCENTAGE:
-        filter->has_relative_shares =
-            usage_choice(state, "--percentage", argument, "absolute relative");
+        filter->has_relative_shares = usage_choice(state, "--percentage", argument, PERCENTAGES);
         break;
     case OPTION_REGION:
         vector_push(&filter->regions, xstrdup(argument));
@@ -126,6 +127,8 @@ static error_t parse_filter(int key, char *argument, struct argp_state *state)
     keep_filter_words(state->input, key, argument);
     return 0;
 }
+
+DECLARE_VALUES(parse_filter, {OPTION_PERCENTAGE, .words = PERCENTAGES});
 
 static const struct argp input_parser = {
     .parser = parse_input,

@@ -2,6 +2,8 @@
 
 #include "cli/command.h"
 
+static const char SCOPES[] = "process thread";
+
 enum {
     OPTION_PAUSED = 0x500,
     OPTION_REGIONS,
@@ -89,8 +91,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         settings->calls = CALLS_BY_FILTER;
         break;
     case OPTION_SCOPE:
-        settings->has_thread_scope =
-            usage_choice(state, "--region-scope", argument, "process thread");
+        settings->has_thread_scope = usage_choice(state, "--region-scope", argument, SCOPES);
         break;
     case OPTION_FUNCTION:
         if (settings->function)
@@ -111,5 +112,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+DECLARE_VALUES(parse_option, {OPTION_SCOPE, .words = SCOPES});
 
 const struct argp region_parser = {.options = option_list, .parser = parse_option};

@@ -4,6 +4,9 @@
 
 #include <ctype.h>
 
+static const char CALL_GRAPHS[] = "dwarf fp lbr none";
+static const char SAMPLERS[] = "auto perf ptrace";
+
 enum { OPTION_CALL_GRAPH = 0x700, OPTION_FILTER, OPTION_SAMPLER };
 #define MAX_RING_SIZE (UINT64_C(1) << 31)
 
@@ -29,7 +32,7 @@ static void parse_call_graph(struct argp_state *state, struct record_settings *s
     if (!text_starts(text, "dwarf,")) {
         static const enum stack_method kinds[] = {STACKS_DWARF, STACKS_FRAME_POINTER, STACKS_LBR,
                                                   STACKS_NONE};
-        settings->stacks = kinds[usage_choice(state, "--call-graph", text, "dwarf fp lbr none")];
+        settings->stacks = kinds[usage_choice(state, "--call-graph", text, CALL_GRAPHS)];
         if (settings->stacks != STACKS_DWARF)
             return;
     }
@@ -55,7 +58,7 @@ static uint64_t parse_ring_size(struct argp_state *state, const char *text)
 static enum sampler_choice parse_sampler(struct argp_state *state, const char *text)
 {
     static const enum sampler_choice samplers[] = {SAMPLER_AUTO, SAMPLER_PERF, SAMPLER_PTRACE};
-    return samplers[usage_choice(state, "--sampler", text, "auto perf ptrace")];
+    return samplers[usage_choice(state, "--sampler", text, SAMPLERS)];
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -102,6 +105,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
     return 0;
 }
+
+DECLARE_VALUES(parse_option, {OPTION_CALL_GRAPH, .words = CALL_GRAPHS},
+               {OPTION_SAMPLER, .words = SAMPLERS});
 
 static const struct argp_child children[] = {{&target_parser, 0, "Targets:", 2}, {0}};
 

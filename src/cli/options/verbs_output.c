@@ -27,6 +27,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
+DECLARE_VALUES(parse_option, {OPTION_EXPECT, .list = silence_choices});
+
 static const struct argp_option option_list[] = {
     {"expect", OPTION_EXPECT, "LIST", 0,
      "Only count these completion statuses and rules, such as REM_ACCESS_ERR,leak", 0},

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "klog/input/records.h"
 #include "klog/input/unescape.h"
+#include "klog/input/utf16.h"
 #include "klog/input/wraps.h"
 
 enum {
@@ -14,6 +15,7 @@ enum {
 
 struct log_lines {
     struct line_window *window;
+    struct utf16_reader utf16;
 
     VECTOR(char) raw; /* the line being read */
     size_t joined;    /* how much of it came before a soft break */
@@ -40,6 +42,7 @@ void log_lines_free(struct log_lines *lines)
     if (!lines)
         return;
     vector_free(&lines->raw);
+    utf16_reader_cleanup(&lines->utf16);
     line_window_free(lines->window);
     free(lines);
 }
@@ -199,7 +202,7 @@ static const char *plain_text_end(const char *at, const char *end)
 
 static void end_line(struct log_lines *lines, char terminator)
 {
-    /* In UTF-16, a zero stands between CR and LF. */
+    /* A console behind telnet sends a zero after CR. */
     if (lines->raw.count == lines->joined + 1 && !*vector_last(&lines->raw))
         lines->raw.count--;
     bool is_empty = lines->raw.count == lines->joined;
@@ -216,8 +219,11 @@ static void end_line(struct log_lines *lines, char terminator)
 
 void log_lines_feed(struct log_lines *lines, const char *bytes, size_t size)
 {
-    const char *end = bytes + size;
-    for (const char *start = bytes; start < end;) {
+    struct bytes text = utf16_read(&lines->utf16, (struct bytes){(const uint8_t *)bytes, size});
+    if (!text.size)
+        return;
+    const char *end = (const char *)text.data + text.size;
+    for (const char *start = (const char *)text.data; start < end;) {
         const char *at = start;
         for (; (at = plain_text_end(at, end)) < end && *at != '\n' && *at != '\r'; at++)
             lines->needs_unescaping = true;

@@ -12,10 +12,8 @@ static const struct escape {
     {"\xc2\xa0", " ", false},     /* no-break space */
     {"\xe2\x80\xaf", " ", false}, /* narrow no-break space */
     {"\xe2\x80\x8b", "", false},  /* zero-width space */
-    {"\xef\xbb\xbf", "", false},  /* byte-order marks */
-    {"\xff\xfe", "", false},
-    {"\xfe\xff", "", false},
-    {"#012", "\n", false}, /* rsyslog */
+    {"\xef\xbb\xbf", "", false},  /* byte-order mark */
+    {"#012", "\n", false},        /* rsyslog */
     {"#011", " ", false},
     {"#015", "", false},
     {"\\x0a", "\n", false}, /* /dev/kmsg */

@@ -62,7 +62,7 @@ json_t *cqe_expected_to_json(const struct cqe_counts *counts)
     json_t *list = json_array();
     for (unsigned status = 0; status < RDMA_STATUS_COUNT; status++) {
         uint64_t count = counts->expected_counts[status];
-        if (status == IBV_WC_WR_FLUSH_ERR)
+        if (status == RDMA_STATUS_WR_FLUSH_ERR)
             count += counts->expected_flush_count;
         if (count || counts->expected_statuses >> status & 1)
             json_array_append_new(list, json_pack("{ss so}", "status", rdma_status_name(status),

@@ -1,3 +1,4 @@
+#include "base/format/columns.h"
 #include "klog/render/explained.h"
 #include "rdma/spec/status.h"
 
@@ -60,22 +61,26 @@ static void print_outcome(FILE *out, const struct klog_cqe *cqe, struct arena *a
               out);
 }
 
+#define TITLE_COLUMN ((struct column){2, 18, ALIGN_LEFT})
+
 static void print_fields(FILE *out, const struct klog_cqe *cqe)
 {
     const struct mlx5_error *error = &cqe->error;
     if (error->side)
-        fprintf(out, "  %-18s %s\n", "Side", mlx5_side_name(error->side));
+        field_print(out, TITLE_COLUMN, "Side", "%s", mlx5_side_name(error->side));
     if (error->wqe_counter != MLX5_UNKNOWN)
-        fprintf(out, "  %-18s %d (0x%x)\n", "WQE index", error->wqe_counter, error->wqe_counter);
+        field_print(out, TITLE_COLUMN, "WQE index", "%d (0x%x)", error->wqe_counter,
+                    error->wqe_counter);
     if (error->syndrome != MLX5_UNKNOWN)
-        fprintf(out, "  %-18s 0x%x\n", "Syndrome", error->syndrome);
+        field_print(out, TITLE_COLUMN, "Syndrome", "0x%x", error->syndrome);
     const char *hint = mlx5_vendor_hint(error);
     if (error->vendor_syndrome != MLX5_UNKNOWN)
-        fprintf(out, "  %-18s 0x%x (%s%s)\n", "Vendor syndrome", error->vendor_syndrome,
-                hint ? "a hint from public reports: " : "its meaning is not public", hint ?: "");
+        field_print(out, TITLE_COLUMN, "Vendor syndrome", "0x%x (%s%s)", error->vendor_syndrome,
+                    hint ? "a hint from public reports: " : "its meaning is not public",
+                    hint ?: "");
     if (error->hardware_syndrome > 0)
-        fprintf(out, "  %-18s 0x%x, of type 0x%x\n", "Hardware syndrome", error->hardware_syndrome,
-                error->hardware_syndrome_type);
+        field_print(out, TITLE_COLUMN, "Hardware syndrome", "0x%x, of type 0x%x",
+                    error->hardware_syndrome, error->hardware_syndrome_type);
 }
 
 static void print_advice(FILE *out, const struct klog_cqe *cqe)
@@ -91,11 +96,12 @@ static void print_advice(FILE *out, const struct klog_cqe *cqe)
                "and the versions of the driver and firmware";
         peer = NULL;
     }
-    fprintf(out, "\n  %-18s %s\n", "Likely causes", causes);
+    fputc('\n', out);
+    field_print(out, TITLE_COLUMN, "Likely causes", "%s", causes);
     if (here)
-        fprintf(out, "  %-18s %s\n", "Check on this side", here);
+        field_print(out, TITLE_COLUMN, "Check on this side", "%s", here);
     if (peer)
-        fprintf(out, "  %-18s %s\n", "Check on the peer", peer);
+        field_print(out, TITLE_COLUMN, "Check on the peer", "%s", peer);
 }
 
 void cqe_print(FILE *out, const struct klog_report *report)
@@ -121,20 +127,21 @@ static int by_count(const void *left, const void *right)
     return COMPARE(b->count, a->count) ?: COMPARE(a->log_line, b->log_line);
 }
 
-static void print_row(FILE *out, const struct cqe_row *row, int width, struct arena *arena)
+static void print_row(FILE *out, const struct cqe_row *row, const struct column *columns,
+                      struct arena *arena)
 {
     const struct mlx5_error *error = &row->first.error;
-    text_line(out, "  %9s  %-*s  %-17s  %-8s  %-6s  line %" PRIu64 "%s%s%s%s",
-              text_of_count(row->count).text, width, cqe_queue_text(&row->first, arena),
-              status_name(&row->first), hex_or_dash(error->syndrome, arena),
-              hex_or_dash(error->vendor_syndrome, arena), row->log_line,
-              error->wqe_counter < 0 ? "" : arena_format(arena, ", WQE %d", error->wqe_counter),
-              error->wqe_opcode < 0 ? "" : ", ",
-              error->wqe_opcode < 0 ? "" : opcode_text(error, arena),
-              error->side == MLX5_RESPONDER ? ", responder" : "");
+    const char *first = arena_format(
+        arena, "line %" PRIu64 "%s%s%s%s", row->log_line,
+        error->wqe_counter < 0 ? "" : arena_format(arena, ", WQE %d", error->wqe_counter),
+        error->wqe_opcode < 0 ? "" : ", ", error->wqe_opcode < 0 ? "" : opcode_text(error, arena),
+        error->side == MLX5_RESPONDER ? ", responder" : "");
+    COLUMNS_PRINT(out, columns, text_of_count(row->count).text, cqe_queue_text(&row->first, arena),
+                  status_name(&row->first), hex_or_dash(error->syndrome, arena),
+                  hex_or_dash(error->vendor_syndrome, arena), first);
     if (row->flush_count)
-        fprintf(out, "  %9s    flush error%s, the consequence of that\n",
-                text_of_count(row->flush_count).text, row->flush_count == 1 ? "" : "s");
+        field_print(out, columns[0], text_of_count(row->flush_count).text,
+                    "   flush error%s, the consequence of that", row->flush_count == 1 ? "" : "s");
 }
 
 static void print_table(FILE *out, const struct cqe_counts *counts)
@@ -145,16 +152,18 @@ static void print_table(FILE *out, const struct cqe_counts *counts)
         if (!cqe_row_is_expected(counts, row))
             vector_push(&rows, *row);
     vector_sort(&rows, by_count);
-    size_t shown = MIN(rows.count, SHOWN_ROWS), width = strlen("queue");
+    size_t shown = MIN(rows.count, SHOWN_ROWS);
+    struct column columns[] = {{2, 9, ALIGN_RIGHT}, {2, strlen("queue"), ALIGN_LEFT},
+                               {2, 17, ALIGN_LEFT}, {2, 8, ALIGN_LEFT},
+                               {2, 6, ALIGN_LEFT},  {.gap = 2}};
     for (size_t i = 0; i < shown; i++)
-        width = MAX(width, strlen(cqe_queue_text(&rows.items[i].first, &arena)));
+        column_widen(&columns[1], cqe_queue_text(&rows.items[i].first, &arena));
     fprintf(out, "%s error completions, by QP and syndrome:\n", text_of_count(counts->count).text);
-    fprintf(out, "  %9s  %-*s  %-17s  syndrome  vendor  first\n", "count", (int)width, "queue",
-            "status");
+    COLUMNS_PRINT(out, columns, "count", "queue", "status", "syndrome", "vendor", "first");
     uint64_t rest = counts->count_without_row;
     for (size_t i = 0; i < rows.count; i++)
         if (i < shown)
-            print_row(out, &rows.items[i], (int)width, &arena);
+            print_row(out, &rows.items[i], columns, &arena);
         else
             rest += rows.items[i].count + rows.items[i].flush_count;
     if (rest)

@@ -5,6 +5,9 @@
 #include "klog/cqe_counts.h"
 #include "klog/resolve/resolve.h"
 
+/* For field_print: the titles of the facts under a report. */
+#define FACT_COLUMN ((struct column){2, 10, ALIGN_LEFT})
+
 /* "KASAN: slab-use-after-free in rxe_post_send [rdma_rxe]" */
 const char *kernel_report_heading(const struct klog_report *report, struct arena *arena);
 /* All that follows the heading. */

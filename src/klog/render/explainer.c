@@ -1,5 +1,6 @@
 #include "klog/render/explainer.h"
 
+#include "base/format/columns.h"
 #include "klog/render/explained.h"
 #include "klog/repeats.h"
 
@@ -78,8 +79,8 @@ static void print_held(struct explainer *explainer)
                   fold->time ? ", time " : "", fold->time ?: "", fold->count > 1 ? repeats : "");
         fputs(body, explainer->out);
         for (size_t i = 1; i < NAMED_TASKS && fold->tasks[i]; i++)
-            text_line(explainer->out, "  %-10s %s%s", i == 1 ? "Also in" : "", fold->tasks[i],
-                      i + 1 == NAMED_TASKS ? ", and maybe more" : "");
+            field_print(explainer->out, FACT_COLUMN, i == 1 ? "Also in" : "", "%s%s",
+                        fold->tasks[i], i + 1 == NAMED_TASKS ? ", and maybe more" : "");
         fputc('\n', explainer->out);
         fold->printed_count = fold->count;
     }

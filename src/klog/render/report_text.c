@@ -1,3 +1,4 @@
+#include "base/format/columns.h"
 #include "klog/codes.h"
 #include "klog/render/explained.h"
 #include "klog/render/source_position.h"
@@ -89,6 +90,12 @@ static void print_code(FILE *out, const struct klog_report *report,
         return;
     fputs(report->is_code_at_site ? "\n  Code:\n" : "\n  Code, where the registers were saved:\n",
           out);
+    size_t bytes_width = report->architecture == KLOG_ARM64 ? 12 : 3 * SHOWN_CODE_BYTES;
+    const struct column columns[] = {{4, 1, ALIGN_LEFT},
+                                     {1, 3, ALIGN_RIGHT},
+                                     {2, bytes_width, ALIGN_LEFT},
+                                     {.gap = 1},
+                                     {.gap = 4}};
     size_t trap = 0;
     while (trap < resolved->code.count && resolved->code.items[trap].offset < 0)
         trap++;
@@ -98,10 +105,9 @@ static void print_code(FILE *out, const struct klog_report *report,
         char bytes[3 * SHOWN_CODE_BYTES + 1] = "";
         for (size_t at = 0; at < MIN(instruction->bytes.size, SHOWN_CODE_BYTES); at++)
             sprintf(bytes + 3 * at, "%02x ", instruction->bytes.data[at]);
-        text_line(out, "    %c %+3d  %-*s %s%s", instruction->offset ? ' ' : '>',
-                  instruction->offset,
-                  report->architecture == KLOG_ARM64 ? 12 : 3 * SHOWN_CODE_BYTES, bytes,
-                  instruction->text, instruction->offset ? "" : "    <- trapped here");
+        COLUMNS_PRINT(out, columns, instruction->offset ? "" : ">",
+                      short_format("%+d", instruction->offset).text, bytes, instruction->text,
+                      instruction->offset ? "" : "<- trapped here");
     }
 }
 
@@ -146,26 +152,26 @@ static void print_variables(FILE *out, const struct klog_kasan *kasan)
 static void print_fact(FILE *out, const char *label, const char *text)
 {
     if (text && *text)
-        text_line(out, "  %-10s %s", label, text);
+        field_print(out, FACT_COLUMN, label, "%s", text);
 }
 
 static void print_facts(FILE *out, const struct klog_report *report, struct arena *arena)
 {
     if (report->has_fault_code)
-        text_line(out, "  %-10s 0x%" PRIx64 ": %s",
-                  report->architecture == KLOG_ARM64 ? "ESR" : "Fault code", report->fault_code,
-                  fault_code_meaning(report, arena));
+        field_print(out, FACT_COLUMN, report->architecture == KLOG_ARM64 ? "ESR" : "Fault code",
+                    "0x%" PRIx64 ": %s", report->fault_code, fault_code_meaning(report, arena));
     if (report->task)
-        text_line(out, "  %-10s %s%s%s", "Task", report->task,
-                  report->pid < 0 ? "" : arena_format(arena, ", pid %d", report->pid),
-                  report->cpu < 0 ? "" : arena_format(arena, ", on CPU %d", report->cpu));
+        field_print(out, FACT_COLUMN, "Task", "%s%s%s", report->task,
+                    report->pid < 0 ? "" : arena_format(arena, ", pid %d", report->pid),
+                    report->cpu < 0 ? "" : arena_format(arena, ", on CPU %d", report->cpu));
     print_fact(out, "Workqueue", report->workqueue);
     if (report->release)
-        text_line(out, "  %-10s %s%s%s%s", "Kernel", report->release, report->version ? " " : "",
-                  report->version ?: "", report->taint && !*report->taint ? ", not tainted" : "");
+        field_print(out, FACT_COLUMN, "Kernel", "%s%s%s%s", report->release,
+                    report->version ? " " : "", report->version ?: "",
+                    report->taint && !*report->taint ? ", not tainted" : "");
     for (const char *letter = report->taint; letter && *letter; letter++)
-        text_line(out, "  %-10s %c: %s", letter == report->taint ? "Tainted" : "", *letter,
-                  taint_meaning(*letter) ?: "not a flag of the mainline kernel");
+        field_print(out, FACT_COLUMN, letter == report->taint ? "Tainted" : "", "%c: %s", *letter,
+                    taint_meaning(*letter) ?: "not a flag of the mainline kernel");
     print_fact(out, "Hardware", report->hardware);
 }
 

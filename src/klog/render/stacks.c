@@ -1,5 +1,6 @@
 #include "klog/render/stacks.h"
 
+#include "base/format/columns.h"
 #include "klog/render/source_position.h"
 #include "klog/summary.h"
 
@@ -7,18 +8,16 @@ enum { WIDEST_NAME = 52 };
 
 struct stack_printer {
     FILE *out;
-    int width;
+    struct column columns[2]; /* a frame, and its position */
     struct arena arena;
 };
 
 static void print_position(struct stack_printer *printer, const char *name, const char *file,
                            uint32_t line)
 {
-    if (!file)
-        text_line(printer->out, "    %s", name);
-    else
-        text_line(printer->out, line ? "    %-*s  %s:%u" : "    %-*s  %s", printer->width, name,
-                  source_path_shown(file), line);
+    const char *shown = file ? source_path_shown(file) : NULL;
+    COLUMNS_PRINT(printer->out, printer->columns, name,
+                  shown && line ? arena_format(&printer->arena, "%s:%u", shown, line) : shown);
 }
 
 static void print_frame(struct stack_printer *printer, const struct klog_frame *frame,
@@ -35,7 +34,8 @@ static void print_frame(struct stack_printer *printer, const struct klog_frame *
     if (chain.count)
         return;
     if (resolved->problem)
-        text_line(printer->out, "    %-*s  (%s)", printer->width, name, resolved->problem);
+        COLUMNS_PRINT(printer->out, printer->columns, name,
+                      arena_format(&printer->arena, "(%s)", resolved->problem));
     else
         print_position(
             printer, frame->is_inlined ? arena_format(&printer->arena, "%s (inlined)", name) : name,
@@ -89,13 +89,13 @@ static void print_stack(struct stack_printer *printer, const struct klog_report 
 void kernel_stacks_print(FILE *out, const struct klog_report *report,
                          const struct resolved_report *resolved)
 {
-    struct stack_printer printer = {.out = out};
+    struct stack_printer printer = {out, .columns = {{.gap = 4}, {.gap = 2}}};
     vector_each(frame, &report->frames) {
         if (frame->is_machinery || frame->is_unreliable)
             continue;
-        int width = (int)strlen(klog_frame_text(frame, &printer.arena));
-        printer.width = MIN(MAX(printer.width, width), WIDEST_NAME);
+        column_widen(printer.columns, klog_frame_text(frame, &printer.arena));
     }
+    printer.columns->width = MIN(printer.columns->width, WIDEST_NAME);
     for (enum klog_stack_role role = KLOG_STACK_MAIN; role <= KLOG_STACK_OTHER; role++)
         vector_each(stack, &report->stacks)
             if (stack->role == role)

@@ -133,7 +133,7 @@ static const char *why_no_line(struct object *object, uint64_t address)
     if (!elf_file_is_code(object_file(object), address))
         return "the file has no code at this address";
     if (!object_debug_file(object))
-        return "the file has no debug data: build it with -g, install its -dbgsym or -debuginfo "
+        return "the file has no debug data: build it with -g, install its debug "
                "package, or set DEBUGINFOD_URLS";
     return object_problem(object) ?: "the debug data has no line for it";
 }

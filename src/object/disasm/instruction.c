@@ -12,32 +12,22 @@ struct decoder {
     void *state;
 };
 
-static struct error *missing_library(const struct instruction_set *set)
-{
-    return error_new(ERROR_ABSENT, "decoding instructions needs %s; install %s", set->library,
-                     set->package);
-}
-
-struct error *instruction_set_load(const struct instruction_set *set, void **library)
-{
-    *library = dlopen(set->library, RTLD_NOW);
-    return *library ? NULL : missing_library(set);
-}
-
 struct error *decoder_open(uint16_t machine, enum instruction_syntax syntax,
                            struct decoder **decoder)
 {
     if (machine != EM_X86_64 && machine != EM_386 && machine != EM_AARCH64)
         return error_new(ERROR_UNSUPPORTED, "only x86 and arm64 instructions can be decoded");
-    const struct instruction_set *set =
-        machine == EM_AARCH64 ? &arm64_instructions : &x86_instructions;
-    void *library = NULL;
-    TRY(instruction_set_load(set, &library));
-    struct decoder opened = {set, set->open(library, machine, syntax)};
-    if (!opened.state)
-        return missing_library(set);
+#if WITH_DISASSEMBLERS
+    struct decoder opened = {.set =
+                                 machine == EM_AARCH64 ? &arm64_instructions : &x86_instructions};
+    TRY(error_in("instructions cannot be decoded",
+                 opened.set->open(machine, syntax, &opened.state)));
     *decoder = xmemdup(&opened, sizeof(opened));
     return NULL;
+#else
+    (void)syntax, (void)decoder;
+    return error_left_out("decoding instructions", "disassemblers");
+#endif
 }
 
 void decoder_free(struct decoder *decoder)

@@ -1,37 +1,38 @@
 #include "base/text.h"
 #include "object/disasm/instruction_set.h"
+#include "os/library.h"
 
 #include <capstone/capstone.h>
 #include <stdio.h>
 
-#define QUOTED(token) #token
-#define CAPSTONE_LIBRARY(major) "libcapstone.so." QUOTED(major)
+#define FUNCTIONS(each) \
+    each(cs_open) each(cs_close) each(cs_malloc) each(cs_free) each(cs_disasm_iter)
+DEFINE_LIBRARY(calls, CAPSTONE_SONAME, "capstone", FUNCTIONS);
 
 enum { INSTRUCTION_SIZE = 4 };
 
 struct capstone {
-    void *library;
     csh handle;
     cs_insn *decoded;
-    __typeof__(cs_disasm_iter) *decode;
 };
 
-static void *open_capstone(void *library, uint16_t machine, enum instruction_syntax syntax)
+static struct error *open_capstone(uint16_t machine, enum instruction_syntax syntax, void **state)
 {
-    (void)machine;
-    (void)syntax;
-    struct capstone capstone = {library, .decode = LOADED_FUNCTION(library, cs_disasm_iter)};
-    if (LOADED_FUNCTION(library, cs_open)(CS_ARCH_ARM64, CS_MODE_ARM, &capstone.handle))
-        return NULL;
-    capstone.decoded = checked(LOADED_FUNCTION(library, cs_malloc)(capstone.handle));
-    return xmemdup(&capstone, sizeof(capstone));
+    (void)machine, (void)syntax;
+    TRY(library_load(&calls_library));
+    struct capstone capstone = {0};
+    if (calls.cs_open(CS_ARCH_ARM64, CS_MODE_ARM, &capstone.handle))
+        return error_new(ERROR_UNSUPPORTED, "%s was built without arm64", CAPSTONE_SONAME);
+    capstone.decoded = checked(calls.cs_malloc(capstone.handle));
+    *state = xmemdup(&capstone, sizeof(capstone));
+    return NULL;
 }
 
 static void close_capstone(void *state)
 {
     struct capstone *capstone = state;
-    LOADED_FUNCTION(capstone->library, cs_free)(capstone->decoded, 1);
-    LOADED_FUNCTION(capstone->library, cs_close)(&capstone->handle);
+    calls.cs_free(capstone->decoded, 1);
+    calls.cs_close(&capstone->handle);
     free(capstone);
 }
 
@@ -47,7 +48,7 @@ static bool read_capstone(void *state, struct bytes code, struct instruction *ou
     out->target = effect.destination;
     out->has_target = effect.is_direct;
     out->size = INSTRUCTION_SIZE;
-    if (capstone->decode(capstone->handle, &code.data, &code.size, &address, capstone->decoded))
+    if (calls.cs_disasm_iter(capstone->handle, &code.data, &code.size, &address, capstone->decoded))
         snprintf(out->text, sizeof(out->text), "%.24s%s%.100s", decoded->mnemonic,
                  *decoded->op_str ? " " : "", decoded->op_str);
     else if (out->flow != FLOW_NEXT)
@@ -65,10 +66,5 @@ static bool read_effect(void *state, struct bytes code, uint64_t address, struct
     return !bytes.failed;
 }
 
-const struct instruction_set arm64_instructions = {CAPSTONE_LIBRARY(CS_API_MAJOR),
-                                                   "Capstone",
-                                                   INSTRUCTION_SIZE,
-                                                   open_capstone,
-                                                   read_capstone,
-                                                   close_capstone,
-                                                   read_effect};
+const struct instruction_set arm64_instructions = {INSTRUCTION_SIZE, open_capstone, read_capstone,
+                                                   close_capstone, read_effect};

@@ -1,26 +1,26 @@
 #include "base/text.h"
 #include "object/disasm/instruction_set.h"
+#include "os/library.h"
 
 #include <Zydis/Zydis.h>
 #include <elf.h>
 #include <stdio.h>
 
 _Static_assert(ZYDIS_VERSION_MAJOR(ZYDIS_VERSION) == 4, "written for Zydis 4");
-/* The headers' version is no token that could be pasted into the library's name. */
-#define ZYDIS_LIBRARY \
-    (ZYDIS_VERSION_MINOR(ZYDIS_VERSION) == 0 ? "libZydis.so.4.0" : "libZydis.so.4.1")
+
+#define FUNCTIONS(each)                                                          \
+    each(ZydisDecoderInit) each(ZydisDecoderDecodeFull) each(ZydisFormatterInit) \
+        each(ZydisFormatterSetProperty) each(ZydisFormatterFormatInstruction)    \
+            each(ZydisCalcAbsoluteAddress) each(ZydisRegisterGetLargestEnclosing)
+DEFINE_LIBRARY(calls, ZYDIS_SONAME, "zydis", FUNCTIONS);
 
 struct zydis {
     ZydisDecoder decoder;
     ZydisFormatter formatter;
     enum instruction_syntax syntax;
-    __typeof__(ZydisDecoderDecodeFull) *decode;
-    __typeof__(ZydisFormatterFormatInstruction) *format;
-    __typeof__(ZydisCalcAbsoluteAddress) *resolve;
-    __typeof__(ZydisRegisterGetLargestEnclosing) *widen;
 };
 
-static void *open_zydis(void *library, uint16_t machine, enum instruction_syntax syntax)
+static struct error *open_zydis(uint16_t machine, enum instruction_syntax syntax, void **state)
 {
     static const struct {
         ZydisFormatterProperty property;
@@ -33,25 +33,20 @@ static void *open_zydis(void *library, uint16_t machine, enum instruction_syntax
         {ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED},
         {ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED},
     };
-    struct zydis zydis = {.syntax = syntax,
-                          .decode = LOADED_FUNCTION(library, ZydisDecoderDecodeFull),
-                          .format = LOADED_FUNCTION(library, ZydisFormatterFormatInstruction),
-                          .widen = LOADED_FUNCTION(library, ZydisRegisterGetLargestEnclosing),
-                          .resolve = LOADED_FUNCTION(library, ZydisCalcAbsoluteAddress)};
-    __auto_type start_decoder = LOADED_FUNCTION(library, ZydisDecoderInit);
-    __auto_type start_formatter = LOADED_FUNCTION(library, ZydisFormatterInit);
-    __auto_type set_property = LOADED_FUNCTION(library, ZydisFormatterSetProperty);
+    TRY(library_load(&calls_library));
+    struct zydis zydis = {.syntax = syntax};
     bool is_64bit = machine == EM_X86_64;
-    if (ZYAN_FAILED(start_decoder(
+    if (ZYAN_FAILED(calls.ZydisDecoderInit(
             &zydis.decoder, is_64bit ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
             is_64bit ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32)) ||
-        ZYAN_FAILED(start_formatter(&zydis.formatter, syntax == SYNTAX_INTEL
-                                                          ? ZYDIS_FORMATTER_STYLE_INTEL
-                                                          : ZYDIS_FORMATTER_STYLE_ATT)))
-        return NULL;
+        ZYAN_FAILED(calls.ZydisFormatterInit(&zydis.formatter, syntax == SYNTAX_INTEL
+                                                                   ? ZYDIS_FORMATTER_STYLE_INTEL
+                                                                   : ZYDIS_FORMATTER_STYLE_ATT)))
+        return error_new(ERROR_UNSUPPORTED, "%s refuses this kind of code", ZYDIS_SONAME);
     for (size_t i = 0; i < ARRAY_SIZE(style); i++)
-        set_property(&zydis.formatter, style[i].property, style[i].value);
-    return xmemdup(&zydis, sizeof(zydis));
+        calls.ZydisFormatterSetProperty(&zydis.formatter, style[i].property, style[i].value);
+    *state = xmemdup(&zydis, sizeof(zydis));
+    return NULL;
 }
 
 static enum instruction_flow flow_of(const ZydisDecodedInstruction *decoded)
@@ -105,21 +100,22 @@ static bool read_zydis(void *state, struct bytes code, struct instruction *out)
     const struct zydis *zydis = state;
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    if (ZYAN_FAILED(zydis->decode(&zydis->decoder, code.data, code.size, &decoded, operands)) ||
-        ZYAN_FAILED(zydis->format(&zydis->formatter, &decoded, operands,
-                                  decoded.operand_count_visible, out->text, sizeof(out->text),
-                                  out->address, NULL)))
+    if (ZYAN_FAILED(calls.ZydisDecoderDecodeFull(&zydis->decoder, code.data, code.size, &decoded,
+                                                 operands)) ||
+        ZYAN_FAILED(calls.ZydisFormatterFormatInstruction(&zydis->formatter, &decoded, operands,
+                                                          decoded.operand_count_visible, out->text,
+                                                          sizeof(out->text), out->address, NULL)))
         return false;
     out->size = decoded.length;
     out->flow = flow_of(&decoded);
     for (const ZydisDecodedOperand *operand = operands;
          operand < operands + decoded.operand_count_visible; operand++) {
         if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
-            out->has_target =
-                ZYAN_SUCCESS(zydis->resolve(&decoded, operand, out->address, &out->target));
+            out->has_target = ZYAN_SUCCESS(
+                calls.ZydisCalcAbsoluteAddress(&decoded, operand, out->address, &out->target));
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
-            out->has_memory =
-                ZYAN_SUCCESS(zydis->resolve(&decoded, operand, out->address, &out->memory));
+            out->has_memory = ZYAN_SUCCESS(
+                calls.ZydisCalcAbsoluteAddress(&decoded, operand, out->address, &out->memory));
     }
     respell_condition(out);
     if (zydis->syntax != SYNTAX_INTEL)
@@ -225,8 +221,9 @@ static void note_input(const struct zydis *zydis, const ZydisDecodedOperand *ope
         operand->actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE);
     if (is_address || is_read)
         effect->read |= register_bit(
-            dwarf_number(zydis, zydis->widen(zydis->decoder.machine_mode,
-                                             is_address ? operand->mem.base : operand->reg.value)));
+            dwarf_number(zydis, calls.ZydisRegisterGetLargestEnclosing(
+                                    zydis->decoder.machine_mode,
+                                    is_address ? operand->mem.base : operand->reg.value)));
     if (is_address || operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
         effect->has_immediate = true;
         effect->immediate = is_address ? (uint64_t)operand->mem.disp.value : operand->imm.value.u;
@@ -238,7 +235,8 @@ static bool read_effect(void *state, struct bytes code, uint64_t address, struct
     const struct zydis *zydis = state;
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    if (ZYAN_FAILED(zydis->decode(&zydis->decoder, code.data, code.size, &decoded, operands)))
+    if (ZYAN_FAILED(calls.ZydisDecoderDecodeFull(&zydis->decoder, code.data, code.size, &decoded,
+                                                 operands)))
         return false;
     effect->size = decoded.length;
     effect->flow = flow_of(&decoded);
@@ -251,12 +249,13 @@ static bool read_effect(void *state, struct bytes code, uint64_t address, struct
         if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
             (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
             effect->written |= register_bit(
-                dwarf_number(zydis, zydis->widen(zydis->decoder.machine_mode, operand->reg.value)));
+                dwarf_number(zydis, calls.ZydisRegisterGetLargestEnclosing(
+                                        zydis->decoder.machine_mode, operand->reg.value)));
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && i < decoded.operand_count_visible)
             effect->memory = memory_of(zydis, operand, address + decoded.length);
         if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
-            effect->is_direct =
-                ZYAN_SUCCESS(zydis->resolve(&decoded, operand, address, &effect->destination));
+            effect->is_direct = ZYAN_SUCCESS(
+                calls.ZydisCalcAbsoluteAddress(&decoded, operand, address, &effect->destination));
     }
     if (decoded.operand_count_visible == 2)
         classify(zydis, &decoded, operands, effect);
@@ -266,5 +265,4 @@ static bool read_effect(void *state, struct bytes code, uint64_t address, struct
     return true;
 }
 
-const struct instruction_set x86_instructions = {ZYDIS_LIBRARY, "Zydis", 1,          open_zydis,
-                                                 read_zydis,    free,    read_effect};
+const struct instruction_set x86_instructions = {1, open_zydis, read_zydis, free, read_effect};

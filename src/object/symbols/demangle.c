@@ -8,8 +8,8 @@
 
 /* Keeps out the rest of libiberty, whose allocators have the names of ours. */
 #define LIBIBERTY_H
-#include <libiberty/ansidecl.h>
-#include <libiberty/demangle.h>
+#include <ansidecl.h>
+#include <demangle.h>
 
 /* A name may refer to its own parts, so that a short one can double in length again and again. */
 enum { MAX_NAME_LENGTH = 256 << 10 };

@@ -75,6 +75,12 @@ char *branch_filter_text(uint64_t branch_sample_type)
     return text_join(&names, ",");
 }
 
+void branch_filter_names(string_vector *names)
+{
+    for (size_t bit = 0; bit < ARRAY_SIZE(filter_names); bit++)
+        vector_push(names, xstrdup(filter_names[bit]));
+}
+
 struct error *branch_filter_parse(const char *list, uint64_t *branch_sample_type)
 {
     OWNED(strings) string_vector names = {0};

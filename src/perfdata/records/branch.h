@@ -43,4 +43,6 @@ static inline bool branch_filter_is_of_levels(uint64_t branch_sample_type)
 
 /* perf's names for -j, such as "any_call,u". */
 struct error *branch_filter_parse(const char *list, uint64_t *branch_sample_type);
+/* Appends all of those names. */
+void branch_filter_names(string_vector *names);
 NEVER_NULL char *branch_filter_text(uint64_t branch_sample_type);

@@ -45,8 +45,8 @@ static const char *const causes[STACK_END_KINDS] = {
     [STACK_WRONG_CFI] =
         "a function's CFI leads to no caller, so it is wrong; correct its .cfi directives",
     [STACK_UNMAPPED] = "they reach an address where no code is known to be mapped",
-    [STACK_NO_DECODER] =
-        "they run through code without CFI, and reading its instructions needs Zydis; install it",
+    [STACK_NO_DECODER] = "they run through code without CFI, whose instructions could not be "
+                         "decoded; `sonde doctor` says why",
     [STACK_OTHER_ARCHITECTURE] =
         "Sonde unwinds only x86 and arm64 stack copies; " WITH_FRAME_POINTERS,
     [STACK_NO_FRAME_POINTER] = "callers are missing from them, since they run through code that "

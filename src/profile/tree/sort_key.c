@@ -41,6 +41,11 @@ static const struct {
     [SORT_BRANCH_PRIVILEGE] = {"branch_priv", "priv", "Level", LABEL_BRANCH_PRIVILEGE, NO_FRAME},
 };
 
+void sort_key_names(string_vector *names)
+{
+    CHOICE_LIST(descriptions, names);
+}
+
 struct error *sort_keys_parse(const char *list, struct sort_keys *keys)
 {
     OWNED(strings) string_vector names = {0}, known = {0};
@@ -52,8 +57,7 @@ struct error *sort_keys_parse(const char *list, struct sort_keys *keys)
                !text_equal(*name, descriptions[key].alias))
             key++;
         if (key == SORT_KEY_COUNT) {
-            for (key = 0; key < SORT_KEY_COUNT; key++)
-                vector_push(&known, xstrdup(descriptions[key].name));
+            sort_key_names(&known);
             return choice_unknown("sort key", *name, &known);
         }
         if (!sort_keys_have(keys, key))

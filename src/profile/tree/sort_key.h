@@ -37,6 +37,8 @@ struct sort_keys {
     size_t count;
 };
 
+/* Appends the name of each key. */
+void sort_key_names(string_vector *names);
 /* "comm,dso,symbol". */
 struct error *sort_keys_parse(const char *list, struct sort_keys *keys);
 bool sort_keys_have(const struct sort_keys *keys, enum sort_key key);

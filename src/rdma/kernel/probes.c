@@ -7,24 +7,28 @@
 
 #include "base/notes.h"
 #include "base/text.h"
+#include "os/bpf_object.h"
 #include "os/file.h"
-#include "rdma/kernel/probe_code.h"
+#include "rdma/kernel/probe_maps.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
+#include <bpf/btf.h>
 #include <errno.h>
 
-enum { RING_SIZE = 32 << 20, MAX_PROGRAMS = 128, MAX_STACKS = 16384, MAX_EVENTS_A_TURN = 1 << 18 };
+enum { RING_SIZE = 32 << 20, MAX_STACKS = 16384, MAX_EVENTS_A_TURN = 1 << 18 };
 
 DEFINE_CLEANUP(struct btf, btf__free)
 
-struct probe_program {
-    int program, link;
+/* One copy of probes.bpf.c, which can watch one function of each kind. */
+struct probe_set {
+    struct bpf_object *object;
+    struct bpf_program *programs[PROBE_KINDS]; /* by kind of event; NULL if unused */
+    struct bpf_link *links[PROBE_KINDS];
 };
 
 struct verbs_probes {
-    struct probe_maps maps;
-    VECTOR(struct probe_program) programs;
+    int ring_map, stack_map;
+    VECTOR(struct probe_set) sets;
     string_vector drivers, *gaps;
     struct ring_buffer *ring;
     kernel_event_taker *take;
@@ -32,21 +36,14 @@ struct verbs_probes {
     unsigned taken;
 };
 
-/* The kernel itself, or one module. */
-struct kernel_part {
-    const char *name;
-    const struct btf *types;
-    int fd;
-};
-
 /* A driver's entry points are known by a part of their name and by their first argument. */
 static const struct {
-    const char *name_part, *queue;
+    const char *name_part, *queue, *program;
 } entry_points[] = {
-    [KERNEL_SEND] = {"_post_send", "ib_qp"},
-    [KERNEL_RECEIVE] = {"_post_rec", "ib_qp"},
-    [KERNEL_SHARED_RECEIVE] = {"_post_srq_rec", "ib_srq"},
-    [KERNEL_COMPLETION] = {"_poll_cq", "ib_cq"},
+    [KERNEL_SEND] = {"_post_send", "ib_qp", "post_send"},
+    [KERNEL_RECEIVE] = {"_post_rec", "ib_qp", "post_receive"},
+    [KERNEL_SHARED_RECEIVE] = {"_post_srq_rec", "ib_srq", "post_shared"},
+    [KERNEL_COMPLETION] = {"_poll_cq", "ib_cq", "poll_cq"},
 };
 
 static const char *pointee_name(const struct btf *types, uint32_t id)
@@ -75,69 +72,92 @@ static bool is_entry_point(const struct btf *types, const struct btf_type *funct
            text_starts(pointee_name(types, arguments[2].type), "ib_");
 }
 
-static struct error *attach(struct verbs_probes *probes, const struct kernel_part *part,
-                            uint32_t function, unsigned kind)
+static struct error *add_set(struct verbs_probes *probes)
 {
-    const struct btf_type *type = btf__type_by_id(part->types, function);
-    const char *name = btf__name_by_offset(part->types, type->name_off);
-    if (probes->programs.count == MAX_PROGRAMS)
-        return error_new(ERROR_UNSUPPORTED, "too many RDMA drivers are loaded");
-    OWNED(vector) bpf_code code = {0};
-    struct probe_plan plan = {kind, btf_vlen(btf__type_by_id(part->types, type->type)),
-                              (uint32_t)probes->programs.count};
-    TRY(verbs_probe_code(part->types, plan, probes->maps, &code));
-    struct bpf_prog_load_opts options = {
-        .sz = sizeof(options),
-        .expected_attach_type = kind >= KERNEL_COMPLETION ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
-        .attach_btf_id = function,
-        .attach_btf_obj_fd = (uint32_t)part->fd,
-    };
-    int program = bpf_prog_load(BPF_PROG_TYPE_TRACING, "sonde_verbs", "Dual MIT/GPL", code.items,
-                                code.count, &options);
-    if (program < 0)
-        return error_errno("the kernel refuses the probe for %s [%s]", name, part->name);
-    vector_push(&probes->programs,
-                (struct probe_program){program, bpf_raw_tracepoint_open(NULL, program)});
-    return vector_last(&probes->programs)->link < 0
-               ? error_errno("cannot attach to %s [%s]", name, part->name)
+    struct bpf_object *object = BPF_OBJECT_OPEN(probes);
+    if (!object)
+        return error_errno("cannot read Sonde's own probes");
+    vector_push(&probes->sets, {.object = object});
+    for (struct bpf_program *program = NULL; (program = bpf_object__next_program(object, program));)
+        bpf_program__set_autoload(program, false);
+    if (bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "ring"), probes->ring_map) ||
+        bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "stacks"), probes->stack_map))
+        return error_errno("cannot share the probes' maps");
+    return NULL;
+}
+
+static struct error *aim(struct probe_set *set, unsigned kind, const char *program,
+                         const char *function)
+{
+    set->programs[kind] = bpf_object__find_program_by_name(set->object, program);
+    bpf_program__set_autoload(set->programs[kind], true);
+    return bpf_program__set_attach_target(set->programs[kind], 0, function)
+               ? error_errno("cannot find %s", function)
                : NULL;
 }
 
-static struct error *attach_all(struct verbs_probes *probes, const struct kernel_part *part)
+/* Adds as many sets as the driver has functions of one kind. */
+static struct error *aim_at_driver(struct verbs_probes *probes, const struct btf *types)
 {
-    const struct btf *base = btf__base_btf(part->types);
-    /* Polls first, so that no post is seen without its completion. */
-    for (unsigned kind = ARRAY_SIZE(entry_points); kind--;)
-        for (uint32_t id = base ? btf__type_cnt(base) : 1; id < btf__type_cnt(part->types); id++) {
-            const struct btf_type *type = btf__type_by_id(part->types, id);
-            if (!btf_is_func(type) || !is_entry_point(part->types, type, kind))
+    const struct btf *base = btf__base_btf(types);
+    size_t first = probes->sets.count;
+    for (unsigned kind = 0; kind < ARRAY_SIZE(entry_points); kind++) {
+        size_t next = first;
+        for (uint32_t id = base ? btf__type_cnt(base) : 1; id < btf__type_cnt(types); id++) {
+            const struct btf_type *type = btf__type_by_id(types, id);
+            if (!btf_is_func(type) || !is_entry_point(types, type, kind))
                 continue;
+            if (next == probes->sets.count)
+                TRY(add_set(probes));
+            struct probe_set *set = &probes->sets.items[next++];
+            const char *function = btf__name_by_offset(types, type->name_off);
+            TRY(aim(set, kind, entry_points[kind].program, function));
+            OWNED(free)
+            char *refused = xformat("%s_refused_%u", entry_points[kind].program,
+                                    btf_vlen(btf__type_by_id(types, type->type)));
             if (kind != KERNEL_COMPLETION)
-                TRY(attach(probes, part, id, kind + KERNEL_REFUSED));
-            TRY(attach(probes, part, id, kind));
+                TRY(aim(set, kind + KERNEL_REFUSED, refused, function));
         }
+    }
+    return NULL;
+}
+
+static struct error *attach_from(struct verbs_probes *probes, size_t first)
+{
+    struct probe_set *sets = probes->sets.items;
+    for (size_t i = first; i < probes->sets.count; i++)
+        if (bpf_object__load(sets[i].object))
+            return error_errno("the kernel refuses the probes");
+    /* Posts last, so that none is seen without its refusal or its completion. */
+    for (unsigned kind = PROBE_KINDS; kind--;)
+        for (size_t i = first; i < probes->sets.count; i++)
+            if (sets[i].programs[kind] &&
+                !(sets[i].links[kind] = bpf_program__attach_trace(sets[i].programs[kind])))
+                return error_errno("cannot attach the probe %s",
+                                   bpf_program__name(sets[i].programs[kind]));
     return NULL;
 }
 
 static void detach_from(struct verbs_probes *probes, size_t first)
 {
-    for (; probes->programs.count > first; probes->programs.count--) {
-        close_cleanup(&vector_last(&probes->programs)->link);
-        close_cleanup(&vector_last(&probes->programs)->program);
+    for (; probes->sets.count > first; probes->sets.count--) {
+        for (unsigned kind = 0; kind < PROBE_KINDS; kind++)
+            bpf_link__destroy(vector_last(&probes->sets)->links[kind]);
+        bpf_object__close(vector_last(&probes->sets)->object);
     }
 }
 
-/* A driver is watched whole or not at all. */
-static void watch_part(struct verbs_probes *probes, const struct kernel_part *part)
+/* Of the kernel itself, or of one module. A driver is watched whole or not at all. */
+static void watch_part(struct verbs_probes *probes, const char *name, const struct btf *types)
 {
-    size_t earlier = probes->programs.count;
-    struct error *error = attach_all(probes, part);
+    size_t earlier = probes->sets.count;
+    OWNED(error_free)
+    struct error *error = aim_at_driver(probes, types) ?: attach_from(probes, earlier);
     if (error) {
-        note_add(probes->gaps, "%s", error->message);
-        error_free(error);
+        note_add(probes->gaps, "%s: %s", name, error->message);
         detach_from(probes, earlier);
-    } else if (probes->programs.count > earlier) {
-        vector_push(&probes->drivers, xstrdup(part->name));
+    } else if (probes->sets.count > earlier) {
+        vector_push(&probes->drivers, xstrdup(name));
     }
 }
 
@@ -152,7 +172,7 @@ static void watch_modules(struct verbs_probes *probes, struct btf *core)
             continue;
         OWNED(btf__free) struct btf *types = btf__load_from_kernel_by_id_split(id, core);
         if (types)
-            watch_part(probes, &(struct kernel_part){name, types, fd});
+            watch_part(probes, name, types);
     }
 }
 
@@ -167,16 +187,13 @@ static int take_event(void *context, void *event, size_t size)
 
 static struct error *make_maps(struct verbs_probes *probes)
 {
-    struct probe_maps *maps = &probes->maps;
-    maps->ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, RING_SIZE, NULL);
-    if (maps->ring < 0 && errno == EPERM && geteuid() != 0)
+    probes->ring_map = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, RING_SIZE, NULL);
+    if (probes->ring_map < 0 && errno == EPERM && geteuid() != 0)
         return error_new(ERROR_SYSTEM, "probing the kernel needs root; use sudo");
-    maps->scratch = bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, NULL, sizeof(uint32_t),
-                                   sizeof(struct probe_scratch), MAX_PROGRAMS, NULL);
-    maps->stacks = bpf_map_create(BPF_MAP_TYPE_STACK_TRACE, NULL, sizeof(uint32_t),
-                                  KERNEL_STACK_DEPTH * sizeof(uint64_t), MAX_STACKS, NULL);
-    if (maps->ring >= 0 && maps->scratch >= 0 && maps->stacks >= 0)
-        probes->ring = ring_buffer__new(maps->ring, take_event, probes, NULL);
+    probes->stack_map = bpf_map_create(BPF_MAP_TYPE_STACK_TRACE, NULL, sizeof(uint32_t),
+                                       KERNEL_STACK_DEPTH * sizeof(uint64_t), MAX_STACKS, NULL);
+    if (probes->ring_map >= 0 && probes->stack_map >= 0)
+        probes->ring = ring_buffer__new(probes->ring_map, take_event, probes, NULL);
     return probes->ring ? NULL : error_errno("this kernel gives no BPF ring buffer and stack map");
 }
 
@@ -196,12 +213,12 @@ struct error *verbs_probes_open(kernel_event_taker *take, void *context, string_
     TRY(check_for_devices());
     libbpf_set_print(NULL);
     OWNED(verbs_probes_free) struct verbs_probes *probes = xmalloc(sizeof(*probes));
-    *probes =
-        (struct verbs_probes){.maps = {-1, -1, -1}, .gaps = gaps, .take = take, .context = context};
+    *probes = (struct verbs_probes){
+        .ring_map = -1, .stack_map = -1, .gaps = gaps, .take = take, .context = context};
     TRY(make_maps(probes));
     OWNED(btf__free) struct btf *core = btf__parse_raw("/sys/kernel/btf/vmlinux");
     if (core) {
-        watch_part(probes, &(struct kernel_part){"vmlinux", core, 0});
+        watch_part(probes, "vmlinux", core);
         watch_modules(probes, core);
     }
     if (!probes->drivers.count && gaps->count)
@@ -219,11 +236,10 @@ void verbs_probes_free(struct verbs_probes *probes)
     if (!probes)
         return;
     detach_from(probes, 0);
-    vector_free(&probes->programs);
+    vector_free(&probes->sets);
     ring_buffer__free(probes->ring);
-    close_cleanup(&probes->maps.ring);
-    close_cleanup(&probes->maps.scratch);
-    close_cleanup(&probes->maps.stacks);
+    close_cleanup(&probes->ring_map);
+    close_cleanup(&probes->stack_map);
     strings_cleanup(&probes->drivers);
     free(probes);
 }
@@ -243,14 +259,20 @@ uint64_t verbs_probes_losses(const struct verbs_probes *probes)
     uint64_t losses = 0;
     int cpus = MAX(libbpf_num_possible_cpus(), 1);
     OWNED(free) struct probe_scratch *scratch = xcalloc((size_t)cpus, sizeof(*scratch));
-    for (uint32_t i = 0; i < probes->programs.count; i++) {
-        /* A program is skipped in an interrupt that comes while it runs. */
-        struct bpf_prog_info info = {0};
-        bpf_obj_get_info_by_fd(probes->programs.items[i].program, &info, &(uint32_t){sizeof(info)});
-        losses += info.recursion_misses;
-        if (bpf_map_lookup_elem(probes->maps.scratch, &i, scratch) == 0)
-            for (int cpu = 0; cpu < cpus; cpu++)
-                losses += scratch[cpu].lost;
+    vector_each(set, &probes->sets) {
+        int scratches = bpf_object__find_map_fd_by_name(set->object, "scratches");
+        for (uint32_t kind = 0; kind < PROBE_KINDS; kind++) {
+            if (!set->programs[kind])
+                continue;
+            /* A program is skipped in an interrupt that comes while it runs. */
+            struct bpf_prog_info info = {0};
+            bpf_obj_get_info_by_fd(bpf_program__fd(set->programs[kind]), &info,
+                                   &(uint32_t){sizeof(info)});
+            losses += info.recursion_misses;
+            if (bpf_map_lookup_elem(scratches, &kind, scratch) == 0)
+                for (int cpu = 0; cpu < cpus; cpu++)
+                    losses += scratch[cpu].lost;
+        }
     }
     return losses;
 }
@@ -258,6 +280,6 @@ uint64_t verbs_probes_losses(const struct verbs_probes *probes)
 void verbs_probes_stack(const struct verbs_probes *probes, int32_t stack,
                         uint64_t addresses[static KERNEL_STACK_DEPTH])
 {
-    if (stack < 0 || bpf_map_lookup_elem(probes->maps.stacks, &stack, addresses) != 0)
+    if (stack < 0 || bpf_map_lookup_elem(probes->stack_map, &stack, addresses) != 0)
         memset(addresses, 0, KERNEL_STACK_DEPTH * sizeof(*addresses));
 }

@@ -80,6 +80,12 @@ static silence named(const char *word)
     return rdma_status_parse(word, &status) && status ? silence_of_status(status) : 0;
 }
 
+void silence_choices(string_vector *names)
+{
+    silence_names(UINT64_MAX, names);
+    vector_push(names, xstrdup("all"));
+}
+
 struct error *silence_parse(const char *list, silence *set)
 {
     OWNED(strings) string_vector words = {0};
@@ -91,8 +97,7 @@ struct error *silence_parse(const char *list, silence *set)
         if (named(*word))
             continue;
         OWNED(strings) string_vector names = {0};
-        silence_names(UINT64_MAX, &names);
-        vector_push(&names, xstrdup("all"));
+        silence_choices(&names);
         return choice_unknown("rule or error status", *word, &names);
     }
     return NULL;

@@ -60,3 +60,5 @@ static inline bool is_silenced(silence set, enum rule rule, unsigned status)
 struct error *silence_parse(const char *list, silence *set);
 /* Appends copies. */
 void silence_names(silence set, string_vector *names);
+/* Appends every word that silence_parse takes. */
+void silence_choices(string_vector *names);

@@ -1,3 +1,4 @@
+#include "base/format/columns.h"
 #include "os/file.h"
 #include "rdma/shared/summary.h"
 
@@ -55,17 +56,24 @@ void finding_print(FILE *out, const struct verbs_finding *finding)
     print_labelled(out, "    fix: ", finding->fix);
 }
 
+static const struct column traffic_columns[] = {
+    {2, 13, ALIGN_LEFT},  {1, 20, ALIGN_LEFT}, {1, 12, ALIGN_RIGHT},
+    {1, 10, ALIGN_RIGHT}, {1, 7, ALIGN_RIGHT}, {1, 9, ALIGN_RIGHT},
+    {1, 9, ALIGN_RIGHT},  {1, 9, ALIGN_RIGHT}, {1, 9, ALIGN_RIGHT}};
+
+static struct short_text latency_text(const struct verbs_traffic *traffic, double nanoseconds)
+{
+    return traffic->timed ? text_of_duration(nanoseconds) : (struct short_text){""};
+}
+
 static void print_traffic_line(FILE *out, const struct verbs_traffic *traffic)
 {
     OWNED(free) char *queue = xformat("%s 0x%x", traffic->kind, traffic->number);
-    fprintf(out, "  %-13s %-20s %12s %10s %7s", queue, traffic->opcode,
-            text_of_count(traffic->operations).text, text_of_size(traffic->bytes).text,
-            text_of_count(traffic->errors).text);
-    if (traffic->timed)
-        fprintf(out, " %9s %9s %9s %9s", text_of_duration(traffic->median_ns).text,
-                text_of_duration(traffic->p90_ns).text, text_of_duration(traffic->p99_ns).text,
-                text_of_duration(traffic->max_ns).text);
-    fputc('\n', out);
+    COLUMNS_PRINT(
+        out, traffic_columns, queue, traffic->opcode, text_of_count(traffic->operations).text,
+        text_of_size(traffic->bytes).text, text_of_count(traffic->errors).text,
+        latency_text(traffic, traffic->median_ns).text, latency_text(traffic, traffic->p90_ns).text,
+        latency_text(traffic, traffic->p99_ns).text, latency_text(traffic, traffic->max_ns).text);
 }
 
 static void print_traffic(FILE *out, const struct verbs_summary *summary)
@@ -73,8 +81,8 @@ static void print_traffic(FILE *out, const struct verbs_summary *summary)
     const struct verbs_traffic *all = summary->traffic.items;
     size_t shown = MIN(summary->traffic.count, MAX_TRAFFIC_LINES);
     if (shown)
-        fprintf(out, "  %-13s %-20s %12s %10s %7s %9s %9s %9s %9s\n", "queue", "opcode",
-                "operations", "bytes", "errors", "p50", "p90", "p99", "max");
+        COLUMNS_PRINT(out, traffic_columns, "queue", "opcode", "operations", "bytes", "errors",
+                      "p50", "p90", "p99", "max");
     for (size_t i = 0; i < shown; i++) {
         if (!i || all[i].pid != all[i - 1].pid || !text_equal(all[i].owner, all[i - 1].owner)) {
             OWNED(free)

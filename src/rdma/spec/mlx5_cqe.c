@@ -1,21 +1,23 @@
 #include "rdma/spec/mlx5_cqe.h"
 
 #include "base/alloc.h"
+#include "rdma/spec/status.h"
 
-#include <infiniband/verbs.h>
 #include <string.h>
 
 enum { OPCODE_REQUESTER_ERROR = 0xd, OPCODE_RESPONDER_ERROR = 0xe };
 
 static const struct {
     uint8_t syndrome;
-    enum ibv_wc_status status;
+    unsigned status;
 } statuses[] = {
-    {0x01, IBV_WC_LOC_LEN_ERR},    {0x02, IBV_WC_LOC_QP_OP_ERR},   {0x04, IBV_WC_LOC_PROT_ERR},
-    {0x05, IBV_WC_WR_FLUSH_ERR},   {0x06, IBV_WC_MW_BIND_ERR},     {0x10, IBV_WC_BAD_RESP_ERR},
-    {0x11, IBV_WC_LOC_ACCESS_ERR}, {0x12, IBV_WC_REM_INV_REQ_ERR}, {0x13, IBV_WC_REM_ACCESS_ERR},
-    {0x14, IBV_WC_REM_OP_ERR},     {0x15, IBV_WC_RETRY_EXC_ERR},   {0x16, IBV_WC_RNR_RETRY_EXC_ERR},
-    {0x22, IBV_WC_REM_ABORT_ERR},
+    {0x01, RDMA_STATUS_LOC_LEN_ERR},    {0x02, RDMA_STATUS_LOC_QP_OP_ERR},
+    {0x04, RDMA_STATUS_LOC_PROT_ERR},   {0x05, RDMA_STATUS_WR_FLUSH_ERR},
+    {0x06, RDMA_STATUS_MW_BIND_ERR},    {0x10, RDMA_STATUS_BAD_RESP_ERR},
+    {0x11, RDMA_STATUS_LOC_ACCESS_ERR}, {0x12, RDMA_STATUS_REM_INV_REQ_ERR},
+    {0x13, RDMA_STATUS_REM_ACCESS_ERR}, {0x14, RDMA_STATUS_REM_OP_ERR},
+    {0x15, RDMA_STATUS_RETRY_EXC_ERR},  {0x16, RDMA_STATUS_RNR_RETRY_EXC_ERR},
+    {0x22, RDMA_STATUS_REM_ABORT_ERR},
 };
 
 static const char *const wqe_opcodes[] = {
@@ -90,7 +92,7 @@ unsigned mlx5_status_of_syndrome(unsigned syndrome)
     for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
         if (statuses[i].syndrome == syndrome)
             return statuses[i].status;
-    return IBV_WC_GENERAL_ERR;
+    return RDMA_STATUS_GENERAL_ERR;
 }
 
 int mlx5_syndrome_of_status(unsigned status)

@@ -4,7 +4,24 @@
 
 #include <stdbool.h>
 
-enum { RDMA_STATUS_COUNT = 24 };
+/* Those that mlx5 gives. They are named here so that reading a log needs no header of rdma-core. */
+enum {
+    RDMA_STATUS_LOC_LEN_ERR = 1,
+    RDMA_STATUS_LOC_QP_OP_ERR = 2,
+    RDMA_STATUS_LOC_PROT_ERR = 4,
+    RDMA_STATUS_WR_FLUSH_ERR = 5,
+    RDMA_STATUS_MW_BIND_ERR = 6,
+    RDMA_STATUS_BAD_RESP_ERR = 7,
+    RDMA_STATUS_LOC_ACCESS_ERR = 8,
+    RDMA_STATUS_REM_INV_REQ_ERR = 9,
+    RDMA_STATUS_REM_ACCESS_ERR = 10,
+    RDMA_STATUS_REM_OP_ERR = 11,
+    RDMA_STATUS_RETRY_EXC_ERR = 12,
+    RDMA_STATUS_RNR_RETRY_EXC_ERR = 13,
+    RDMA_STATUS_REM_ABORT_ERR = 16,
+    RDMA_STATUS_GENERAL_ERR = 21,
+    RDMA_STATUS_COUNT = 24,
+};
 
 struct rdma_status {
     const char *name;       /* IBV_WC_REM_ACCESS_ERR */

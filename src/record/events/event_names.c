@@ -1,8 +1,8 @@
 #include "record/events/event_names.h"
 
 #include "base/text.h"
+#include "os/library.h"
 
-#include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 
 /* In the order of the kernel's numbers. The first of each row is the usual spelling. */
@@ -65,42 +65,31 @@ void cache_event_names(string_vector *names)
                                            caches[cache], endings[operation][result]));
 }
 
-#define PFM_FUNCTIONS(each)                                                        \
-    each(initialize) each(strerror) each(get_os_event_encoding) each(get_pmu_info) \
-        each(get_event_info) each(get_event_attr_info) each(get_event_next)
-#define DECLARE(name) __typeof__(pfm_##name) *name;
-#define LOOK_UP(name) is_ready &= (pfm.name = dlsym(library, "pfm_" #name)) != NULL;
+#define FUNCTIONS(each)                                                                            \
+    each(pfm_initialize) each(pfm_strerror) each(pfm_get_os_event_encoding) each(pfm_get_pmu_info) \
+        each(pfm_get_event_info) each(pfm_get_event_attr_info) each(pfm_get_event_next)
+/* Relocating its tables takes longer than a whole `sonde stat true`. */
+DEFINE_LIBRARY(pfm, PFM_SONAME, "libpfm", FUNCTIONS);
 
-static struct {
-    PFM_FUNCTIONS(DECLARE)
-} pfm;
-
-/* Relocating its tables takes longer than a whole `sonde stat true`, so it is not linked. */
-static bool load_pfm(void)
+static struct error *load_pfm(void)
 {
-    static bool was_tried, is_ready;
-    if (was_tried)
-        return is_ready;
-    was_tried = true;
-    void *library = dlopen("libpfm.so.4", RTLD_NOW);
-    if (!library)
-        return false;
-    is_ready = true;
-    PFM_FUNCTIONS(LOOK_UP)
-    is_ready = is_ready && pfm.initialize() == PFM_SUCCESS;
-    return is_ready;
+    TRY(library_load(&pfm_library));
+    /* It does its work only the first time. */
+    int result = pfm.pfm_initialize();
+    return result == PFM_SUCCESS ? NULL
+                                 : error_new(ERROR_ABSENT, "libpfm4: %s", pfm.pfm_strerror(result));
 }
 
 struct error *model_event_parse(const char *name, struct perf_event_attr *attr)
 {
-    if (!load_pfm())
-        return error_new(ERROR_ABSENT, "libpfm4 is not installed");
+    TRY(load_pfm());
     struct perf_event_attr found = {.size = PERF_ATTR_SIZE_VER7};
     pfm_perf_encode_arg_t request = {.attr = &found, .size = sizeof(request)};
-    int result = pfm.get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
+    int result =
+        pfm.pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
     if (result != PFM_SUCCESS)
         return error_new(result == PFM_ERR_NOTFOUND ? ERROR_ABSENT : ERROR_USAGE, "libpfm4: %s",
-                         pfm.strerror(result));
+                         pfm.pfm_strerror(result));
     attr->type = found.type;
     attr->config = found.config;
     attr->config1 = found.config1;
@@ -113,12 +102,12 @@ struct error *model_event_parse(const char *name, struct perf_event_attr *attr)
 static void visit_event(const char *pmu, int index, model_event_visitor *visit, void *context)
 {
     pfm_event_info_t event = {.size = sizeof(event)};
-    if (pfm.get_event_info(index, PFM_OS_PERF_EVENT, &event) != PFM_SUCCESS)
+    if (pfm.pfm_get_event_info(index, PFM_OS_PERF_EVENT, &event) != PFM_SUCCESS)
         return;
     bool has_masks = false;
     for (int i = 0; i < event.nattrs; i++) {
         pfm_event_attr_info_t mask = {.size = sizeof(mask)};
-        if (pfm.get_event_attr_info(index, i, PFM_OS_PERF_EVENT, &mask) != PFM_SUCCESS ||
+        if (pfm.pfm_get_event_attr_info(index, i, PFM_OS_PERF_EVENT, &mask) != PFM_SUCCESS ||
             mask.type != PFM_ATTR_UMASK)
             continue;
         OWNED(free) char *name = xformat("%s::%s:%s", pmu, event.name, mask.name);
@@ -132,12 +121,14 @@ static void visit_event(const char *pmu, int index, model_event_visitor *visit, 
 
 void model_events_each(model_event_visitor *visit, void *context)
 {
-    for (int number = 0; number < PFM_PMU_MAX && load_pfm(); number++) {
+    if (!succeeded(load_pfm()))
+        return;
+    for (int number = 0; number < PFM_PMU_MAX; number++) {
         pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
-        if (pfm.get_pmu_info((pfm_pmu_t)number, &pmu) != PFM_SUCCESS || !pmu.is_present ||
+        if (pfm.pfm_get_pmu_info((pfm_pmu_t)number, &pmu) != PFM_SUCCESS || !pmu.is_present ||
             pmu.type == PFM_PMU_TYPE_OS_GENERIC)
             continue;
-        for (int index = pmu.first_event; index != -1; index = pfm.get_event_next(index))
+        for (int index = pmu.first_event; index != -1; index = pfm.pfm_get_event_next(index))
             visit_event(pmu.name, index, visit, context);
     }
 }

@@ -4,12 +4,15 @@
 #include "base/text.h"
 #include "os/clock.h"
 
-#include <bpf/bpf.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 enum { MAX_FUNCTIONS = 256, MAX_PROGRAM_SIZE = 64 << 10, MAX_TRAMPOLINE_SIZE = 4 << 10 };
+
+#if WITH_BPF
+
+#include <bpf/bpf.h>
 
 /* In ascending order. False if this user may not ask. */
 static bool list_programs(u32_vector *programs)
@@ -42,6 +45,22 @@ static void add_functions(struct bpf_watch *watch, uint32_t program)
         vector_push(&watch->functions, function);
     }
 }
+
+#else
+
+/* As for a user who may not ask: kallsyms still names the programs, though without their sizes. */
+static bool list_programs(u32_vector *programs)
+{
+    (void)programs;
+    return false;
+}
+
+static void add_functions(struct bpf_watch *watch, uint32_t program)
+{
+    (void)watch, (void)program;
+}
+
+#endif
 
 static void emit(const struct bpf_watch *watch, struct ksymbol_record symbol, uint64_t time,
                  byte_vector *records)

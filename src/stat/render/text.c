@@ -1,3 +1,4 @@
+#include "base/format/columns.h"
 #include "stat/render/rates.h"
 #include "stat/render/render.h"
 
@@ -33,30 +34,33 @@ static struct short_text text_of_value(const struct counted_event *event, double
                                        : with_decimals(value, event->spec->scale == 1 ? 0 : 2);
 }
 
-struct widths {
-    int label, unit, name;
-};
+enum { TIME_COLUMN, LABEL_COLUMN, VALUE_COLUMN, UNIT_COLUMN, NAME_COLUMN, COUNT_COLUMNS = 7 };
 
-static struct widths widths_of(const struct counts *counts)
+static size_t name_width(const struct counts *counts)
 {
-    struct widths widths = {0, (int)strlen("msec"), LEAST_NAME_WIDTH};
-    vector_each(row, &counts->parts) {
-        OWNED(free) char *label = count_row_label(row);
-        widths.label = MAX(widths.label, (int)strlen(label));
-    }
-    vector_each(event, counts->events) {
-        widths.unit = MAX(widths.unit, (int)strlen(unit_of(event)));
-        widths.name = MAX(widths.name, (int)strlen(event->spec->name));
-    }
-    return widths;
+    struct column names = {.width = LEAST_NAME_WIDTH};
+    vector_each(event, counts->events)
+        column_widen(&names, event->spec->name);
+    return names.width;
 }
 
-static void print_trimmed(FILE *out, const char *line)
+static void fit_columns(const struct counts *counts, struct column columns[static COUNT_COLUMNS])
 {
-    int length = (int)strlen(line);
-    while (length && line[length - 1] == ' ')
-        length--;
-    fprintf(out, "%.*s\n", length, line);
+    bool has_time = counts->end;
+    const struct column least[COUNT_COLUMNS] = {{0, has_time ? 10 : 0, ALIGN_RIGHT},
+                                                {has_time, 0, ALIGN_LEFT},
+                                                {0, 18, ALIGN_RIGHT},
+                                                {1, strlen("msec"), ALIGN_LEFT},
+                                                {1, name_width(counts), ALIGN_LEFT},
+                                                {1, 26, ALIGN_LEFT},
+                                                {0}};
+    memcpy(columns, least, sizeof(least));
+    vector_each(row, &counts->parts) {
+        OWNED(free) char *label = count_row_label(row);
+        column_widen(&columns[LABEL_COLUMN], label);
+    }
+    vector_each(event, counts->events)
+        column_widen(&columns[UNIT_COLUMN], unit_of(event));
 }
 
 static char *rate_text(const struct counts *counts, const struct count_row *row, size_t index)
@@ -73,13 +77,12 @@ static char *scaling_text(const struct count *count)
 }
 
 static void print_count(FILE *out, const struct counts *counts, const struct count_row *row,
-                        size_t index, struct widths widths)
+                        size_t index, const struct column *columns)
 {
     const struct counted_event *event = &counts->events->items[index];
     const struct count *count = &row->counts.items[index];
     bool is_missing = count_problem(counts, row, index);
     OWNED(free) char *label = count_row_label(row);
-    OWNED(free) char *name = text_printable(event->spec->name);
     OWNED(free) char *rate = rate_text(counts, row, index);
     OWNED(free) char *scaling = scaling_text(count);
     OWNED(free)
@@ -87,19 +90,18 @@ static void print_count(FILE *out, const struct counts *counts, const struct cou
                       ? xformat("  ( +- %5.2f%% )", spread_error_percent(&count->values))
                       : NULL;
     struct short_text value = text_of_value(event, count_value(counts, row, index));
-    if (counts->end)
-        fprintf(out, "%10.3f ", (double)counts->end / 1e9);
-    OWNED(free)
-    char *line =
-        xformat("%-*s%18s %-*s %-*s %-26s%s%s", widths.label, label ?: "",
-                is_missing ? count_missing_text(event) : value.text, widths.unit,
-                is_missing ? "" : unit_of(event), widths.name, name, rate, error ?: "", scaling);
-    print_trimmed(out, line);
+    struct short_text time =
+        counts->end ? short_format("%.3f", (double)counts->end / 1e9) : (struct short_text){""};
+    OWNED(free) char *remarks = xformat("%s%s", error ?: "", scaling);
+    COLUMNS_PRINT(out, columns, time.text, label,
+                  is_missing ? count_missing_text(event) : value.text,
+                  is_missing ? "" : unit_of(event), event->spec->name, rate, remarks);
 }
 
 void counts_print_rows(FILE *out, const struct counts *counts)
 {
-    struct widths widths = widths_of(counts);
+    struct column columns[COUNT_COLUMNS];
+    fit_columns(counts, columns);
     for (size_t i = 0; i < counts->events->count; i++) {
         /* An event that cannot be counted at all needs no line for each part or interval. */
         bool is_impossible = counts->events->items[i].problem;
@@ -107,7 +109,7 @@ void counts_print_rows(FILE *out, const struct counts *counts)
             continue;
         vector_each(row, is_impossible ? &counts->total : counts_shown_rows(counts))
             if (row->cpu < 0 || !row->counts.items[i].is_elsewhere)
-                print_count(out, counts, row, i, widths);
+                print_count(out, counts, row, i, columns);
     }
 }
 
@@ -120,33 +122,37 @@ static struct short_text text_of_amount(const struct counted_event *event, doubl
 }
 
 static void print_region_count(FILE *out, const struct counts *counts, const struct count_row *row,
-                               size_t index, int name_width)
+                               size_t index, const struct column *columns)
 {
     const struct counted_event *event = &counts->events->items[index];
     const struct count *count = &row->counts.items[index];
     const struct spread *values = &count->values;
-    OWNED(free) char *name = text_printable(event->spec->name);
     if (count_problem(counts, row, index)) {
-        fprintf(out, "   %-*s %14s\n", name_width, name, count_missing_text(event));
+        COLUMNS_PRINT(out, columns, event->spec->name, count_missing_text(event));
         return;
     }
     /* A rate for each second says little about a region; the ratios of hardware events do. */
     OWNED(free)
     char *rate = event->attr.type == PERF_TYPE_SOFTWARE ? NULL : rate_text(counts, row, index);
     OWNED(free) char *scaling = scaling_text(count);
-    OWNED(free)
-    char *line = xformat("   %-*s %14s %12s %12s %12s %12s  %s%s", name_width, name,
-                         text_of_amount(event, count_value(counts, row, index), 0).text,
-                         text_of_amount(event, spread_mean(values), 1).text,
-                         text_of_amount(event, spread_deviation(values), 1).text,
-                         text_of_amount(event, values->least, 0).text,
-                         text_of_amount(event, values->most, 0).text, rate ?: "", scaling);
-    print_trimmed(out, line);
+    COLUMNS_PRINT(out, columns, event->spec->name,
+                  text_of_amount(event, count_value(counts, row, index), 0).text,
+                  text_of_amount(event, spread_mean(values), 1).text,
+                  text_of_amount(event, spread_deviation(values), 1).text,
+                  text_of_amount(event, values->least, 0).text,
+                  text_of_amount(event, values->most, 0).text, rate, scaling);
 }
 
 void counts_print_regions(FILE *out, const struct counts *counts)
 {
-    int width = widths_of(counts).name;
+    const struct column columns[] = {{3, name_width(counts), ALIGN_LEFT},
+                                     {1, 14, ALIGN_RIGHT},
+                                     {1, 12, ALIGN_RIGHT},
+                                     {1, 12, ALIGN_RIGHT},
+                                     {1, 12, ALIGN_RIGHT},
+                                     {1, 12, ALIGN_RIGHT},
+                                     {.gap = 2},
+                                     {0}};
     vector_each(row, &counts->regions) {
         if (!row->calls)
             continue;
@@ -157,11 +163,12 @@ void counts_print_regions(FILE *out, const struct counts *counts)
             fprintf(out, " in %" PRIu64 " runs", counts->elapsed.count);
         if (row->unfinished_calls)
             fprintf(out, ", %s never ended", text_of_count(row->unfinished_calls).text);
-        fprintf(out, "\n   %-*s %14s %12s %12s %12s %12s\n", width, "",
-                counts->elapsed.count > 1 ? "a run" : "total", "mean", "stddev", "min", "max");
+        fputc('\n', out);
+        COLUMNS_PRINT(out, columns, "", counts->elapsed.count > 1 ? "a run" : "total", "mean",
+                      "stddev", "min", "max");
         for (size_t i = 0; i < counts->events->count; i++)
             if (!counts->events->items[i].problem)
-                print_region_count(out, counts, row, i, width);
+                print_region_count(out, counts, row, i, columns);
     }
 }
 

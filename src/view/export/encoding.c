@@ -31,20 +31,6 @@ void write_base64(FILE *out, const byte_vector *bytes)
     }
 }
 
-void write_json_string(FILE *out, const char *printable)
-{
-    fputc_unlocked('"', out);
-    for (const char *at = printable; *at; at++) {
-        if (*at == '"' || *at == '\\')
-            fputc_unlocked('\\', out);
-        if (*at == '<')
-            fputs_unlocked("\\u003c", out);
-        else
-            fputc_unlocked(*at, out);
-    }
-    fputc_unlocked('"', out);
-}
-
 void write_xml_text(FILE *out, const char *printable)
 {
     for (const char *at = printable; *at; at++) {

@@ -16,6 +16,4 @@ static inline void pack_varint(byte_vector *out, uint64_t value)
 /* Replaces the bytes with a gzip file of them. */
 void bytes_gzip(byte_vector *bytes);
 void write_base64(FILE *out, const byte_vector *bytes);
-/* Both take printable text. The string is also safe inside an HTML script element. */
-void write_json_string(FILE *out, const char *printable);
 void write_xml_text(FILE *out, const char *printable);

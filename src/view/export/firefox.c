@@ -1,6 +1,5 @@
 /* The Gecko profile format, which the Firefox Profiler upgrades from any older version. */
 #include "os/clock.h"
-#include "view/export/encoding.h"
 #include "view/export/exports.h"
 
 enum { GECKO_VERSION = 24, MAX_WAITING_SAMPLES = 2000000 };
@@ -120,7 +119,7 @@ static void write_frames(FILE *out, const struct thread_tables *tables)
         OWNED(free)
         char *location = xformat("%s (in %s)", name, outline_text(outline, function->object));
         fputs(i ? "," : "", out);
-        write_json_string(out, function->object == NO_TEXT ? name : location);
+        json_print_text(out, function->object == NO_TEXT ? name : location);
     }
     fputc(']', out);
 }
@@ -149,7 +148,7 @@ static void write_thread(FILE *out, const struct outline *outline,
     struct thread_tables tables = {.outline = outline};
     add_samples(&tables, samples, count, rate);
     fputs("\n{\"name\":", out);
-    write_json_string(out, outline_text(outline, thread->name));
+    json_print_text(out, outline_text(outline, thread->name));
     fprintf(out,
             ",\"pid\":%d,\"tid\":%d,\"processType\":\"default\",\"registerTime\":0,"
             "\"unregisterTime\":null,\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,"
@@ -173,7 +172,7 @@ void firefox_write(FILE *out, const struct outline *outline, const struct captio
             ",\"shutdownTime\":null,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,"
             "\"asyncstack\":0,\"presymbolicated\":true,\"markerSchema\":[],\"product\":",
             GECKO_VERSION, rate.interval_ns / NS_PER_MS, caption->start_wall_ns / NS_PER_MS);
-    write_json_string(out, caption->title);
+    json_print_text(out, caption->title);
     fputs(",\"categories\":[", out);
     for (size_t i = 0; i < ARRAY_SIZE(categories); i++)
         fprintf(out, "%s{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}",

@@ -1,4 +1,3 @@
-#include "view/export/encoding.h"
 #include "view/export/exports.h"
 
 /* It names the format, and is never fetched. */
@@ -16,9 +15,9 @@ static void write_frames(FILE *out, const struct outline *outline)
     for (uint32_t id = 1; id <= count; id++) {
         const struct outline_function *function = outline_function(outline, id);
         fputs(id > 1 ? ",\n{\"name\":" : "\n{\"name\":", out);
-        write_json_string(out, outline_text(outline, function->name));
+        json_print_text(out, outline_text(outline, function->name));
         fputs(",\"file\":", out);
-        write_json_string(out, outline_text(outline, files[id] ?: function->object));
+        json_print_text(out, outline_text(outline, files[id] ?: function->object));
         fputc('}', out);
     }
 }
@@ -40,7 +39,7 @@ static void write_thread(FILE *out, const struct outline *outline,
     OWNED(vector) u32_vector path = {0};
     uint64_t total = 0;
     fputs("\n{\"type\":\"sampled\",\"name\":", out);
-    write_json_string(out, name);
+    json_print_text(out, name);
     fprintf(out, ",\"unit\":\"%s\",\"samples\":[", outline->is_time ? "nanoseconds" : "none");
     for (size_t i = 0; i < count; i++) {
         fputs(i ? "," : "", out);
@@ -57,7 +56,7 @@ static void write_thread(FILE *out, const struct outline *outline,
 void speedscope_write(FILE *out, const struct outline *outline, const struct caption *caption)
 {
     fputs("{\"$schema\":\"" SCHEMA "\",\"exporter\":\"sonde@" SONDE_VERSION "\",\"name\":", out);
-    write_json_string(out, caption->title);
+    json_print_text(out, caption->title);
     fputs(",\"shared\":{\"frames\":[", out);
     write_frames(out, outline);
     fputs("]},\"profiles\":[", out);

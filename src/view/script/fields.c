@@ -31,6 +31,11 @@ static const struct {
     {"brstackoff", FIELD_BRSTACKOFF, PERF_SAMPLE_BRANCH_STACK},
 };
 
+void script_field_names(string_vector *names)
+{
+    CHOICE_LIST(known_fields, names);
+}
+
 static struct error *add_field(struct field_choice *choice, const char *word)
 {
     const char *name = word + (*word == '+' || *word == '-');

@@ -42,6 +42,8 @@ struct script_fields {
 
 /* One -F: "comm,tid", "+pid,-period", and either after "hw:", "sw:", "trace:" or "raw:". */
 struct error *script_fields_parse(struct script_fields *fields, const char *text);
+/* Appends the name of each field. */
+void script_field_names(string_vector *names);
 /* Those that the event's samples have. */
 unsigned script_fields_for(const struct script_fields *fields, const struct event *event);
 /* Fails if no event has a field that was asked for by name. `available` is the union of the above.

@@ -1,5 +1,6 @@
 #include "view/text/diff.h"
 
+#include "base/format/columns.h"
 #include "os/clock.h"
 
 #include <math.h>
@@ -150,51 +151,58 @@ static double row_share(const struct diff *diff, const struct diff_row *row, int
 
 static struct short_text signed_amount(const struct outline *outline, double change)
 {
-    struct short_text out;
-    snprintf(out.text, sizeof(out.text), "%s%.30s", change < 0 ? "-" : "+",
-             outline_amount(outline, fabs(change)).text);
-    return change == 0 ? (struct short_text){"0"} : out;
+    return change == 0 ? (struct short_text){"0"}
+                       : short_format("%s%s", change < 0 ? "-" : "+",
+                                      outline_amount(outline, fabs(change)).text);
 }
 
 static struct short_text growth_text(const struct diff_row *row)
 {
-    struct short_text out;
-    snprintf(out.text, sizeof(out.text), "%+.1f%%", row_growth(row));
     return !row->sides[0].samples   ? (struct short_text){"new"}
            : !row->sides[1].samples ? (struct short_text){"gone"}
-                                    : out;
+                                    : short_format("%+.1f%%", row_growth(row));
 }
 
-static void print_row(FILE *out, const struct diff *diff, const struct diff_row *row, int width)
+static void print_row(FILE *out, const struct diff *diff, const struct diff_row *row,
+                      const struct column *columns)
 {
     const struct outline *outline = diff->outline;
     OWNED(free) char *name = text_shortened(row->name, NAME_COLUMNS);
-    fprintf(out, "%c %*s %8s %*s %*s %6.1f%% %+6.1f  %s%s%s\n",
-            diff_row_is_noise(diff, row) ? '~' : ' ', width,
-            signed_amount(outline, change_of(row)).text, growth_text(row).text, width,
-            outline_amount(outline, (double)row->sides[0].period).text, width,
-            outline_amount(outline, (double)row->sides[1].period).text, row_share(diff, row, 1),
-            row_share(diff, row, 1) - row_share(diff, row, 0), name, *row->object ? "  " : "",
-            row->object);
+    COLUMNS_PRINT(out, columns, diff_row_is_noise(diff, row) ? "~" : "",
+                  signed_amount(outline, change_of(row)).text, growth_text(row).text,
+                  outline_amount(outline, (double)row->sides[0].period).text,
+                  outline_amount(outline, (double)row->sides[1].period).text,
+                  short_format("%.1f%%", row_share(diff, row, 1)).text,
+                  short_format("%+.1f", row_share(diff, row, 1) - row_share(diff, row, 0)).text,
+                  name, row->object);
 }
 
 void diff_print(FILE *out, const struct diff *diff, char *const paths[static 2],
                 double percent_limit)
 {
     const struct outline *outline = diff->outline;
-    int width = 9;
+    size_t width = 9;
     for (int side = 0; side < 2; side++) {
         struct short_text total = outline_amount(outline, (double)outline->sides[side].period);
-        width = MAX(width, (int)strlen(total.text) + 1);
-        fprintf(out, "%-7s %s: %s of %s in %s samples\n", side ? "After:" : "Before:", paths[side],
-                total.text, outline_text(outline, outline->event_name),
-                text_of_count(outline->sides[side].samples).text);
+        width = MAX(width, strlen(total.text) + 1);
+        field_print(out, (struct column){.width = 7},
+                    side ? "After:" : "Before:", "%s: %s of %s in %s samples", paths[side],
+                    total.text, outline_text(outline, outline->event_name),
+                    text_of_count(outline->sides[side].samples).text);
     }
     fprintf(out, "Change: %s (%s)%s\n\n", signed_amount(outline, change_of(&diff->total)).text,
             growth_text(&diff->total).text,
             diff_row_is_noise(diff, &diff->total) ? ", within sampling noise" : "");
-    fprintf(out, "  %*s %8s %*s %*s %7s %6s  Function\n", width, "Change", "", width, "Before",
-            width, "After", "Share", "Points");
+    const struct column columns[] = {{0, 1, ALIGN_LEFT},
+                                     {1, width, ALIGN_RIGHT},
+                                     {1, 8, ALIGN_RIGHT},
+                                     {1, width, ALIGN_RIGHT},
+                                     {1, width, ALIGN_RIGHT},
+                                     {1, 7, ALIGN_RIGHT},
+                                     {1, 6, ALIGN_RIGHT},
+                                     {.gap = 2},
+                                     {.gap = 2}};
+    COLUMNS_PRINT(out, columns, "", "Change", "", "Before", "After", "Share", "Points", "Function");
     size_t hidden = 0;
     bool has_noise = false;
     vector_each(row, &diff->rows) {
@@ -203,7 +211,7 @@ void diff_print(FILE *out, const struct diff *diff, char *const paths[static 2],
             continue;
         }
         has_noise |= diff_row_is_noise(diff, row);
-        print_row(out, diff, row, width);
+        print_row(out, diff, row, columns);
     }
     fputs(has_noise || hidden ? "\n" : "", out);
     if (has_noise)

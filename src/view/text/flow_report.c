@@ -1,5 +1,6 @@
 #include "view/text/flow_report.h"
 
+#include "base/format/columns.h"
 #include "profile/branches/loops.h"
 
 #include <math.h>
@@ -54,6 +55,12 @@ static uint64_t address_of(const struct functions *functions, uint32_t frame)
                : location.offset;
 }
 
+static const struct column columns[] = {{0, 7, ALIGN_RIGHT},
+                                        {1, 10, ALIGN_RIGHT},
+                                        {1, 8, ALIGN_RIGHT},
+                                        {2, 15, ALIGN_LEFT},
+                                        {.gap = 2}};
+
 static void print_row(FILE *out, const struct functions *functions, const struct flow_row *row,
                       uint64_t all, const char *unknown)
 {
@@ -68,9 +75,8 @@ static void print_row(FILE *out, const struct functions *functions, const struct
                       ? xformat("%s, %s to %s (%s)", function->name, line_of(functions, row->first),
                                 line_of(functions, row->last), function_object(function))
                       : xstrdup(function->name);
-    OWNED(free) char *printable = text_printable(where);
-    fprintf(out, "%6.2f%% %10" PRIu64 " %8s  %-15s  %s\n", percent_of(row->count, all), row->count,
-            measure, range, printable);
+    COLUMNS_PRINT(out, columns, short_format("%.2f%%", percent_of(row->count, all)).text,
+                  short_format("%" PRIu64, row->count).text, measure, range, where);
 }
 
 void flow_print_text(FILE *out, const struct functions *functions, enum flow_view view,
@@ -81,9 +87,9 @@ void flow_print_text(FILE *out, const struct functions *functions, enum flow_vie
     uint64_t all = 0;
     vector_each(row, &rows)
         all += row->count;
-    fprintf(out, "%7s %10s %8s  %-15s  %s\n", "Share", view == FLOW_LOOPS ? "Iterations" : "Runs",
-            view == FLOW_LOOPS ? "Trips" : "Cycles", "Addresses",
-            view == FLOW_LOOPS ? "Loop" : "Block");
+    COLUMNS_PRINT(out, columns, "Share", view == FLOW_LOOPS ? "Iterations" : "Runs",
+                  view == FLOW_LOOPS ? "Trips" : "Cycles", "Addresses",
+                  view == FLOW_LOOPS ? "Loop" : "Block");
     size_t shown = MIN(rows.count, max_rows ?: SIZE_MAX);
     for (size_t i = 0; i < shown; i++)
         print_row(out, functions, &rows.items[i], all, view == FLOW_LOOPS ? "many" : "-");

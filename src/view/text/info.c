@@ -1,5 +1,6 @@
 #include "view/text/info.h"
 
+#include "base/format/columns.h"
 #include "profile/input/losses.h"
 
 typedef VECTOR(struct module *) module_list;
@@ -19,9 +20,8 @@ static void list_unsampled(const struct recording *recording, const struct cover
 /* Takes the text. */
 static void print_line(FILE *out, const char *title, char *text)
 {
-    OWNED(free) char *printable = text_printable(text);
     if (*text)
-        fprintf(out, "%-10s%s\n", title, printable);
+        field_print(out, (struct column){.width = 9}, title, "%s", text);
     free(text);
 }
 

@@ -1,18 +1,21 @@
 #include "view/text/report.h"
 
+#include "base/format/columns.h"
 #include "profile/tree/recursion.h"
 #include "view/text/tree_text.h"
 
 #include <math.h>
 
 enum { SHARE_WIDTH = 7, SAMPLES_WIDTH = 9, GAP = 2, NARROWEST_COLUMN = 16, WIDEST_PADDING = 72 };
+enum { MAX_NUMBER_COLUMNS = 3 };
 
 struct report_layout {
     const struct table *table;
     const struct report_options *options;
     uint64_t whole;
     bool shows_totals;
-    size_t widths[SORT_KEY_COUNT];
+    struct column columns[MAX_NUMBER_COLUMNS + SORT_KEY_COUNT];
+    size_t first_key; /* the index of that column */
 };
 
 static void print_missed_time(FILE *out, const struct profile *profile, const struct event *event)
@@ -62,53 +65,57 @@ static char *cell_text(struct report_layout *layout, const struct row *row, enum
 static void fit_columns(struct report_layout *layout, const row_list *rows)
 {
     const struct report_options *options = layout->options;
-    size_t total = SHARE_WIDTH + (layout->shows_totals ? SHARE_WIDTH + 1 : 0) +
-                   (options->shows_samples ? SAMPLES_WIDTH + 1 : 0);
+    struct column *keys = layout->columns;
+    *keys++ = (struct column){0, SHARE_WIDTH, ALIGN_RIGHT};
+    if (layout->shows_totals)
+        *keys++ = (struct column){1, SHARE_WIDTH, ALIGN_RIGHT};
+    if (options->shows_samples)
+        *keys++ = (struct column){1, SAMPLES_WIDTH, ALIGN_RIGHT};
+    layout->first_key = (size_t)(keys - layout->columns);
     for (size_t i = 0; i < options->keys.count; i++) {
-        layout->widths[i] = strlen(sort_key_title(options->keys.keys[i]));
+        keys[i] = (struct column){GAP, strlen(sort_key_title(options->keys.keys[i])), ALIGN_LEFT};
         vector_each(row, rows) {
             OWNED(free) char *text = cell_text(layout, *row, options->keys.keys[i]);
-            layout->widths[i] = MAX(layout->widths[i], text_columns(text));
+            column_widen(&keys[i], text);
         }
-        layout->widths[i] =
-            options->columns ? layout->widths[i] : MIN(layout->widths[i], WIDEST_PADDING);
-        total += GAP + layout->widths[i];
+        keys[i].width = options->columns ? keys[i].width : MIN(keys[i].width, WIDEST_PADDING);
     }
+    size_t total = 0;
+    for (const struct column *column = layout->columns; column < keys + options->keys.count;
+         column++)
+        total += column->gap + column->width;
     for (; options->columns && total > options->columns; total--) {
-        size_t *widest = layout->widths;
+        struct column *widest = keys;
         for (size_t i = 1; i < options->keys.count; i++)
-            widest = layout->widths[i] >= *widest ? &layout->widths[i] : widest;
-        if (*widest <= NARROWEST_COLUMN)
+            widest = keys[i].width >= widest->width ? &keys[i] : widest;
+        if (widest->width <= NARROWEST_COLUMN)
             break;
-        --*widest;
+        widest->width--;
     }
+}
+
+static char *share_text(const struct report_layout *layout, struct weight weight)
+{
+    return xformat("%.2f%%", percent_of(weight.period, layout->whole));
 }
 
 /* With a NULL row, the titles. */
 static void print_row(FILE *out, struct report_layout *layout, const struct row *row)
 {
     const struct report_options *options = layout->options;
-    if (!row) {
-        fprintf(out, "%*s%s%s", SHARE_WIDTH, "Self", layout->shows_totals ? "   Total" : "",
-                options->shows_samples ? "   Samples" : "");
-    } else {
-        fprintf(out, "%*.2f%%", SHARE_WIDTH - 1, percent_of(row->self.period, layout->whole));
-        if (layout->shows_totals)
-            fprintf(out, " %*.2f%%", SHARE_WIDTH - 1, percent_of(row->total.period, layout->whole));
-        if (options->shows_samples)
-            fprintf(out, " %*" PRIu64, SAMPLES_WIDTH, row->self.samples);
-    }
+    OWNED(strings) string_vector cells = {0};
+    vector_push(&cells, row ? share_text(layout, row->self) : xstrdup("Self"));
+    if (layout->shows_totals)
+        vector_push(&cells, row ? share_text(layout, row->total) : xstrdup("Total"));
+    if (options->shows_samples)
+        vector_push(&cells, row ? xformat("%" PRIu64, row->self.samples) : xstrdup("Samples"));
     for (size_t i = 0; i < options->keys.count; i++) {
         enum sort_key key = options->keys.keys[i];
         OWNED(free) char *full = row ? cell_text(layout, row, key) : xstrdup(sort_key_title(key));
-        OWNED(free)
-        char *text = text_shortened(full, options->columns ? layout->widths[i] : SIZE_MAX);
-        size_t padding = i + 1 < options->keys.count
-                             ? layout->widths[i] - MIN(layout->widths[i], text_columns(text))
-                             : 0;
-        fprintf(out, "%*s%s%*s", GAP, "", text, (int)padding, "");
+        size_t room = options->columns ? layout->columns[layout->first_key + i].width : SIZE_MAX;
+        vector_push(&cells, text_shortened(full, room));
     }
-    fputc('\n', out);
+    columns_print(out, layout->columns, (const char *const *)cells.items, cells.count);
 }
 
 static uint64_t share_of(uint64_t whole, double percent)

@@ -9,12 +9,13 @@ enum { RECENT_DENIALS = 64 };
 
 /* Zero-initialised is closed. */
 struct pid_filter {
-    bool is_open;
+    struct bpf_object *object;      /* NULL while it is closed */
     int map, program;               /* the program is for PERF_EVENT_IOC_SET_BPF */
     int32_t recent[RECENT_DENIALS]; /* pids + 1, by their remainder */
 };
 
-/* False if this user may not load it, or if pids here are not the kernel's own. */
+/* False if this user may not load it, if pids here are not the kernel's own, and in
+ * a build without BPF. */
 bool pid_filter_open(struct pid_filter *filter);
 /* Both do nothing while it is closed. */
 void pid_filter_deny(struct pid_filter *filter, int32_t pid);

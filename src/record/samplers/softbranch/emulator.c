@@ -1,8 +1,8 @@
 #include "record/samplers/softbranch/emulator.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && WITH_DISASSEMBLERS
 
-#include "object/disasm/instruction_set.h"
+#include "os/library.h"
 #include "record/samplers/softbranch/x86_operation.h"
 
 #include <cpuid.h>
@@ -10,6 +10,9 @@
 #include <linux/perf_event.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
+
+#define FUNCTIONS(each) each(ZydisDecoderInit) each(ZydisDecoderDecodeFull)
+DEFINE_LIBRARY(zydis, ZYDIS_SONAME, "zydis", FUNCTIONS);
 
 enum { MAX_STRING_LENGTH = 16 << 10, STRING_START_CYCLES = 30, STRING_BYTES_A_CYCLE = 32 };
 enum { MAX_OPERATIONS = 1 << 19 };
@@ -21,7 +24,6 @@ struct emulator {
     struct x86_stubs *stubs;
     struct x86_state *state;
     ZydisDecoder decoder;
-    __typeof__(ZydisDecoderDecodeFull) *decode;
     uint32_t xsave_offsets[XSAVE_PARTS]; /* 0 for a part that the processor lacks */
     /* Found by their bytes, so that they serve every process, and code may change. */
     VECTOR(struct x86_operation) operations;
@@ -36,14 +38,11 @@ struct emulator {
 
 struct error *emulator_open(struct emulator **result)
 {
-    void *zydis = NULL;
-    TRY(instruction_set_load(&x86_instructions, &zydis));
+    TRY(library_load(&zydis_library));
     OWNED(emulator_free) struct emulator *emulator = xcalloc(1, sizeof(*emulator));
-    TRY(x86_stubs_open(zydis, &emulator->stubs));
+    TRY(x86_stubs_open(&emulator->stubs));
     emulator->state = x86_stubs_state(emulator->stubs);
-    emulator->decode = LOADED_FUNCTION(zydis, ZydisDecoderDecodeFull);
-    __auto_type start_decoder = LOADED_FUNCTION(zydis, ZydisDecoderInit);
-    start_decoder(&emulator->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    zydis.ZydisDecoderInit(&emulator->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     for (unsigned part = YMM_UPPER_HALVES, other; part < XSAVE_PARTS; part++)
         __get_cpuid_count(0xd, part, &other, &emulator->xsave_offsets[part], &other, &other);
     *result = TAKE(emulator);
@@ -113,8 +112,8 @@ static bool is_operation(const struct emulator *emulator, uint32_t number, const
 static uint32_t add_operation(struct emulator *emulator, const void *code, size_t size)
 {
     struct x86_decoded decoded;
-    if (ZYAN_FAILED(emulator->decode(&emulator->decoder, code, size, &decoded.instruction,
-                                     decoded.operands)))
+    if (ZYAN_FAILED(zydis.ZydisDecoderDecodeFull(&emulator->decoder, code, size,
+                                                 &decoded.instruction, decoded.operands)))
         return 0;
     if (x86_stubs_are_full(emulator->stubs) || emulator->operations.count == MAX_OPERATIONS) {
         x86_stubs_clear(emulator->stubs);
@@ -365,7 +364,9 @@ bool emulator_step(struct emulator *emulator, struct emulated_step *step)
 
 struct error *emulator_open(struct emulator **emulator)
 {
-    return error_new(ERROR_UNSUPPORTED, "branches are followed in software only on x86-64");
+    return WITH_DISASSEMBLERS
+               ? error_new(ERROR_UNSUPPORTED, "branches are followed in software only on x86-64")
+               : error_left_out("following branches in software", "disassemblers");
 }
 
 void emulator_free(struct emulator *emulator)

@@ -1,4 +1,4 @@
-#ifdef __x86_64__
+#if defined(__x86_64__) && WITH_DISASSEMBLERS
 
 #include "record/samplers/softbranch/x86_operation.h"
 
@@ -51,8 +51,7 @@ static uint64_t bit_of(unsigned number)
     return number == X86_NO_REGISTER ? 0 : X86_BIT(number);
 }
 
-static void describe_memory(const struct x86_stubs *stubs, const ZydisDecodedOperand *operand,
-                            struct x86_operation *operation)
+static void describe_memory(const ZydisDecodedOperand *operand, struct x86_operation *operation)
 {
     const ZydisDecodedOperandMem *memory = &operand->mem;
     bool is_accessed = memory->type != ZYDIS_MEMOP_TYPE_AGEN;
@@ -61,8 +60,8 @@ static void describe_memory(const struct x86_stubs *stubs, const ZydisDecodedOpe
                         : is_accessed && memory->segment == ZYDIS_REGISTER_FS ? X86_FROM_FS
                         : is_accessed && memory->segment == ZYDIS_REGISTER_GS ? X86_FROM_GS
                                                                               : X86_FROM_ZERO;
-    operation->base = (uint8_t)x86_register_number(stubs, memory->base);
-    operation->index = (uint8_t)x86_register_number(stubs, memory->index);
+    operation->base = (uint8_t)x86_register_number(memory->base);
+    operation->index = (uint8_t)x86_register_number(memory->index);
     operation->scale = memory->scale;
     operation->displacement = memory->disp.value;
     operation->memory_size = is_accessed ? (uint8_t)(operand->size / 8) : 0;
@@ -71,14 +70,13 @@ static void describe_memory(const struct x86_stubs *stubs, const ZydisDecodedOpe
     operation->inputs |= bit_of(operation->base) | bit_of(operation->index);
 }
 
-static void describe_operands(const struct x86_stubs *stubs, const struct x86_decoded *decoded,
-                              struct x86_operation *operation)
+static void describe_operands(const struct x86_decoded *decoded, struct x86_operation *operation)
 {
     for (unsigned i = decoded->instruction.operand_count; i-- > 0;) {
         const ZydisDecodedOperand *operand = &decoded->operands[i];
         bool is_hidden = operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN;
         if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
-            unsigned number = x86_register_number(stubs, operand->reg.value);
+            unsigned number = x86_register_number(operand->reg.value);
             /* The processor keeps track of pushes and calls without waiting. */
             uint64_t bit = is_hidden && number == X86_RSP ? 0 : bit_of(number);
             operation->inputs |= operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? bit : 0;
@@ -90,7 +88,7 @@ static void describe_operands(const struct x86_stubs *stubs, const struct x86_de
             operation->number = operand->imm.value.s;
         } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && !is_hidden) {
             operation->source = X86_IN_MEMORY;
-            describe_memory(stubs, operand, operation);
+            describe_memory(operand, operation);
         }
     }
 }
@@ -210,7 +208,7 @@ void x86_operation_make(struct x86_stubs *stubs, const struct x86_decoded *decod
                                         .cycles = cycles_of(decoded),
                                         .has_short_address = instruction->address_width == 32,
                                         .has_short_result = instruction->operand_width == 32};
-    describe_operands(stubs, decoded, operation);
+    describe_operands(decoded, operation);
     if (clears_its_register(decoded))
         operation->inputs = 0;
     operation->action = action_of(instruction, operation);

@@ -1,13 +1,19 @@
-#ifdef __x86_64__
+#if defined(__x86_64__) && WITH_DISASSEMBLERS
 
 #include "record/samplers/softbranch/x86_stub.h"
 
 #include "base/alloc.h"
-#include "object/disasm/instruction_set.h"
+#include "os/library.h"
 
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+
+#define FUNCTIONS(each)                                                         \
+    each(ZydisEncoderDecodedInstructionToEncoderRequest)                        \
+        each(ZydisEncoderEncodeInstructionAbsolute) each(ZydisRegisterGetClass) \
+            each(ZydisRegisterGetLargestEnclosing)
+DEFINE_LIBRARY(zydis, ZYDIS_SONAME, "zydis", FUNCTIONS);
 
 enum { STATE_ROOM = 8192, CODE_ROOM = 32 << 20, MAX_STUB_LENGTH = 512 };
 _Static_assert(sizeof(struct x86_state) <= STATE_ROOM, "code must not share the state's pages");
@@ -28,10 +34,6 @@ struct x86_stubs {
     /* An SSE instruction keeps the upper part of a vector, so it needs only narrow moves. */
     struct move moves[X86_FLAGS][2], narrow_moves[16][2];
     struct sigaction old_actions[ARRAY_SIZE(fault_signals)];
-    __typeof__(ZydisEncoderDecodedInstructionToEncoderRequest) *to_request;
-    __typeof__(ZydisEncoderEncodeInstructionAbsolute) *encode;
-    __typeof__(ZydisRegisterGetClass) *class_of;
-    __typeof__(ZydisRegisterGetLargestEnclosing) *enclosing;
 };
 
 static struct x86_stubs *the_stubs;
@@ -41,16 +43,16 @@ struct x86_state *x86_stubs_state(struct x86_stubs *stubs)
     return stubs->state;
 }
 
-unsigned x86_register_number(const struct x86_stubs *stubs, ZydisRegister name)
+unsigned x86_register_number(ZydisRegister name)
 {
-    ZydisRegister whole = stubs->enclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    ZydisRegister whole = zydis.ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
     if (whole >= ZYDIS_REGISTER_RAX && whole <= ZYDIS_REGISTER_R15)
         return whole - ZYDIS_REGISTER_RAX;
     if (whole >= ZYDIS_REGISTER_ZMM0 && whole <= ZYDIS_REGISTER_ZMM31)
         return X86_FIRST_VECTOR + whole - ZYDIS_REGISTER_ZMM0;
     if (name >= ZYDIS_REGISTER_K0 && name <= ZYDIS_REGISTER_K7)
         return X86_FIRST_MASK + name - ZYDIS_REGISTER_K0;
-    ZydisRegisterClass class = stubs->class_of(name);
+    ZydisRegisterClass class = zydis.ZydisRegisterGetClass(name);
     if (class == ZYDIS_REGCLASS_X87 || class == ZYDIS_REGCLASS_MMX ||
         (name >= ZYDIS_REGISTER_X87CONTROL && name <= ZYDIS_REGISTER_X87TAG))
         return X86_X87;
@@ -64,8 +66,7 @@ static ZydisEncoderOperand memory_operand(const void *place, unsigned size)
         .mem = {ZYDIS_REGISTER_RIP, .displacement = (intptr_t)place, .size = (uint16_t)size}};
 }
 
-static void make_moves(const struct x86_stubs *stubs, struct move moves[2], ZydisMnemonic mnemonic,
-                       unsigned name, unsigned size)
+static void make_moves(struct move moves[2], ZydisMnemonic mnemonic, unsigned name, unsigned size)
 {
     for (enum direction direction = LOAD; direction <= STORE; direction++) {
         ZydisEncoderRequest request = {ZYDIS_MACHINE_MODE_LONG_64, .mnemonic = mnemonic};
@@ -79,7 +80,8 @@ static void make_moves(const struct x86_stubs *stubs, struct move moves[2], Zydi
         *operand++ = sides[!direction];
         request.operand_count = (uint8_t)(operand - request.operands);
         ZyanUSize length = sizeof(moves->bytes);
-        if (ZYAN_SUCCESS(stubs->encode(&request, moves[direction].bytes, &length, 0)))
+        if (ZYAN_SUCCESS(zydis.ZydisEncoderEncodeInstructionAbsolute(
+                &request, moves[direction].bytes, &length, 0)))
             moves[direction].size = (uint8_t)length;
     }
 }
@@ -88,18 +90,17 @@ static void make_moves(const struct x86_stubs *stubs, struct move moves[2], Zydi
 static void make_all_moves(struct x86_stubs *stubs)
 {
     for (unsigned i = 0; i < 16; i++) {
-        make_moves(stubs, stubs->moves[i], ZYDIS_MNEMONIC_MOV, ZYDIS_REGISTER_RAX + i, 8);
-        make_moves(stubs, stubs->narrow_moves[i], ZYDIS_MNEMONIC_MOVDQU, ZYDIS_REGISTER_XMM0 + i,
-                   16);
+        make_moves(stubs->moves[i], ZYDIS_MNEMONIC_MOV, ZYDIS_REGISTER_RAX + i, 8);
+        make_moves(stubs->narrow_moves[i], ZYDIS_MNEMONIC_MOVDQU, ZYDIS_REGISTER_XMM0 + i, 16);
         if (stubs->vector_size == 32)
-            make_moves(stubs, stubs->moves[X86_FIRST_VECTOR + i], ZYDIS_MNEMONIC_VMOVDQU,
+            make_moves(stubs->moves[X86_FIRST_VECTOR + i], ZYDIS_MNEMONIC_VMOVDQU,
                        ZYDIS_REGISTER_YMM0 + i, 32);
     }
     for (unsigned i = 0; stubs->vector_size == 64 && i < 32; i++) {
-        make_moves(stubs, stubs->moves[X86_FIRST_VECTOR + i], ZYDIS_MNEMONIC_VMOVDQU64,
+        make_moves(stubs->moves[X86_FIRST_VECTOR + i], ZYDIS_MNEMONIC_VMOVDQU64,
                    ZYDIS_REGISTER_ZMM0 + i, 64);
         if (i < 8)
-            make_moves(stubs, stubs->moves[X86_FIRST_MASK + i], ZYDIS_MNEMONIC_KMOVQ,
+            make_moves(stubs->moves[X86_FIRST_MASK + i], ZYDIS_MNEMONIC_KMOVQ,
                        ZYDIS_REGISTER_K0 + i, 8);
     }
 }
@@ -189,8 +190,7 @@ static bool is_plain_memory(const ZydisDecodedOperand *operand)
            operand->size <= 8 * X86_WIDEST_OPERAND;
 }
 
-static bool find_needs(const struct x86_stubs *stubs, const struct x86_decoded *decoded,
-                       struct needs *needs)
+static bool find_needs(const struct x86_decoded *decoded, struct needs *needs)
 {
     const ZydisDecodedInstruction *instruction = &decoded->instruction;
     ZydisInstructionCategory category = instruction->meta.category;
@@ -219,7 +219,7 @@ static bool find_needs(const struct x86_stubs *stubs, const struct x86_decoded *
             needs->rounds = true;
             continue;
         }
-        unsigned number = x86_register_number(stubs, operand->reg.value);
+        unsigned number = x86_register_number(operand->reg.value);
         if (number == X86_NO_REGISTER)
             return false;
         needs->used |= X86_BIT(number);
@@ -249,8 +249,9 @@ static bool emit_instruction(struct x86_stubs *stubs, const struct x86_decoded *
                              const struct needs *needs)
 {
     ZydisEncoderRequest request;
-    if (ZYAN_FAILED(stubs->to_request(&decoded->instruction, decoded->operands,
-                                      decoded->instruction.operand_count_visible, &request)))
+    if (ZYAN_FAILED(zydis.ZydisEncoderDecodedInstructionToEncoderRequest(
+            &decoded->instruction, decoded->operands, decoded->instruction.operand_count_visible,
+            &request)))
         return false;
     request.prefixes = 0;
     request.address_size_hint = ZYDIS_ADDRESS_SIZE_HINT_NONE;
@@ -261,7 +262,8 @@ static bool emit_instruction(struct x86_stubs *stubs, const struct x86_decoded *
         operand->reg.value = without_stack_pointer(operand->reg.value, needs->stack_pointer);
     }
     ZyanUSize length = ZYDIS_MAX_INSTRUCTION_LENGTH;
-    if (ZYAN_FAILED(stubs->encode(&request, stubs->end, &length, (uintptr_t)stubs->end)))
+    if (ZYAN_FAILED(zydis.ZydisEncoderEncodeInstructionAbsolute(&request, stubs->end, &length,
+                                                                (uintptr_t)stubs->end)))
         return false;
     stubs->end += length;
     return true;
@@ -299,7 +301,7 @@ const void *x86_stub_make(struct x86_stubs *stubs, const struct x86_decoded *dec
 {
     uint8_t *start = stubs->end;
     struct needs needs;
-    if (only_computes(&decoded->instruction) && find_needs(stubs, decoded, &needs) &&
+    if (only_computes(&decoded->instruction) && find_needs(decoded, &needs) &&
         emit_stub(stubs, decoded, &needs))
         return start;
     stubs->end = start;
@@ -359,8 +361,9 @@ void x86_stubs_allow_faults(void)
     pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
 }
 
-struct error *x86_stubs_open(void *zydis, struct x86_stubs **result)
+struct error *x86_stubs_open(struct x86_stubs **result)
 {
+    TRY(library_load(&zydis_library));
     uint8_t *room = mmap(NULL, STATE_ROOM + CODE_ROOM, PROT_READ | PROT_WRITE | PROT_EXEC,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (room == MAP_FAILED)
@@ -373,10 +376,6 @@ struct error *x86_stubs_open(void *zydis, struct x86_stubs **result)
         .vector_size = __builtin_cpu_supports("avx512bw") ? 64
                        : __builtin_cpu_supports("avx")    ? 32
                                                           : 16,
-        .to_request = LOADED_FUNCTION(zydis, ZydisEncoderDecodedInstructionToEncoderRequest),
-        .encode = LOADED_FUNCTION(zydis, ZydisEncoderEncodeInstructionAbsolute),
-        .class_of = LOADED_FUNCTION(zydis, ZydisRegisterGetClass),
-        .enclosing = LOADED_FUNCTION(zydis, ZydisRegisterGetLargestEnclosing),
     };
     make_all_moves(stubs);
     stubs->state->own_mxcsr = __builtin_ia32_stmxcsr();

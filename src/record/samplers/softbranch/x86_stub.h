@@ -19,13 +19,12 @@ struct x86_decoded {
 
 struct x86_stubs;
 
-/* `zydis` is the loaded library. */
-struct error *x86_stubs_open(void *zydis, struct x86_stubs **stubs);
+struct error *x86_stubs_open(struct x86_stubs **stubs);
 void x86_stubs_free(struct x86_stubs *stubs);
 struct x86_state *x86_stubs_state(struct x86_stubs *stubs);
 
 /* X86_NO_REGISTER for one that the state lacks, and for the instruction pointer. */
-unsigned x86_register_number(const struct x86_stubs *stubs, ZydisRegister name);
+unsigned x86_register_number(ZydisRegister name);
 /* NULL if the instruction may not be run. */
 const void *x86_stub_make(struct x86_stubs *stubs, const struct x86_decoded *decoded);
 bool x86_stubs_are_full(const struct x86_stubs *stubs);

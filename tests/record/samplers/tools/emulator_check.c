@@ -15,7 +15,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && WITH_DISASSEMBLERS
 
 enum { STRETCH = 400, DATA_AT = 0x10000000, DATA_SIZE = 8192, DUMP_SIZE = 4096 };
 

@@ -1,0 +1,13 @@
+/* What probes.bpf.c and the code that loads it both know, besides kernel_event.h. */
+#pragma once
+
+#include "rdma/kernel/kernel_event.h"
+
+enum { PROBE_KINDS = 2 * KERNEL_REFUSED };
+
+/* The value of a per-CPU array. It has an entry for each kind of event, since one program can
+ * interrupt another. */
+struct probe_scratch {
+    struct kernel_event event;
+    uint64_t lost;
+};

@@ -1,8 +1,32 @@
 import os
+import re
 import shutil
 import tempfile
+from pathlib import Path
 
 import pytest
+
+ALLOWED_SKIPS = [line for line in Path(__file__).with_name("allowed-skips.txt").read_text()
+                 .splitlines() if line and not line.startswith("#")]
+
+
+def refuse_unlisted_skip(report):
+    """In CI, a skip for which allowed-skips.txt gives no reason is a failure."""
+    if report.skipped and os.environ.get("SONDE_STRICT_SKIPS"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not any(re.search(pattern, reason) for pattern in ALLOWED_SKIPS):
+            report.outcome = "failed"
+            report.longrepr = f"skipped for a reason that tests/allowed-skips.txt lacks: {reason}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    refuse_unlisted_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    refuse_unlisted_skip((yield).get_result())
 
 
 @pytest.fixture(autouse=True)

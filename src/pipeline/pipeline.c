@@ -191,7 +191,7 @@ static void take_sample(struct pipeline *pipeline, const struct record *record,
     if (setup->machine)
         unwind_job_init(job, setup->machine);
     if ((setup->hooks.admit && !setup->hooks.admit(setup->hooks.context, &job->sample)) ||
-        !is_ready(pipeline, job))
+        !setup->machine || !is_ready(pipeline, job))
         return;
     job->was_unwound &= setup->sink.wants_stacks;
     if (!job->was_unwound && !pipeline->jobs.count)

@@ -8,7 +8,7 @@ import pytest
 
 from naming import by_perf, by_sonde, notes
 from support import (ROOT, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
-                     paranoid_level, perf_record, record, run, samples_by, sonde)
+                     paranoid_level, perf, perf_record, record, run, samples_by, sonde)
 from usage import check_parses, commands
 
 LITERALS = re.compile(r"""/\*.*?\*/|'(?:\\.|[^'\\])'|((?:"(?:\\.|[^"\\\n])*"\s*)+)""", re.S)
@@ -111,7 +111,7 @@ def page_without_stacks(words):
 
 def event_without_pmu(words):
     need_perf_events()
-    if sonde("record", "-e", "cycles", "--", "true", status=None).returncode == 0:
+    if "not supported" not in perf("stat", "-e", "cycles:u", "true", status=None).stderr:
         pytest.skip("this machine has a PMU")
     return said("record", *words or ("-e", "cycles"), "--", "true")
 
@@ -179,7 +179,7 @@ def setuid_child(words):
     os.chown(program, 1, -1)
     os.chmod(program, 0o4755)
     if paranoid_level() > 2 or os.statvfs(".").f_flag & os.ST_NOSUID:
-        pytest.skip("an ordinary user cannot sample, or setuid has no effect here")
+        pytest.skip("this machine lets no ordinary user sample, or ignores setuid")
     result = run(recorder, *words[2:-1] or ["record", "--"], "sh", "-c", f"{program} 100; :",
                  **user)
     assert bool(samples_by("symbol")["heavy"]) == bool(words)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, need
+from support import BUILD, ROOT, need, sonde
 from tmux import Terminal
 
 BASH_COMPLETION = Path("/usr/share/bash-completion/bash_completion")
@@ -65,3 +65,19 @@ def test_tab_completes(start):
             terminal.press("C-u C-l", "^ready> *$", without="sonde")
     finally:
         terminal.close()
+
+
+@pytest.mark.parametrize("command, option", [
+    ("record", "--branch-filter"), ("record", "--branch-sampler"), ("record", "--call-graph"),
+    ("record", "--sampler"), ("record", "--region-scope"), ("report", "--sort"),
+    ("report", "--call-graph"), ("report", "--percentage"), ("annotate", "--disassembler-style"),
+    ("script", "--fields"), ("export", "--format"), ("export", "--weight"), ("verbs", "--expect"),
+    ("explain", "--expect")])
+def test_each_value_that_is_offered_is_accepted(command, option):
+    def status(value):
+        """Help comes only if the option before it was taken."""
+        return sonde(command, f"{option}={value}", "--help", status=None).returncode
+
+    kind, *values = sonde("--complete", command, f"{option}=").stdout.splitlines()
+    assert kind == "words" and len(values) > 1 and status("nonsense") == 2
+    assert [value for value in values if status(value.split()[0])] == []

@@ -10,14 +10,15 @@ import pytest
 
 import perfdata_builder as pd
 from perfdata_builder import USER, Recording
-from support import IS_SANITIZED, build, fixtures, need, run, samples_by, sonde, stacks
+from support import (IS_SANITIZED, build, fixtures, need, need_plain_build, run, samples_by, sonde,
+                     stacks)
 
 MIB = 1 << 20
 
 
 def cap():
-    """The sanitizers reserve terabytes of addresses."""
     resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+    # The sanitizers reserve terabytes of addresses, so their run checks the answers only.
     if not IS_SANITIZED:
         resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
 
@@ -78,11 +79,11 @@ def test_a_bomb_of_records(is_piped):
 
 
 def test_small_records_without_rounds_do_not_pile_up():
+    need_plain_build("reading up to the limit takes minutes")
     recording = Recording(pd.TIME)
     recording.side_record(6, b"", 7)
     compressed(recording, zstd(recording.records[0] * MIB) * 1000).write()
-    if not IS_SANITIZED:
-        assert "expands past its limit" in said("report", status=1)
+    assert "expands past its limit" in said("report", status=1)
 
 
 def test_a_record_that_claims_too_much():

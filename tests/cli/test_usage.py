@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, need, need_perf_events, run, sonde
+from support import BUILD, ROOT, need, need_perf_events, need_tracepoint, run, sonde
 from usage import PAGES, check_parses, command_lines, commands, shell_text
 
 COMMANDS = commands()
@@ -23,7 +23,7 @@ def test_the_version_is_the_projects():
 
 def test_every_registered_command_is_listed():
     sources = "".join(path.read_text() for path in ROOT.glob("src/cli/commands/*.c"))
-    assert sorted(COMMANDS) == sorted(re.findall(r'^COMMAND\(\d+, "(\w+)"', sources, re.M))
+    assert sorted(COMMANDS) == sorted({*re.findall(r'^COMMAND\(\d+, "(\w+)"', sources, re.M)})
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -96,8 +96,7 @@ def test_values_and_a_programs_words_may_look_like_flags():
 
 
 def test_a_mistyped_tracepoint_is_corrected():
-    if "sched:sched_switch" not in sonde("list", "sched:*", status=None).stdout:
-        pytest.skip("this user cannot list tracepoints")
+    need_tracepoint("sched:sched_switch")
     message = sonde("stat", "-e", "sched:sched_swich", "true", status=2).stderr
     assert "did you mean 'sched:sched_switch'?" in message
 

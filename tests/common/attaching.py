@@ -30,6 +30,12 @@ class Server(subprocess.Popen):
         return next(tid for tid in tids if tid != self.pid)
 
 
+def need_ptrace_attach():
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if scope.exists() and int(scope.read_text()) > (0 if os.geteuid() else 2):
+        pytest.skip("this user may not trace a process that is not a child (Yama)")
+
+
 class Recorder(subprocess.Popen):
     def __init__(self, *arguments, sonde=SONDE, **options):
         need_perf_events()
@@ -105,7 +111,7 @@ def only_first_thread_running(pid):
     threads = [tid for tid in map(int, os.listdir(f"/proc/{pid}/task")) if tid != pid]
     held = [tid for tid in threads if ptrace(seize, tid, None, None) == 0]
     if not held:
-        pytest.skip("ptrace is not allowed here")
+        pytest.skip("this user may not use ptrace")
     for tid in held:
         # Only while it waits for work: at other times it may hold a lock.
         while True:

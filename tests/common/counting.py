@@ -50,7 +50,7 @@ def with_tracefs():
     prefix = ["unshare", "-m", "sh", "-c", "[ -d /sys/kernel/tracing/events ] || "
               'mount -t tracefs none /sys/kernel/tracing && exec "$@"', "sh"]
     if run(*prefix, "test", "-d", "/sys/kernel/tracing/events/syscalls", status=None).returncode:
-        pytest.skip("cannot mount tracefs, or it has no syscall events")
+        pytest.skip("this kernel has no syscall events, or tracefs cannot be mounted")
     return prefix
 
 

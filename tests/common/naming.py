@@ -135,7 +135,7 @@ def assert_agrees_with_gdb(counts, *command):
     result = run("gdb", "-batch", "-nx", "-iex", "set debug-file-directory /nonexistent",
                  "-x", "trace.py", "--args", *command, status=None)
     if "ptrace" in result.stderr:
-        pytest.skip("gdb may not trace here")
+        pytest.skip("this user may not trace with gdb")
     expected = {tuple(json.loads(line)) for line in re.findall("^STACK (.*)", result.stdout, re.M)}
     found = {stack[1:] for stack in counts if stack[0].symbol == "burn"}
 

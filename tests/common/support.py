@@ -68,13 +68,31 @@ def need_perf_events(kernel=False):
         pytest.skip(f"kernel.perf_event_paranoid is {paranoid_level()}")
 
 
+def need_plain_build(what):
+    if IS_SANITIZED:
+        pytest.skip(f"under the sanitizers: {what}")
+
+
+def need_tracepoint(name):
+    """Asks perf, so that a fault of Sonde's cannot pass for a kernel without it."""
+    need_root("tracepoints")
+    need_perf_events(kernel=True)
+    if perf("stat", "-e", name, "true", status=None).returncode:
+        pytest.skip(f"this kernel has no tracepoint {name}")
+
+
+def need_probes(kind):
+    need_root(f"{kind}s")
+    need_perf_events(kernel=True)
+    if not Path("/sys/bus/event_source/devices", kind).exists():
+        pytest.skip(f"this kernel has no {kind}s")
+
+
 def need_prctl_tracepoint():
     """With which regions are followed without a filter."""
-    need_root("the prctl tracepoint")
+    need_tracepoint("syscalls:sys_enter_prctl")
     if run("chrt", "-f", 1, "true", status=None).returncode:
-        pytest.skip("needs real-time priority")
-    if perf("stat", "-e", "syscalls:sys_enter_prctl", "true", status=None).returncode:
-        pytest.skip("needs the prctl tracepoint")
+        pytest.skip("this user may not have real-time priority")
 
 
 def run(*command, status=0, **options):

@@ -86,7 +86,7 @@ def prepare_files(script):
 def test_a_pages_commands_succeed(page):
     need_root("some commands watch the whole machine")
     if run(*ISOLATED, "true", status=None).returncode:
-        pytest.skip("namespaces cannot be made here")
+        pytest.skip("this user may not make namespaces")
     script = script_of(page)
     if "bolt" in script:
         need("/usr/lib/llvm-19/bin/perf2bolt", "create_llvm_prof")

@@ -50,6 +50,13 @@ def test_compressed_and_utf16_files_are_read(pack, alone):
     assert essence(sonde_json("explain", "log")["reports"]) == essence(alone.values())
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_keeps_text_that_is_not_ascii(encoding):
+    log = dmesg(MESSAGES["hung-task"]).replace("toy writer", "плеер😀")
+    Path("log").write_bytes(f"\ufeff{log}".encode(encoding))
+    assert "плеер😀" in sonde("explain", "log").stdout
+
+
 def test_a_damaged_archive_gives_what_it_has_and_fails():
     Path("log.gz").write_bytes(gzip.compress((ALL * 20).encode())[:-40])
     result = sonde("explain", "log.gz", status=1)

@@ -33,8 +33,6 @@ Stacks = list[list[Frame]]
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    if not TOOL.exists():
-        pytest.skip(f"{TOOL} is not built")
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
 

@@ -176,7 +176,7 @@ def traced(*flags, compiler="gcc"):
     steps = run("gdb", "-nx", "-batch", "-x", "steps.gdb", program, status=None).stdout
     path = [int(address, 16) for address in re.findall(r"^at (\w+)$", steps, re.M)]
     if len(path) < 100:
-        pytest.skip("gdb cannot step a program here")
+        pytest.skip("this user may not step a program with gdb")
     listed = [int(address, 16) for address in
               re.findall(r"^ +(\w+):\t\S.*\t", run("objdump", "-d", program).stdout, re.M)]
     following = dict(zip(listed, listed[1:]))

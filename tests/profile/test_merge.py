@@ -5,7 +5,7 @@ import subprocess
 
 import perfdata_builder as pd
 from perfdata_builder import USER, Recording
-from support import IS_SANITIZED, SONDE, build, record, samples_by, sonde, sonde_json, stacks
+from support import SONDE, build, need_plain_build, record, samples_by, sonde, sonde_json, stacks
 
 BEGIN, END = 0, 1
 
@@ -27,6 +27,7 @@ def test_builds_are_merged_by_function():
 
 
 def test_memory_follows_distinct_stacks():
+    need_plain_build("freed memory is held back")
     recording = Recording()
     recording.mmap(7, 0x10000, 0x10000, "/missing/app")
     for offset in range(0x10000, 0x10000 + 2000):
@@ -39,7 +40,7 @@ def test_memory_follows_distinct_stacks():
             assert {line.split()[-1] for line in child.stdout} == {str(count)}
             return os.wait4(child.pid, 0)[2].ru_maxrss
     few, many = peak_kb(2), peak_kb(200)
-    assert IS_SANITIZED or many < few + 10000
+    assert many < few + 10000
 
 
 def mark(recording, kind, tid, name=""):

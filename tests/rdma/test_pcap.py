@@ -102,10 +102,10 @@ def test_a_record_that_a_kill_tore_is_removed(peers):
     client.finish(), server.finish()
     whole, packets = Path("whole.pcap").read_bytes(), ip_packets("whole.pcap")
     Path("torn").write_bytes(b"".join(whole[FILE_HEADER:end] for end in (2 * PAGE, None, 99)))
-    sonde("verbs", "--soft", "--pcap", "mended.pcap", "--", "sh", "-c", "cat torn >>mended.pcap")
-    mended = ip_packets("mended.pcap")
-    before = len(mended) - len(packets)
-    assert before > 3 and mended == packets[:before] + packets
+    sonde("verbs", "--soft", "--pcap", "repaired.pcap", "--", "sh", "-c", "cat torn >>repaired.pcap")
+    repaired = ip_packets("repaired.pcap")
+    before = len(repaired) - len(packets)
+    assert before > 3 and repaired == packets[:before] + packets
 
 
 @pytest.mark.parametrize("path, message", [

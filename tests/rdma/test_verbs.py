@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from soft_peers import peers_fixture, proc_text, wait_until  # noqa: F401
-from support import IS_SANITIZED, ROOT, SONDE, TESTS, build, program_source, run, sonde
+from support import (IS_SANITIZED, ROOT, SONDE, TESTS, build, need_plain_build, program_source, run,
+                     sonde)
 from verbs_cases import SPECIAL, completions, found, line_of, marks
 
 JSON = "--json", "-o", "result.json"
@@ -44,8 +45,8 @@ def tell(peer, line=""):
 
 @pytest.mark.parametrize("case", sorted(set(MARKS) - SPECIAL))
 def test_a_fault_is_found_at_its_line(programs, case):
-    if IS_SANITIZED and case in ("early_free", "early_realloc"):
-        pytest.skip("the sanitizer's allocator keeps freed blocks mapped")
+    if case in ("early_free", "early_realloc"):
+        need_plain_build("freed blocks stay mapped")
     result = check(programs("faults"), case, flags=["--check-buffers"] * (case == "changed_buffer"))
     assert found(result) == MARKS[case] and result["checked"]
     assert "through a pointer" not in result["text"]
@@ -156,6 +157,7 @@ def test_the_line_is_found_behind_wrappers(flags):
             for one in findings] == [
         ("wrong-state", [("post", line_of("// posted", source)),
                          ("main", line_of("// too early", source))]),
+        # The sanitizer's allocator keeps a freed block mapped, so it gives no such finding.
         *[("unmapped-in-flight", [("main", line_of("// moved", source))])] * (not IS_SANITIZED),
         ("destroy-order", [("main", line_of("// still needed", source))])]
 

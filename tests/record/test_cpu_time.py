@@ -14,8 +14,9 @@ import pytest
 
 from attaching import Recorder, Server, recording, wait_until
 from support import (NOBODY, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
-                     paranoid_level, perf, record, run, samples_by, sonde, sonde_json)
-from test_record_events import need_event, on_two_kinds_of_core
+                     need_tracepoint, paranoid_level, perf, record, run, samples_by, sonde,
+                     sonde_json)
+from test_record_events import on_two_kinds_of_core
 
 IN_KERNEL = "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100"
 
@@ -41,7 +42,7 @@ def truth_of(result):
 def setuid_program():
     need_root("to give a program to another user")
     if os.statvfs(".").f_flag & os.ST_NOSUID:
-        pytest.skip("the temporary folder is mounted nosuid")
+        pytest.skip("this machine has its temporary folder mounted nosuid")
     os.mkdir("setuid")
     return build("known_split.c", output="setuid/program")
 
@@ -64,7 +65,7 @@ def stranger():
 def need_namespaces(*options):
     need("unshare")
     if run("unshare", *options, "true", status=None).returncode:
-        pytest.skip("such namespaces are forbidden here")
+        pytest.skip("this user may not make such namespaces")
 
 
 def test_time_in_a_hidden_kernel_is_told_everywhere():
@@ -146,10 +147,15 @@ def test_an_orphan_is_accounted_for_with_cycles():
 def test_time_around_context_switches_is_not_blamed_on_exits():
     need_perf_events(kernel=True)
     program = build("napping.c")
+    text = perf("stat", "-e", "task-clock", "--", program).stderr
+    used_ms = 1000 * sum(map(float, re.findall(r"([\d.]+) seconds (?:user|sys)", text)))
+    clock, unit = re.search(r"([\d.,]+) +(msec)? *task-clock", text).groups()
+    missed_ms = used_ms - float(clock.replace(",", "")) / (1 if unit else 1e6)
+    if missed_ms < max(30, 0.2 * used_ms):
+        pytest.skip("this machine loses too little time around context switches")
     said = sonde("record", "-e", "cpu-clock", "--", program).stderr
     counted = sonde("stat", "-e", "task-clock", "--", program).stderr
-    if "samples miss" not in said and "leave out" not in counted:
-        pytest.skip("context switches cost this machine too little")
+    assert "samples miss" in said or "leave out" in counted
     for text, complaint in (said, "samples miss"), (counted, "leave out"):
         assert (complaint in text) == ("context switch" in text)
         assert not re.search("ending tasks|setuid| -a |could not find", text)
@@ -162,7 +168,7 @@ def test_time_in_exits_is_not_blamed_on_context_switches():
     for command in "stat", "record":
         result = sonde(command, "-e", "cpu-clock", "--", sys.executable, "-c", fill)
         if int(result.stdout.split()[0]) > 200:
-            pytest.skip("other programs preempted it so often that switches did take time")
+            pytest.skip("this machine is so busy that context switches did take time")
         assert "context switch" not in result.stderr and "could not find" not in result.stderr
 
 
@@ -255,7 +261,7 @@ def test_short_tasks_are_sampled_fairly_and_strangers_not_at_all(kind, options):
 @pytest.mark.parametrize("events", ["cpu-clock,%s", "{cpu-clock,%s}"])
 def test_other_events_miss_no_hit_while_the_clock_is_on_whole_cpus(events):
     need_root("to sample whole CPUs")
-    need_event("syscalls:sys_enter_exit")
+    need_tracepoint("syscalls:sys_enter_exit")
     truth = truth_of(sonde("record", "-e", events % "syscalls:sys_enter_exit", "--",
                            build("short_tasks.c"), "thread", 2000))
     assert sampled_ms()["in_new_task"] == pytest.approx(truth["in_new_task"], rel=0.25)

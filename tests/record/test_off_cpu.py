@@ -9,7 +9,7 @@ import time
 import pytest
 
 from attaching import Server, recording
-from support import (IS_SANITIZED, as_ordinary_user, build, need, need_perf_events, need_root,
+from support import (as_ordinary_user, build, need, need_perf_events, need_plain_build, need_root,
                      paranoid_level, perf, run, sonde, sonde_json)
 
 BLOCKED, PREEMPTED = "offcpu-time", "preempted-time"
@@ -47,11 +47,9 @@ def test_sleep_lock_input_and_preemption_within_five_percent():
     truth = truth_of(sonde("record", "--off-cpu", "-F", 999, "--", build("known_waits.c")))
     total = waits()
     for function, ms in truth.items():
-        # Time that a hypervisor steals is neither CPU time nor a wait, and hits those that spin.
-        is_busy = function == "in_contest"
-        assert spent(total, function) == pytest.approx(ms, rel=0.5 if is_busy else 0.05, abs=2)
-        assert spent(total, function, PREEMPTED if is_busy else BLOCKED) >= \
-            0.7 * spent(total, function)
+        assert spent(total, function) == pytest.approx(ms, rel=0.05)
+        state = PREEMPTED if function == "in_contest" else BLOCKED
+        assert spent(total, function, state) >= 0.7 * spent(total, function)
     assert spent(waits(perf), "in_sleep") == pytest.approx(spent(total, "in_sleep"))
     assert [e["name"] for e in sonde_json("info")["events"]] == ["cpu-clock", BLOCKED, PREEMPTED]
 
@@ -64,7 +62,7 @@ def test_without_privilege_times_are_exact_and_stacks_are_labelled():
     assert "approximate" in result.stderr
     assert b'"off_cpu_stacks":"approximate"' in open("perf.data", "rb").read()
     main = next(tid for _, tid, stack in total if "in_sleep" in stack)
-    assert spent(total, tid=main) >= 0.95 * sum(truth.values()) - 0.5 * truth["in_contest"]
+    assert spent(total, tid=main) >= 0.95 * sum(truth.values())
     assert spent(total, "in_sleep") == pytest.approx(truth["in_sleep"], rel=0.2)
     assert 0 < spent(total, "in_naps") < 1.5 * truth["in_naps"]
 
@@ -98,8 +96,7 @@ def test_without_privilege_shares_are_within_five_points(mix, is_busy):
 @pytest.mark.parametrize("rivals_per_cpu", [0, 1])
 def test_without_privilege_brief_naps_are_told_from_round_trips_as_long(rivals_per_cpu):
     """The manual's hard case: a peek is nearly as long as these waits, and can delay them."""
-    if IS_SANITIZED:
-        pytest.skip("the sanitizers make a peek several times as long as these waits")
+    need_plain_build("a peek takes several times as long as these waits")
     check_shares(build("round_trips.c"), ["naps"], rivals_per_cpu, points=10)
 
 
@@ -130,7 +127,7 @@ def test_the_first_wait_of_a_setuid_child_that_blocks_before_it_is_followed():
     need_root("to give a program to another user")
     need_perf_events(kernel=True)
     if os.statvfs(".").f_flag & os.ST_NOSUID:
-        pytest.skip("the temporary folder is mounted nosuid")
+        pytest.skip("this machine has its temporary folder mounted nosuid")
     program = build("wait_mix.c")
     os.chown(program, 65533, -1)
     os.chmod(program, 0o4755)

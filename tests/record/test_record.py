@@ -169,15 +169,15 @@ def test_ordinary_user_within_the_default_locked_memory():
     assert {stack[1] for stack in ending_in("heavy")} == {"_start"}
 
 
-@pytest.mark.parametrize("arguments, mend", [
+@pytest.mark.parametrize("arguments, fix", [
     (["-e", "cpu-clock:k"], "sysctl kernel.perf_event_paranoid=1"),
     ([*USER_CLOCK, "-m", "1G"], "sysctl kernel.perf_event_mlock_kb=")])
-def test_a_refusal_names_the_setting_and_runs_nothing(arguments, mend):
+def test_a_refusal_names_the_setting_and_runs_nothing(arguments, fix):
     if paranoid_level() != 2:
         pytest.skip("needs kernel.perf_event_paranoid=2")
     options, recorder = as_user_with_locked_memory(8192)
     result = run(recorder, "record", *arguments, "--", "touch", "ran", status=1, **options)
-    assert mend in result.stderr.splitlines()[-1]
+    assert fix in result.stderr.splitlines()[-1]
     assert not Path("ran").exists() and not list(Path().glob("perf.data*"))
 
 

@@ -5,15 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support import (build, need_perf_events, perf, preloading, record, samples_by, sonde,
-                     sonde_json, stacks)
-
-
-def need_event(name):
-    need_perf_events()
-    tried = sonde("stat", "-e", name, "--json", "-o", "tried.json", "--", "true", status=None)
-    if os.geteuid() != 0 or tried.returncode or '"value": null' in Path("tried.json").read_text():
-        pytest.skip(f"{name} cannot be used here")
+from support import (build, need_perf_events, need_probes, need_tracepoint, perf, preloading,
+                     record, samples_by, sonde, sonde_json, stacks)
 
 
 def serve(*options, lines):
@@ -44,7 +37,7 @@ def test_clock_period_is_no_shorter_than_the_kernels_timer():
 
 
 def test_filtered_tracepoint_has_every_hit_and_its_fields():
-    need_event("syscalls:sys_exit_write")
+    need_tracepoint("syscalls:sys_exit_write")
     serve("-e", "syscalls:sys_exit_write", "--filter", "ret == 5", lines="work 1\n" * 9)
     assert counts() == {"syscalls:sys_exit_write": 9}
     ours, perfs = (re.findall(r"sys_exit_write: 0x5\b", tool("script").stdout)
@@ -54,14 +47,14 @@ def test_filtered_tracepoint_has_every_hit_and_its_fields():
 
 
 def test_wrong_filter_is_named():
-    need_event("sched:sched_switch")
+    need_tracepoint("sched:sched_switch")
     said = sonde("record", "-e", "sched:sched_switch", "--filter", "nope == 1", "true", status=2)
     assert "nope == 1" in said.stderr and not Path("perf.data").exists()
 
 
 def test_uprobe_follows_new_threads():
     event = f"uprobe:{build('attach_server.c')}:touch_pages"
-    need_event(event)
+    need_probes("uprobe")
     record("-e", event, "--", "./attach_server", 7, input="crowd\n")
     assert samples_by("symbol") == {"touch_pages": 7}
     assert all(stack[-2:] == ("idle_thread", "touch_pages") for stack in stacks())
@@ -69,7 +62,7 @@ def test_uprobe_follows_new_threads():
 
 
 def test_kprobe():
-    need_event("kprobe:vfs_write")
+    need_probes("kprobe")
     serve("-e", "kprobe:vfs_write", lines="work 1\n" * 3)
     assert counts() == {"kprobe:vfs_write": 4}
 
@@ -77,7 +70,7 @@ def test_kprobe():
 def on_two_kinds_of_core():
     """An environment in which the first two CPUs seem to have one PMU each."""
     if not {0, 1} <= os.sched_getaffinity(0):
-        pytest.skip("needs CPUs 0 and 1")
+        pytest.skip("this machine does not give the tests CPUs 0 and 1")
     for cpu, name in enumerate(["cpu_core", "cpu_atom"]):
         folder = Path("sys/bus/event_source/devices", name)
         folder.mkdir(parents=True)

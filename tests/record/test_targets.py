@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from attaching import Server, recording
+from attaching import Server, need_ptrace_attach, recording
 from support import (as_ordinary_user, build, need_perf_events, need_root, paranoid_level, perf,
                      record, samples_by, share, sonde, sonde_json, stacks)
 
@@ -40,7 +40,7 @@ def test_ordinary_user_attaches_to_their_own_process():
     program = build("attach_server.c")
     user, copy = as_ordinary_user()
     if paranoid_level() > 2:
-        pytest.skip("ordinary users may not sample here")
+        pytest.skip("kernel.perf_event_paranoid lets no ordinary user sample")
     with Server(program=program, **user) as server, \
             recording(*EACH_MS, "-p", server.pid, sonde=copy, **user):
         server.do("work 100")
@@ -58,7 +58,7 @@ def test_one_thread_is_sampled_with_the_code_that_its_sibling_loads():
 def test_thousand_threads_within_the_usual_file_limit():
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     if hard < 2100 * os.cpu_count():
-        pytest.skip(f"the hard limit of open files is {hard}")
+        pytest.skip(f"this user may not open more than {hard} files")
     with Server(1000) as server, recording(
             *EACH_FAULT, "-p", server.pid,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))):
@@ -67,10 +67,10 @@ def test_thousand_threads_within_the_usual_file_limit():
 
 
 def test_threads_that_start_during_the_attach_are_sampled_exactly_once():
+    need_ptrace_attach()
     with Server(100, 4) as server, recording(*EACH_FAULT, "-p", server.pid) as recorder:
         server.do("faults")
-    if "may be missed" in recorder.said:
-        pytest.skip("this user may not hold the process with ptrace")
+    assert "may be missed" not in recorder.said
     counts = [n for (_, symbol), n in samples_by("tid,symbol").items() if symbol == "touch_pages"]
     assert counts == [50] * 4
 
@@ -95,7 +95,7 @@ def test_duration_and_a_command_each_end_the_recording_and_spare_the_target():
 
 def test_duration_is_not_stretched_or_used_up_by_many_threads():
     if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 4100 * os.cpu_count():
-        pytest.skip("the hard limit of open files is too low")
+        pytest.skip("this user may not open enough files")
     with Server(1000) as server:
         record("--off-cpu", "--call-graph", "none", "-p", server.pid, "--duration", "100ms")
     rows = [row for event in sonde_json("report", "--off-cpu", "--sort", "tid")["events"]
@@ -123,7 +123,7 @@ def cgroup(scratch):
     roots = [m[1] for m in mounts if m[2] == "cgroup" and "perf_event" in m[3].split(",")] + \
         [m[1] for m in mounts if m[2] == "cgroup2"]
     if not roots or not os.access(roots[0], os.W_OK):
-        pytest.skip("no cgroup can be made here")
+        pytest.skip("this user may not make a cgroup")
     folder = Path(roots[0], Path(scratch).name)
     folder.mkdir()
     yield folder

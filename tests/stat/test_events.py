@@ -115,7 +115,7 @@ def test_a_hybrid_cpu_counts_on_both_kinds_of_core(machine):
 
 def test_libpfm_names(machine):
     if os.uname().machine != "x86_64":
-        pytest.skip("the event is Intel's")
+        pytest.skip("this processor is not Intel's")
     options = machine(PLAIN, LIBPFM_FORCE_PMU="skl")
     stat("-e", "BR_MISP_RETIRED:CONDITIONAL,skl::br_misp_retired.conditional:u", "true", **options)
     # Intel's manual: event C5, unit mask 01.

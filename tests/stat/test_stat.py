@@ -13,8 +13,8 @@ import pytest
 
 from counting import (Controlled, columns, counted_program, perf_columns, running,  # noqa: F401
                       sonde_columns, stat, values, with_tracefs)
-from support import (NOBODY, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
-                     paranoid_level, run, sonde)
+from support import (NOBODY, SONDE, as_ordinary_user, build, need, need_perf_events, need_probes,
+                     need_root, paranoid_level, perf, run, sonde)
 
 
 def test_page_faults_agree_with_perf(counted):
@@ -99,7 +99,7 @@ def test_duration_ends_a_program():
 def test_a_thousand_threads_within_the_usual_file_limit(counted):
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     if most < 4000:
-        pytest.skip("the hard limit of open files is too low")
+        pytest.skip("this user may not open enough files")
     with running(counted, "crowd", 1000) as crowd:
         crowd.stdout.readline()
         with Controlled("-p", crowd.pid, "--per-thread", "-e", "faults,task-clock",
@@ -162,16 +162,16 @@ def test_a_cgroup(counted):
     roots = [m[1] for m in mounts if m[2] == "cgroup" and "perf_event" in m[3]] or \
             [m[1] for m in mounts if m[2] == "cgroup2"]
     if not roots or not os.access(roots[0], os.W_OK):
-        pytest.skip("no cgroup file system can be written")
+        pytest.skip("this user may not make a cgroup")
     group = Path(roots[0]) / f"sonde-test-{os.getpid()}"
     group.mkdir()
     try:
         script = f"{counted} calls 9000; echo $$ > {group}/cgroup.procs; exec {counted} calls 0"
+        if perf("stat", "-a", "-e", "faults", "-G", group.name, "true", status=None).returncode:
+            pytest.skip("this kernel cannot count a cgroup's events")
         faults, = stat("-G", group.name, "-e", "faults", "--", "sh", "-c", script)["events"]
     finally:
         group.rmdir()
-    if faults["value"] is None:
-        pytest.skip(faults["reason"])
     assert 4000 <= faults["value"] < 4500
 
 
@@ -191,8 +191,7 @@ def test_tracepoint_globs_and_filters_agree_with_perf(counted):
 
 def test_uprobes_follow_children_and_are_removed(counted):
     prefix = with_tracefs()
-    if not Path("/sys/bus/event_source/devices/uprobe").exists():
-        pytest.skip("this kernel has no uprobes")
+    need_probes("uprobe")
     names = f"uprobe:{counted}:measured", f"uretprobe:{counted}:touch"
     script = f"echo $PPID; {counted} calls 1; {counted} calls 1"
     result = sonde("stat", "--json", "-e", ",".join(names), "--", "sh", "-c", script)
@@ -205,7 +204,10 @@ def test_uprobes_follow_children_and_are_removed(counted):
 def test_a_kprobe_counts_or_says_why_not():
     with_tracefs()
     probe, = stat("-e", "kprobe:vfs_write", "--", "sh", "-c", "echo; echo; echo")["events"]
-    assert probe["value"] == 3 or "CONFIG_KPROBE_EVENTS" in probe["reason"]
+    if Path("/sys/bus/event_source/devices/kprobe").exists():
+        assert probe["value"] == 3
+    else:
+        assert "CONFIG_KPROBE_EVENTS" in probe["reason"]
 
 
 @pytest.mark.parametrize("arguments, status, message", [
@@ -283,7 +285,7 @@ def test_cpu_time_that_the_counters_lost_is_stated():
     os.chown("other", NOBODY, NOBODY)
     os.chmod("other", 0o4755)
     if run("./other", 9, "id", "-u").stdout.strip() != str(NOBODY):
-        pytest.skip("setuid has no effect here")
+        pytest.skip("this machine ignores setuid")
     spin = "/usr/bin/python3 -c 'import time\nwhile time.process_time() < 0.3: sum(range(9999))'"
     document = stat("-e", "task-clock", "--", "sh", "-c", f"{spin}; ./other 100 {spin}")
     assert document["uncounted_cpu_ns"] == pytest.approx(0.3e9, rel=0.4)

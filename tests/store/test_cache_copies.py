@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support import (IS_SANITIZED, NOBODY, SONDE, build, need, need_perf_events, need_root, record,
-                     run, samples_by, sonde, sonde_record)
+from support import (NOBODY, SONDE, build, need, need_perf_events, need_plain_build, need_root,
+                     record, run, samples_by, sonde, sonde_record)
 
 
 def large_program(*flags):
@@ -18,21 +18,26 @@ def large_program(*flags):
 def cost_of_recording(program):
     """Bytes written, and the peak of memory."""
     need("time")
+    need_perf_events()
+    if not Path("/proc/self/io").exists():
+        pytest.skip("this kernel does not count what a process writes")
     result = run("sh", "-c", 'env time -o peak -f %M "$@"; cat /proc/$$/io', "sh", SONDE, "record",
                  "-e", "cpu-clock", "--", program)
     return int(re.search(r"wchar: (\d+)", result.stdout)[1]), int(Path("peak").read_text()) << 10
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
-def test_a_large_binary_is_copied_once_and_not_held(build_id):
-    need_perf_events()
-    if not Path("/proc/self/io").exists():
-        pytest.skip("this kernel does not count what a process writes")
+def test_a_large_binary_is_not_held_in_memory(build_id):
+    need_plain_build("freed memory is held back")
+    program = large_program(f"-Wl,--build-id={build_id}")
+    assert cost_of_recording(program)[1] < program.stat().st_size
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_a_large_binary_is_copied_once(build_id):
     program = large_program(f"-Wl,--build-id={build_id}")
     size = program.stat().st_size
-    bytes_written, peak = cost_of_recording(program)
-    assert bytes_written < 1.5 * size
-    assert IS_SANITIZED or peak < size
+    assert cost_of_recording(program)[0] < 1.5 * size
     if build_id != "none":
         assert cost_of_recording(program)[0] < size / 2
     program.unlink()

@@ -84,7 +84,7 @@ def test_perfs_chains_through_functions_with_frames_are_whole():
 
 def test_perfs_chains_at_the_kernels_limit_are_marked():
     if Path("/proc/sys/kernel/perf_event_max_stack").read_text() != "127\n":
-        pytest.skip("kernel.perf_event_max_stack is not the default")
+        pytest.skip("this machine has changed kernel.perf_event_max_stack")
     Path("a.c").write_text("""
         void descend(int depth) { if (depth) descend(depth - 1);
                                   else for (volatile int i = 0; i < 50000000; i++); }

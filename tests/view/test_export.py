@@ -10,7 +10,7 @@ import pytest
 from browser import Browser
 from known_profile import MARKUP, MS, PID, WORKER, Program, milliseconds_by_stack
 from perfdata_builder import Recording, build_id_of
-from support import IS_SANITIZED, ROOT, build, need, program_source, record, run, sonde, stacks
+from support import ROOT, build, need, need_plain_build, program_source, record, run, sonde, stacks
 
 SPEEDSCOPE = ROOT / "build/readers/node_modules/speedscope/dist/release/index.html"
 FORMATS = ["folded", "pprof", "firefox", "speedscope", "callgrind"]
@@ -99,8 +99,9 @@ def test_speedscope_file_has_every_stack_in_order():
 
 def test_speedscope_opens_it():
     need("chromium")
-    if IS_SANITIZED or not SPEEDSCOPE.exists():
-        pytest.skip("needs the plain build, and speedscope from `make readers`")
+    need_plain_build("the file is the same as in the plain build")
+    if not SPEEDSCOPE.exists():
+        pytest.skip("`make readers` could not fetch speedscope")
     Program().write()
     content = base64.b64encode(export("speedscope", "--tid", PID).read_bytes()).decode()
     Path("load.js").write_text(f"speedscope.loadFileFromBase64('profile.json', '{content}')")

@@ -11,8 +11,8 @@ import pytest
 
 from browser import Browser
 from known_profile import MARKUP, MS, PID, STACKS, WORKER, Program
-from support import (IS_SANITIZED, PROGRAMS, SONDE, TESTS, build, need, program_source, record, run,
-                     sonde)
+from support import (PROGRAMS, SONDE, TESTS, build, need, need_plain_build, program_source, record,
+                     run, sonde)
 
 SVG = "{http://www.w3.org/2000/svg}"
 ROW = 19
@@ -24,8 +24,7 @@ SOURCES = "--source-dir", TESTS
 @pytest.fixture(scope="module")
 def chromium():
     need("chromium")
-    if IS_SANITIZED:
-        pytest.skip("the page is the same in the plain build")
+    need_plain_build("the page is the same as in the plain build")
     browser = Browser()
     yield browser
     browser.close()
@@ -337,14 +336,20 @@ def test_a_late_window_gets_a_finer_timeline():
     assert slice_ms() == 1
 
 
+def test_a_long_recording_gets_a_coarser_timeline():
+    Program().write(stacks=[(PID, ("main",), 300_000)])
+    sonde("flame")
+    assert slice_ms() == 256
+
+
 def test_memory_does_not_follow_a_recordings_length():
+    need_plain_build("freed memory is held back")
     Program().write(stacks=[(PID, ("main",), 300_000)])
 
     def peak_kb(output):
         return int(run("time", "-f", "%M", SONDE, "flame", "-o", output).stderr.split()[-1])
     need("time")
-    assert peak_kb("flame.html") < peak_kb("flame.svg") + 15_000 or IS_SANITIZED
-    assert slice_ms() == 256
+    assert peak_kb("flame.html") < peak_kb("flame.svg") + 15_000
 
 
 def test_failure_leaves_the_old_file():

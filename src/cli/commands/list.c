@@ -137,6 +137,14 @@ static void show_model_event(void *listing, const char *name, const char *descri
     show(listing, MODEL, name, description);
 }
 
+static void show_model_events(struct listing *listing)
+{
+    OWNED(error_free) struct error *missing = why_model_events_are_missing();
+    if (missing)
+        say("%s", missing->message);
+    model_events_each(show_model_event, listing);
+}
+
 static void show_everything(struct listing *listing)
 {
     OWNED(strings) string_vector caches = {0}, pmus = {0}, tracepoints = {0};
@@ -148,7 +156,7 @@ static void show_everything(struct listing *listing)
     vector_each(pmu, &pmus)
         show_pmu_events(listing, *pmu);
     if (wants_kind(listing, MODEL))
-        model_events_each(show_model_event, listing);
+        show_model_events(listing);
     OWNED(error_free)
     struct error *error =
         wants_kind(listing, TRACEPOINT) ? tracefs_match("*", "*", &tracepoints) : NULL;

@@ -14,7 +14,6 @@ struct utf16_reader {
     byte_vector converted;
 };
 
-/* The next piece of the log as UTF-8, valid until the next call. Any other log is passed through.
- */
+/* The next piece as UTF-8, valid until the next call. Any other log is passed through. */
 struct bytes utf16_read(struct utf16_reader *reader, struct bytes piece);
 void utf16_reader_cleanup(struct utf16_reader *reader);

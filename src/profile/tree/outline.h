@@ -63,8 +63,7 @@ struct outline_options {
 
 void outline_build(struct outline *outline, const struct functions *functions, uint32_t event,
                    struct outline_options options);
-/* Both profiles in one tree, with functions matched across builds. A thread's `side` tells which.
- */
+/* Both profiles in one tree, matched across builds. A thread's `side` tells which it is of. */
 void outline_build_comparison(struct outline *outline,
                               const struct functions *const functions[static 2],
                               const uint32_t events[static 2]);
@@ -74,8 +73,7 @@ void outline_cleanup(struct outline *outline);
 void outline_order_samples(struct outline *outline, uint32_t factor);
 /* Shares the number of samples out by period. Leaves them out of order. */
 void outline_apportion_samples(struct outline *outline);
-/* By stack, how long both sides' samples in it or in what it calls were off the CPU. To be freed.
- */
+/* By stack, the time off the CPU in it or in what it calls, on both sides. To be freed. */
 uint64_t *outline_waits(const struct outline *outline);
 /* By stack, the weight of one side's samples in it or in what it calls. To be freed. */
 struct weight *outline_totals(const struct outline *outline, uint32_t side);

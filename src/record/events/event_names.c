@@ -80,6 +80,14 @@ static struct error *load_pfm(void)
                                  : error_new(ERROR_ABSENT, "libpfm4: %s", pfm.pfm_strerror(result));
 }
 
+struct error *why_model_events_are_missing(void)
+{
+    OWNED(error_free) struct error *error = library_load(&pfm_library);
+    return error ? error_new(error->kind, "this CPU model's own events are not known, since %s",
+                             error->message)
+                 : NULL;
+}
+
 struct error *model_event_parse(const char *name, struct perf_event_attr *attr)
 {
     TRY(load_pfm());

@@ -133,8 +133,11 @@ static struct error *unknown_event(const char *name)
     if (strchr(name, ':'))
         error_free(tracefs_match("*", "*", &known));
     const char *nearest = choice_nearest(name, &known);
-    return nearest ? error_new(ERROR_USAGE, "unknown event; did you mean '%s'?", nearest)
-                   : error_new(ERROR_USAGE, "unknown event; `sonde list` shows them all");
+    if (nearest)
+        return error_new(ERROR_USAGE, "unknown event; did you mean '%s'?", nearest);
+    OWNED(error_free) struct error *missing = why_model_events_are_missing();
+    return error_new(ERROR_USAGE, "unknown event; %s",
+                     missing ? missing->message : "`sonde list` shows them all");
 }
 
 /* A word without modifiers or terms. Adds to an empty list. */

@@ -41,7 +41,7 @@ def changes(own_sonde, *arguments, **options):
     plain = status_fields(run(*(word for word in arguments if not str(word).startswith("--")),
                               **options))
     if plain["NoNewPrivs"] == "1":
-        pytest.skip("no_new_privs is already set")
+        pytest.skip("this machine runs the tests with no_new_privs")
     result = run(own_sonde, *RECORD, *arguments, **options)
     fields = status_fields(result)
     watched = "NoNew", "Seccomp_filters", "Specul", "SigIgn", "SigBlk"
@@ -70,7 +70,7 @@ def test_real_programs_that_call_prctl_get_no_filter(command):
     need(command[0])
     options, own_sonde = as_ordinary_user()
     if run(*command, status=None, **options).returncode:
-        pytest.skip(f"an ordinary user cannot run {command[0]}")
+        pytest.skip(f"this machine lets no ordinary user run {command[0]}")
     changed, messages = changes(own_sonde, *command, **options)
     assert not changed & FILTERED and "prctl" not in messages
 
@@ -270,7 +270,7 @@ def test_attaching_without_privilege_warns_only_if_regions_were_asked_for():
     program = build("region_server.c")
     options, own_sonde = as_ordinary_user()
     if not 0 <= paranoid_level() <= 2:
-        pytest.skip("ordinary users have no perf events here, or have tracepoints too")
+        pytest.skip("needs kernel.perf_event_paranoid=2")
     with subprocess.Popen([program], stdin=subprocess.PIPE, **options) as server:
         def attach(*flags):
             return run(own_sonde, *RECORD, *flags, "-p", server.pid, "true", **options).stderr

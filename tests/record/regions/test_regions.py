@@ -53,7 +53,7 @@ def test_static_stripped_program_of_an_ordinary_user():
     program = build("region_cases.c", "-static", "-s")
     options, own_sonde = as_ordinary_user()
     if paranoid_level() > 2:
-        pytest.skip("ordinary users have no perf events here")
+        pytest.skip("kernel.perf_event_paranoid lets no ordinary user sample")
     run(own_sonde, *RECORD, "--", program, "named", **options)
     assert {"first", "nested"} <= set(samples_by("region"))
 

@@ -1,5 +1,4 @@
 """Branch stacks without branch hardware."""
-import os
 import platform
 import re
 import runpy
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from attaching import Server, recording
+from attaching import Server, need_ptrace_attach, recording
 from support import ROOT, SONDE, build, need, perf, run, samples_by, sonde, sonde_json
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
@@ -185,9 +184,7 @@ def test_program_survives_a_killed_recorder(branchy):
 
 @pytest.mark.parametrize("option", ["-p", "-t"])
 def test_running_tasks(option):
-    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
-    if scope.exists() and int(scope.read_text()) and os.geteuid():
-        pytest.skip("Yama forbids tracing a process that is not a child")
+    need_ptrace_attach()
     with Server() as server:
         with recording(*RECORD[1:], "-b", option, server.pid):
             server.do("work 100", "second 100")
@@ -203,16 +200,28 @@ def test_short_stacks_are_explained():
     assert re.search(r"stacks have fewer than 16 branches: .* a system call", said)
 
 
-@pytest.mark.parametrize("once", [[], ["once"]])
-@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
-def test_each_loop_is_reported_once(compiler, once):
-    program = build("loop_shapes.c", "-fno-unroll-loops", compiler=compiler)
-    sonde(*RECORD, "-b", program, 100_000, *once)
+def trips_of_outer_loops(program):
+    """Checks that the recording shows each loop of loop_shapes.c once."""
     loops = [row for row in sonde_json("report", "--loops")["loops"] if row["dso"] == program.name]
     shapes = ["either_side", "skipping", "with_state", "switching", "calling", "nested", "nested"]
     assert sorted(row["symbol"] for row in loops if row["symbol"] in shapes) == sorted(shapes)
     inner = next(row for row in loops if row["symbol"] == "nested")
     assert inner["trips"] == pytest.approx(5, rel=0.1)
-    for row in loops:
-        if row["symbol"] in shapes[:5]:
-            assert row["trips"] is None or row["trips"] > 1000 if once else 25 < row["trips"] < 100
+    return [row["trips"] for row in loops if row["symbol"] in shapes[:5]]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_each_loop_is_reported_once(compiler):
+    program = build("loop_shapes.c", "-fno-unroll-loops", compiler=compiler)
+    sonde(*RECORD, "-b", program, 100_000)
+    for trips in trips_of_outer_loops(program):
+        assert 25 < trips < 100
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_a_loop_that_is_never_seen_to_start_or_end_has_no_trip_count(compiler):
+    program = build("loop_shapes.c", "-fno-unroll-loops", compiler=compiler)
+    with Server("endless", program=program) as server, \
+            recording(*RECORD[1:], "-b", "-p", server.pid):
+        time.sleep(1.5)
+    assert trips_of_outer_loops(program) == [None] * 5

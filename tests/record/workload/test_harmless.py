@@ -126,7 +126,7 @@ def make(name, folder):
     if name in ("setuid", "unreadable"):
         need_root("making a setuid program")
         if os.statvfs(folder).f_flag & os.ST_NOSUID:
-            pytest.skip("setuid has no effect here")
+            pytest.skip("this machine ignores setuid")
         build("bystander.c", output=path)
         os.chown(path, OTHER, OTHER)
         path.chmod(0o6755 if name == "setuid" else 0o6111)
@@ -189,7 +189,7 @@ def test_program_behaves_as_it_does_alone(name, user, folder, monkeypatch):
 
     (lines, status), messages = outcome()
     if case.lines is SANDBOXED and "seccomp mode 0" not in lines:
-        pytest.skip("the tests run under a seccomp filter")
+        pytest.skip("this machine runs the tests under a seccomp filter")
     assert (lines[len(lines) - len(case.lines):], status) == (case.lines, case.status), messages
     for command in commands:
         measured, messages = outcome("sonde", *command.split(), "--")

@@ -180,7 +180,7 @@ def test_a_pipe_that_the_program_closes_is_closed(command):
 def test_as_the_first_process_of_a_container():
     need_root("a PID namespace")
     if run("unshare", "-pf", "--mount-proc", "true", status=None).returncode:
-        pytest.skip("cannot make a PID namespace")
+        pytest.skip("this user may not make a PID namespace")
     inside = "unshare", "-pf", "--mount-proc", *RECORD, "--", "sh", "-c"
     run(*inside, "lost=$(sleep .1 >/dev/null & echo $!); while kill -0 $lost; do sleep .05; done")
     run(*inside, "kill -TERM $$", status=128 + signal.SIGTERM)

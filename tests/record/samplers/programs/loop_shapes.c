@@ -1,7 +1,13 @@
 /* Loops that compilers rotate, give several back edges or copy in part. Each has 50 trips. */
 #include "spin.h"
 
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 enum { SIZE = 4096 };
 static volatile long trips = 50, few = 5, sink;
@@ -95,14 +101,44 @@ KEPT void nested(long count, long at)
 static void (*const shapes[])(long, long) = {either_side, skipping, with_state,
                                              switching,   calling,  nested};
 
-/* With a second argument, each loop is entered once, so that no entry is seen. */
+enum { SHAPE_COUNT = sizeof(shapes) / sizeof(*shapes) };
+
+static void *loop_forever(void *shape)
+{
+    (*(void (*const *)(long, long))shape)(LONG_MAX, 0);
+    return NULL;
+}
+
+/* Says "ready" once a thread is well inside each loop, and ends with its input. */
+static int run_endless_loops(void)
+{
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    for (size_t i = 0; i < SHAPE_COUNT; i++) {
+        pthread_t thread;
+        clockid_t clock;
+        struct timespec used = {0};
+        if (pthread_create(&thread, NULL, loop_forever, (void *)&shapes[i]) != 0 ||
+            pthread_getcpuclockid(thread, &clock) != 0)
+            return 1;
+        while (clock_gettime(clock, &used) == 0 && !used.tv_sec && used.tv_nsec < 10000000)
+            usleep(1000);
+    }
+    puts("ready");
+    fflush(stdout);
+    while (getchar() != EOF)
+        continue;
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
-    long rounds = argc > 1 ? strtol(argv[1], NULL, 10) : 1, together = argc > 2 ? rounds : 1;
     for (int i = 0; i < SIZE; i++)
         noise[i] = (unsigned char)random();
-    for (long round = 0; round < rounds; round += together)
-        for (size_t i = 0; i < sizeof(shapes) / sizeof(*shapes); i++)
-            shapes[i](trips * together, round * 53);
+    if (argc > 1 && strcmp(argv[1], "endless") == 0)
+        return run_endless_loops();
+    long rounds = argc > 1 ? strtol(argv[1], NULL, 10) : 1;
+    for (long round = 0; round < rounds; round++)
+        for (size_t i = 0; i < SHAPE_COUNT; i++)
+            shapes[i](trips, round * 53);
     return 0;
 }

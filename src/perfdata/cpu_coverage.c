@@ -28,7 +28,7 @@ static const struct {
                         .advice = "a lower -F helps"},
     [GAP_THROTTLING] = {"throttling", "while the kernel throttled sampling",
                         .advice = "a lower -F helps"},
-    [GAP_UNTRACED] = {"untraced", "in processes that the ptrace sampler had to let go",
+    [GAP_UNTRACED] = {"untraced", "in processes that the ptrace sampler had to detach from",
                       .advice = "perf events, as root has them, sample those too"},
     [GAP_BETWEEN_TICKS] = {"between_ticks", .text = "in threads that ended or slept before the "
                                                     "ptrace sampler could stop them"},

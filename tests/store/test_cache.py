@@ -97,7 +97,7 @@ def test_version_2_recording_opens():
     recording = fixture("recording-v2.data")
     sonde("cache", "add", fixture("recording-v2.elf"))
     assert set(stacks(recording)) == {("tiny", "[truncated]", "huge", "spin")}
-    assert "larger than any stack copy" in sonde("report", "-i", recording).stdout
+    assert "larger than any stack dump" in sonde("report", "-i", recording).stdout
     assert sonde_json("info", "-i", recording)["end"]["how"] == "exit"
 
 

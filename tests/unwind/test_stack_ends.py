@@ -185,8 +185,8 @@ def test_a_signal_handler_under_musl(flag):
 
 
 @pytest.mark.parametrize("kind,cause", [
-    ("huge", "one frame is larger than any stack copy"),
-    ("untouched", "stack copy stops at a page that the program has not touched"),
+    ("huge", "one frame is larger than any stack dump"),
+    ("untouched", "stack dump stops at a page that the program has not touched"),
     ("deep", "deeper than the 32768 bytes copied"),
     pytest.param("switched", "had switched stacks", marks=on_x86_64),
 ])

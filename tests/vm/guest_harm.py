@@ -27,7 +27,7 @@ rm -r /tmp/harm user/.cache root
 
 def test_a_setuid_program_gains_its_privileges(guest):
     result = guest.result("setuid")
-    assert "by ptrace" in result.stderr and "let go of helper" in result.stderr
+    assert "by ptrace" in result.stderr and "detached from helper" in result.stderr
     assert result.stdout == "> user 12345, group 12345, late, hello\n"
 
 

@@ -23,12 +23,12 @@ static const char *const causes[STACK_END_KINDS] = {
     [STACK_JIT_UNREAD] = "they run through JIT code whose caller only the code itself would show; "
                          "`sonde record` reads it from a program that still runs",
     [STACK_FRAME_TOO_LARGE] =
-        "one frame is larger than any stack copy that the kernel makes; " WITH_FRAME_POINTERS,
+        "one frame is larger than any stack dump that the kernel makes; " WITH_FRAME_POINTERS,
     [STACK_PAGE_UNTOUCHED] =
-        "the stack copy stops at a page that the program has not touched, as in "
+        "the stack dump stops at a page that the program has not touched, as in "
         "a large local array; " WITH_FRAME_POINTERS,
     [STACK_PAGE_FAULT] =
-        "no stack copy could be made, since the kernel was bringing in the stack's top page",
+        "no stack dump could be made, since the kernel was bringing in the stack's top page",
     [STACK_IN_EXEC] =
         "they were taken inside execve, which had already dropped the old program's stack",
     [STACK_IN_EXIT] = "they were taken while the process was exiting, and its stack was gone",
@@ -48,7 +48,7 @@ static const char *const causes[STACK_END_KINDS] = {
     [STACK_NO_DECODER] = "they run through code without CFI, whose instructions could not be "
                          "decoded; `sonde doctor` says why",
     [STACK_OTHER_ARCHITECTURE] =
-        "Sonde unwinds only x86 and arm64 stack copies; " WITH_FRAME_POINTERS,
+        "Sonde unwinds only x86 and arm64 stack dumps; " WITH_FRAME_POINTERS,
     [STACK_NO_FRAME_POINTER] = "callers are missing from them, since they run through code that "
                                "keeps no frame pointer; record with --call-graph dwarf",
     [STACK_LBR_FULL] = "the CPU keeps only the latest 32 calls; record with --call-graph dwarf",

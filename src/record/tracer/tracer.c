@@ -494,7 +494,7 @@ static void add_notes(const struct tracer *tracer, string_vector *notes)
     if (named.count)
         note_add(
             notes,
-            "Sonde let go of %s%s; each went unmeasured from then on, with all that it started",
+            "Sonde detached from %s%s; from then on each went unmeasured, with its children",
             list, named.count < tracer->let_go.count ? "; and of others" : "");
     if (tracer->conflicts.slow_calls >= MANY_SLOW_CALLS)
         note_add(notes,

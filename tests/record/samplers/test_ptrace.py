@@ -136,7 +136,7 @@ def test_says_when_another_tracer_is_there():
 def test_says_what_it_let_go_and_samples_the_rest(cases):
     need("strace")
     messages = trace("sh", "-c", f"strace -o /dev/null {cases} shares; {cases} sleeping").stderr
-    assert "let go of a child of strace" in messages
+    assert "detached from a child of strace" in messages
     symbols = samples_by("symbol")
     assert symbols["large"] == 0 and symbols["medium"] == pytest.approx(150, rel=0.3)
     assert sonde_json("info")["cpu_time"]["gaps_ns"]["untraced"] > 450e6
@@ -145,7 +145,7 @@ def test_says_what_it_let_go_and_samples_the_rest(cases):
 def test_program_is_sampled_until_its_leaks_are_checked():
     program = build("leaky.c", "-fsanitize=address")
     messages = trace(program, status=97).stderr
-    assert "detected memory leaks" in messages and "let go of leaky" in messages
+    assert "detected memory leaks" in messages and "detached from leaky" in messages
     assert samples_by("symbol")["step"] > 30
 
 
@@ -172,7 +172,7 @@ def test_says_when_an_unreadable_program_is_let_go():
     options, own_sonde = as_ordinary_user()
     os.chmod("closed", 0o111)
     said = run(own_sonde, "record", "--sampler", "ptrace", "env", "./closed", **options).stderr
-    assert "let go of closed, which cannot be read" in said
+    assert "detached from closed, which cannot be read" in said
 
 
 def test_an_unreadable_program_stays_closed():
@@ -228,5 +228,5 @@ def test_a_program_that_is_executed_again_keeps_its_name(start, name):
     os.chmod("closed", 0o111)
     result = run(own_sonde, "record", "--sampler", "ptrace", "/usr/bin/python3", "-c",
                  f"import os; {start}", **options)
-    assert "let go of" in result.stderr
+    assert "detached from" in result.stderr
     assert result.stdout == (Path(name).read_text() if name != "closed" else "") + f"{name}\n"

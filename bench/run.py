@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Times Sonde beside its peers, and prints a Markdown table. See docs/performance.md."""
+"""Times Sonde beside its peers, and prints a Markdown table. See docs/internals/benchmarks.md."""
 import argparse
 import importlib
 import os

@@ -1,4 +1,4 @@
-# See docs/install.md.
+# See docs/guides/install.md.
 PREFIX ?= /usr/local
 prefix = $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 .PHONY: manual install uninstall deb

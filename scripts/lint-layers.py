@@ -15,7 +15,7 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">]+)[">]', re.M)
 DEFINITION = re.compile(r"\b(?:struct|enum) (\w+) \{")
-PAGE = "docs/architecture.md"
+PAGE = "docs/internals/architecture.md"
 MAX_FILES = 28
 
 

@@ -1,4 +1,4 @@
-/* Limits on input that several folders share. docs/limits.md lists all, with their reasons. */
+/* Limits on input that several folders share. docs/reference/limits.md gives their reasons. */
 #pragma once
 
 #include <stdint.h>

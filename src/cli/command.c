@@ -38,10 +38,11 @@ struct error *command_find(const char *name, const struct command **command)
     text_split(PERF_ONLY, " ", &perf_names);
     vector_each(perf_name, &perf_names)
         if (text_equal(*perf_name, name))
-            return error_new(ERROR_USAGE,
-                             "'%s' is a command of perf; docs/perf.md in Sonde's manual says what "
-                             "takes its place",
-                             name);
+            return error_new(
+                ERROR_USAGE,
+                "'%s' is a command of perf; docs/reference/perf.md in Sonde's manual says what "
+                "takes its place",
+                name);
     text_split("help --help version --version", " ", &names);
     const char *nearest = choice_nearest(name, &names);
     return nearest ? error_new(ERROR_USAGE, "no command '%s'; did you mean '%s'?", name, nearest)

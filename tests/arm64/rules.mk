@@ -1,4 +1,4 @@
-# A cross build in build/arm64, and its tests under qemu-user. See docs/install.md.
+# A cross build in build/arm64, and its tests under qemu-user. See docs/guides/install.md.
 SYSROOT = $(CURDIR)/build/arm64/sysroot
 .PHONY: arm64 test-arm64
 

@@ -1,4 +1,4 @@
-"""Input past a limit of docs/limits.md is refused, and input within one opens, in 1 GB."""
+"""Input past a limit in the manual is refused, and input within one opens, in 1 GB."""
 import os
 import re
 import resource

@@ -102,12 +102,12 @@ def test_a_mistyped_tracepoint_is_corrected():
 
 
 def test_perfs_other_commands_lead_to_the_table():
-    table = (ROOT / "docs/perf.md").read_text().split("## Flags")[0]
+    table = (ROOT / "docs/reference/perf.md").read_text().split("## Flags")[0]
     theirs = re.findall(r"`([-\w]+)`", " ".join(re.findall(r"^\| (`.*?) \|", table, re.M)))
     lacking = set(theirs) - {*commands(), "help", "version"}
     assert "evlist" in lacking
     for name in lacking:
-        assert "docs/perf.md" in sonde(name, status=2).stderr
+        assert "docs/reference/perf.md" in sonde(name, status=2).stderr
 
 
 def test_checking_the_usage_runs_nothing():
@@ -117,8 +117,13 @@ def test_checking_the_usage_runs_nothing():
         check_parses(["report", "--sort", "colour"])
 
 
+def anchors(page):
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+            for heading in re.findall(r"^#+ (.*)", page.read_text(), re.M)]
+
+
 @pytest.mark.skipif(BUILD != ROOT / "build", reason="the plain build is enough for the docs")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_docs_name_only_what_exists(page):
     for words in command_lines(shell_text(page)):
         check_parses(words)
@@ -127,9 +132,13 @@ def test_the_docs_name_only_what_exists(page):
         assert command in COMMANDS + ["help", "version"]
         for flag in re.findall(r"(?<![\w-])--[a-z-]+", rest.split(" -- ")[0]):
             assert flag in sonde("help", command).stdout, (command, flag)
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
-        assert (page.parent / target).exists()
-    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+    for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", text):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
+    for path in re.findall(r"`((?:src|tests|scripts|bench|cmake|demo)/[\w./-]+)`", text):
+        assert "NAME" in path or (ROOT / path).exists(), path
+    readme = ROOT / "README.md"
+    assert page == readme or f"({page.relative_to(ROOT)})" in readme.read_text()
 
 
 @pytest.mark.parametrize("command", ["flame", "diff"])
@@ -139,7 +148,7 @@ def test_a_page_never_gets_a_pictures_name(command):
 
 
 def test_the_table_of_perfs_flags_is_true():
-    table = (ROOT / "docs" / "perf.md").read_text().split("## Flags")[1]
+    table = (ROOT / "docs/reference/perf.md").read_text().split("## Flags")[1]
     rows = re.findall(r"^\| `(\w+)` \| `(.*?)` \|.*\| `(.*?)`", table, re.M)
     assert len(rows) == table.count("\n| `")
     for command, shared, lacking in rows:

@@ -4,7 +4,7 @@ import shlex
 
 from support import ROOT, sonde
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 
 # The command is first on its line, or follows a prompt, a pipe, sudo, ssh or a variable.
 COMMAND_LINE = re.compile(

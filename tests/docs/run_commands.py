@@ -82,7 +82,7 @@ def prepare_files(script):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)],
-                         ids=lambda page: page.name)
+                         ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_pages_commands_succeed(page):
     need_root("some commands watch the whole machine")
     if run(*ISOLATED, "true", status=None).returncode:

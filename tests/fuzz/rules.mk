@@ -1,4 +1,4 @@
-# `make fuzz`, or `make fuzz ONLY=cfi FUZZ_SECONDS=60`. See docs/limits.md.
+# `make fuzz`, or `make fuzz ONLY=cfi FUZZ_SECONDS=60`. See docs/internals/testing.md.
 FUZZ_SECONDS ?= 600
 FUZZ_OPTIONS = -DCMAKE_C_COMPILER=clang -DSONDE_SANITIZE=ON -DSONDE_FUZZ=ON \
 	-DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link

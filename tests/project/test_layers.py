@@ -11,8 +11,7 @@ CHECK = ROOT / "scripts" / "lint-layers.py"
 
 @pytest.fixture(autouse=True)
 def table(scratch):
-    Path("docs").mkdir()
-    shutil.copy(ROOT / "docs" / "architecture.md", "docs")
+    shutil.copytree(ROOT / "docs/internals", "docs/internals")
 
 
 def test_the_project_keeps_to_its_layers():

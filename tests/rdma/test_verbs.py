@@ -74,7 +74,7 @@ def test_every_rule_has_a_faulty_program_and_is_in_the_manual():
     rules.remove("post-refused")  # only in the kernel
     marked = {rule for pairs in MARKS.values() for rule, _ in pairs if rule.islower()}
     assert rules == marked | {"error-completion"}
-    table = (ROOT / "docs/verbs.md").read_text().split("\n## ")[1]
+    table = (ROOT / "docs/reference/verbs.md").read_text().split("\n## ")[1]
     assert rules == set(re.findall(r"^\| `([a-z-]+)` \|", table, re.M))
 
 

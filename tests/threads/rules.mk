@@ -1,4 +1,4 @@
-# The tests of threaded code, under ThreadSanitizer. See docs/limits.md.
+# The tests of threaded code, under ThreadSanitizer. See docs/internals/testing.md.
 THREADED_TESTS = $(shell grep '^tests/' tests/threads/chosen.txt)
 RACES = $(CURDIR)/build/threads/races
 

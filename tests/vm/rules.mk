@@ -1,16 +1,16 @@
-# `make test-vm`, or `make test-vm ONLY=tests/vm/guest_bpf.py`. See docs/kernel.md.
+# `make test-vm`, or `make test-vm ONLY=tests/vm/guest_bpf.py`. See docs/internals/testing.md.
 .PHONY: test-vm
 test-vm: everything
 	@scripts/install-packages vm
 	$(PYTHON) -m pytest -q -rs -o python_files='guest_*.py' $(or $(ONLY),tests/vm)
 
-# rdma-core's own tests, on rdma_rxe and on the software device. See docs/soft-connections.md.
+# rdma-core's own tests, on rdma_rxe and on the software device. See docs/internals/testing.md.
 .PHONY: compare-rxe
 compare-rxe:
 	@scripts/install-packages test-roce-peers
 	@$(MAKE) test-vm ONLY=tests/vm/peer_rdma_core.py
 
-# Renews tests/fixtures/kasan; too slow for CI. See docs/kernel-debug-data.md.
+# Renews tests/klog/fixtures/kasan; too slow for CI. See docs/internals/testing.md.
 .PHONY: kasan-logs
 kasan-logs:
 	@scripts/install-packages vm kasan

@@ -29,6 +29,7 @@ EDITS = {
     r"^(?=.* &$)": "wait; ",
     r"^sleep 1$": "await grep -w 0A /proc/net/tcp /proc/net/tcp6",  # a listener
     r"(rping -s .*&)$": r"\1 await grep sonde-cm /proc/net/unix",
+    r"(?<=rdma_write revoke)$": " || [ $? = 1 ]",
     r"(?<=--fail-above )\d+": "1000",
 }
 
@@ -45,7 +46,7 @@ await() { until "$@" &>/dev/null; do sleep 0.1; done; }
 until_ctrl_c() { timeout --preserve-status -s INT 2 "$@"; }
 """
 
-PROGRAM_NAMES = "app benchmark client compiler model program send-load server words".split()
+PROGRAM_NAMES = "app benchmark client compiler model program send-load server".split()
 RECORDINGS = "main.data branch.data runs/1.data runs/2.data".split()
 
 
@@ -65,6 +66,9 @@ def prepare_files(script):
     program = build(Path("app.c").resolve(), "-Wl,-q", output="example")
     for name in PROGRAM_NAMES:
         shutil.copy(program, name)
+    build(ROOT / "demo/words.c")
+    if "rdma_write" in script:
+        build(ROOT / "demo/rdma_write.c", "-libverbs")
     Path("demo").symlink_to(ROOT / "demo")
     shutil.copy("demo/kernel.log", "oops.txt")
     if "rdma-app" in script:

@@ -125,7 +125,7 @@ struct error *region_listener_open(struct region_listener *listener, int fd)
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     listener->call = checked(shared == MAP_FAILED ? NULL : shared);
     return helper_process_start(&listener->supervisor,
-                                &(struct helper_job){"seccomp-superv", supervise, listener,
+                                &(struct helper_job){"region-keeper", supervise, listener,
                                                      .kept_fds = {&(uint32_t){fd}, 1, 1}});
 }
 

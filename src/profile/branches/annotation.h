@@ -38,7 +38,7 @@ struct annotation {
     struct arena text;
 };
 
-/* `function` is the function of a compiled function in some module. */
+/* `function` is the id of a compiled function, not of an inlined one. */
 void annotation_build(struct annotation *annotation, const struct functions *functions,
                       uint32_t event, uint32_t function, enum instruction_syntax syntax);
 void annotation_cleanup(struct annotation *annotation);

@@ -42,7 +42,7 @@ static uint32_t function_id(struct namer *namer, const struct function *function
     return id;
 }
 
-/* Until name_inlined, the functions' `inlined` holds indexes of the namer's. */
+/* Until name_inlined runs, `inlined` holds indexes in the namer's list, not ids of functions. */
 static void add_inlined(struct namer *namer, struct location location,
                         struct frame_functions *frame)
 {

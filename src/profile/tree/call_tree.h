@@ -11,7 +11,7 @@ enum tree_direction {
 
 /* A dispatcher is called from many places, so a cycle is known by its first other function. */
 struct cycle {
-    uint32_t mark;    /* that function's function; 0 if there is no cycle */
+    uint32_t mark;    /* that function's id; 0 if there is no cycle */
     uint32_t first;   /* the function that the cycle starts with */
     uint32_t mark_at; /* how many calls after that the mark comes */
 };

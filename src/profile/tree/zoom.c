@@ -8,7 +8,7 @@ static uint64_t key_of_text(const char *text, uint64_t salt)
 
 uint64_t function_key(const struct function *function)
 {
-    /* A JIT's function has many addresses, and any of them may be the function's. */
+    /* A JIT's function has many addresses, so its address does not identify it. */
     bool is_jit = module_is_jit(function->module);
     uint64_t parts[] = {(uintptr_t)function->module, function->is_inlined,
                         is_jit ? 0 : function->symbol.start};

@@ -15,7 +15,7 @@ enum { STEP_MS = 100, BURST = 50, PRINTS_PER_S = 5, MAX_PAUSE_S = 60 };
 
 #define STRAGGLER_GRACE_NS NS_PER_S
 
-/* How much of one shared state finding the summary has counted. */
+/* How much the summary has counted of one finding in a shared state. */
 struct finding_count {
     uint32_t place; /* in the summary, from 1; 0 while it is provisional */
     uint64_t count, flushes;

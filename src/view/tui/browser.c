@@ -42,7 +42,7 @@ static void go_back(struct browser *browser)
         return_to(browser, browser->history.items[--browser->history.count]);
 }
 
-/* The function of the function under the cursor, or of the annotated one; 0 if there is none. */
+/* The id of the function under the cursor, or of the annotated one; 0 if there is none. */
 static uint32_t current_function(const struct browser *browser)
 {
     bool shows_code =

@@ -104,7 +104,7 @@ const struct item *browser_selected(const struct browser *browser);
 bool browser_matches(const struct browser *browser, const char *text);
 bool item_matches(const struct browser *browser, const struct item *item);
 const char *browser_keep(struct browser *browser, const char *text); /* made printable */
-/* The tree under the zoomed function, whose function its root then has, or else under all. */
+/* The tree with the zoomed function as its root, or else the whole tree. */
 const call_tree *browser_top_down(struct browser *browser);
 uint64_t path_key(uint64_t parent, const struct function *function);
 

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <sys/syscall.h>
 
-enum { FIRST_PMU = 100, MOST_PRECISE = 1 };
+enum { FIRST_PMU = 100, MAX_PRECISE = 1 };
 
 long syscall(long number, ...);
 
@@ -21,7 +21,7 @@ long syscall(long number, ...)
     va_end(arguments);
     if (number == SYS_perf_event_open && attr->type == PERF_TYPE_HARDWARE) {
         int cpu = (int)rest[1], pmu = (int)(attr->config >> 32);
-        if (pmu != FIRST_PMU + cpu || attr->precise_ip > MOST_PRECISE) {
+        if (pmu != FIRST_PMU + cpu || attr->precise_ip > MAX_PRECISE) {
             errno = EOPNOTSUPP;
             return -1;
         }

@@ -12,11 +12,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 2000 };
+enum { MAX_THREADS = 2000 };
 
 static long number;
 static pthread_barrier_t barrier;
-static pthread_t threads[MOST_THREADS];
+static pthread_t threads[MAX_THREADS];
 
 KEPT static void touch(long pages)
 {
@@ -251,7 +251,7 @@ static void *late_member(void *self)
 
 static void *keep_starting(void *self)
 {
-    for (started = 1; started < MOST_THREADS && !is_attached; started++) {
+    for (started = 1; started < MAX_THREADS && !is_attached; started++) {
         start(started, late_member);
         usleep(200);
     }

@@ -14,15 +14,15 @@
 #include <sys/time.h>
 #include <ucontext.h>
 
-enum { MOST_SAMPLES = 3000, MOST_CALLERS = 40, MOST_REGISTERS = 33, STACK_BYTES = 12288 };
+enum { MAX_SAMPLES = 3000, MAX_CALLERS = 40, MAX_REGISTERS = 33, STACK_BYTES = 12288 };
 
 static struct sample {
-    uint64_t registers[MOST_REGISTERS];
-    void *callers[MOST_CALLERS];
+    uint64_t registers[MAX_REGISTERS];
+    void *callers[MAX_CALLERS];
     int caller_count;
     size_t stack_size;
     unsigned char stack[STACK_BYTES];
-} samples[MOST_SAMPLES];
+} samples[MAX_SAMPLES];
 static volatile int sample_count;
 static char *stack_top;
 static int asks_libgcc = 1;
@@ -69,14 +69,14 @@ static char *save_registers(uint64_t *registers, const mcontext_t *context)
 KEPT static void take_sample(int number, siginfo_t *details, void *context)
 {
     (void)number, (void)details;
-    if (sample_count == MOST_SAMPLES)
+    if (sample_count == MAX_SAMPLES)
         return;
     struct sample *sample = &samples[sample_count++];
     char *stack = save_registers(sample->registers, &((ucontext_t *)context)->uc_mcontext);
     sample->stack_size = stack_top - stack < STACK_BYTES ? stack_top - stack : STACK_BYTES;
     memcpy(sample->stack, stack, sample->stack_size);
     if (asks_libgcc)
-        sample->caller_count = backtrace(sample->callers, MOST_CALLERS);
+        sample->caller_count = backtrace(sample->callers, MAX_CALLERS);
 }
 
 KEPT void leaf(void)
@@ -147,7 +147,7 @@ KEPT void sample_work(void)
 static void print_sample(const struct sample *sample)
 {
     printf("sample");
-    for (int i = 0; i < MOST_REGISTERS; i++)
+    for (int i = 0; i < MAX_REGISTERS; i++)
         printf(" %lx", sample->registers[i]);
     printf(";");
     for (size_t i = 0; i < sample->stack_size; i++) {

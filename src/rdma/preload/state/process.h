@@ -73,7 +73,7 @@ static inline void errno_cleanup(const int *saved)
 /* Puts errno back at the end of the scope. */
 #define KEEP_ERRNO() __attribute__((unused, cleanup(errno_cleanup))) const int kept_errno_ = errno
 
-/* Runs `forget` in the child of a fork, for state that refers to the parent's shared state. */
+/* Runs `forget` in the child of a fork, for data that refers to the parent's shared state. */
 #define ON_FORK(forget)                                              \
     __attribute__((constructor)) static void register_##forget(void) \
     {                                                                \

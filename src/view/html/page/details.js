@@ -3,7 +3,7 @@ import {find, make} from './dom.js';
 import {nameNodes, shareCell, weightText} from './format.js';
 import {functionRow, nameCell} from './table.js';
 
-const MOST_NEIGHBOURS = 50;
+const MAX_NEIGHBOURS = 50;
 const CONTEXT_LINES = 3;
 
 /**
@@ -18,7 +18,7 @@ function neighbourList(counts, title, neighbourAt, onChoose) {
   const found = [];
   for (let func = 1; func < functions.length; func++) if (totals.all[func]) found.push(func);
   found.sort((a, b) => totals.all[b] - totals.all[a]);
-  const rows = found.slice(0, MOST_NEIGHBOURS).map((func) => {
+  const rows = found.slice(0, MAX_NEIGHBOURS).map((func) => {
     const cells = [shareCell(counts, totals.at(func)), nameCell(functions[func])];
     const row = functionRow(func, cells, onChoose);
     row.tabIndex = 0;

@@ -5,14 +5,14 @@ import {amountText, durationText} from './format.js';
 import {Kind} from './model.js';
 
 const TRACK_HEIGHT = 24;
-const MOST_TRACKS = 100;
+const MAX_TRACKS = 100;
 /** From the bottom of a track to its top. */
 const LAYERS = [Kind.user, Kind.kernel, Kind.offCpu];
 
 /** @typedef {{label: string, threads: number[], period: number}} Track */
 
 /**
- * The busiest threads first. Beyond MOST_TRACKS they share one track.
+ * The busiest threads first. Beyond MAX_TRACKS they share one track.
  * @param {import('./model.js').Profile} profile
  * @returns {Track[]}
  */
@@ -21,8 +21,8 @@ function tracksOf({heading, rows}) {
     ({label: `${name} ${tid}`, threads: [id], period: 0}));
   for (let row = 0; row < rows.count; row++) tracks[rows.thread[row]].period += rows.period[row];
   tracks.sort((a, b) => b.period - a.period);
-  if (tracks.length <= MOST_TRACKS) return tracks;
-  const rest = tracks.splice(MOST_TRACKS - 1);
+  if (tracks.length <= MAX_TRACKS) return tracks;
+  const rest = tracks.splice(MAX_TRACKS - 1);
   return [...tracks, {
     label: `${rest.length} other threads`,
     threads: rest.flatMap((track) => track.threads),

@@ -48,18 +48,14 @@ json_t *cpu_coverage_to_json(const struct cpu_coverage *coverage)
                      json_count(coverage->setuid_programs), "by_root", coverage->is_by_root);
 }
 
-static uint64_t count_at(const json_t *object, const char *key)
-{
-    return (uint64_t)MAX(json_integer_value(json_object_get(object, key)), 0);
-}
-
 struct cpu_coverage cpu_coverage_from_json(const json_t *json)
 {
-    struct cpu_coverage coverage = {count_at(json, "used_ns"), count_at(json, "sampled_ns"),
-                                    .setuid_programs = count_at(json, "setuid_programs"),
+    struct cpu_coverage coverage = {json_count_at(json, "used_ns"),
+                                    json_count_at(json, "sampled_ns"),
+                                    .setuid_programs = json_count_at(json, "setuid_programs"),
                                     .is_by_root = json_is_true(json_object_get(json, "by_root"))};
     for (int cause = 0; cause < GAP_CAUSES; cause++)
-        coverage.gaps[cause] = count_at(json_object_get(json, "gaps_ns"), causes[cause].key);
+        coverage.gaps[cause] = json_count_at(json_object_get(json, "gaps_ns"), causes[cause].key);
     return coverage;
 }
 

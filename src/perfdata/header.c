@@ -20,7 +20,7 @@ void header_cleanup(struct header *header)
     free(header->cpu_model);
     strings_cleanup(&header->command_line);
     vector_free(&header->tracing_data);
-    json_decref(header->sonde);
+    run_facts_cleanup(&header->facts);
     *header = (struct header){0};
 }
 
@@ -89,7 +89,7 @@ bool header_has_unchecked_chains(const struct header *header)
     vector_each(word, &header->command_line)
         if (text_starts(*word, "dwarf") || text_starts(*word, "--call-graph=dwarf"))
             return false;
-    return header->tool_version && !header->sonde;
+    return header->tool_version && !header->facts.is_by_sonde;
 }
 
 void header_add_object(struct header *header, const char *path, const struct build_id *id,

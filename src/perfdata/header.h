@@ -4,6 +4,7 @@
 #include "base/format/json.h"
 #include "base/map.h"
 #include "perfdata/records/record.h"
+#include "perfdata/run_facts.h"
 #include "perfdata/unknown_parts.h"
 
 struct listed_object {
@@ -27,7 +28,7 @@ struct header {
     uint32_t compression_level;                         /* 0: not compressed */
     bool is_directory;
     byte_vector tracing_data;
-    json_t *sonde; /* our own section */
+    struct run_facts facts;
     struct unknown_parts unknown_parts;
 };
 

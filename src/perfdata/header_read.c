@@ -69,14 +69,7 @@ static void read_tracing_data(struct header *header, struct bytes data)
 static struct error *read_sonde_section(struct header *header, struct cursor content)
 {
     struct bytes text = {content.at, strnlen((const char *)content.at, cursor_left(&content))};
-    json_auto_t *section = NULL;
-    TRY(error_in("the names stored in the recording are damaged", json_parse(text, &section)));
-    json_int_t version = json_integer_value(json_object_get(section, "version"));
-    if (version < 1 || version > SONDE_SECTION_VERSION)
-        return error_new(ERROR_UNSUPPORTED, "the names stored in the recording need a newer Sonde");
-    json_decref(header->sonde);
-    header->sonde = json_incref(section);
-    return NULL;
+    return run_facts_decode(text, &header->facts);
 }
 
 struct error *header_read_feature(struct header *header, uint64_t feature, struct cursor content)

@@ -49,10 +49,9 @@ static bool write_events(const struct header *header, byte_vector *out)
 
 static bool write_sonde_section(const struct header *header, byte_vector *out)
 {
-    if (!header->sonde)
+    if (!header->facts.is_by_sonde)
         return false;
-    json_put(header->sonde, "version", json_integer(SONDE_SECTION_VERSION));
-    OWNED(free) char *text = checked(json_dumps(header->sonde, JSON_COMPACT));
+    OWNED(free) char *text = run_facts_encode(&header->facts);
     pack_string(out, text, 8);
     return true;
 }

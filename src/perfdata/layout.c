@@ -170,7 +170,7 @@ struct error *layout_read(struct bytes file, struct header *header, struct sourc
         note_add(notes, "the recording is cut short after its samples; build-ids and stored names "
                         "may be missing");
     struct bytes before_data = {file.data, data_offset};
-    if (!header->sonde)
+    if (!header->facts.is_by_sonde)
         read_early_features(cursor_from(before_data, (uint64_t)(slots.end - file.data), false),
                             header, notes);
     return NULL;

@@ -132,7 +132,7 @@ void machine_map(struct machine *machine, const struct mapping_record *record)
         return;
     }
     struct process *process = machine_thread(machine, record->pid, record->tid)->process;
-    if (text_equal(record->path, LOST_MAPPINGS_PATH)) {
+    if (mapping_is_loss(record)) {
         machine->has_lost_mappings = true;
     } else if (is_jit_dump(record->path)) {
         jit_of(machine, process)->jit->dump_path =

@@ -5,8 +5,6 @@
 #include "symbolize/kernel_code.h"
 #include "symbolize/naming.h"
 
-/* The recorder maps this over all of a process when records of its mappings may have been lost. */
-#define LOST_MAPPINGS_PATH "[lost mappings]"
 #define LOST_MAPPINGS_EFFECT \
     "user code is [unknown] until /proc was read again; a larger -m, such as `-m 64M`, helps"
 

@@ -12,11 +12,15 @@ static const struct sampler_type *const types[] = {
 
 static bool must_fall_back(const struct record_settings *settings)
 {
-    /* Tasks that Sonde did not start are traced only if nothing else could give what is asked. */
-    bool is_uninvited = targets_has_tasks(&settings->targets) && !settings->branch_sample_type;
-    if (is_uninvited || ptrace_sampler_type.obstacle(settings))
+    if (ptrace_sampler_type.obstacle(settings))
         return false;
     OWNED(error_free) struct error *refusal = why_perf_is_forbidden();
+    /* Tasks that Sonde did not start are traced only if nothing else could give what is asked. */
+    if (targets_has_tasks(&settings->targets) && !settings->branch_sample_type) {
+        if (refusal)
+            note_tell(settings->notify, "--sampler ptrace can attach without perf events");
+        return false;
+    }
     if (refusal)
         note_tell(settings->notify, "falling back to ptrace: %s", refusal->message);
     else if (settings->branch_sample_type && !has_branch_hardware())

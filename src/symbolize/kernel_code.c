@@ -45,12 +45,12 @@ static bool fits_chains(const struct module *kernel, const struct symbol_table *
 static bool is_recorded_kernel(const struct modules *modules, const struct kernel_table *table)
 {
     const struct kallsyms *symbols = table->symbols;
-    const char *fingerprint = json_string_value(modules_carried(modules, "kernel_fingerprint"));
+    uint64_t fingerprint = modules->header->facts.kernel_fingerprint;
     bool is_same = has_recorded_shape(
         modules->kernel, kallsyms_address(symbols, modules->kernel_reference),
         kallsyms_address(symbols, "_etext"), kallsyms_address(symbols, "_edata"));
     if (is_same && fingerprint && !table->is_live)
-        is_same = strtoull(fingerprint, NULL, 16) == kallsyms_fingerprint(kallsyms_text(symbols));
+        is_same = fingerprint == kallsyms_fingerprint(kallsyms_text(symbols));
     /* The other tables were found by the kernel's build-id. */
     if (is_same && !fingerprint && (table->is_from_user || !modules->kernel->request.build_id.size))
         is_same = fits_chains(modules->kernel, kallsyms_functions(symbols, NULL),
@@ -170,7 +170,7 @@ bool kernel_code_image_base(const struct module *kernel, struct object *image, u
 
 static bool is_recorded_boot(const struct modules *modules)
 {
-    const char *recorded = json_string_value(modules_carried(modules, "boot_id"));
+    const char *recorded = modules->header->facts.boot_id;
     OWNED(free) char *running = host_boot_id();
     return recorded && running && text_equal(recorded, running);
 }
@@ -267,7 +267,7 @@ void kernel_code_recover(struct modules *modules, recovered_mappings *mappings)
 {
     size_t i;
     json_t *mapping;
-    json_array_foreach(modules_carried(modules, "kernel_layout"), i, mapping) {
+    json_array_foreach(json_object_get(modules->archived, "kernel_layout"), i, mapping) {
         const char *path;
         json_int_t start, length;
         if (json_unpack(mapping, "[sII]", &path, &start, &length) == 0)

@@ -109,11 +109,6 @@ void modules_free(struct modules *modules)
     free(modules);
 }
 
-const json_t *modules_carried(const struct modules *modules, const char *key)
-{
-    return json_object_get(modules->archived, key) ?: json_object_get(modules->header->sonde, key);
-}
-
 bool is_jit_dump(const char *path)
 {
     return fnmatch("jit-[0-9]*.dump", path_base(path), 0) == 0;
@@ -255,8 +250,8 @@ struct module *modules_for_mapping(struct modules *modules, const struct mapping
                                          : OBJECT_PROGRAM,
             .path = module->path,
             .build_id = id,
-            .content_id = json_string_value(
-                json_object_get(modules_carried(modules, "contents"), module->key)),
+            .content_id =
+                json_string_value(json_object_get(modules->header->facts.content_ids, module->key)),
             .inode = mapping->inode.number,
             .inode_generation = mapping->inode.generation,
         };

@@ -62,8 +62,6 @@ struct module *modules_add_jit(struct modules *modules, int32_t pid, uint64_t bo
  */
 struct module *modules_for_merged(struct modules *modules, const struct module *original);
 struct name_table *merged_module_table(struct module *module);
-/* A value that the archive or else the recording carries; NULL if neither does. */
-const json_t *modules_carried(const struct modules *modules, const char *key);
 
 /* What perf's recordings say of a module's file, as a key for `code_ids`. To be freed. */
 char *module_origin(const struct build_id *id, const char *path);

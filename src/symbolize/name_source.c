@@ -81,7 +81,7 @@ static const json_t *carried_names(const struct module *module)
 {
     const struct modules *modules = module->owner;
     return json_object_get(json_object_get(modules->archived, "names"), module->key)
-               ?: json_object_get(json_object_get(modules->header->sonde, "names"), module->key);
+               ?: json_object_get(modules->header->facts.names, module->key);
 }
 
 void module_bind_names(struct module *module)

@@ -51,7 +51,7 @@ static void describe_kernel(const struct module *module, struct module_status *s
     if (status->level != NAMES_NONE)
         return;
     if (!modules->kernel->start) {
-        const char *why = json_string_value(modules_carried(modules, "kernel_hidden"));
+        const char *why = modules->header->facts.why_kernel_is_hidden;
         note_add(problems, "kernel addresses were hidden while recording: %s",
                  why
                      ?: "see kernel.kptr_restrict; run `sudo sysctl kernel.kptr_restrict=0 "
@@ -88,7 +88,7 @@ static void describe_unknown(const struct module *module, struct module_status *
                              string_vector *problems)
 {
     (void)status;
-    note_add(problems, json_integer_value(modules_carried(module->owner, "lost_side_records"))
+    note_add(problems, module->owner->header->facts.lost_side_records
                            ? "the records of what was mapped there were lost"
                            : "nothing was mapped at these addresses");
 }

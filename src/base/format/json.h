@@ -34,6 +34,12 @@ static inline json_t *json_count(uint64_t count)
     return count > INT64_MAX ? json_real((double)count) : json_integer((json_int_t)count);
 }
 
+/* 0 if the key is absent, or its value is no count. */
+static inline uint64_t json_count_at(const json_t *object, const char *key)
+{
+    return (uint64_t)MAX(json_integer_value(json_object_get(object, key)), 0);
+}
+
 static inline void json_put(json_t *object, const char *key, json_t *owned)
 {
     json_object_set_new(object, key, owned);

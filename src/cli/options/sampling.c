@@ -5,7 +5,7 @@
 #include <ctype.h>
 
 static const char CALL_GRAPHS[] = "dwarf fp lbr none";
-static const char SAMPLERS[] = "auto perf ptrace";
+static const char SAMPLERS[] = "auto perf ptrace"; /* in the order of enum sampler_choice */
 
 enum { OPTION_CALL_GRAPH = 0x700, OPTION_FILTER, OPTION_SAMPLER };
 #define MAX_RING_SIZE (UINT64_C(1) << 31)
@@ -57,8 +57,7 @@ static uint64_t parse_ring_size(struct argp_state *state, const char *text)
 
 static enum sampler_choice parse_sampler(struct argp_state *state, const char *text)
 {
-    static const enum sampler_choice samplers[] = {SAMPLER_AUTO, SAMPLER_PERF, SAMPLER_PTRACE};
-    return samplers[usage_choice(state, "--sampler", text, SAMPLERS)];
+    return (enum sampler_choice)usage_choice(state, "--sampler", text, SAMPLERS);
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)

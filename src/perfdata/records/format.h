@@ -70,4 +70,4 @@ enum feature {
     FEATURE_SONDE = 240,
 };
 
-enum { SONDE_SECTION_VERSION = 2, MAX_EVENTS = 65536 };
+enum { MAX_EVENTS = 65536 };

@@ -263,6 +263,22 @@ void mapping_encode(byte_vector *out, const struct mapping_record *mapping,
     record_end(out, begin, attr, origin);
 }
 
+#define LOSS_PATH "[lost mappings]"
+
+void mapping_loss_encode(byte_vector *out, const struct perf_event_attr *attr,
+                         const struct record_origin *origin)
+{
+    mapping_encode(out,
+                   &(struct mapping_record){origin->pid, origin->pid, .length = UINT64_C(1) << 63,
+                                            .path = LOSS_PATH, .is_code = true},
+                   attr, origin);
+}
+
+bool mapping_is_loss(const struct mapping_record *mapping)
+{
+    return strcmp(mapping->path, LOSS_PATH) == 0;
+}
+
 void comm_encode(byte_vector *out, const struct comm_record *comm,
                  const struct perf_event_attr *attr, const struct record_origin *origin)
 {

@@ -113,6 +113,10 @@ void record_end(byte_vector *out, size_t begin, const struct perf_event_attr *at
                 const struct record_origin *origin);
 void mapping_encode(byte_vector *out, const struct mapping_record *mapping,
                     const struct perf_event_attr *attr, const struct record_origin *origin);
+/* A mapping over all of a process, which says that records of its mappings may have been lost. */
+void mapping_loss_encode(byte_vector *out, const struct perf_event_attr *attr,
+                         const struct record_origin *origin);
+bool mapping_is_loss(const struct mapping_record *mapping);
 void comm_encode(byte_vector *out, const struct comm_record *comm,
                  const struct perf_event_attr *attr, const struct record_origin *origin);
 /* `type` is PERF_RECORD_FORK or PERF_RECORD_EXIT. */

@@ -93,14 +93,8 @@ static void describe(struct scrubber *scrubber)
     header->tool_version = xstrdup("sonde " SONDE_VERSION);
     header->first_sample_time = original->first_sample_time;
     header->last_sample_time = original->last_sample_time;
-    header->sonde = json_pack("{sI}", "stack_dump_size",
-                              (json_int_t)recording_stack_dump_size(scrubber->recording));
-    /* These hold only numbers and fixed words. */
-    static const char *const kept[] = {
-        "off_cpu_stacks",      "end", "partial", "cpu_time", "skipped_periods", "lost_side_records",
-        "inexact_region_calls"};
-    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
-        json_object_set(header->sonde, kept[i], json_object_get(original->sonde, kept[i]));
+    header->facts = run_facts_public(&original->facts);
+    header->facts.stack_dump_size = recording_stack_dump_size(scrubber->recording);
 }
 
 static uint64_t made_up_base(const struct module *module)
@@ -204,7 +198,7 @@ static void copy_sample(void *context, const struct sample *sample)
 static void copy_mapping(struct scrubber *scrubber, struct mapping_record mapping,
                          const struct record_origin *origin)
 {
-    bool is_notice = is_jit_dump(mapping.path) || text_equal(mapping.path, LOST_MAPPINGS_PATH);
+    bool is_notice = is_jit_dump(mapping.path) || mapping_is_loss(&mapping);
     bool is_file = mapping.is_code && !is_notice;
     const struct module *module =
         is_file ? modules_for_mapping(scrubber->recording->modules, &mapping) : NULL;

@@ -35,11 +35,6 @@ void note_skipped_periods(string_vector *notes, uint64_t skipped, uint64_t sampl
                  text_of_count(skipped).text, percent);
 }
 
-static uint64_t carried_count(const struct recording *recording, const char *key)
-{
-    return (uint64_t)MAX(json_integer_value(modules_carried(recording->modules, key)), 0);
-}
-
 /* Linux 7 counts them among an event's losses, but no ring reports them. */
 static bool counts_skipped_periods(const struct header *header)
 {
@@ -85,13 +80,12 @@ static void split_losses(const struct losses *losses, struct recording *recordin
 
 static void read_outcome(struct recording *recording)
 {
-    recording->end = run_end_from_json(modules_carried(recording->modules, "end"));
+    recording->end = recording->header->facts.end;
     if (run_end_is_by_signal(recording->end)) {
         OWNED(free) char *end = run_end_text(recording->end);
         note_add(&recording->notes, "%s", end);
     }
-    recording->cpu_coverage =
-        cpu_coverage_from_json(modules_carried(recording->modules, "cpu_time"));
+    recording->cpu_coverage = recording->header->facts.cpu_coverage;
     cpu_coverage_add_notes(&recording->cpu_coverage, &recording->notes);
 }
 
@@ -100,11 +94,12 @@ void losses_finish(struct losses *losses, struct recording *recording)
     struct recording_totals *totals = &recording->totals;
     const char *fewer_samples =
         recording->header->events.items[0]->attr.freq ? "a lower -F" : "a larger -c";
+    const struct run_facts *facts = &recording->header->facts;
     read_outcome(recording);
-    if (modules_carried(recording->modules, "lost_side_records")) {
+    if (facts->tells_losses_apart) {
         totals->lost = losses->in_rings;
-        totals->lost_side_records = carried_count(recording, "lost_side_records");
-        totals->skipped_periods = carried_count(recording, "skipped_periods");
+        totals->lost_side_records = facts->lost_side_records;
+        totals->skipped_periods = facts->skipped_periods;
         if (totals->lost_side_records || recording->machine->has_lost_mappings)
             note_lost_mappings(&recording->notes, totals->lost_side_records);
     } else {
@@ -116,7 +111,7 @@ void losses_finish(struct losses *losses, struct recording *recording)
                  text_of_count(totals->lost).text,
                  percent_of(totals->lost, totals->lost + totals->samples), fewer_samples);
     note_skipped_periods(&recording->notes, totals->skipped_periods, totals->samples);
-    totals->inexact_region_calls = carried_count(recording, "inexact_region_calls");
+    totals->inexact_region_calls = facts->inexact_region_calls;
     if (totals->inexact_region_calls)
         note_add(
             &recording->notes,
@@ -127,13 +122,11 @@ void losses_finish(struct losses *losses, struct recording *recording)
         note_add(&recording->notes,
                  "the kernel throttled sampling %s times, which leaves gaps; %s helps",
                  text_of_count(recording->totals.throttles).text, fewer_samples);
-    const char *off_cpu_stacks =
-        json_string_value(modules_carried(recording->modules, "off_cpu_stacks"));
-    if (off_cpu_stacks)
+    if (facts->wait_stacks != WAIT_STACKS_EXACT)
         note_add(&recording->notes,
                  "the stacks of time off the CPU are %s: exact ones need "
                  "kernel.perf_event_paranoid=1 while recording",
-                 off_cpu_stacks);
+                 wait_stacks_word(facts->wait_stacks));
 }
 
 char *recording_why_incomplete(const struct recording *recording, const char **advice)
@@ -144,7 +137,7 @@ char *recording_why_incomplete(const struct recording *recording, const char **a
     if (!reader_is_whole(recording->reader))
         return xstrdup("the file is cut short or unfinished");
     *advice = "record a whole run, or use --duration";
-    if (json_is_true(modules_carried(recording->modules, "partial")))
+    if (recording->header->facts.is_partial)
         return xstrdup("it holds only part of a run, as --overwrite and --switch-output leave it");
     *advice = "record it as root";
     if (recording->cpu_coverage.setuid_programs && !recording->cpu_coverage.used)

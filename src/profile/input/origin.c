@@ -66,11 +66,10 @@ static const char *why_not_own(const struct recording *recording)
         return "the recording is not from this host";
     if (!is_own_or_root(status.stx_uid) || (status.stx_mode & S_IWOTH))
         return "the recording is another user's, or anyone may write to it";
-    const json_t *stamp = json_object_get(recording->header->sonde, "file_stamp");
-    if (!stamp)
+    uint64_t wanted = recording->header->facts.file_stamp;
+    if (!wanted)
         return grew_with_samples(recording, &status) ? NULL : NOT_RECORDED_HERE;
     /* Root may have handed its recording over since. */
-    uint64_t wanted = (uint64_t)json_integer_value(stamp);
     return wanted == file_stamp(&status, status.stx_uid) || wanted == file_stamp(&status, 0)
                ? NULL
                : NOT_RECORDED_HERE;

@@ -175,8 +175,7 @@ void recording_free(struct recording *recording)
 
 uint64_t recording_stack_dump_size(const struct recording *recording)
 {
-    uint64_t size =
-        (uint64_t)json_integer_value(modules_carried(recording->modules, "stack_dump_size"));
+    uint64_t size = recording->header->facts.stack_dump_size;
     vector_each(event, &recording->header->events)
         size = MAX(size, (*event)->attr.sample_stack_user);
     return size;

@@ -1,7 +1,7 @@
 /*
  * What a profile knows of a sample besides its stack: an event and a set of labels, each a key and
  * a value. A sample has only the labels that were asked for and that apply to it. A new one needs a
- * key here and a line in labels.c; merging and sorting go by that line.
+ * key here, its type in labels.c, and a labels_put in profile.c.
  */
 #pragma once
 

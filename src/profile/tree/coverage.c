@@ -75,10 +75,11 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
     if (!lacks_names && percent_of(own->samples, all_samples) < percent_that_matters &&
         !module_is_vmlinux(own->module))
         return NULL;
-    if (module_is_unknown(own->module) && modules_carried(own->module->owner, "off_cpu_stacks"))
+    const struct modules *modules = own->module->owner;
+    if (module_is_unknown(own->module) && modules->header->facts.wait_stacks != WAIT_STACKS_EXACT)
         return NULL; /* these are waits without a stack, which have a note of their own */
     if (module_is_unknown(own->module) && own_unnamed < percent_that_matters &&
-        json_integer_value(modules_carried(own->module->owner, "lost_side_records")))
+        modules->header->facts.lost_side_records)
         return NULL; /* so have lost mappings */
     if (module_is_unknown(own->module) && own_unnamed < percent_that_matters)
         return xformat("%.1f%% of stacks have addresses where nothing was mapped, as when code "
@@ -86,7 +87,7 @@ static char *module_note(const struct module_coverage *own, uint64_t all_samples
                        unnamed);
     OWNED(module_status) struct module_status status = module_status(own->module);
     const char *at_home = json_string_value(
-        json_object_get(modules_carried(own->module->owner, "gaps"), own->module->key));
+        json_object_get(json_object_get(modules->archived, "gaps"), own->module->key));
     OWNED(free)
     char *details = at_home ? xformat("where it was packed, %s", at_home)
                             : module_status_line(own->module, &status);

@@ -97,8 +97,8 @@ static void describe_file(struct file_sink *sink)
 {
     struct record_state *state = sink->state;
     if (state->waits.is_approximate)
-        json_put(state->header.sonde, "off_cpu_stacks",
-                 json_string(state->waits.has_peeked ? "approximate" : "absent"));
+        state->header.facts.wait_stacks =
+            state->waits.has_peeked ? WAIT_STACKS_APPROXIMATE : WAIT_STACKS_ABSENT;
     LOCK_SCOPE(&state->mapped_files.jit_mutex);
     describe_sampled_code(&state->header, state->machine->modules, &sink->sampled,
                           &state->mapped_files.jit_files);
@@ -174,14 +174,14 @@ static struct error *advance(void *context, uint64_t time)
 
 static void describe_outcome(const struct file_sink *sink, const struct record_summary *summary)
 {
-    json_t *section = sink->state->header.sonde;
-    json_put(section, "end", run_end_to_json(summary->end));
-    json_put(section, "inexact_region_calls", json_count(summary->losses.region_calls));
+    struct run_facts *facts = &sink->state->header.facts;
+    facts->end = summary->end;
+    facts->inexact_region_calls = summary->losses.region_calls;
     /* The rest is of the whole run, so it would be untrue of a file that has only a part. */
     if (sink->files.has_only_part)
         return;
-    json_put(section, "skipped_periods", json_count(summary->losses.skipped_periods));
-    json_put(section, "cpu_time", cpu_coverage_to_json(&summary->cpu_coverage));
+    facts->skipped_periods = summary->losses.skipped_periods;
+    facts->cpu_coverage = summary->cpu_coverage;
 }
 
 static struct error *finish(void *context, uint64_t time, const struct record_summary *summary,

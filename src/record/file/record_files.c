@@ -14,7 +14,7 @@ static void stamp_header(struct record_files *files)
 {
     struct statx status;
     if (statx(files->file.fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &status) == 0)
-        json_put(files->header->sonde, "file_stamp", json_count(file_stamp(&status, geteuid())));
+        files->header->facts.file_stamp = file_stamp(&status, geteuid());
 }
 
 static struct error *start_writer(struct record_files *files)
@@ -213,7 +213,7 @@ struct error *record_files_finish(struct record_files *files, bool is_last)
     if (files->segments.count)
         TRY(start_later_file(files));
     if (files->has_only_part || !is_last)
-        json_put(files->header->sonde, "partial", json_true());
+        files->header->facts.is_partial = true;
     /* As much as the disk took gets its name too. */
     struct error *failure = complete_file(files, &was_lost);
     files->finished_size = writer_file_size(files->writer);

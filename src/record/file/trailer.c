@@ -19,7 +19,7 @@ void describe_sampled_code(struct header *header, struct modules *modules,
                            const struct sampled_code *sampled, const struct jit_files *jit_files)
 {
     /* Modules borrow its strings, so it is only ever added to. */
-    json_t *contents = json_incref(json_object_get(header->sonde, "contents")) ?: json_object();
+    json_t *contents = header->facts.content_ids = header->facts.content_ids ?: json_object();
     vector_each(slot, &modules->all) {
         struct module *module = *slot;
         if (!sampled_code_has(sampled, module))
@@ -36,8 +36,9 @@ void describe_sampled_code(struct header *header, struct modules *modules,
             json_put(contents, module->key, json_string(id));
         }
     }
-    json_put(header->sonde, "contents", contents);
-    json_put(header->sonde, "names", sampled_code_names(sampled, modules, false));
+    json_t *names = sampled_code_names(sampled, modules, false);
+    json_decref(header->facts.names);
+    header->facts.names = names;
 }
 
 void forget_sampled_code(struct header *header, struct sampled_code *sampled)
@@ -46,8 +47,8 @@ void forget_sampled_code(struct header *header, struct sampled_code *sampled)
         free(object->path);
     header->objects.count = 0;
     header->first_sample_time = header->last_sample_time = 0;
-    json_object_del(header->sonde, "names");
-    json_put(header->sonde, "lost_side_records", json_count(0));
+    json_decref(TAKE(header->facts.names));
+    header->facts.lost_side_records = 0;
     sampled_code_cleanup(sampled);
 }
 
@@ -82,7 +83,7 @@ void cache_sampled_code(struct cache_queue *queue, struct modules *modules,
             continue;
         object_debug_file(object); /* adds it to the used files */
         const char *content_id =
-            json_string_value(json_object_get(modules_carried(modules, "contents"), module->key));
+            json_string_value(json_object_get(modules->header->facts.content_ids, module->key));
         vector_each(used, &module_entry(module)->used)
             cache_queue_add(queue, content_id ?: module_entry(module)->key, used->role,
                             cache_item_of(module, used->file, is_last), module->path);

@@ -181,21 +181,19 @@ static long count_device_events(void)
     return file_number("/sys/kernel/uevent_seqnum", -1);
 }
 
-static void note_hidden(json_t *section, struct bytes text, const struct error *fault)
+static void note_hidden(struct run_facts *facts, struct bytes text, const struct error *fault)
 {
-    OWNED(free)
-    char *why = host_shows_kernel_addresses()
-                    ? xformat("/proc/kallsyms is unusable: %s", fault->message)
-                    : host_why_addresses_are_hidden();
-    OWNED(free) char *boot = host_boot_id();
-    json_put(section, "kernel_hidden", json_text(why));
-    json_put(section, "boot_id", json_text(boot));
+    facts->why_kernel_is_hidden = host_shows_kernel_addresses()
+                                      ? xformat("/proc/kallsyms is unusable: %s", fault->message)
+                                      : host_why_addresses_are_hidden();
+    facts->boot_id = host_boot_id();
     if (text.size)
-        json_put(section, "kernel_fingerprint", json_address(kallsyms_fingerprint(text)));
+        facts->kernel_fingerprint = kallsyms_fingerprint(text);
 }
 
 void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
-                        const struct perf_event_attr *attr, json_t *section, byte_vector *records)
+                        const struct perf_event_attr *attr, struct run_facts *facts,
+                        byte_vector *records)
 {
     *watch = (struct kernel_watch){modules, attr, .looked_at = clock_ns(CLOCK_MONOTONIC),
                                    .device_events = count_device_events()};
@@ -210,7 +208,7 @@ void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
     OWNED(free) char *path = xformat(KERNEL_PATH "%s", reference);
     struct mapping_record kernel = {.path = path, .build_id = host_kernel_build_id()};
     if (fault) {
-        note_hidden(section, (struct bytes){snapshot.text.items, snapshot.text.count}, fault);
+        note_hidden(facts, (struct bytes){snapshot.text.items, snapshot.text.count}, fault);
         kernel_code_use_symbols(emit_mapping(watch, kernel, 0, records), NULL);
         return;
     }

@@ -30,9 +30,9 @@ struct kernel_watch {
     byte_vector module_paths; /* the text of modules.dep */
 };
 
-/* Both append records, laid out for `attr`. Start also notes in `section` why addresses are hidden.
- */
+/* Both append records, laid out for `attr`. Start also notes if addresses are hidden. */
 void kernel_watch_start(struct kernel_watch *watch, struct modules *modules,
-                        const struct perf_event_attr *attr, json_t *section, byte_vector *records);
+                        const struct perf_event_attr *attr, struct run_facts *facts,
+                        byte_vector *records);
 void kernel_watch_poll(struct kernel_watch *watch, byte_vector *records);
 void kernel_watch_cleanup(struct kernel_watch *watch);

@@ -16,9 +16,6 @@ void lost_mappings_unmap_all(const struct machine *machine, const struct perf_ev
     vector_each(slot, &machine->processes) {
         int32_t pid = (*slot)->pid;
         if ((*slot)->space && (*slot)->space->runs.count)
-            mapping_encode(out,
-                           &(struct mapping_record){pid, pid, .length = UINT64_C(1) << 63,
-                                                    .path = LOST_MAPPINGS_PATH, .is_code = true},
-                           attr, &(struct record_origin){pid, pid, .time = time});
+            mapping_loss_encode(out, attr, &(struct record_origin){pid, pid, .time = time});
     }
 }

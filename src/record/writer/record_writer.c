@@ -140,7 +140,7 @@ static void take_record(struct record_writer *writer, const struct record *recor
     } else if (record->type == RECORD_MAPPINGS_LOST) {
         lose_mappings(writer, time);
     } else if (record->type == RECORD_MAPPINGS_FOUND) {
-        describe_lost_side_records(&writer->state.header, cursor_u64(&body));
+        writer->state.header.facts.lost_side_records += cursor_u64(&body);
         writer->lacks_mappings = false;
     } else if (!writer->lacks_mappings || !mapping_decode(record, &mapping) || mapping.in_kernel) {
         take_sideband(writer, record, time);
@@ -186,7 +186,7 @@ static void *run(void *argument)
     byte_vector kernel_records = {0};
     if (samples_kernel(writer->state.live))
         kernel_watch_start(&writer->kernel, writer->modules, &first_event(writer)->attr,
-                           writer->state.header.sonde, &kernel_records);
+                           &writer->state.header.facts, &kernel_records);
     if (writer->kernel.snapshots.count)
         writer->state.kernel_table = writer->kernel.snapshots.items[0];
     for (struct record_batch *batch; (batch = channel_receive(&writer->batches)); free(batch)) {
@@ -214,7 +214,7 @@ static void start_waits(struct record_writer *writer)
                                   header_find_event(&state->header, EVENT_WAIT, STATE_PREEMPTED),
                                   pass_wait, writer, .is_approximate = !switches->has_stacks};
     if (state->waits.is_approximate)
-        json_put(state->header.sonde, "off_cpu_stacks", json_string("approximate"));
+        state->header.facts.wait_stacks = WAIT_STACKS_APPROXIMATE;
 }
 
 static void start_pipeline(struct record_writer *writer)

@@ -49,12 +49,6 @@ void describe_events(struct header *header, const struct header *live,
     vector_append(&header->tracing_data, live->tracing_data.items, live->tracing_data.count);
 }
 
-void describe_lost_side_records(struct header *header, uint64_t count)
-{
-    count += (uint64_t)json_integer_value(json_object_get(header->sonde, "lost_side_records"));
-    json_put(header->sonde, "lost_side_records", json_count(count));
-}
-
 void describe_run(struct header *header, const struct record_settings *settings)
 {
     struct utsname names = host_names();
@@ -70,8 +64,7 @@ void describe_run(struct header *header, const struct record_settings *settings)
     header->reference_wall_time = clock_ns(CLOCK_REALTIME);
     header->reference_clock_time = clock_ns(CLOCK_MONOTONIC);
     header->compression_level = settings->compression_level;
-    header->sonde = json_object();
-    describe_lost_side_records(header, 0);
+    header->facts.is_by_sonde = header->facts.tells_losses_apart = true;
     if (settings->stacks == STACKS_DWARF)
-        json_put(header->sonde, "stack_dump_size", json_integer(settings->stack_dump_size));
+        header->facts.stack_dump_size = settings->stack_dump_size;
 }

@@ -9,5 +9,3 @@ void describe_events(struct header *header, const struct header *live,
                      const struct record_settings *settings);
 /* The machine, the command and the clocks. */
 void describe_run(struct header *header, const struct record_settings *settings);
-/* Adds to the file's count of them. */
-void describe_lost_side_records(struct header *header, uint64_t count);

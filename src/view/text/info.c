@@ -31,9 +31,8 @@ static char *stack_kind(const struct recording *recording, const struct perf_eve
         return xformat(", with stack dumps of %u bytes", attr->sample_stack_user);
     if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN))
         return xstrdup("");
-    return xstrdup(modules_carried(recording->modules, "stack_dump_size")
-                       ? ", with unwound call chains"
-                       : ", with call chains");
+    return xstrdup(recording->header->facts.stack_dump_size ? ", with unwound call chains"
+                                                            : ", with call chains");
 }
 
 static void print_event(FILE *out, const struct recording *recording, const struct event *event)

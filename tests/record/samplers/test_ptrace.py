@@ -54,6 +54,11 @@ def test_falls_back_for_an_ordinary_user_where_the_call_is_denied(cases):
     assert "large" in perf("report", "--force", "--stdio", "-g", "none").stdout
 
 
+def test_an_attach_that_is_denied_offers_ptrace():
+    result = run(build("ptrace_deny.c"), SONDE, "record", "-p", os.getpid(), status=1)
+    assert "--sampler ptrace can attach" in result.stderr and "is blocked" in result.stderr
+
+
 def test_shares_agree_with_perf_events(cases):
     kernel = record("--sampler", "perf", "--", cases, "shares", output="kernel.data")
     trace(cases, "shares")

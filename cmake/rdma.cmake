@@ -28,6 +28,9 @@ elseif(SONDE_SANITIZE)
   target_link_options(sonde-verbs PRIVATE -fno-sanitize=all)
 endif()
 
+# Its functions take any arguments under the names of typed ones, which a packager's LTO would see.
+set_property(SOURCE src/rdma/preload/forward.c APPEND PROPERTY COMPILE_OPTIONS -fno-lto)
+
 # The data path spans these files, and calls between them would be a third of its time.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT SONDE_SANITIZE)
   foreach(name completion post post_extended request state/queues state/site)

@@ -32,6 +32,9 @@ static const struct {
                       .advice = "perf events, as root has them, sample those too"},
     [GAP_BETWEEN_TICKS] = {"between_ticks", .text = "in threads that ended or slept before the "
                                                     "ptrace sampler could stop them"},
+    [GAP_NO_BRANCHES] = {"no_branches",
+                         "in the first samples, which had no branches and were left out",
+                         .advice = "a higher -F helps"},
     [GAP_UNEXPLAINED] = {"unexplained", .text = "for a cause that Sonde could not find"},
 };
 

@@ -14,6 +14,7 @@ enum gap_cause {
     GAP_THROTTLING,
     GAP_UNTRACED,
     GAP_BETWEEN_TICKS,
+    GAP_NO_BRANCHES,
     GAP_UNEXPLAINED,
     GAP_CAUSES,
 };

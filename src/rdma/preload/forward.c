@@ -1,5 +1,4 @@
-/* Exports all that the software device and its connection manager define, for it and for --trace.
- */
+/* Exports all that the software device and its connection manager define. --trace sees each. */
 #include "rdma/preload/state/objects.h"
 
 /* Weak, so that it gives way to the checker's own definition. */

@@ -195,6 +195,16 @@ def test_running_tasks(option):
     assert "attach_server" in samples_by("comm")
 
 
+def test_cpu_time_without_branch_stacks_is_stated(branchy):
+    recorder = "record", "--branch-sampler", "software", "-b"
+    said = sonde(*recorder, "sh", "-c", "for i in $(seq 300); do /bin/true; done").stderr
+    assert "samples miss" in said and sonde_json("info")["cpu_time"]["gaps_ns"]["between_ticks"]
+    assert "samples miss" not in sonde(*recorder, branchy, "mix", 50_000_000).stderr
+    sonde(*recorder, "dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=100")
+    gaps = sonde_json("info")["cpu_time"]["gaps_ns"]
+    assert max(gaps, key=gaps.get) == "no_branches"
+
+
 def test_short_stacks_are_explained():
     said = sonde(*RECORD, "-b", "dd", "if=/dev/zero", "of=/dev/null", "count=200000").stderr
     assert re.search(r"stacks have fewer than 16 branches: .* a system call", said)

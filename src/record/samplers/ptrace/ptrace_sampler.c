@@ -9,6 +9,7 @@
 
 /* Each sample stops its thread, so they are rarer than the kernel's. */
 enum { USUAL_FREQUENCY = 1000, BRANCH_FREQUENCY = 100, MAX_FREQUENCY = 10000 };
+enum { MAX_LEADING_EMPTY_STACKS = 50 };
 
 struct ptrace_sampler {
     struct sampler sampler;
@@ -16,6 +17,8 @@ struct ptrace_sampler {
     struct header live;
     struct thread_sampler threads;
     struct tracer_process tracer;
+    unsigned leading_empty_stacks;
+    uint64_t leading_empty_time;
 };
 
 static struct ptrace_sampler *ptrace_of(const struct sampler *sampler)
@@ -150,6 +153,18 @@ static uint64_t prepare_wait(struct sampler *sampler, poll_list *wanted)
     return UINT64_MAX;
 }
 
+/* llvm-profgen reads nothing from a recording whose first sample has no branches. */
+static bool skips_leading_empty(struct ptrace_sampler *ptrace, const struct sample_record *sample)
+{
+    if (!ptrace->threads.follower || sample_branch_count(sample))
+        ptrace->leading_empty_stacks = MAX_LEADING_EMPTY_STACKS;
+    if (ptrace->leading_empty_stacks == MAX_LEADING_EMPTY_STACKS)
+        return false;
+    ptrace->leading_empty_stacks++;
+    ptrace->leading_empty_time += sample->period;
+    return true;
+}
+
 static void drain(struct sampler *sampler)
 {
     struct ptrace_sampler *ptrace = ptrace_of(sampler);
@@ -161,10 +176,10 @@ static void drain(struct sampler *sampler)
         struct sample_record sample;
         if (record.type != PERF_RECORD_SAMPLE)
             collector_add_sideband(ptrace->collector, &record);
-        else if (sample_decode(&record, ptrace->live.events.items[0], &sample))
-            collector_add_sample(ptrace->collector, &record, &sample);
-        else
+        else if (!sample_decode(&record, ptrace->live.events.items[0], &sample))
             ptrace->collector->unreported_drops++;
+        else if (!skips_leading_empty(ptrace, &sample))
+            collector_add_sample(ptrace->collector, &record, &sample);
     }
 }
 
@@ -193,15 +208,12 @@ static void stop(struct sampler *sampler)
 static struct cpu_coverage cpu_coverage(const struct sampler *sampler, struct cpu_use used)
 {
     const struct ptrace_sampler *ptrace = ptrace_of(sampler);
-    struct cpu_coverage coverage = {.is_by_root = !geteuid()};
-    /* Following branches in software is most of what such a thread's CPU time goes to. */
-    if (ptrace->threads.follower)
-        return coverage;
-    coverage.used = used.total;
-    coverage.sampled = ptrace->collector->sampled_time;
+    struct cpu_coverage coverage = {used.total, ptrace->collector->sampled_time,
+                                    .is_by_root = !geteuid()};
     struct blame blame;
     if (blame_start(&blame, &coverage, 2 * (double)ptrace->threads.period)) {
         blame_lost_samples(&blame, ptrace->collector);
+        blame_on(&blame, GAP_NO_BRANCHES, ptrace->leading_empty_time);
         blame_on(&blame, ptrace->tracer.has_let_go ? GAP_UNTRACED : GAP_BETWEEN_TICKS, UINT64_MAX);
     }
     return coverage;

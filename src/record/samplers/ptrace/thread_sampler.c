@@ -8,7 +8,7 @@
 #include "record/tasks/thread_probe.h"
 #include "record/tracer/syscall_restart.h"
 
-enum { MAX_LEADING_EMPTY_STACKS = 50, MAX_COPIES = 256 };
+enum { MAX_COPIES = 256 };
 /* How long before a tick our own waking may have taken the CPU from a thread. */
 #define TICK_DELAY (NS_PER_MS / 20)
 
@@ -139,13 +139,7 @@ static void write_trace(struct thread_sampler *sampler, struct tracee *tracee,
     struct sampled_thread *thread = tracee->sampled;
     const branch_vector *branches =
         branch_follower_trace(sampler->follower, tracee, registers, &thread->process->mappings);
-    /* llvm-profgen reads nothing from a recording whose first sample has no branches. */
-    if (!branches->count && sampler->leading_empty_stacks < MAX_LEADING_EMPTY_STACKS) {
-        sampler->leading_empty_stacks++;
-    } else {
-        sampler->leading_empty_stacks = MAX_LEADING_EMPTY_STACKS;
-        write_samples(sampler, tracee, cpu_time, 1, branches);
-    }
+    write_samples(sampler, tracee, cpu_time, 1, branches);
     thread->next_trace += sampler->period;
     /* However high the rate, the thread gets to run as well. */
     tracee->activity.next_look = clock_ns(CLOCK_MONOTONIC) + sampler->period / 8;

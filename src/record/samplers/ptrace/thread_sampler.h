@@ -17,7 +17,6 @@ struct thread_sampler {
     struct branch_follower *follower; /* NULL unless branches are wanted */
 
     uint64_t dropped_samples;
-    unsigned leading_empty_stacks;
 };
 
 struct trace_observer thread_sampler_observer(struct thread_sampler *sampler);

@@ -492,10 +492,9 @@ static void add_notes(const struct tracer *tracer, string_vector *notes)
     named.count = MIN(named.count, MAX_NAMED);
     OWNED(free) char *list = text_join(&named, "; of ");
     if (named.count)
-        note_add(
-            notes,
-            "Sonde detached from %s%s; from then on each went unmeasured, with its children",
-            list, named.count < tracer->let_go.count ? "; and of others" : "");
+        note_add(notes,
+                 "Sonde detached from %s%s; from then on each went unmeasured, with its children",
+                 list, named.count < tracer->let_go.count ? "; and of others" : "");
     if (tracer->conflicts.slow_calls >= MANY_SLOW_CALLS)
         note_add(notes,
                  "%s system calls were slowed, so that Sonde could make way for LeakSanitizer; "

@@ -102,10 +102,10 @@ def test_a_record_that_a_kill_tore_is_removed(peers):
     client.finish(), server.finish()
     whole, packets = Path("whole.pcap").read_bytes(), ip_packets("whole.pcap")
     Path("torn").write_bytes(b"".join(whole[FILE_HEADER:end] for end in (2 * PAGE, None, 99)))
-    sonde("verbs", "--soft", "--pcap", "repaired.pcap", "--", "sh", "-c", "cat torn >>repaired.pcap")
-    repaired = ip_packets("repaired.pcap")
-    before = len(repaired) - len(packets)
-    assert before > 3 and repaired == packets[:before] + packets
+    sonde("verbs", "--soft", "--pcap", "fixed.pcap", "--", "sh", "-c", "cat torn >>fixed.pcap")
+    fixed = ip_packets("fixed.pcap")
+    before = len(fixed) - len(packets)
+    assert before > 3 and fixed == packets[:before] + packets
 
 
 @pytest.mark.parametrize("path, message", [

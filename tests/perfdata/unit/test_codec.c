@@ -18,8 +18,9 @@ static void random_stack(struct stack *stack)
         vector_push(&stack->frames, {.address = 0xffffffff81000000 + (uint64_t)random() % 4096,
                                      .kind = FRAME_KERNEL,
                                      .is_caller = stack->frames.count > 0});
-    for (long i = 0, count = 1 + random() % 6; i < count; i++)
-        frames_add(&stack->frames, 1 + (uint64_t)random(), i && random() % 4);
+    frames_add(&stack->frames, 1 + (uint64_t)random(), false);
+    for (long left = random() % 6; left; left--)
+        frames_add(&stack->frames, 1 + (uint64_t)random(), random() % 4);
     stack->end = (enum stack_end)(random() % STACK_END_KINDS);
 }
 
@@ -35,7 +36,7 @@ static void a_stack_survives_its_encoding(void **state)
         assert_true(chain_encode(&encoded, &stack, 100));
         assert_int_equal(chain_decode(words_of(&encoded), &frames), stack.end);
         assert_int_equal(frames.count, stack.frames.count);
-        for (size_t i = 0; i < frames.count; i++) {
+        for (size_t i = 0; i < MIN(frames.count, stack.frames.count); i++) {
             assert_int_equal(frames.items[i].address, stack.frames.items[i].address);
             assert_int_equal(frames.items[i].kind, stack.frames.items[i].kind);
             assert_int_equal(frames.items[i].is_caller, stack.frames.items[i].is_caller);

@@ -28,8 +28,9 @@ elseif(SONDE_SANITIZE)
   target_link_options(sonde-verbs PRIVATE -fno-sanitize=all)
 endif()
 
-# Its functions take any arguments under the names of typed ones, which a packager's LTO would see.
-set_property(SOURCE src/rdma/preload/forward.c APPEND PROPERTY COMPILE_OPTIONS -fno-lto)
+# These declare typed functions as taking any arguments, which a packager's LTO would object to.
+set_property(SOURCE src/rdma/preload/forward.c src/rdma/preload/state/next.c
+             APPEND PROPERTY COMPILE_OPTIONS -fno-lto)
 
 # The data path spans these files, and calls between them would be a third of its time.
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT SONDE_SANITIZE)

@@ -35,7 +35,7 @@ struct run_end run_end_from_json(const json_t *json)
         if (text_equal(word, kinds[kind].word))
             return (struct run_end){
                 kind, (int)json_integer_value(json_object_get(json, kinds[kind].number_key ?: "")),
-                (uint64_t)MAX(json_integer_value(json_object_get(json, "duration_ns")), 0)};
+                json_count_at(json, "duration_ns")};
     return (struct run_end){0};
 }
 

@@ -22,11 +22,12 @@ char *threshold_obstacle(const struct recording *before, const struct recording 
         if (cause)
             return xformat("%s: %s", recording->path, cause);
     }
-    if (run_ends_are_alike(before->end, after->end))
+    if (run_ends_are_alike(before->header->facts.end, after->header->facts.end))
         return NULL;
-    OWNED(free) char *first = run_end_text(before->end);
-    OWNED(free) char *second = run_end_text(after->end);
-    *advice = before->end.kind == END_DURATION || after->end.kind == END_DURATION
+    OWNED(free) char *first = run_end_text(before->header->facts.end);
+    OWNED(free) char *second = run_end_text(after->header->facts.end);
+    *advice = before->header->facts.end.kind == END_DURATION ||
+                      after->header->facts.end.kind == END_DURATION
                   ? "record both without --duration, or both for a time that they outlast"
                   : "end both runs in the same way";
     return xformat("the runs ended differently (%s: %s; %s: %s)", before->path, first, after->path,
@@ -49,7 +50,7 @@ static bool is_of_whole_runs(const struct compared_runs *runs)
 {
     const struct outline *outline = runs->diff->outline;
     for (int side = 0; side < 2; side++) {
-        const struct cpu_coverage *coverage = &runs->sides[side]->cpu_coverage;
+        const struct cpu_coverage *coverage = &runs->sides[side]->header->facts.cpu_coverage;
         bool is_part = outline->is_time ? (double)outline->running[side].period <
                                               min_whole_share * (double)coverage->sampled
                                         : filter_is_set(runs->filter);
@@ -66,7 +67,7 @@ static double time_of(const struct compared_runs *runs, int side)
     struct weight total = runs->diff->total.sides[side];
     if (runs->diff->outline->is_time)
         return (double)total.period;
-    return (double)recording->cpu_coverage.sampled * (double)total.samples /
+    return (double)recording->header->facts.cpu_coverage.sampled * (double)total.samples /
            (double)MAX(recording->totals.samples, 1);
 }
 
@@ -76,7 +77,7 @@ static double true_time_of(const struct compared_runs *runs, int side)
     const struct outline *outline = runs->diff->outline;
     uint64_t waited =
         outline->is_time ? outline->sides[side].period - outline->running[side].period : 0;
-    return (double)(runs->sides[side]->cpu_coverage.used + waited);
+    return (double)(runs->sides[side]->header->facts.cpu_coverage.used + waited);
 }
 
 static bool has_grown_unsampled(const struct compared_runs *runs, double percent)
@@ -84,7 +85,7 @@ static bool has_grown_unsampled(const struct compared_runs *runs, double percent
     double before = true_time_of(runs, 0), after = true_time_of(runs, 1);
     if (after - before < min_growth_ns || growth_percent(before, after) <= percent)
         return false;
-    OWNED(free) char *causes = cpu_coverage_causes(&runs->sides[1]->cpu_coverage);
+    OWNED(free) char *causes = cpu_coverage_causes(&runs->sides[1]->header->facts.cpu_coverage);
     say("with the time that samples miss, the total grew by %.1f%% (from %s to %s), which is above "
         "%g%%%s%s",
         growth_percent(before, after), text_of_duration(before).text, text_of_duration(after).text,
@@ -98,22 +99,23 @@ static struct error *check_part(const struct compared_runs *runs, double percent
     const struct filter *filter = runs->filter;
     bool leaves_out_kernel =
         ((filter->symbols.count || filter->objects.count) && !filter->matches_callers) ||
-        !runs->sides[0]->cpu_coverage.used; /* then it is taken to miss the same there */
+        !runs->sides[0]
+             ->header->facts.cpu_coverage.used; /* then it is taken to miss the same there */
     double gaps[2];
     for (int side = 0; side < 2; side++) {
-        const struct cpu_coverage *coverage = &runs->sides[side]->cpu_coverage;
+        const struct cpu_coverage *coverage = &runs->sides[side]->header->facts.cpu_coverage;
         gaps[side] = (double)(cpu_coverage_gap(coverage) -
                               (leaves_out_kernel ? cpu_coverage_gap_in_kernel(coverage) : 0));
     }
     /* A gap that is too small to have been given a cause is still shared. */
-    const struct cpu_coverage *first = &runs->sides[0]->cpu_coverage;
+    const struct cpu_coverage *first = &runs->sides[0]->header->facts.cpu_coverage;
     if (!cpu_coverage_gap(first))
         gaps[0] = (double)(first->used - MIN(first->sampled, first->used));
     double more = gaps[1] - gaps[0];
     if (more < fmax(min_growth_ns, usual_gap_change * gaps[0]) ||
         growth_percent(time_of(runs, 0), time_of(runs, 1) + more) <= percent)
         return NULL;
-    OWNED(free) char *causes = cpu_coverage_causes(&runs->sides[1]->cpu_coverage);
+    OWNED(free) char *causes = cpu_coverage_causes(&runs->sides[1]->header->facts.cpu_coverage);
     return error_new(ERROR_UNSUPPORTED,
                      "--fail-above cannot judge this: the samples of %s miss %s more than those of "
                      "%s are known to, which may hide a growth above %g%%; they miss %s",
@@ -125,8 +127,8 @@ static struct error *check_part(const struct compared_runs *runs, double percent
  */
 static bool is_kernels_figure_better(const struct compared_runs *runs)
 {
-    const struct cpu_coverage *a = &runs->sides[0]->cpu_coverage,
-                              *b = &runs->sides[1]->cpu_coverage;
+    const struct cpu_coverage *a = &runs->sides[0]->header->facts.cpu_coverage,
+                              *b = &runs->sides[1]->header->facts.cpu_coverage;
     return is_of_cpu_time(runs) && is_of_whole_runs(runs) &&
            (cpu_coverage_gap(a) || cpu_coverage_gap(b)) &&
            (runs->events[0]->excludes_kernel != runs->events[1]->excludes_kernel ||

@@ -78,15 +78,13 @@ static void split_losses(const struct losses *losses, struct recording *recordin
                  knows_kinds ? "were" : "may have been");
 }
 
-static void read_outcome(struct recording *recording)
+static void note_outcome(struct recording *recording)
 {
-    recording->end = recording->header->facts.end;
-    if (run_end_is_by_signal(recording->end)) {
-        OWNED(free) char *end = run_end_text(recording->end);
+    if (run_end_is_by_signal(recording->header->facts.end)) {
+        OWNED(free) char *end = run_end_text(recording->header->facts.end);
         note_add(&recording->notes, "%s", end);
     }
-    recording->cpu_coverage = recording->header->facts.cpu_coverage;
-    cpu_coverage_add_notes(&recording->cpu_coverage, &recording->notes);
+    cpu_coverage_add_notes(&recording->header->facts.cpu_coverage, &recording->notes);
 }
 
 void losses_finish(struct losses *losses, struct recording *recording)
@@ -95,7 +93,7 @@ void losses_finish(struct losses *losses, struct recording *recording)
     const char *fewer_samples =
         recording->header->events.items[0]->attr.freq ? "a lower -F" : "a larger -c";
     const struct run_facts *facts = &recording->header->facts;
-    read_outcome(recording);
+    note_outcome(recording);
     if (facts->tells_losses_apart) {
         totals->lost = losses->in_rings;
         totals->lost_side_records = facts->lost_side_records;
@@ -140,11 +138,12 @@ char *recording_why_incomplete(const struct recording *recording, const char **a
     if (recording->header->facts.is_partial)
         return xstrdup("it holds only part of a run, as --overwrite and --switch-output leave it");
     *advice = "record it as root";
-    if (recording->cpu_coverage.setuid_programs && !recording->cpu_coverage.used)
+    if (recording->header->facts.cpu_coverage.setuid_programs &&
+        !recording->header->facts.cpu_coverage.used)
         return xstrdup("setuid programs ran unsampled, for a time that is not known");
     *advice = "record a run that succeeds";
-    if (run_end_is_failure(recording->end))
-        return run_end_text(recording->end);
+    if (run_end_is_failure(recording->header->facts.end))
+        return run_end_text(recording->header->facts.end);
     *advice = "record it with fewer samples or a larger -m";
     return lost > max_lost_percent ? xformat("%.0f%% of its samples were lost", lost) : NULL;
 }

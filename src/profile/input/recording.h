@@ -1,9 +1,7 @@
 /* An open recording or archive, with all that is needed to name its samples. */
 #pragma once
 
-#include "perfdata/cpu_coverage.h"
 #include "perfdata/reader.h"
-#include "perfdata/run_end.h"
 #include "perfdata/tracepoints.h"
 #include "process/branch_stack.h"
 #include "process/marks.h"
@@ -43,11 +41,9 @@ struct recording {
     struct branch_checker branch_checker;
     struct tracepoints *tracepoints; /* NULL without any */
     struct recording_totals totals;
-    struct run_end end;               /* filled by replay */
-    struct cpu_coverage cpu_coverage; /* filled by replay */
-    string_vector notes;              /* damage and losses, for the user */
-    source_folders source_folders;    /* borrowed */
-    bool is_own;                      /* see origin.h */
+    string_vector notes;           /* damage and losses, for the user */
+    source_folders source_folders; /* borrowed */
+    bool is_own;                   /* see origin.h */
     const char *why_not_own;
 
     char *spare_archive, *hostname, *kernel_release, *arch;

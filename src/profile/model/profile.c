@@ -331,7 +331,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
                           });
     add_waiting_weights(&loader);
     preloader_stop(&loader.preloader);
-    profile->cpu_coverage = recording->cpu_coverage;
+    profile->cpu_coverage = recording->header->facts.cpu_coverage;
     note_faulty_branches(recording, options->filter);
     if (options->keeps_flow && profile->flow.edges.count && !profile->flow.blocks.count)
         note_add(&recording->notes, "no straight-line code can be told from these branches; "

@@ -105,7 +105,7 @@ static void print_objects(FILE *out, const struct recording *recording,
 static void print_gaps(FILE *out, const struct recording *recording)
 {
     const struct recording_totals *totals = &recording->totals;
-    const struct cpu_coverage *coverage = &recording->cpu_coverage;
+    const struct cpu_coverage *coverage = &recording->header->facts.cpu_coverage;
     if (totals->skipped_periods)
         print_line(out, "",
                    xformat("%s periods skipped by a late timer",
@@ -128,7 +128,7 @@ void info_print(FILE *out, const struct recording *recording, const struct cover
                xformat("%s%s%s", recording->path, header->compression_level ? ", compressed" : "",
                        header->big_endian ? ", big-endian" : ""));
     print_line(out, "Command", text_join(&header->command_line, " "));
-    print_line(out, "Ended", run_end_text(recording->end));
+    print_line(out, "Ended", run_end_text(recording->header->facts.end));
     print_line(out, "Recorder", xstrdup(header->tool_version ?: ""));
     print_line(out, "Host", xstrdup(header->hostname ?: ""));
     print_line(out, "Kernel",
@@ -198,12 +198,12 @@ json_t *info_to_json(const struct recording *recording, const struct coverage *c
     json_put(info, "lost_side_records", json_count(totals->lost_side_records));
     json_put(info, "inexact_region_calls", json_count(totals->inexact_region_calls));
     json_put(info, "skipped_periods", json_count(totals->skipped_periods));
-    json_put(info, "cpu_time", cpu_coverage_to_json(&recording->cpu_coverage));
+    json_put(info, "cpu_time", cpu_coverage_to_json(&recording->header->facts.cpu_coverage));
     json_put(info, "throttles", json_count(totals->throttles));
     json_put(info, "duration_ns", json_count(totals->last_time - totals->first_time));
     json_put(info, "events", events);
     json_put(info, "command", command);
-    json_put(info, "end", run_end_to_json(recording->end));
+    json_put(info, "end", run_end_to_json(recording->header->facts.end));
     const char *advice;
     OWNED(free) char *why_incomplete = recording_why_incomplete(recording, &advice);
     json_put(info, "incomplete", json_text(why_incomplete));

@@ -10,8 +10,7 @@ import pytest
 
 import perfdata_builder as pd
 from perfdata_builder import USER, Recording
-from support import (IS_SANITIZED, build, fixtures, need, need_plain_build, run, samples_by, sonde,
-                     stacks)
+from support import IS_SANITIZED, build, fixtures, need, run, samples_by, sonde, stacks
 
 MIB = 1 << 20
 
@@ -79,7 +78,6 @@ def test_a_bomb_of_records(is_piped):
 
 
 def test_small_records_without_rounds_do_not_pile_up():
-    need_plain_build("reading up to the limit takes minutes")
     recording = Recording(pd.TIME)
     recording.side_record(6, b"", 7)
     compressed(recording, zstd(recording.records[0] * MIB) * 1000).write()

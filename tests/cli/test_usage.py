@@ -22,8 +22,9 @@ def test_the_version_is_the_projects():
 
 
 def test_every_registered_command_is_listed():
-    sources = "".join(path.read_text() for path in ROOT.glob("src/cli/commands/*.c"))
-    assert sorted(COMMANDS) == sorted({*re.findall(r'^COMMAND\(\d+, "(\w+)"', sources, re.M)})
+    sources = "".join(path.read_text() for path in ROOT.glob("src/cli/commands/*.c")
+                      if not path.stem.endswith("_left_out"))
+    assert sorted(COMMANDS) == sorted(re.findall(r'^COMMAND\(\d+, "(\w+)"', sources, re.M))
 
 
 @pytest.mark.parametrize("command", COMMANDS)

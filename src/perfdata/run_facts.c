@@ -8,6 +8,7 @@ void run_facts_cleanup(struct run_facts *facts)
     free(facts->boot_id);
     json_decref(facts->names);
     json_decref(facts->content_ids);
+    json_decref(facts->jit_births);
     *facts = (struct run_facts){0};
 }
 
@@ -52,6 +53,7 @@ struct error *run_facts_decode(struct bytes text, struct run_facts *facts)
         .kernel_fingerprint = strtoull(text_at(section, "kernel_fingerprint") ?: "", NULL, 16),
         .names = json_incref(json_object_get(section, "names")),
         .content_ids = json_incref(json_object_get(section, "contents")),
+        .jit_births = json_incref(json_object_get(section, "jit_births")),
     };
     return NULL;
 }
@@ -88,6 +90,8 @@ char *run_facts_encode(const struct run_facts *facts)
            json_address(facts->kernel_fingerprint));
     put_if(section, facts->names, "names", json_incref(facts->names));
     put_if(section, facts->content_ids, "contents", json_incref(facts->content_ids));
+    put_if(section, json_object_size(facts->jit_births), "jit_births",
+           json_incref(facts->jit_births));
     return checked(json_dumps(section, JSON_COMPACT));
 }
 

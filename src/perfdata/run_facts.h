@@ -27,6 +27,8 @@ struct run_facts {
     uint64_t kernel_fingerprint; /* 0 if there is none */
     /* By module key: its table of names, and the hash of a file that has no build-id. */
     json_t *names, *content_ids;
+    /* By module key: the wall time at which a JIT's process started, if before the recording. */
+    json_t *jit_births;
 };
 
 void run_facts_cleanup(struct run_facts *facts);

@@ -55,8 +55,7 @@ static uint64_t boot_wall_time(void)
     return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
 }
 
-/* In wall time; 0 if no process has the pid now. */
-static uint64_t birth_of_live(int32_t pid)
+uint64_t birth_of_live(int32_t pid)
 {
     enum { START_TIME_FIELD = 22 };
     OWNED(free) char *path = xformat("/proc/%d/stat", pid);
@@ -77,6 +76,12 @@ static bool names_code_of(const struct module *module, const struct name_table *
             if (range->start >= module->jit->start && range->start < module->jit->end)
                 return true;
     return false;
+}
+
+bool jit_code_seems_foreign(const struct module *module)
+{
+    return module->names->table.ranges.count && !module->names->are_carried &&
+           !names_code_of(module, &module->names->table);
 }
 
 /*
@@ -166,15 +171,27 @@ void jit_code_restart(struct module *module)
     module->names->table = (struct name_table){0};
 }
 
+/* Of a process that ran before the recording began: the recorder noted it, or it still lives. */
+static uint64_t birth_before_recording(const struct module *module)
+{
+    uint64_t noted = json_count_at(module->owner->header->facts.jit_births, module->key);
+    if (noted)
+        return noted;
+    uint64_t until = module->owner->recorded_until, live = birth_of_live(module->jit->pid);
+    return !until || live <= until ? live : 0;
+}
+
 /* The earliest wall time at which the process can have started; 1 if that is not known. */
 static uint64_t earliest_birth(const struct module *module)
 {
     const struct header *header = module->owner->header;
-    if (module->jit->born && header->reference_wall_time)
+    if (!module->jit->born)
+        return birth_before_recording(module) ?: 1;
+    if (header->reference_wall_time)
         return header->reference_wall_time + module->jit->born - header->reference_clock_time;
     uint64_t age = header->last_sample_time - module->jit->born + FINISHING_SLACK;
-    bool can_tell = module->jit->born && header->last_sample_time >= module->jit->born &&
-                    module->owner->recorded_until > age;
+    bool can_tell =
+        header->last_sample_time >= module->jit->born && module->owner->recorded_until > age;
     return can_tell ? module->owner->recorded_until - age : 1;
 }
 

@@ -21,6 +21,11 @@ bool jit_code_claim(struct module *module);
 
 /* The pid that a live process has in its own PID namespace, and so in the name of its map. */
 int32_t innermost_pid(int32_t pid);
+/* When the process that has the pid now started, in wall time; 0 if there is none. */
+uint64_t birth_of_live(int32_t pid);
+/* True if a file was read that names none of the process's code. Ask once all mappings are known.
+ */
+bool jit_code_seems_foreign(const struct module *module);
 
 uint64_t jit_code_offset(const struct module *module, uint64_t address, uint64_t time);
 bool jit_code_is_named(uint64_t offset);

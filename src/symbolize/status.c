@@ -3,6 +3,7 @@
 #include "base/notes.h"
 #include "os/distribution.h"
 #include "os/host.h"
+#include "symbolize/jit_code.h"
 #include "symbolize/module_names.h"
 #include "symbolize/naming.h"
 
@@ -72,9 +73,12 @@ static void describe_kernel(const struct module *module, struct module_status *s
 static void describe_jit(const struct module *module, struct module_status *status,
                          string_vector *problems)
 {
-    if (status->level != NAMES_NONE)
+    if (jit_code_seems_foreign(module))
+        note_add(problems, "its file names none of its code, so another process with the same pid "
+                           "may have written it");
+    else if (status->level != NAMES_NONE)
         return;
-    if (!module->names->advice.warning)
+    else if (!module->names->advice.warning)
         note_add(problems, "the program wrote no JIT map");
     status->looked = xstrdup(module->jit->dump_path ?: module->path);
     status->fix = xformat(

@@ -90,8 +90,17 @@ def test_go(modules, package):
     assert ("_/work.Spin" if modules == "off" else f"{package}.Spin") in publish()
 
 
+@pytest.fixture
+def remove_maps(scratch):
+    """A runtime leaves its map in /tmp."""
+    yield
+    for dso in samples_by("dso") if Path("perf.data").exists() else ():
+        if dso.startswith("[JIT]"):
+            Path(f"/tmp/perf-{dso.split()[-1]}.map").unlink(missing_ok=True)
+
+
 @pytest.mark.parametrize("flag", ["--perf-prof", "--perf-basic-prof"])
-def test_node(flag):
+def test_node(flag, remove_maps):
     need("node")
     hot = "function hot(n) { let s = 0; for (let i = 0; i < n; i++) s = (s + i * i) % 99991 }\n"
     hot += "for (let k = 0; k < 40; k++) hot(200000)\n"
@@ -104,7 +113,7 @@ def test_node(flag):
     assert len([name for name in publish() if "*hot " in name]) == 4
 
 
-def test_jvm():
+def test_jvm(remove_maps):
     need("java", "javac")
     source = put("Busy.java", """public class Busy { public static void main(String[] words) {
         System.out.println(java.util.stream.LongStream.range(0, 200000000).map(i -> i % 7).sum());
@@ -115,7 +124,7 @@ def test_jvm():
     assert {name for name in samples_by("symbol") if "Busy" in name} <= publish()
 
 
-def test_python():
+def test_python(remove_maps):
     pythons = [sys.executable, "python3.12", "python3.13", *os.environ.get("PYTHONS", "").split()]
     check = "import sys; sys.activate_stack_trampoline"
     usable = [name for name in pythons

@@ -1,14 +1,17 @@
 """Code that a JIT compiler made, named from perf maps and jitdump files."""
+import contextlib
 import glob
 import os
 import platform
 import re
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from naming import by_perf, by_sonde, either_recorder, frames, notes, status_of, symbols
-from support import build, need, samples_by, share
+from support import build, need, need_perf_events, perf_record, record, samples_by, share, sonde
 
 SCRIPT = """function hotLoop(turns) {
   let sum = 0;
@@ -38,10 +41,33 @@ def maps():
     return [Path(f"/tmp/perf-{pid}.map") for pid in pids]
 
 
-def toy(recorder, steps, **options):
+def build_toy():
     if platform.machine() != "x86_64":
         pytest.skip("the test's JIT writes x86-64 code")
-    return recorder("sh", "-c", f"exec {build('names_jit.c')} {steps} >pids", **options)
+    return build("names_jit.c")
+
+
+def toy(recorder, steps, **options):
+    return recorder("sh", "-c", f"exec {build_toy()} {steps} >pids", **options)
+
+
+@contextlib.contextmanager
+def running_toy(is_map_stale):
+    """Gives the pid. A stale map has the right addresses, but is from before the process."""
+    earlier = time.time() - 1
+    with subprocess.Popen([build_toy(), "map", "first", "mute", *["first"] * 4000],
+                          stdout=subprocess.PIPE, text=True) as process:
+        try:
+            Path("pids").write_text(process.stdout.readline())
+            if is_map_stale:
+                os.utime(maps()[0], (earlier, earlier))
+            yield process.pid
+        finally:
+            process.kill()
+
+
+def attach(recorder, pid):
+    recorder("-F", 999, "-p", pid, "--", "sleep", "0.3")
 
 
 def jit_names(*arguments):
@@ -126,6 +152,49 @@ def test_map_of_an_earlier_process_is_not_used():
     os.utime(maps()[0], (1e9, 1e9))
     assert jit_names() == {"?"}
     assert "another process with the same pid" in status_of("[JIT]")["problem"]
+
+
+def assert_stale_map_is_refused():
+    assert jit_names() == {"?"}
+    assert "another process with the same pid" in status_of("[JIT]")["problem"]
+    assert re.search(r"\[JIT\].* lacks names .*to fix: .*--perf-basic-prof", notes())
+
+
+@pytest.mark.parametrize("recorder", [record, perf_record])
+def test_map_from_before_an_attached_process_is_not_used(recorder):
+    with running_toy(is_map_stale=True) as pid:
+        attach(recorder, pid)
+        assert_stale_map_is_refused()
+
+
+def test_the_recording_knows_when_an_attached_process_started():
+    with running_toy(is_map_stale=True) as pid:
+        attach(record, pid)
+    assert_stale_map_is_refused()
+
+
+@pytest.mark.parametrize("recorder", [record, perf_record])
+def test_map_from_before_the_attach_is_used(recorder):
+    with running_toy(is_map_stale=False) as pid:
+        attach(recorder, pid)
+        assert jit_names() == {"first"}
+    assert jit_names() == {"first"}
+
+
+@pytest.mark.parametrize("is_map_stale", [False, True])
+def test_top_checks_the_map_of_an_attached_process(is_map_stale):
+    need_perf_events()
+    with running_toy(is_map_stale) as pid:
+        shown = sonde("top", "-e", "cpu-clock", "-d", "200ms", "-p", pid, "--", "sleep", "1").stdout
+    assert "[JIT]" in shown and ("first" in shown) != is_map_stale
+
+
+def test_map_that_names_none_of_the_code_is_told():
+    with running_toy(is_map_stale=False) as pid:
+        attach(perf_record, pid)
+    maps()[0].write_text("1000 10 elsewhere\n")
+    os.utime(maps()[0], (1e9, 1e9))
+    assert_stale_map_is_refused()
 
 
 def test_map_of_a_later_process_is_not_used():

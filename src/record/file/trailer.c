@@ -4,15 +4,19 @@
 #include "symbolize/jit_code.h"
 
 /* Only the last program with a pid still has its files. The others get an empty table. */
-static void load_jit_names(const struct header *header, struct module *module,
+static void load_jit_names(struct header *header, struct module *module,
                            const struct jit_files *jit_files)
 {
     jit_code_restart(module); /* it may have the names of an earlier file in a series */
-    if (jit_is_latest(module))
-        jit_files_load(jit_files, module,
-                       module->jit->born ? header->reference_wall_time + module->jit->born -
-                                               header->reference_clock_time
-                                         : 0);
+    if (!jit_is_latest(module))
+        return;
+    uint64_t born = module->jit->born ? header->reference_wall_time + module->jit->born -
+                                            header->reference_clock_time
+                                      : jit_files_birth(jit_files, module->jit->pid);
+    /* Readers look for a file too, and no record tells them when such a process started. */
+    if (!module->jit->born && born)
+        json_put(header->facts.jit_births, module->key, json_count(born));
+    jit_files_load(jit_files, module, born);
 }
 
 void describe_sampled_code(struct header *header, struct modules *modules,
@@ -20,6 +24,7 @@ void describe_sampled_code(struct header *header, struct modules *modules,
 {
     /* Modules borrow its strings, so it is only ever added to. */
     json_t *contents = header->facts.content_ids = header->facts.content_ids ?: json_object();
+    header->facts.jit_births = header->facts.jit_births ?: json_object();
     vector_each(slot, &modules->all) {
         struct module *module = *slot;
         if (!sampled_code_has(sampled, module))
@@ -48,6 +53,7 @@ void forget_sampled_code(struct header *header, struct sampled_code *sampled)
     header->objects.count = 0;
     header->first_sample_time = header->last_sample_time = 0;
     json_decref(TAKE(header->facts.names));
+    json_object_clear(header->facts.jit_births);
     header->facts.lost_side_records = 0;
     sampled_code_cleanup(sampled);
 }

@@ -24,14 +24,15 @@ void jit_files_note(struct jit_files *files, const struct mapping_record *mappin
 {
     uint32_t *number = map_slot(&files->numbers, (uint32_t)mapping->pid);
     if (!*number) {
-        vector_push(&files->processes, {-1, -1, 0, false});
+        vector_push(&files->processes, {-1, -1, 0, false, 0});
         *number = (uint32_t)files->processes.count;
     }
     struct jit_process *process = &files->processes.items[*number - 1];
     if (!process->is_current) {
         jit_process_close(process);
-        *process = (struct jit_process){open_if_foreign_tmp(mapping->pid), -1,
-                                        innermost_pid(mapping->pid), true};
+        *process =
+            (struct jit_process){open_if_foreign_tmp(mapping->pid), -1, innermost_pid(mapping->pid),
+                                 true, birth_of_live(mapping->pid)};
     }
     if (is_jit_dump(mapping->path)) {
         OWNED(free) char *path = xformat("/proc/%d/root%s", mapping->pid, mapping->path);
@@ -47,11 +48,17 @@ void jit_files_forget(struct jit_files *files, int32_t pid)
         files->processes.items[number - 1].is_current = false;
 }
 
+uint64_t jit_files_birth(const struct jit_files *files, int32_t pid)
+{
+    uint32_t number = map_get(&files->numbers, (uint32_t)pid);
+    return number ? files->processes.items[number - 1].born : 0;
+}
+
 static void load_own(const struct jit_files *files, struct module *module, uint64_t born)
 {
     uint32_t number = map_get(&files->numbers, (uint32_t)module->jit->pid);
     struct jit_process process = number ? files->processes.items[number - 1]
-                                        : (struct jit_process){-1, -1, module->jit->pid, false};
+                                        : (struct jit_process){-1, -1, module->jit->pid, false, 0};
     OWNED(free)
     char *folder = process.temporary_folder < 0
                        ? xstrdup("/tmp")
@@ -70,7 +77,8 @@ void jit_files_load(const struct jit_files *files, struct module *module, uint64
          parent = parent->jit->parent) {
         if (jit_is_latest(parent))
             load_own(files, parent,
-                     parent->jit->born ? born - (module->jit->born - parent->jit->born) : 0);
+                     parent->jit->born ? born - (module->jit->born - parent->jit->born)
+                                       : jit_files_birth(files, parent->jit->pid));
     }
 }
 

@@ -8,6 +8,7 @@ struct jit_process {
     int dump;             /* -1 if none */
     int32_t own_pid;      /* in its PID namespace */
     bool is_current;
+    uint64_t born; /* in wall time; 0 if it had ended when it was noted */
 };
 
 /* Zero-initialised is empty. For one thread at a time. */
@@ -20,6 +21,8 @@ struct jit_files {
 void jit_files_note(struct jit_files *files, const struct mapping_record *mapping);
 /* Call when a pid gets a new process. */
 void jit_files_forget(struct jit_files *files, int32_t pid);
+/* When the last process with this pid started, in wall time; 0 if that is not known. */
+uint64_t jit_files_birth(const struct jit_files *files, int32_t pid);
 /* Fills the names of the last JIT module with its pid. `born` is in wall time, or 0. */
 void jit_files_load(const struct jit_files *files, struct module *module, uint64_t born);
 void jit_files_cleanup(struct jit_files *files);

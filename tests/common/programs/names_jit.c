@@ -1,7 +1,7 @@
 /*
  * A tiny x86-64 JIT that puts every function at one address. Its words are steps: "map" or "dump"
- * choose how it tells of its code, "fork" goes on in a child, "exec" starts it anew, "wait" waits
- * for a line of input, and any other is a function to compile and run.
+ * choose how it tells of its code and "mute" ends the map, "fork" goes on in a child, "exec" starts
+ * it anew, "wait" waits for a line of input, and any other is a function to compile and run.
  */
 #include "spin.h"
 
@@ -71,6 +71,8 @@ int main(int count, char **words)
     for (int i = 1; i < count; i++) {
         if (strcmp(words[i], "map") == 0) {
             map = create("/tmp/perf-", ".map");
+        } else if (strcmp(words[i], "mute") == 0) {
+            map = NULL;
         } else if (strcmp(words[i], "dump") == 0) {
             open_dump();
         } else if (strcmp(words[i], "fork") == 0) {

@@ -23,8 +23,7 @@ bool jit_code_claim(struct module *module);
 int32_t innermost_pid(int32_t pid);
 /* When the process that has the pid now started, in wall time; 0 if there is none. */
 uint64_t birth_of_live(int32_t pid);
-/* True if a file was read that names none of the process's code. Ask once all mappings are known.
- */
+/* True if the file that was read names none of the code. Ask once all mappings are known. */
 bool jit_code_seems_foreign(const struct module *module);
 
 uint64_t jit_code_offset(const struct module *module, uint64_t address, uint64_t time);

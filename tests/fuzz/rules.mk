@@ -5,6 +5,6 @@ FUZZ_OPTIONS = -DCMAKE_C_COMPILER=clang -DSONDE_SANITIZE=ON -DSONDE_FUZZ=ON \
 
 .PHONY: fuzz
 fuzz:
-	@scripts/install-packages build test fuzz
+	@scripts/install-packages build test
 	@$(call build,build/fuzz,$(FUZZ_OPTIONS),$(or $(addprefix fuzz_,$(ONLY)),fuzz_targets))
 	PYTHONPATH=tests/common $(PYTHON) tests/fuzz/fuzzing.py build/fuzz $(FUZZ_SECONDS) $(ONLY)

@@ -15,6 +15,8 @@
 #define FILE_TIME_SLACK (20 * NS_PER_MS)
 /* perf finishes its file some time after the last sample. */
 #define FINISHING_SLACK (60 * NS_PER_S)
+/* Earlier than any file. */
+#define UNKNOWN_BIRTH 1
 
 static bool is_on_monotonic_clock(const struct header *header)
 {
@@ -141,6 +143,13 @@ static bool read_if_own(struct module *module, const char *path, uint64_t born,
     if (!read_or_warn(module, path, &content) ||
         !read(module, (struct bytes){content.items, content.count}))
         return false;
+    uint64_t began = MIN(module->owner->recorded_from ?: until, until); /* a copy is born late */
+    /* A jitdump needs no such care: the recording shows that the process mapped it. */
+    if (born == UNKNOWN_BIRTH && read == read_map && written < began &&
+        names_code_of(module, &module->names->table))
+        module->names->advice.warning =
+            "its map is older than the recording, which does not say when the process started, so "
+            "an earlier process with the same pid may have written it";
     if (!is_late ||
         !(has_ended_in_recording(module) ? is_new : is_of_later_process(module, written)))
         return true;
@@ -181,18 +190,18 @@ static uint64_t birth_before_recording(const struct module *module)
     return !until || live <= until ? live : 0;
 }
 
-/* The earliest wall time at which the process can have started; 1 if that is not known. */
+/* The earliest wall time at which the process can have started, or UNKNOWN_BIRTH. */
 static uint64_t earliest_birth(const struct module *module)
 {
     const struct header *header = module->owner->header;
     if (!module->jit->born)
-        return birth_before_recording(module) ?: 1;
+        return birth_before_recording(module) ?: UNKNOWN_BIRTH;
     if (header->reference_wall_time)
         return header->reference_wall_time + module->jit->born - header->reference_clock_time;
     uint64_t age = header->last_sample_time - module->jit->born + FINISHING_SLACK;
     bool can_tell =
         header->last_sample_time >= module->jit->born && module->owner->recorded_until > age;
-    return can_tell ? module->owner->recorded_until - age : 1;
+    return can_tell ? module->owner->recorded_until - age : UNKNOWN_BIRTH;
 }
 
 int32_t innermost_pid(int32_t pid)

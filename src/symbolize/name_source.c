@@ -95,6 +95,9 @@ void module_bind_names(struct module *module)
         name_table_from_json(&names->table, carried);
         names->are_carried = true;
         names->origin = "the recording";
+        const json_t *warnings = json_object_get(module->owner->archived, "warnings");
+        names->advice.warning =
+            names->advice.warning ?: json_string_value(json_object_get(warnings, module->key));
     }
     if (name_source_of(module)->bind)
         name_source_of(module)->bind(module);

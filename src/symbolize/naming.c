@@ -23,6 +23,11 @@ bool module_has_carried_names(const struct module *module)
     return module->names->are_carried;
 }
 
+const char *module_warning(const struct module *module)
+{
+    return module->names->advice.warning;
+}
+
 static struct object *locate_in_object(struct module *module, uint64_t offset, uint64_t *address)
 {
     struct object *object = module_find_object(module);

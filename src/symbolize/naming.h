@@ -10,6 +10,8 @@ struct object *module_object(struct module *module);
 struct store_entry *module_entry(const struct module *module);
 /* Once it has been named: whether the recording or the archive has a table of its names. */
 bool module_has_carried_names(const struct module *module);
+/* Why its names may be wrong, as far as is known yet; or NULL. */
+const char *module_warning(const struct module *module);
 /* Its ELF file, with the location's address in it. */
 struct object *location_object(struct location location, uint64_t *address);
 

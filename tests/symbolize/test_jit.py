@@ -189,6 +189,35 @@ def test_top_checks_the_map_of_an_attached_process(is_map_stale):
     assert "[JIT]" in shown and ("first" in shown) != is_map_stale
 
 
+DOUBT = "an earlier process with the same pid may have written it"
+
+
+def test_map_that_perfs_recording_cannot_vouch_for_is_told():
+    with running_toy(is_map_stale=True) as pid:
+        attach(perf_record, pid)
+    assert DOUBT in notes() and DOUBT in status_of("[JIT]")["problem"]
+
+
+@pytest.mark.parametrize("options, warning", [([], DOUBT), (["--symbols-only"], "in doubt")])
+def test_an_archive_keeps_the_doubt(options, warning):
+    with running_toy(is_map_stale=True) as pid:
+        attach(perf_record, pid)
+    sonde("archive", *options, "-o", "doubtful.sonde")
+    assert warning in notes("doubtful.sonde")
+    os.utime(maps()[0], ns=(os.stat("perf.data").st_mtime_ns,) * 2)
+    sonde("archive", *options, "-o", "sure.sonde")
+    assert "first" in notes("sure.sonde") and warning not in notes("sure.sonde")
+
+
+def test_map_of_a_process_that_lives_or_wrote_during_the_recording_is_not_doubted():
+    with running_toy(is_map_stale=False) as pid:
+        attach(perf_record, pid)
+        assert jit_names() == {"first"} and DOUBT not in notes()
+    during = os.stat("perf.data").st_mtime - 0.01
+    os.utime(maps()[0], (during, during))
+    assert jit_names() == {"first"} and DOUBT not in notes()
+
+
 def test_map_that_names_none_of_the_code_is_told():
     with running_toy(is_map_stale=False) as pid:
         attach(perf_record, pid)

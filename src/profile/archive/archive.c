@@ -98,6 +98,23 @@ static json_t *found_code_ids(const struct modules *modules)
     return code_ids;
 }
 
+/* The reader cannot repeat the checks behind a warning. Its text may hold a path. */
+static void add_names(struct packer *packer, const struct modules *modules, json_t *names,
+                      bool may_show_paths)
+{
+    json_t *warnings = json_object();
+    vector_each(module, &modules->all) {
+        const char *warning = module_warning(*module);
+        if (warning && json_object_get(names, (*module)->key))
+            json_put(warnings, (*module)->key,
+                     json_text(may_show_paths ? warning
+                                              : "its names were in doubt where the archive was "
+                                                "made; `sonde info` on the recording says why"));
+    }
+    json_put(packer->manifest, "names", names);
+    json_put(packer->manifest, "warnings", warnings);
+}
+
 static void add_everything(struct packer *packer, const struct profile *profile)
 {
     struct recording *recording = packer->recording;
@@ -112,7 +129,8 @@ static void add_everything(struct packer *packer, const struct profile *profile)
     vector_each(module, &recording->modules->all)
         if (sampled_code_has(&sampled, *module))
             add_files_of(packer, *module);
-    json_put(packer->manifest, "names", sampled_code_names(&sampled, recording->modules, true));
+    add_names(packer, recording->modules, sampled_code_names(&sampled, recording->modules, true),
+              true);
     json_put(packer->manifest, "code_ids", found_code_ids(recording->modules));
     json_put(packer->manifest, "recorded_until",
              json_integer((json_int_t)recording->modules->recorded_until));
@@ -134,7 +152,7 @@ static struct error *add_symbols_only(struct packer *packer, const struct input_
     json_auto_t *code_ids = found_code_ids(packer->recording->modules);
     again->modules->code_ids = code_ids;
     TRY(scrub_recording(again, scratch, &names));
-    json_put(packer->manifest, "names", names);
+    add_names(packer, again->modules, names, false);
     json_t *gaps = json_object();
     vector_each(module, &again->modules->all) {
         struct object *object =

@@ -58,6 +58,8 @@ const char *why_not_recorded_file(const struct store *store, const struct object
         return "was replaced since the recording, or the process had its own in a container";
     if ((request->inode_generation & GENERATION_LOST) == GENERATION_LOST)
         return OVERWRITTEN;
+    if (store->options.bundle && !store->options.recorded_until)
+        return "may have changed, and the archive has no date or build-id to check it by";
     /* `cp -p` and `mv` keep a file's date, but not the time at which its inode or its link changed.
      */
     struct stat link;

@@ -215,3 +215,13 @@ def test_an_archive_can_be_archived_again():
     forget_home(program, "perf.data")
     sonde("archive", "-i", "full.sonde", "--symbols-only", "-o", "public.sonde")
     assert everything("public.sonde") == everything("full.sonde")
+
+
+def test_a_public_archive_trusts_no_system_file_that_the_recording_refuses():
+    """Such a file keeps its path, and the archive has no date to check it by."""
+    perf_record("-B", "-F", "999", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=500k")
+    os.utime("perf.data", (1e9, 1e9))
+    assert "libc.so.6 was changed since the recording" in sonde("info").stdout
+    assert "verified" in sonde("archive", "-o", "run.sonde", "--symbols-only").stdout
+    in_libc = [name for dso, name in samples_by("dso,symbol", "run.sonde") if dso == "libc.so.6"]
+    assert in_libc and all(name.startswith("libc.so.6+0x") for name in in_libc)

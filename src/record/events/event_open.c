@@ -6,12 +6,20 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
-static bool drop_newest_extra(struct perf_event_attr *attr)
+static bool drop_newest_extra(struct perf_event_attr *attr, int failure)
 {
-    if (attr->read_format & PERF_FORMAT_LOST) /* Linux 6.0 */
+    /* Linux 6.1 has it, but only for the events of a CPU's own PMU. */
+    if ((attr->sample_regs_user & ARM64_VG_REGISTER) &&
+        (failure == EINVAL || failure == EOPNOTSUPP))
+        attr->sample_regs_user &= ~ARM64_VG_REGISTER;
+    else if (failure != EINVAL)
+        return false;
+    else if (attr->read_format & PERF_FORMAT_LOST) /* 6.0 */
         attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
     else if (attr->build_id) /* 5.12 */
         attr->build_id = 0;
+    else if (attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX) /* 5.7 */
+        attr->branch_sample_type &= ~(uint64_t)PERF_SAMPLE_BRANCH_HW_INDEX;
     else if (attr->ksymbol) /* 5.1 */
         attr->ksymbol = 0;
     else
@@ -27,7 +35,7 @@ static int open_with_flags(struct perf_event_attr *attr, int pid, int cpu, int g
     do
         fd = (int)syscall(SYS_perf_event_open, &tried, pid, cpu, group,
                           flags | PERF_FLAG_FD_CLOEXEC);
-    while (fd < 0 && errno == EINVAL && drop_newest_extra(&tried));
+    while (fd < 0 && drop_newest_extra(&tried, errno));
     if (fd >= 0)
         *attr = tried;
     return fd;

@@ -8,13 +8,15 @@
 #include "record/offcpu/peek.h"
 
 #include <errno.h>
+#include <sys/auxv.h>
 
 #if defined(__x86_64__)
 #define UNWINDING_REGISTERS 0xff0fff /* all but the segment registers that the kernel refuses */
 #define LEAF_CALLER_REGISTERS 0x1c0  /* bp, sp and ip */
 #define LEAF_CALLER_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 #elif defined(__aarch64__)
-#define UNWINDING_REGISTERS 0x1ffffffff
+#define UNWINDING_REGISTERS \
+    (0x1ffffffff | (getauxval(AT_HWCAP) & HWCAP_SVE ? ARM64_VG_REGISTER : 0))
 #define LEAF_CALLER_REGISTERS (1 << 30) /* the link register */
 #define LEAF_CALLER_FIELDS PERF_SAMPLE_REGS_USER
 #else

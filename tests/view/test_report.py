@@ -20,7 +20,7 @@ from support import (SONDE, build, need, need_perf_events, perf, perf_record, pr
 
 CLOCK = ("-e", "cpu-clock:u")
 READERS = ("report", "script", "info", "export")
-PYTHON = "/usr/bin/python3.11"
+PYTHON = Path("/usr/bin/python3").resolve()
 
 
 def record_split(ms=200):
@@ -94,7 +94,7 @@ def test_python_without_frame_pointers():
     code = "import json\nfor _ in range(150): json.loads(json.dumps(list(range(5000))))"
     perf_record(*CLOCK, "-F", 1000, "--call-graph", "dwarf", "--", PYTHON, "-c", code)
     ours, theirs = samples_by("dso"), perf_rows("dso")
-    assert ours["python3.11"] == theirs["python3.11"] > 0
+    assert ours[PYTHON.name] == theirs[PYTHON.name] > 0
     record(*CLOCK, "--", PYTHON, "-c", code)
     # Start-up in the dynamic loader has a root of its own.
     assert share(stacks(), lambda stack: stack[1] == "_start" and "Py_BytesMain" in stack) > 0.9

@@ -1,99 +1,86 @@
-"""Debian's current stock kernel, fetched through apt without root and kept in the user's cache."""
+"""A Debian suite's current kernel, fetched through apt without root and kept in the user's cache."""
+import functools
 import os
 import re
 import shutil
 import tempfile
 from pathlib import Path
 
-from support import run
+from support import ROOT, run
 
 # Read on import: each test later gets a home and a cache of its own.
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sonde-vm" / "v1"
-WANTED = os.environ.get("SONDE_VM_KERNEL", "linux-image-amd64")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sonde-vm" / "v2"
+# Without one, the machine's own.
+SUITE = os.environ.get("SONDE_VM_SUITE")
 
 
 class Kernel:
     def __init__(self, root):
         self.root = root
-        self.image = next(root.glob("boot/vmlinuz-*"))
-        self.release = self.image.name.removeprefix("vmlinuz-")
-        self.modules = root / "lib/modules" / self.release
+        (self.modules,) = root.glob("lib/modules/*")
+        self.release = self.modules.name
+        self.version = tuple(map(int, re.match(r"(\d+)\.(\d+)", self.release).groups()))
+        self.image = next(root.glob("boot/vmlinuz-*"), self.modules / "vmlinuz")
 
 
-def current_package(apt_options):
-    """What the metapackage stands for today, or None if apt does not know it."""
-    listing = run("apt-cache", *apt_options, "depends", WANTED, status=None,
-                  env={**os.environ, "LC_ALL": "C"}).stdout
-    image = re.search(r"Depends: (linux-image-\S+)", listing)
-    return image[1] if image else WANTED if listing else None
+def make_sysroot(folder, *packages, status=0):
+    return run(ROOT / "scripts/make-sysroot", *(["--suite", SUITE] if SUITE else []), "--alone",
+               "amd64", folder, *packages, status=status, timeout=1800)
 
 
-def unpack(package, work):
-    root = work / "root"
-    run("dpkg-deb", "-x", package, root, timeout=900)
-    if not (root / "lib").exists():
-        (root / "lib").symlink_to("usr/lib")
-    run("depmod", "-b", root, Kernel(root).release, timeout=900)
-    return root
+@functools.lru_cache(maxsize=None)
+def package_lists():
+    """Lists of our own, since only root may update the machine's. They are empty when offline."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    folder = tempfile.TemporaryDirectory(dir=CACHE)
+    make_sysroot(folder.name, status=None)
+    return folder
 
 
-def fetch(apt_options, work):
-    package = current_package(apt_options)
-    if not package:
-        return None
-    kept = CACHE / WANTED / package
-    if not kept.exists():
-        if run("apt-get", *apt_options, "download", package, cwd=work, status=None,
-               timeout=1800).returncode:
-            return None
-        root = unpack(next(work.glob("*.deb")), work)
-        for older in kept.parent.iterdir():
-            shutil.rmtree(older)
-        root.rename(kept)
-    return kept
+def dependencies(package, pattern):
+    listing = run("apt-cache", "-c", f"{package_lists().name}/apt/config", "depends", package,
+                  status=None, env={**os.environ, "LC_ALL": "C"}).stdout
+    return re.findall(rf"Depends: ({pattern})$", listing, re.M)
 
 
-def fresh_lists(work):
-    """Options for package lists of our own, since only root may update the machine's."""
-    (work / "lists/partial").mkdir(parents=True)
-    options = ["-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}"]
-    run("apt-get", *options, "update", status=None, timeout=900)
-    return options
-
-
-def stock_kernel():
-    (CACHE / WANTED).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        work = Path(folder)
-        root = (fetch([], work) or fetch(fresh_lists(work), work)
-                or next((CACHE / WANTED).iterdir(), None))
-    assert root, f"apt cannot download {WANTED}, and {CACHE} has no earlier copy"
-    return Kernel(root)
-
-
-def unpacked(name, *packages):
+def unpacked(name, *packages, finish=lambda root: None):
     """A folder of the cache with the packages' files. `name` must change with their versions."""
     kept = CACHE / name
     if not kept.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
+        kept.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-            work = Path(folder)
-            if run("apt-get", "download", *packages, cwd=work, status=None,
-                   timeout=1800).returncode:
-                run("apt-get", *fresh_lists(work), "download", *packages, cwd=work, timeout=1800)
-            for package in work.glob("*.deb"):
-                run("dpkg-deb", "-x", package, work / "root", timeout=1800)
-            (work / "root").rename(kept)
+            root = Path(folder) / "root"
+            make_sysroot(root, *packages)
+            shutil.rmtree(root / "apt")
+            finish(root)
+            root.rename(kept)
     return kept
+
+
+def index_modules(root):
+    if not (root / "lib").exists():
+        (root / "lib").symlink_to("usr/lib")
+    run("depmod", "-b", root, Kernel(root).release, timeout=900)
+
+
+def stock_kernel():
+    folder = CACHE / (SUITE or "own")
+    for image in dependencies("linux-image-amd64", r"linux-image-\d\S+"):
+        parts = dependencies(image, r"linux-(?:binary|modules|base)-\d\S+")
+        current = unpacked(f"{folder.name}/{image}", image, *parts, finish=index_modules)
+        for older in set(folder.iterdir()) - {current}:
+            shutil.rmtree(older)
+    root = next(folder.glob("*"), None)
+    assert root, f"apt knows no linux-image-amd64, and {folder} has no earlier copy"
+    return Kernel(root)
 
 
 def build_module(kernel, folder):
     """Builds the module in a folder, with the kernel's headers from their packages."""
-    series = ".".join(kernel.release.split(".")[:2])
     own = f"linux-headers-{kernel.release}"
-    common = own.removesuffix("amd64") + "common"
-    kbuild = f"linux-kbuild-{series if series == '6.1' else kernel.release.removesuffix('-amd64')}"
-    headers = unpacked(own, own, common, kbuild) / "usr/src"
+    parts = dependencies(own, r"linux-(?:headers|kbuild|base)-\d\S+")
+    headers = unpacked(own, own, *parts) / "usr/src"
     # The packages' own Makefile would look for the common part under the real /usr/src.
-    run("make", "-C", headers / own, "-f", headers / common / "Makefile", f"M={folder}", "modules",
+    (common,) = headers.glob("linux-headers-*-common")
+    run("make", "-C", headers / own, "-f", common / "Makefile", f"M={folder}", "modules", "CC=gcc",
         "CONFIG_DEBUG_INFO_BTF_MODULES=", timeout=900)

@@ -43,7 +43,7 @@ def guests(request, tmp_path_factory):
     for file, each in guests.items():
         each.folder.mkdir()
         try:
-            getattr(file, "prepare", lambda guest: None)(each)
+            getattr(file, "prepare", lambda _: None)(each)
         except AssertionError as error:
             each.failure = str(error)
     for which, options in BOOTS.items():

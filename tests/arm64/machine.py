@@ -41,7 +41,7 @@ def fetch_kernel(work):
     link_into_usr(packages)
     whole = Kernel(packages)
     shutil.copytree(packages / "boot", root / "boot")
-    modules = Kernel(root).modules
+    modules = root / "lib/modules" / whole.release
     for folder in MODULE_FOLDERS:
         shutil.copytree(whole.modules / "kernel" / folder, modules / "kernel" / folder)
     for index in whole.modules.glob("modules.*"):

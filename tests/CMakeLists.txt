@@ -4,6 +4,8 @@ if(NOT TEST_LIBRARIES_FOUND)
   return()
 endif()
 
+# cmocka 2 deprecates assertions whose successors cmocka 1 lacks.
+add_compile_definitions(CMOCKA_DISABLE_DEPRECATION_WARNINGS)
 add_custom_target(test_programs)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.c)
 list(FILTER test_sources INCLUDE REGEX "/(unit|tools)/[^/]*$")

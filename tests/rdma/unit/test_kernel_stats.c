@@ -25,7 +25,7 @@ static void announce(void *context, const struct verbs_finding *finding)
     announced++;
 }
 
-static int start(void **state)
+static int set_up(void **state)
 {
     (void)state;
     announced = 0;
@@ -34,7 +34,7 @@ static int start(void **state)
     return 0;
 }
 
-static int stop(void **state)
+static int tear_down(void **state)
 {
     (void)state;
     kernel_stats_free(stats);
@@ -121,7 +121,7 @@ static void a_refused_request_and_its_followers_are_no_operations(void **state)
     assert_non_null(strstr(summary.findings.items[0]->message, strerror(ENOMEM)));
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {

@@ -7,9 +7,10 @@
 #include "os/file.h"
 #include "os/host.h"
 #include "record/events/event_open.h"
+#include "record/events/pmu_probe.h"
 #include "record/events/ring.h"
 #include "record/events/tracefs.h"
-#include "record/samplers/perf/event_plan.h"
+#include "record/ptrace_probe.h"
 #include "record/settings/settings.h"
 #include "store/cache/cache.h"
 #include "store/debug_paths.h"
@@ -47,7 +48,10 @@ static void check_permission(checks *results, const char *name, int failure, lon
                              const char *sysctl)
 {
     long level = paranoid_level();
-    if (!failure || (level > needed && geteuid() != 0))
+    if (failure == ENOSYS && kernel_lacks_perf_events())
+        add(results, name, false, "boot a kernel that has CONFIG_PERF_EVENTS",
+            "this kernel has no perf_event_open");
+    else if (!failure || (level > needed && geteuid() != 0))
         add(results, name, !failure, sysctl, "%s (kernel.perf_event_paranoid is %ld)",
             failure ? "forbidden" : "allowed", level);
     else
@@ -55,6 +59,29 @@ static void check_permission(checks *results, const char *name, int failure, lon
             "blocked by a seccomp filter or security policy, though kernel.perf_event_paranoid is "
             "%ld",
             level);
+}
+
+static void check_pmu(checks *results, bool may_sample)
+{
+    enum pmu_state state = pmu_sampling_state();
+    if (state == PMU_UNTRIED)
+        add(results, "PMU", false,
+            may_sample ? "end the program that holds the PMU" : "allow sampling first",
+            "cannot be tried");
+    else if (state == PMU_WORKS)
+        add(results, "PMU", true, NULL, "hardware counters work");
+    else
+        add(results, "PMU", false, "in a virtual machine, pass it through: qemu -cpu host,pmu=on",
+            "%s; cpu-clock is sampled instead of cycles",
+            state == PMU_ABSENT ? "no hardware counters" : why_cycles_give_no_samples());
+    bool has_branches = has_branch_hardware();
+    add(results, "branch records", has_branches,
+        may_sample ? "use a machine with LBR or BRBE, usually on bare metal"
+                   : "allow sampling first",
+        "%s",
+        has_branches ? "the CPU records branches"
+        : may_sample ? "no LBR or BRBE"
+                     : "cannot be tried");
 }
 
 static void check_events(checks *results)
@@ -69,20 +96,7 @@ static void check_events(checks *results)
     check_permission(results, "whole machine", try_event(clock, -1), 0,
                      "sudo sysctl kernel.perf_event_paranoid=0");
 
-    struct perf_event_attr cycles = {
-        .type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES, .exclude_kernel = 1};
-    bool has_pmu = !try_event(cycles, 0);
-    add(results, "PMU", has_pmu,
-        sampling ? "allow sampling first"
-                 : "in a virtual machine, pass it through: qemu -cpu host,pmu=on",
-        "%s",
-        has_pmu    ? "hardware counters work"
-        : sampling ? "cannot be tried"
-                   : "no hardware counters; cpu-clock is sampled instead of cycles");
-    bool has_branches = has_branch_hardware();
-    add(results, "branch records", has_branches,
-        "use a machine with LBR or BRBE, usually on bare metal", "%s",
-        has_branches ? "the CPU records branches" : "no LBR or BRBE");
+    check_pmu(results, !sampling);
 
     long rate = SYSCTL("perf_event_max_sample_rate");
     add(results, "sample rate", rate >= DEFAULT_FREQUENCY,
@@ -189,11 +203,22 @@ static void check_container(checks *results)
     if (quota && !text_starts(quota, "max"))
         add(results, "CPU quota", false, "docker update --cpus $(nproc) CONTAINER",
             "cpu.max is %s; the recorder shares it with the program", quota);
+}
+
+static void check_ptrace(checks *results)
+{
+    OWNED(error_free) struct error *error = ptrace_probe();
     long scope = SYSCTL("yama/ptrace_scope");
-    add(results, "ptrace", scope < (geteuid() == 0 ? 3 : 2),
-        scope < 3 ? "sudo sysctl kernel.yama.ptrace_scope=1"
-                  : "reboot with kernel.yama.ptrace_scope=1",
-        "kernel.yama.ptrace_scope is %ld", scope);
+    if (!error)
+        add(results, "ptrace", true, NULL,
+            "a child can be traced (kernel.yama.ptrace_scope is %ld)", scope);
+    else
+        add(results, "ptrace", false,
+            error->kind == ERROR_UNSUPPORTED ? "use perf events: see \"sampling\" above"
+            : scope > 2                      ? "reboot with kernel.yama.ptrace_scope=1"
+            : scope > 1                      ? "sudo sysctl kernel.yama.ptrace_scope=1"
+                        : "leave any debugger; in a container, docker run --cap-add SYS_PTRACE",
+            "%s", error->message);
 }
 
 static void check_cache(checks *results)
@@ -213,6 +238,7 @@ void doctor_run(checks *results)
     check_debug_packages(results);
     check_disassembler(results);
     check_container(results);
+    check_ptrace(results);
     check_cache(results);
 }
 

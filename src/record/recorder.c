@@ -28,6 +28,7 @@ struct record_run {
     int signals; /* those that the workload does not take */
     uint64_t stops_at, switches_at, checks_targets_at;
     const struct sampler_type *sampler_type;
+    const char *fallback; /* see sampler_choose */
     enum ending ending;
     struct cpu_usage usage;
     struct target_ends target_ends;
@@ -129,12 +130,16 @@ static struct error *record(struct record_run *run, struct record_summary *summa
     OWNED(record_writer_free) struct record_writer *writer = NULL;
     OWNED(collector) struct collector collector = {0};
     struct sampler_setup setup = {run->settings, run->workload, run->regions, &collector};
-    TRY(run->sampler_type->open(&setup, &sampler));
+    struct error *error = run->sampler_type->open(&setup, &sampler);
+    if (error)
+        return run->fallback ? sampler_fallback_failure(error) : error;
+    if (run->fallback)
+        run->settings->notify(run->fallback);
     TRY(record_writer_new(run->settings, sampler->live, &writer));
     vector_each(note, &sampler->notes)
         run->settings->notify(*note);
     collector_start(&collector, &setup, sampler, writer);
-    struct error *error = record_until_end(run, &collector);
+    error = record_until_end(run, &collector);
     collector.losses.region_calls = regions_stop(run->regions);
     if (error)
         return error;
@@ -172,7 +177,9 @@ struct error *record_program(const struct record_settings *settings, struct reco
     TRY(take_over_signals(&run));
     __attribute__((unused)) OWNED(close) int signals = run.signals;
     OWNED(regions_free) struct regions *regions = NULL;
-    TRY(sampler_choose(settings, &run.sampler_type));
+    OWNED(free) char *fallback = NULL;
+    TRY(sampler_choose(settings, &run.sampler_type, &fallback));
+    run.fallback = fallback;
     /* Beside -p or -t, a command only says how long to record. */
     bool records_command = workload.pid && !targets_has_tasks(&settings->targets);
     TRY(regions_open(&(struct region_plan){&settings->regions, &settings->targets,

@@ -49,6 +49,7 @@ static void rows_merge(count_rows *sums, const count_rows *rows)
             spread_merge(&count->values, &more->values);
             count->enabled += more->enabled;
             count->running += more->running;
+            count->possible += more->possible;
             count->problem = count->problem ?: more->problem;
             count->is_elsewhere = more->is_elsewhere;
         }

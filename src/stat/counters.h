@@ -1,29 +1,8 @@
-/* Events that count instead of sampling: which can be had, and opening and reading them. */
+/* Opening, switching and reading the counters of one task or CPU. */
 #pragma once
 
-#include "record/events/event_spec.h"
 #include "record/tasks/targets.h"
-
-struct counted_event {
-    struct event_spec *spec;
-    struct perf_event_attr attr;
-    char *problem;     /* why it cannot be counted; NULL if it can */
-    bool is_forbidden; /* the problem is one of permission */
-};
-
-typedef VECTOR(struct counted_event) counted_events;
-
-/* Tries each event on a task, or on `cpu` if that is -1. The specs must outlive the result. */
-void counted_events_choose(counted_events *events, event_specs *specs, int tid, int cpu);
-void counted_events_cleanup(counted_events *events);
-
-/* The times are nanoseconds: `running` is the part of `enabled` in which it had a counter. */
-struct reading {
-    uint64_t value, enabled, running;
-};
-
-/* Readings, one for each event. */
-typedef VECTOR(struct reading) readings;
+#include "stat/readings.h"
 
 enum counter_start {
     START_NOW,
@@ -33,8 +12,11 @@ enum counter_start {
 };
 
 struct counter {
-    int fd; /* -1 if this event is not counted here */
+    int fd;
+    size_t event;     /* its index */
+    uint32_t watches; /* if not 0, it has no event, and times a task on a CPU of this core PMU */
     bool is_leader;
+    bool is_later_part;     /* of one that is opened for each CPU: all parts are enabled together */
     struct reading held;    /* what it reads as while its set is paused */
     struct reading skipped; /* counted during pauses */
 };
@@ -49,7 +31,8 @@ struct counter {
 struct counter_set {
     int tid, cpu;
     bool is_inherited, is_paused;
-    VECTOR(struct counter) counters; /* empty if the task had gone */
+    const counted_events *events; /* NULL if the task had gone */
+    VECTOR(struct counter) counters;
 };
 
 typedef VECTOR(struct counter_set) counter_sets;
@@ -64,16 +47,3 @@ void counter_set_read(const struct counter_set *set, readings *sums);
 uint64_t counter_set_task_time(const struct counter_set *set);
 void counter_set_cleanup(struct counter_set *set);
 void counter_sets_cleanup(counter_sets *sets);
-
-/* Makes it `count` readings of zero. */
-void readings_reset(readings *list, size_t count);
-/* sums += later - earlier */
-void readings_add_change(readings *sums, const readings *earlier, const readings *later);
-
-struct estimate {
-    double value;              /* in the event's unit, as if it had had a counter all the time */
-    uint64_t enabled, running; /* no value is known if only the second is 0 */
-};
-
-struct estimate readings_estimate(const counted_events *events, const readings *list, size_t index,
-                                  bool are_of_tasks);

@@ -159,7 +159,7 @@ static struct error *check_permission(const counted_events *events)
 
 static struct error *choose_events(struct count_settings *settings, counted_events *events)
 {
-    TRY(targets_check(&settings->targets));
+    raise_open_file_limit(); /* each tracepoint holds a file from here on */
     OWNED(vector) u32_vector cpus = {0};
     if (settings->targets.is_system_wide)
         targets_cpus(&settings->targets, &cpus);
@@ -171,7 +171,7 @@ static struct error *choose_events(struct count_settings *settings, counted_even
 struct error *count_events(struct count_settings *settings, counted_events *events,
                            struct counts *counts, struct stat_run **last_run, int *status)
 {
-    TRY(choose_events(settings, events));
+    TRY(targets_check(&settings->targets));
     struct error *error = NULL;
     OWNED(count_runs) count_runs runs = {0};
     for (uint64_t done = 0; done < settings->runs; done++) {
@@ -179,6 +179,9 @@ struct error *count_events(struct count_settings *settings, counted_events *even
         struct counting_run run = {.settings = settings,
                                    .workload = WORKLOAD_INIT(settings->notify)};
         error = workload_prepare(&run.workload, settings->command);
+        /* Only now, since the program must keep the limit on files that Sonde was given. */
+        if (!done && !error)
+            error = choose_events(settings, events);
         OWNED(counts) struct counts counted = {0};
         *last_run = run.stat = stat_run_new(events, settings->split, &counted.regions);
         error = error ?: measure(&run, &counted, status);

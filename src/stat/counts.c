@@ -1,5 +1,6 @@
 #include "stat/counts.h"
 
+#include "record/events/pmu_probe.h"
 #include "record/tasks/switch_cost.h"
 
 void spread_add(struct spread *spread, double value)
@@ -16,7 +17,8 @@ void count_add(struct count *count, struct estimate estimate)
 {
     count->enabled += estimate.enabled;
     count->running += estimate.running;
-    if (estimate.enabled && !estimate.running)
+    count->possible += estimate.possible;
+    if (estimate.possible && !estimate.running)
         count->problem =
             "it never got a hardware counter; count fewer events at once, or run longer";
     else
@@ -37,6 +39,9 @@ const char *count_problem(const struct counts *counts, const struct count_row *r
         return counts->events->items[index].problem;
     if (count->is_elsewhere)
         return "its PMU does not serve the CPUs that were chosen";
+    if (count->running && !count->values.sum &&
+        event_spec_is_of_cores(counts->events->items[index].spec) && pmu_stands_still())
+        return "this machine's PMU accepts events but counts nothing, as in some virtual machines";
     return count->values.count ? NULL : count->problem ?: "counting was never switched on";
 }
 

@@ -35,9 +35,9 @@ void spread_add(struct spread *spread, double value);
 /* One event in one row, over runs or, for a region, over calls. */
 struct count {
     struct spread values;
-    uint64_t enabled, running; /* summed */
-    const char *problem;       /* why there are no values, if the event itself has no problem */
-    bool is_elsewhere;         /* the event does not exist on this row's CPU */
+    uint64_t enabled, running, possible; /* summed: see struct estimate */
+    const char *problem; /* why there are no values, if the event itself has no problem */
+    bool is_elsewhere;   /* the event does not exist on this row's CPU */
 };
 
 void count_add(struct count *count, struct estimate estimate);

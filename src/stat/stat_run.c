@@ -229,7 +229,7 @@ static void add_to_row(const struct stat_run *stat, struct count_row *row, const
         if (removed) {
             struct estimate less = readings_estimate(stat->events, removed, i, are_of_tasks);
             estimate.value = MAX(estimate.value - less.value, 0);
-            estimate.running = less.enabled && !less.running ? 0 : estimate.running;
+            estimate.running = less.possible && !less.running ? 0 : estimate.running;
         }
         if (stat->was_ever_on)
             count_add(count, estimate);
@@ -245,7 +245,7 @@ static void add_change(const struct stat_run *stat, const struct count_snapshot 
         OWNED(vector) readings change = {0};
         readings_add_change(&change, earlier, &to->sets.items[i]);
         readings_add_change(&sum, earlier, &to->sets.items[i]);
-        if (stat->split && stat->sets.items[i].counters.count)
+        if (stat->split && stat->sets.items[i].events)
             add_to_row(stat, add_row_for_set(stat, counts, i), &change, NULL);
     }
     readings_add_change(&sum, &from->corrections.added, &to->corrections.added);

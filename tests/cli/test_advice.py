@@ -113,7 +113,7 @@ def event_without_pmu(words):
     need_perf_events()
     if "not supported" not in perf("stat", "-e", "cycles:u", "true", status=None).stderr:
         pytest.skip("this machine has a PMU")
-    return said("record", *words or ("-e", "cycles"), "--", "true")
+    return said("record", *words or ("-e", "instructions"), "--", "true")
 
 
 def value_after_a_space(words):

@@ -1,12 +1,11 @@
 """record with several events, tracepoints and probes."""
-import os
 import re
 from pathlib import Path
 
 import pytest
 
-from support import (build, need_perf_events, need_probes, need_tracepoint, perf, preloading,
-                     record, samples_by, sonde, sonde_json, stacks)
+from support import (build, need_perf_events, need_probes, need_tracepoint, perf, record,
+                     samples_by, sonde, sonde_json, stacks)
 
 
 def serve(*options, lines):
@@ -65,38 +64,6 @@ def test_kprobe():
     need_probes("kprobe")
     serve("-e", "kprobe:vfs_write", lines="work 1\n" * 3)
     assert counts() == {"kprobe:vfs_write": 4}
-
-
-def on_two_kinds_of_core():
-    """An environment in which the first two CPUs seem to have one PMU each."""
-    if not {0, 1} <= os.sched_getaffinity(0):
-        pytest.skip("this machine does not give the tests CPUs 0 and 1")
-    for cpu, name in enumerate(["cpu_core", "cpu_atom"]):
-        folder = Path("sys/bus/event_source/devices", name)
-        folder.mkdir(parents=True)
-        (folder / "type").write_text(f"{100 + cpu}\n")
-        (folder / "cpus").write_text(f"{cpu}\n")
-    return dict(preloading("pretend_hybrid.c"), SYSFS_PATH=os.path.abspath("sys"))
-
-
-def test_default_event_covers_both_kinds_of_core():
-    build("attach_server.c")
-    need_perf_events()
-    sonde("record", "sh", "-c",
-          "for n in 0 1; do echo work 50 | taskset -c $n ./attach_server; done",
-          env=on_two_kinds_of_core())
-    cpus = {event["name"].split("/")[0]: {int(row["cpu"]) for row in event["rows"]}
-            for event in sonde_json("report", "--sort", "cpu")["events"]}
-    assert cpus == {"cpu_core": {0}, "cpu_atom": {1}}
-    assert len(perf("script", "-G").stdout.splitlines()) == sum(counts().values())
-
-
-@pytest.mark.parametrize("asked, is_told", [("p", False), ("ppp", True), ("P", False)])
-def test_precision_falls_back_aloud(asked, is_told):
-    need_perf_events()
-    said = sonde("record", "-e", f"cycles:u{asked}", "true", env=on_two_kinds_of_core()).stderr
-    assert ("falls back" in said) == is_told
-    assert set(re.findall(r"precise_ip: (\d)", perf("evlist", "-v").stdout)) == {"1"}
 
 
 def test_an_event_that_cannot_fire_is_refused():

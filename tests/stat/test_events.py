@@ -1,53 +1,16 @@
 """Event names, against the attrs that perf makes of them, on a mock PMU and a mock sysfs."""
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
 
 from counting import perf_columns, sonde_columns, stat, values, with_tracefs
-from support import SONDE, build, need_perf_events, perf, run, sonde, sonde_json
-
-CORE = {"format/event": "config:0-7,32-35", "format/umask": "config:8-15",
-        "format/edge": "config:18", "format/ldlat": "config1:0-15",
-        "events/mem-loads": "event=0xcd,umask=0x1,ldlat=3", "events/open": "event=1,umask=?"}
-POWER = {"type": "23", "cpumask": "0", "format/event": "config:0-7", "events/joules": "event=0x02",
-         "events/joules.scale": "2.5e-4", "events/joules.unit": "Joules"}
-PLAIN = {"cpu": {"type": "4", **CORE}, "power": POWER}
-HYBRID = {"cpu_core": {"type": "4", "cpus": "0", **CORE},
-          "cpu_atom": {"type": "10", "cpus": "1", **CORE}}
-
-
-@pytest.fixture(scope="module", name="mock_library")
-def built_mock_library(tmp_path_factory):
-    return build("mock_pmu.c", "-shared", "-fPIC", output=tmp_path_factory.mktemp("pmu") / "pmu.so")
-
-
-@pytest.fixture(name="machine")
-def mock_machine(mock_library):
-    """Gives the options for run() that put a program on a machine with these PMUs."""
-    def make(pmus, **variables):
-        need_perf_events(kernel=True)
-        for pmu, files in pmus.items():
-            for name, text in files.items():
-                path = Path("sys/bus/event_source/devices", pmu, name)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text + "\n")
-        Path("sys/devices").mkdir()
-        Path("sys/devices/system").symlink_to("/sys/devices/system")
-        return {"env": {**os.environ, "SYSFS_PATH": os.path.abspath("sys"), **variables,
-                        "LD_PRELOAD": str(mock_library),
-                        "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0"}}
-    return make
-
-
-def opened_attrs():
-    """Those opened on the program, in order, without the trials that come first."""
-    log = Path("attrs.log")
-    attrs = [{key: int(value) for key, value in (field.split("=") for field in line.split())}
-             for line in log.read_text().splitlines()]
-    log.unlink()
-    return [attr for attr in attrs if attr["on_task"]]
+from mock_machine import (CORE, HYBRID, PLAIN, POWER, built_mock_library,  # noqa: F401
+                          mock_machine, opened_attrs)
+from support import (SONDE, build, need, need_perf_events, need_tracepoint, perf, run, sonde,
+                     sonde_json)
 
 
 @pytest.mark.parametrize("events", [
@@ -111,6 +74,83 @@ def test_a_hybrid_cpu_counts_on_both_kinds_of_core(machine):
         (10, 0, 0x3c, 0), (4, 0, 0x3c, 0), (0, 10, 0, 0)]
     # Half of the time on each kind is no multiplexing.
     assert counts["cpu_atom/cycles/"] == counts["cpu_core/cycles/"] == 1000
+
+
+@pytest.mark.parametrize("cpu, linux, events, shares", [
+    ("hybrid", None, "cpu_core/cycles/", (50, 100)), ("hybrid", None, "cpu_atom/r3c/", (50, 100)),
+    ("hybrid", None, "cycles", (25, 75)), ("biglittle", "6.1", "{cycles,LLC-loads}", (50, 100)),
+    ("biglittle", "5.4", "cycles", (100, 50))])
+def test_multiplexing_is_told_from_time_on_other_cores(machine, cpu, linux, events, shares):
+    """The mock's events count the nanoseconds on their CPU, as a clock on that CPU does."""
+    options = machine(cpu, linux, MOCK_SHARES=",".join(map(str, shares)))
+    clock, *counts = stat("-e", f"task-clock,{events}", build("on_two_cpus.c"), **options)["events"]
+    for count in counts:
+        share = shares[count["name"].startswith(("cpu_atom", "big"))]
+        on_cores = count["on_cores_percent"]
+        assert 1 < on_cores < 99
+        assert count["running_percent"] == pytest.approx(on_cores * share / 100, rel=0.02)
+        assert count["value"] == pytest.approx(clock["value"] * on_cores / 100, rel=0.02)
+    if "/" not in events:
+        assert sum(count["value"] for count in counts) == \
+               pytest.approx(clock["value"] * len(counts) / 2, rel=0.02)
+
+
+def test_a_kind_of_core_that_was_not_used_counts_zero(machine):
+    options = machine("hybrid", MOCK_SHARES="50,50")
+    text = run("taskset", "-c", 0, SONDE, "stat", "-e", "cycles", "true", **options).stderr
+    assert re.search(r" 0 +cpu_atom/cycles/ +\(0.00% of the time on these cores\)\n", text)
+    assert re.search(r"cpu_core/cycles/ +\(scaled from (49\.9|50\.0)\d%\)\n", text)
+
+
+@pytest.mark.parametrize("cpu, event, reason", [
+    ("none", "cycles", "has no PMU"), ("apple", "ref-cycles", "PMU has no such event"),
+    ("intel", "L1-icache-loads", "PMU has no such event"), ("intel", "msr/tsc/u", "modifiers u"),
+    ("intel", "topdown-retiring", "`slots` leads"), ("still", "cycles", "counts nothing")])
+def test_a_missing_count_has_its_true_reason(machine, cpu, event, reason):
+    for count in stat("-e", event, "true", **machine(cpu))["events"]:
+        assert count["value"] is None and reason in count["reason"]
+
+
+def test_an_unsupported_event_is_not_blamed_on_permission(machine):
+    counts = stat("-e", "L1-icache-loads,cycles", "true", **machine("intel", MOCK_USER="1"))
+    missing, cycles = counts["events"]
+    assert "no such event" in missing["reason"] and cycles["name"] == "cycles:u"
+
+
+def test_events_that_the_kernel_takes_in_one_form_only(machine):
+    counts = stat("-e", "{slots,topdown-retiring},msr/tsc/", "true", **machine("intel"))
+    assert None not in values(counts).values()
+
+
+def test_names_of_events_ignore_case_and_terms_do_not(machine):
+    options = machine({**PLAIN, "upper": {"type": "30", "events/LOUD": "config=7"}})
+    stat("-e", "MEM-LOADS,cpu/Mem-Loads,ldlat=5/,cpu/event=MEM-loads/,loud,BRANCH-MISSES,"
+         "cpu/Cycles/,cpu/LLC-loads/", "true", **options)
+    assert [(attr["type"], attr["config"], attr["config1"]) for attr in opened_attrs()] == [
+        (4, 0x1cd, 3), (4, 0x1cd, 5), (4, 0x1cd, 3), (30, 7, 0), (0, 5, 0), (0, 0, 0), (3, 2, 0)]
+    assert "unknown term" in sonde("stat", "-e", "cpu/UMASK=1/", "true", status=2, **options).stderr
+
+
+def test_an_event_in_another_case_keeps_its_unit(machine):
+    energy, = stat("-a", "-e", "power/JOULES/", "true", **machine(PLAIN))["events"]
+    assert (energy["value"], energy["unit"]) == (1.5, "Joules")
+
+
+@pytest.mark.parametrize("command", ["stat", "record"])
+def test_a_tracepoint_loses_its_last_event_only_once(command):
+    """Each time that it does, the kernel waits for tens of milliseconds."""
+    need("strace")
+    need_tracepoint("syscalls:sys_enter_mkdirat")
+    run("strace", "-o", "calls", "-e", "trace=perf_event_open,close", SONDE, command, "-e",
+        "syscalls:sys_enter_m[ku]*at", "true", status=None)
+    tracepoints, released = {}, []
+    for line in Path("calls").read_text().splitlines():
+        if opened := re.search(r"TRACEPOINT.* config=(\d+).* = (\d+)$", line):
+            tracepoints[opened[2]] = opened[1]
+        elif (closed := re.match(r"close\((\d+)", line)) and closed[1] in tracepoints:
+            config = tracepoints.pop(closed[1])
+            released += [config] * (config not in tracepoints.values())
+    assert len(released) == len(set(released)) >= 2
 
 
 def test_libpfm_names(machine):

@@ -3,7 +3,7 @@
 #include "record/events/event_names.h"
 #include "record/events/pmu.h"
 #include "record/events/tracefs.h"
-#include "stat/counters.h"
+#include "stat/counted_events.h"
 
 #include <fnmatch.h>
 

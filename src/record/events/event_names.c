@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "os/library.h"
 
+#include <ctype.h>
 #include <perfmon/pfmlib_perf_event.h>
 
 /* In the order of the kernel's numbers. The first of each row is the usual spelling. */
@@ -42,7 +43,7 @@ static bool cache_has_operation(int cache, int operation)
     return cache != PERF_COUNT_HW_CACHE_L1I || operation != PERF_COUNT_HW_CACHE_OP_WRITE;
 }
 
-bool cache_event_parse(const char *name, struct perf_event_attr *attr)
+static bool cache_event_parse(const char *name, struct perf_event_attr *attr)
 {
     int cache = take_word(&name, caches, ARRAY_SIZE(caches));
     int operation = take_word(&name, operations, ARRAY_SIZE(operations));
@@ -52,6 +53,20 @@ bool cache_event_parse(const char *name, struct perf_event_attr *attr)
     attr->type = PERF_TYPE_HW_CACHE;
     attr->config = (unsigned)(cache | MAX(operation, 0) << 8 | MAX(result, 0) << 16);
     return true;
+}
+
+bool generic_event_parse(const char *name, struct perf_event_attr *attr)
+{
+    if (strchr(name, ':'))
+        return false;
+    if (succeeded(attr_parse(name, attr)))
+        return true;
+    OWNED(free) char *lower = xstrdup(name);
+    for (char *letter = lower; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    /* "REF" is no raw code. */
+    return (succeeded(attr_parse(lower, attr)) && attr->type != PERF_TYPE_RAW) ||
+           cache_event_parse(name, attr);
 }
 
 void cache_event_names(string_vector *names)
@@ -88,23 +103,55 @@ struct error *why_model_events_are_missing(void)
                  : NULL;
 }
 
-struct error *model_event_parse(const char *name, struct perf_event_attr *attr)
+/* Intel and Arm each define some events for all of their cores. */
+static bool is_architectural(const pfm_pmu_info_t *pmu, uint64_t code)
 {
-    TRY(load_pfm());
-    struct perf_event_attr found = {.size = PERF_ATTR_SIZE_VER7};
-    pfm_perf_encode_arg_t request = {.attr = &found, .size = sizeof(request)};
+    enum { ARM_COMMON_EVENTS = 0x40, ARM_COMMON_EXTENSION = 0x4000 };
+    return pmu->pmu == PFM_PMU_INTEL_X86_ARCH ||
+           (pmu->type == PFM_PMU_TYPE_CORE && text_starts(pmu->name, "arm_") &&
+            (code & ~(uint64_t)ARM_COMMON_EXTENSION) < ARM_COMMON_EVENTS);
+}
+
+/* Returns libpfm4's result. */
+static int encode(const char *name, model_events *events)
+{
+    struct perf_event_attr attr = {.size = PERF_ATTR_SIZE_VER7};
+    pfm_perf_encode_arg_t request = {.attr = &attr, .size = sizeof(request)};
     int result =
         pfm.pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &request);
     if (result != PFM_SUCCESS)
-        return error_new(result == PFM_ERR_NOTFOUND ? ERROR_ABSENT : ERROR_USAGE, "libpfm4: %s",
-                         pfm.pfm_strerror(result));
-    attr->type = found.type;
-    attr->config = found.config;
-    attr->config1 = found.config1;
-    attr->config2 = found.config2;
-    attr->exclude_user = found.exclude_user;
-    attr->exclude_kernel = found.exclude_kernel;
-    return NULL;
+        return result;
+    pfm_event_info_t event = {.size = sizeof(event)};
+    pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
+    bool is_known = pfm.pfm_get_event_info(request.idx, PFM_OS_PERF_EVENT, &event) == PFM_SUCCESS &&
+                    pfm.pfm_get_pmu_info(event.pmu, &pmu) == PFM_SUCCESS;
+    vector_push(events, {{.type = attr.type,
+                          .config = attr.config,
+                          .config1 = attr.config1,
+                          .config2 = attr.config2,
+                          .exclude_user = attr.exclude_user,
+                          .exclude_kernel = attr.exclude_kernel,
+                          .precise_ip = attr.precise_ip},
+                         .is_on_all_cores = is_known && is_architectural(&pmu, attr.config)});
+    return PFM_SUCCESS;
+}
+
+struct error *model_event_parse(const char *name, model_events *events)
+{
+    TRY(load_pfm());
+    int result = encode(name, events);
+    /* libpfm4 stops at the first model that has the name, and a hybrid CPU is several models. */
+    for (int number = 0; number < PFM_PMU_MAX && !strstr(name, "::"); number++) {
+        pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
+        if (pfm.pfm_get_pmu_info((pfm_pmu_t)number, &pmu) != PFM_SUCCESS || !pmu.is_present ||
+            pmu.type != PFM_PMU_TYPE_CORE)
+            continue;
+        OWNED(free) char *qualified = xformat("%s::%s", pmu.name, name);
+        encode(qualified, events);
+    }
+    return events->count ? NULL
+                         : error_new(result == PFM_ERR_NOTFOUND ? ERROR_ABSENT : ERROR_USAGE,
+                                     "libpfm4: %s", pfm.pfm_strerror(result));
 }
 
 static void visit_event(const char *pmu, int index, model_event_visitor *visit, void *context)

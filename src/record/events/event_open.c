@@ -67,6 +67,12 @@ long paranoid_level(void)
     return file_number("/proc/sys/kernel/perf_event_paranoid", 2);
 }
 
+bool kernel_lacks_perf_events(void)
+{
+    return access("/proc/sys/kernel", F_OK) == 0 &&
+           access("/proc/sys/kernel/perf_event_paranoid", F_OK) != 0;
+}
+
 static bool belongs_to_another_user(int pid)
 {
     OWNED(free) char *folder = xformat("/proc/%d/task", pid);
@@ -92,20 +98,20 @@ struct error *event_refusal_on(const char *name, const struct perf_event_attr *a
                          "kernel.perf_event_paranoid is %ld, which forbids %s%s to this user; run "
                          "`sudo sysctl kernel.perf_event_paranoid=%ld`",
                          level, name, pid < 0 ? " on whole CPUs" : "", needed);
+    if (failure == ENOSYS && kernel_lacks_perf_events())
+        return error_new(ERROR_SYSTEM, "this kernel has no perf_event_open (CONFIG_PERF_EVENTS)");
     if (event_is_forbidden(failure) || failure == ENOSYS)
-        return error_new(
-            ERROR_SYSTEM,
-            "perf_event_open is blocked here by a seccomp filter or security policy "
-            "(kernel.perf_event_paranoid is %ld); in Docker, use `docker run --cap-add PERFMON`",
-            level);
-    if (event_is_absent(failure))
-        return error_new(ERROR_UNSUPPORTED, "this machine cannot %s %s%s",
-                         attr->sample_period ? "sample" : "count", name,
-                         attr->precise_ip                   ? " with that precision; drop a p"
-                         : attr->type == PERF_TYPE_SOFTWARE ? ""
-                         : attr->sample_period
-                             ? " (virtual machines often have no PMU); try -e cpu-clock"
-                             : " (virtual machines often have no PMU)");
+        return error_new(ERROR_SYSTEM,
+                         "perf_event_open is blocked here by a seccomp filter or security policy "
+                         "(kernel.perf_event_paranoid is %ld); in Docker, use `docker run "
+                         "--cap-add PERFMON` (SYS_ADMIN before Linux 5.8)",
+                         level);
+    if (failure == EBUSY)
+        return error_new(ERROR_SYSTEM, "cannot open %s: another program has its PMU for itself",
+                         name);
+    if (failure == ENOSPC && attr->type == PERF_TYPE_BREAKPOINT)
+        return error_new(ERROR_SYSTEM, "cannot open %s: the CPU's few breakpoints are all taken",
+                         name);
     errno = failure;
     if (failure == EMFILE)
         return error_errno("cannot open %s: each thread needs a few files on each CPU; raise the "

@@ -20,4 +20,5 @@ struct error *event_refusal_on(const char *name, const struct perf_event_attr *a
                                int failure);
 
 long paranoid_level(void);
+bool kernel_lacks_perf_events(void);
 void online_cpus(u32_vector *cpus);

@@ -51,12 +51,6 @@ static struct event_spec *add_spec(event_specs *specs, char *name)
     return vector_last(specs);
 }
 
-static bool parse_generic(const char *name, struct perf_event_attr *attr)
-{
-    return !strchr(name, ':') &&
-           (succeeded(attr_parse(name, attr)) || cache_event_parse(name, attr));
-}
-
 /* `pmu` is NULL unless the CPU is hybrid. */
 static void set_generic(struct event_spec *spec, const struct perf_event_attr *attr,
                         const char *pmu)
@@ -86,14 +80,8 @@ static void add_generic(event_specs *specs, const char *name, const struct perf_
 static struct error *add_pmu_event(event_specs *specs, const char *pmu, const char *terms)
 {
     struct event_spec *spec = add_spec(specs, xformat("%s/%s/", pmu, terms));
-    struct perf_event_attr cache = {0};
     pmu_adopt(pmu, spec);
-    OWNED(free) char *definition = pmu_event_terms(pmu, terms);
-    if (!spec->core_pmu || definition || !cache_event_parse(terms, &cache))
-        return pmu_apply_terms(pmu, terms, spec);
-    spec->attr.type = cache.type;
-    spec->attr.config = cache.config | (uint64_t)spec->core_pmu << PERF_PMU_TYPE_SHIFT;
-    return NULL;
+    return pmu_apply_terms(pmu, terms, spec);
 }
 
 static struct error *add_sysfs_events(event_specs *specs, const char *name)
@@ -125,6 +113,58 @@ static struct error *add_tracepoints(event_specs *specs, const char *word)
     return NULL;
 }
 
+/*
+ * What a name of libpfm4's means on one kind of core; NULL if nothing. Where libpfm4 names no PMU,
+ * it has gone by the model of the first CPU.
+ */
+static const struct model_event *model_event_on(const struct event_spec *kind,
+                                                const model_events *events)
+{
+    vector_each(event, events)
+        if (event->attr.type == kind->core_pmu)
+            return event;
+    vector_each(event, events) {
+        OWNED(free) char *pmu = pmu_of_type(event->attr.type);
+        if (event->is_on_all_cores || attr_is_generic_hardware(&event->attr) ||
+            (!pmu && event->attr.type == PERF_TYPE_RAW && event_spec_runs_on(kind, 0)))
+            return event;
+    }
+    return NULL;
+}
+
+static void set_model_event(struct event_spec *spec, const struct perf_event_attr *attr)
+{
+    spec->attr = *attr;
+    spec->has_levels = attr->exclude_user || attr->exclude_kernel;
+    if (attr_is_generic_hardware(attr))
+        spec->attr.config |= (uint64_t)spec->core_pmu << PERF_PMU_TYPE_SHIFT;
+    else if (spec->core_pmu)
+        spec->attr.type = spec->core_pmu;
+}
+
+/* Adds to an empty list. */
+static void add_model_events(event_specs *specs, const char *name, const model_events *events)
+{
+    OWNED(strings) string_vector kinds = {0};
+    pmu_hybrid_names(&kinds);
+    vector_each(kind, &kinds) {
+        struct event_spec *spec = add_spec(specs, xformat("%s/%s/", *kind, name));
+        pmu_adopt(*kind, spec);
+        const struct model_event *event = model_event_on(spec, events);
+        if (event)
+            set_model_event(spec, &event->attr);
+        else
+            event_specs_remove(specs, specs->count - 1);
+    }
+    if (specs->count)
+        return;
+    struct event_spec *spec = add_spec(specs, xstrdup(name));
+    OWNED(free) char *pmu = pmu_of_type(events->items->attr.type);
+    if (pmu)
+        pmu_adopt(pmu, spec);
+    set_model_event(spec, &events->items->attr);
+}
+
 static struct error *unknown_event(const char *name)
 {
     OWNED(strings) string_vector known = {0};
@@ -144,23 +184,21 @@ static struct error *unknown_event(const char *name)
 static struct error *add_named(event_specs *specs, const char *name)
 {
     struct perf_event_attr attr = {0};
-    if (parse_generic(name, &attr)) {
+    if (generic_event_parse(name, &attr)) {
         add_generic(specs, name, &attr);
         return NULL;
     }
     OWNED(free) char *head = xstrndup(name, strcspn(name, ":"));
-    if (parse_generic(head, &attr))
+    if (generic_event_parse(head, &attr))
         return error_new(ERROR_USAGE, "unknown modifier; there are " MODIFIERS);
     TRY(add_sysfs_events(specs, name));
     OWNED(error_free) struct error *no_tracefs = specs->count ? NULL : add_tracepoints(specs, name);
     if (specs->count)
         return TAKE(no_tracefs);
-    attr = (struct perf_event_attr){0};
-    OWNED(error_free) struct error *no_model_event = model_event_parse(name, &attr);
+    OWNED(vector) model_events models = {0};
+    OWNED(error_free) struct error *no_model_event = model_event_parse(name, &models);
     if (!no_model_event) {
-        struct event_spec *spec = add_spec(specs, xstrdup(name));
-        spec->attr = attr;
-        spec->has_levels = attr.exclude_user || attr.exclude_kernel;
+        add_model_events(specs, name, &models);
         return NULL;
     }
     if (no_model_event->kind != ERROR_ABSENT && *name)
@@ -193,7 +231,7 @@ static struct error *add_with_terms(event_specs *specs, const char *head, const 
     OWNED(strings) string_vector pmus = {0};
     pmu_match(head, &pmus);
     if (!pmus.count && text_equal(head, "cpu"))
-        pmu_hybrid_names(&pmus);
+        pmu_core_names(&pmus);
     vector_each(pmu, &pmus)
         TRY(add_pmu_event(specs, *pmu, terms));
     if (pmus.count)

@@ -1,9 +1,7 @@
 #include "record/events/event_spec.h"
 
 #include "base/text.h"
-#include "record/events/event_open.h"
 
-#include <errno.h>
 #include <sys/ioctl.h>
 
 struct event_spec event_spec_copy(const struct event_spec *spec)
@@ -14,7 +12,7 @@ struct event_spec event_spec_copy(const struct event_spec *spec)
     copy.tracepoint = xstrdup_or_null(spec->tracepoint);
     copy.filter = xstrdup_or_null(spec->filter);
     copy.probe.location = xstrdup_or_null(spec->probe.location);
-    copy.probe.is_defined = false;
+    copy.probe.is_defined = copy.holds_tracepoint = false;
     copy.cpus = (u32_vector){0};
     vector_append(&copy.cpus, spec->cpus.items, spec->cpus.count);
     return copy;
@@ -27,8 +25,16 @@ void event_spec_name_modifiers(struct event_spec *spec, const char *modifiers)
     replace_string(&spec->name, xformat("%s%s%s", spec->name, needs_colon ? ":" : "", modifiers));
 }
 
+static void release_tracepoint(struct event_spec *spec)
+{
+    if (spec->holds_tracepoint)
+        close(spec->holder);
+    spec->holds_tracepoint = false;
+}
+
 void event_spec_cleanup(struct event_spec *spec)
 {
+    release_tracepoint(spec);
     probe_remove(&spec->probe, spec->tracepoint);
     free(spec->name);
     free(spec->unit);
@@ -45,6 +51,24 @@ void event_specs_cleanup(event_specs *specs)
     vector_free(specs);
 }
 
+void event_specs_remove(event_specs *specs, size_t index)
+{
+    struct event_spec *spec = &specs->items[index];
+    size_t later = --specs->count - index;
+    if (later && !spec->is_member)
+        spec[1].is_member = false;
+    event_spec_cleanup(spec);
+    memmove(spec, spec + 1, later * sizeof(*spec));
+}
+
+size_t event_specs_end_of_group(const event_specs *specs, size_t leader)
+{
+    size_t end = leader + 1;
+    while (end < specs->count && specs->items[end].is_member)
+        end++;
+    return end;
+}
+
 struct error *event_specs_filter(event_specs *specs, const char *filter)
 {
     if (!specs->count || (!vector_last(specs)->tracepoint && !vector_last(specs)->probe.control))
@@ -57,8 +81,9 @@ struct error *event_specs_filter(event_specs *specs, const char *filter)
     return NULL;
 }
 
-struct error *event_spec_set_filter(const struct event_spec *spec, int fd)
+struct error *event_spec_finish_opening(struct event_spec *spec, int fd)
 {
+    release_tracepoint(spec);
     if (!spec->filter || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, spec->filter) == 0)
         return NULL;
     return error_new(ERROR_USAGE,
@@ -72,102 +97,17 @@ bool event_spec_runs_on(const struct event_spec *spec, int cpu)
     return cpu < 0 || !spec->cpus.count || vector_has(&spec->cpus, (uint32_t)cpu);
 }
 
-static void lay_over(const struct event_spec *spec, struct perf_event_attr *attr)
+int event_spec_cpu_for_trial(const struct event_spec *spec, int cpu)
 {
-    const struct perf_event_attr *own = &spec->attr;
-    attr->type = own->type;
-    attr->config = own->config;
-    attr->config1 = own->config1;
-    attr->config2 = own->config2;
-    attr->bp_type = own->bp_type;
-    attr->exclude_user = own->exclude_user;
-    attr->exclude_kernel = own->exclude_kernel;
-    attr->exclude_hv = own->exclude_hv;
-    attr->exclude_idle = own->exclude_idle;
-    attr->exclude_host = own->exclude_host;
-    attr->exclude_guest = spec->has_guest_choice ? own->exclude_guest : 1;
-    attr->pinned = own->pinned;
-    attr->exclusive = own->exclusive;
-    attr->precise_ip = spec->wants_most_precise ? 3 : own->precise_ip;
-    if (!attr->sample_period) {
-        attr->precise_ip = 0; /* the kernel allows it only for sampling */
-    } else if (own->sample_period) {
-        attr->freq = own->freq;
-        attr->sample_period = own->sample_period;
-    }
+    bool needs_own = !event_spec_runs_on(spec, cpu) ||
+                     (cpu < 0 && spec->cpus.count && (spec->is_uncore || spec->is_bound_by_cpu));
+    return needs_own ? (int)spec->cpus.items[0] : cpu;
 }
 
-/* Returns errno or 0. Changes `attr` only on success. */
-static int try_open(const struct event_spec *spec, struct perf_event_attr *attr, int pid, int cpu)
+bool event_spec_is_of_cores(const struct event_spec *spec)
 {
-    struct perf_event_attr tried = *attr;
-    /* Newer kernels treat a call chain as a way into the kernel, unless told so too. */
-    if (tried.exclude_kernel && (tried.sample_type & PERF_SAMPLE_CALLCHAIN))
-        tried.exclude_callchain_kernel = 1;
-    for (;;) {
-        OWNED(close) int fd = event_open(&tried, pid, cpu, -1);
-        if (fd >= 0) {
-            *attr = tried;
-            return 0;
-        }
-        int failure = errno;
-        if (failure != EINVAL && !event_is_absent(failure))
-            return failure;
-        if (tried.precise_ip)
-            tried.precise_ip--;
-        else if (tried.exclude_guest && !spec->has_guest_choice)
-            tried.exclude_guest = 0; /* some PMUs can exclude nothing */
-        else
-            return failure;
-    }
-}
-
-/* Replaces the modifiers p and P in a name by the level that was granted, and may add u. */
-static void rename_as_settled(struct event_spec *spec, unsigned precise)
-{
-    spec->bare_length = spec->bare_length ?: strlen(spec->name);
-    const char *given = spec->name + spec->bare_length;
-    OWNED(free) char *kept = xstrdup(given);
-    char *end = kept;
-    for (; *given; given++)
-        if (!strchr(":pP", *given))
-            *end++ = *given;
-    *end = '\0';
-    spec->name[spec->bare_length] = '\0';
-    OWNED(free)
-    char *modifiers = xformat("%s%s%.*s", kept, spec->lost_kernel ? "u" : "", (int)precise, "ppp");
-    event_spec_name_modifiers(spec, modifiers);
-}
-
-struct error *event_spec_settle(struct event_spec *spec, struct perf_event_attr *attr, int pid,
-                                int cpu, int *failure)
-{
-    *failure = 0;
-    if (spec->probe.control && !spec->probe.is_defined)
-        TRY(error_in(spec->name, probe_define(&spec->probe, &spec->tracepoint, &spec->attr)));
-    lay_over(spec, attr);
-    if (!event_spec_runs_on(spec, cpu) || (spec->is_uncore && cpu < 0 && spec->cpus.count))
-        cpu = (int)spec->cpus.items[0];
-    unsigned asked = attr->precise_ip;
-    *failure = try_open(spec, attr, pid, cpu);
-    if (event_is_forbidden(*failure) && !spec->has_levels) {
-        attr->exclude_kernel = attr->exclude_hv = 1;
-        int again = try_open(spec, attr, pid, cpu);
-        spec->lost_kernel = !again;
-        /* EINVAL here means that the PMU cannot leave the kernel out. */
-        if (again == EINVAL)
-            attr->exclude_kernel = attr->exclude_hv = 0;
-        else
-            *failure = again;
-    }
-    if (*failure) {
-        attr->precise_ip = 0; /* it failed without, too */
-        return event_refusal_on(spec->name, attr, pid, *failure);
-    }
-    spec->lost_precise = spec->wants_most_precise ? 0 : (uint8_t)(asked - attr->precise_ip);
-    if (spec->lost_kernel || spec->lost_precise || (asked && spec->wants_most_precise))
-        rename_as_settled(spec, attr->precise_ip);
-    return NULL;
+    return attr_is_generic_hardware(&spec->attr) || spec->attr.type == PERF_TYPE_RAW ||
+           spec->is_of_core_pmu;
 }
 
 bool event_spec_is_of_kernel(const struct event_spec *spec)

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "os/cpu_list.h"
 #include "os/file.h"
+#include "record/events/event_names.h"
+#include "record/events/event_open.h"
 
 #include <fnmatch.h>
 
@@ -29,18 +31,40 @@ void pmu_names(string_vector *names)
     directory_list(folder, names);
 }
 
-void pmu_hybrid_names(string_vector *names)
+void pmu_core_names(string_vector *names)
 {
-    OWNED(strings) string_vector all = {0}, cores = {0};
+    OWNED(strings) string_vector all = {0};
     pmu_names(&all);
     vector_each(name, &all) {
         OWNED(free) char *cpus = pmu_read(*name, "cpus");
-        if (cpus && *cpus)
-            vector_push(&cores, TAKE(*name));
+        if ((cpus && *cpus) || text_equal(*name, "cpu"))
+            vector_push(names, TAKE(*name));
     }
+}
+
+void pmu_hybrid_names(string_vector *names)
+{
+    OWNED(strings) string_vector cores = {0};
+    pmu_core_names(&cores);
     vector_each(name, &cores)
         if (cores.count > 1)
             vector_push(names, TAKE(*name));
+}
+
+static uint32_t pmu_type(const char *pmu)
+{
+    OWNED(free) char *type = pmu_read(pmu, "type");
+    return type ? (uint32_t)strtoul(type, NULL, 10) : UINT32_MAX;
+}
+
+char *pmu_of_type(uint32_t type)
+{
+    OWNED(strings) string_vector all = {0};
+    pmu_names(&all);
+    vector_each(name, &all)
+        if (pmu_type(*name) == type)
+            return TAKE(*name);
+    return NULL;
 }
 
 static bool is_instance_of(const char *pmu, const char *glob)
@@ -69,19 +93,47 @@ void pmu_event_names(const char *pmu, string_vector *names)
             vector_push(names, TAKE(*file));
 }
 
+/* As sysfs spells it, to be freed; NULL if the PMU has no such event. Case does not matter. */
+static char *find_event(const char *pmu, const char *event)
+{
+    OWNED(free) char *exact = strpbrk(event, "./") ? NULL : pmu_read(pmu, "events/%s", event);
+    if (exact)
+        return xstrdup(event);
+    OWNED(strings) string_vector names = {0};
+    pmu_event_names(pmu, &names);
+    vector_each(name, &names)
+        if (strcasecmp(*name, event) == 0)
+            return TAKE(*name);
+    return NULL;
+}
+
 char *pmu_event_terms(const char *pmu, const char *event)
 {
-    return strpbrk(event, "./") ? NULL : pmu_read(pmu, "events/%s", event);
+    OWNED(free) char *name = find_event(pmu, event);
+    return name ? pmu_read(pmu, "events/%s", name) : NULL;
+}
+
+/* Arm's PMUs list offline CPUs too, on which nothing opens. */
+static void drop_offline(u32_vector *cpus)
+{
+    OWNED(vector) u32_vector online = {0};
+    online_cpus(&online);
+    size_t kept = 0;
+    vector_each(cpu, cpus)
+        if (vector_has(&online, *cpu))
+            cpus->items[kept++] = *cpu;
+    cpus->count = kept ?: cpus->count; /* an empty list would mean all */
 }
 
 void pmu_adopt(const char *pmu, struct event_spec *spec)
 {
-    OWNED(free) char *type = pmu_read(pmu, "type");
-    spec->attr.type = type ? (uint32_t)strtoul(type, NULL, 10) : UINT32_MAX;
+    spec->attr.type = pmu_type(pmu);
     OWNED(free) char *socket_cpus = pmu_read(pmu, "cpumask");
     OWNED(free) char *core_cpus = pmu_read(pmu, "cpus");
     error_free(cpu_list_parse(socket_cpus ?: core_cpus ?: "", &spec->cpus));
+    drop_offline(&spec->cpus);
     spec->is_uncore = socket_cpus != NULL;
+    spec->is_of_core_pmu = core_cpus || text_equal(pmu, "cpu");
     OWNED(strings) string_vector hybrid = {0};
     if (core_cpus)
         pmu_hybrid_names(&hybrid);
@@ -134,7 +186,8 @@ static struct error *unknown_term(const char *pmu, const char *term)
 static struct error *apply_term(const char *pmu, char *text, struct event_spec *spec)
 {
     const char *term = strsep(&text, "=");
-    struct perf_event_attr raw = {0};
+    struct perf_event_attr generic = {0};
+    bool is_generic = pmu && !text && generic_event_parse(term, &generic);
     uint64_t value = 1;
     if (text_equal(term, "name") && text && *text) {
         bool is_quoted = strlen(text) > 2 && *text == '\'' && text_ends(text, "'");
@@ -151,12 +204,11 @@ static struct error *apply_term(const char *pmu, char *text, struct event_spec *
         *config_field(&spec->attr, term) = value;
     } else if (format) {
         return deposit(format, term, value, &spec->attr);
-    } else if (pmu && !text && succeeded(attr_parse(term, &raw)) && raw.type == PERF_TYPE_RAW) {
-        spec->attr.config = raw.config;
-    } else if (pmu && !text && spec->core_pmu && succeeded(attr_parse(term, &raw)) &&
-               raw.type == PERF_TYPE_HARDWARE) {
-        spec->attr.type = raw.type;
-        spec->attr.config = raw.config | (uint64_t)spec->core_pmu << PERF_PMU_TYPE_SHIFT;
+    } else if (is_generic && generic.type == PERF_TYPE_RAW) {
+        spec->attr.config = generic.config;
+    } else if (is_generic && spec->is_of_core_pmu && attr_is_generic_hardware(&generic)) {
+        spec->attr.type = generic.type;
+        spec->attr.config = generic.config | (uint64_t)spec->core_pmu << PERF_PMU_TYPE_SHIFT;
     } else {
         return unknown_term(pmu, term);
     }
@@ -172,11 +224,12 @@ static bool sets_term(const string_vector *terms, const char *open_term)
 }
 
 /* A term of "?" is one that the user has to give. */
-static struct error *apply_named_event(const char *pmu, const char *event, const char *definition,
+static struct error *apply_named_event(const char *pmu, const char *event,
                                        const string_vector *given, struct event_spec *spec)
 {
     OWNED(strings) string_vector terms = {0};
-    text_split(definition, ", ", &terms);
+    OWNED(free) char *definition = pmu_event_terms(pmu, event);
+    text_split(definition ?: "", ", ", &terms);
     vector_each(term, &terms)
         if (!text_ends(*term, "=?"))
             TRY(apply_term(pmu, *term, spec));
@@ -189,14 +242,24 @@ static struct error *apply_named_event(const char *pmu, const char *event, const
     return NULL;
 }
 
+/* The event that a term such as "mem-loads" or "event=mem-loads" names, to be freed; or NULL. */
+static char *event_of_term(const char *pmu, const char *term)
+{
+    size_t key = strlen("event=");
+    if (strncasecmp(term, "event=", key) == 0)
+        return text_to_u64(term + key, &(uint64_t){0}) ? NULL : find_event(pmu, term + key);
+    OWNED(free) char *format = pmu_read(pmu, "format/%s", term);
+    return format ? NULL : find_event(pmu, term);
+}
+
 struct error *pmu_apply_terms(const char *pmu, const char *list, struct event_spec *spec)
 {
     OWNED(strings) string_vector terms = {0}, plain = {0};
     text_split(list, ", ", &terms);
     vector_each(term, &terms) {
-        OWNED(free) char *definition = pmu ? pmu_event_terms(pmu, *term) : NULL;
-        if (definition)
-            TRY(apply_named_event(pmu, *term, definition, &terms, spec));
+        OWNED(free) char *event = pmu ? event_of_term(pmu, *term) : NULL;
+        if (event)
+            TRY(apply_named_event(pmu, event, &terms, spec));
         else
             vector_push(&plain, xstrdup(*term));
     }

@@ -4,12 +4,16 @@
 #include "record/events/event_spec.h"
 
 void pmu_names(string_vector *names);
-/* The PMUs of a hybrid CPU's kinds of core. Adds none if there is only one kind. */
+/* The PMUs of the CPU's own counters, one for each kind of core. */
+void pmu_core_names(string_vector *names);
+/* The same, but none if there is only one kind. */
 void pmu_hybrid_names(string_vector *names);
+/* To be freed; NULL if there is none. */
+char *pmu_of_type(uint32_t type);
 /* Those that a name or glob means: "uncore_imc" and "imc" also find uncore_imc_0. */
 void pmu_match(const char *glob, string_vector *names);
 void pmu_event_names(const char *pmu, string_vector *names);
-/* The terms of a named event, to be freed; NULL if the PMU has no such event. */
+/* The terms of an event, named in any case, to be freed; NULL if the PMU has no such event. */
 char *pmu_event_terms(const char *pmu, const char *event);
 
 /* Sets the spec's type, and the CPUs that the PMU serves. */

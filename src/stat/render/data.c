@@ -90,6 +90,9 @@ static json_t *count_json(const struct counts *counts, const struct count_row *r
         return object;
     }
     json_put(object, "running_percent", json_real(count_running_percent(count)));
+    if (spec->core_pmu && count->enabled)
+        json_put(object, "on_cores_percent",
+                 json_real(percent_of(count->possible, count->enabled)));
     if (row->calls || counts->elapsed.count > 1)
         put_spread(object, &count->values);
     struct rate rate = count_rate(counts, row, index);

@@ -36,6 +36,8 @@ static double partner_value(const struct counts *counts, const struct count_row 
     for (size_t i = 0; i < counts->events->count; i++) {
         const struct perf_event_attr *other = &counts->events->items[i].attr;
         if (other->type == own->type && other->config == (own->config >> 32 << 32 | config) &&
+            counts->events->items[i].spec->core_pmu ==
+                counts->events->items[index].spec->core_pmu &&
             other->exclude_user == own->exclude_user &&
             other->exclude_kernel == own->exclude_kernel && !count_problem(counts, row, i))
             return count_value(counts, row, i);

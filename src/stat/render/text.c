@@ -71,9 +71,14 @@ static char *rate_text(const struct counts *counts, const struct count_row *row,
 
 static char *scaling_text(const struct count *count)
 {
-    return count->running && count->running < count->enabled
-               ? xformat("  (scaled from %.2f%%)", count_running_percent(count))
-               : xstrdup("");
+    double on_cores = percent_of(count->possible, count->enabled);
+    OWNED(free) char *cores = NULL;
+    if (count->possible < count->enabled)
+        cores = xformat("  (%.2f%% of the time on these cores)", on_cores);
+    if (!count->running || count->running >= count->possible)
+        return xstrdup(cores ?: "");
+    return xformat("%s  (scaled from %.2f%%)", cores ?: "",
+                   percent_of(count->running, count->possible));
 }
 
 static void print_count(FILE *out, const struct counts *counts, const struct count_row *row,

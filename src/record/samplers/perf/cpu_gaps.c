@@ -62,6 +62,9 @@ static const struct planned_event *time_event(const struct event_set *events)
     const struct event *clock = header_find_event(&events->live, EVENT_CPU_TIME, STATE_RUNNING);
     vector_each(planned, &events->plan.events) {
         const struct perf_event_attr *attr = &planned->attr;
+        /* In a hybrid CPU's group, a clock runs on only one kind of core. */
+        if (clock && planned->spec && planned->event == clock && planned->spec->core_pmu)
+            return NULL;
         if (planned->spec &&
             (clock ? planned->event == clock : planned->event->unit == UNIT_CYCLES))
             return attr->exclude_user || (attr->exclude_kernel && !planned->spec->lost_kernel)

@@ -1,11 +1,16 @@
 #include "record/samplers/perf/event_plan.h"
 
 #include "base/notes.h"
+#include "base/text.h"
 #include "os/file.h"
 #include "perfdata/records/branch.h"
+#include "record/events/event_diagnosis.h"
 #include "record/events/event_open.h"
+#include "record/events/pmu.h"
+#include "record/events/pmu_probe.h"
 #include "record/events/tracing_data.h"
 #include "record/offcpu/peek.h"
+#include "record/samplers/perf/event_fallback.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
@@ -14,11 +19,13 @@
 #define UNWINDING_REGISTERS 0xff0fff /* all but the segment registers that the kernel refuses */
 #define LEAF_CALLER_REGISTERS 0x1c0  /* bp, sp and ip */
 #define LEAF_CALLER_FIELDS (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+#define PMU_IGNORES_PRECISION false
 #elif defined(__aarch64__)
 #define UNWINDING_REGISTERS \
     (0x1ffffffff | (getauxval(AT_HWCAP) & HWCAP_SVE ? ARM64_VG_REGISTER : 0))
 #define LEAF_CALLER_REGISTERS (1 << 30) /* the link register */
 #define LEAF_CALLER_FIELDS PERF_SAMPLE_REGS_USER
+#define PMU_IGNORES_PRECISION true
 #else
 #error "Sonde records on x86-64 and arm64"
 #endif
@@ -33,8 +40,8 @@ struct planner {
     struct event_plan *plan;
     const struct record_settings *settings;
     struct header *live;
-    int tid, cpu; /* where events are tried */
-    bool lacks_pmu;
+    int tid, cpu;               /* where events are tried */
+    const char *why_not_cycles; /* if the default event had to be a clock */
 };
 
 static struct perf_event_attr base_attr(const struct planner *planner)
@@ -137,8 +144,10 @@ static struct error *branch_refusal(const struct planner *planner, const struct 
 {
     OWNED(free) char *filter = branch_filter_text(wanted_branches(planner->settings));
     OWNED(free) char *context = xformat("branch filter %s", filter);
-    if (!event_is_absent(failure) && failure != EINVAL)
+    if (!event_is_refused(failure))
         return error_in(context, error);
+    if (pmu_exists() && !text_equal(spec->why_refused ?: "", BRANCH_STACKS_REFUSED))
+        return error;
     error_free(error);
     return error_new(
         ERROR_UNSUPPORTED, "this machine refuses the %s with %s; %s", context, spec->name,
@@ -148,39 +157,120 @@ static struct error *branch_refusal(const struct planner *planner, const struct 
                                   "a command, -p or -t, and no -a, -C, -G, -e or --off-cpu");
 }
 
-static struct error *choose_default(struct planner *planner)
-{
-    event_specs *specs = &planner->plan->specs;
-    if (wanted_branches(planner->settings))
-        return event_specs_parse(specs, "cycles");
-    if (!planner->settings->off_cpu) {
-        TRY(event_specs_parse(specs, "cycles"));
-        OWNED(event_spec) struct event_spec tried = event_spec_copy(&specs->items[0]);
-        struct perf_event_attr attr;
-        int failure;
-        error_free(settle(planner, &tried, &attr, &failure));
-        planner->lacks_pmu = event_is_absent(failure);
-        if (!planner->lacks_pmu)
-            return NULL;
-        event_specs_cleanup(specs);
-    }
-    return event_specs_parse(specs, "cpu-clock");
-}
-
-static struct error *plan_named(const struct planner *planner, struct event_spec *spec)
+static void fall_back_to_clock(struct planner *planner)
 {
     struct event_plan *plan = planner->plan;
-    struct perf_event_attr attr;
+    const struct record_settings *settings = planner->settings;
+    bool needs_pmu = false;
+    vector_each(spec, &plan->specs)
+        needs_pmu |= event_spec_is_of_cores(spec);
+    const char *why = needs_pmu ? why_cycles_give_no_samples() : NULL;
+    if (!why)
+        return;
+    if (!wanted_branches(settings) && replace_cycles_by_clock(&plan->specs)) {
+        if (settings->events.count)
+            note_add(&plan->notes,
+                     "%s, so it falls back to cpu-clock, whose periods are nanoseconds", why);
+        else
+            planner->why_not_cycles = why;
+    }
+    vector_each(spec, &plan->specs)
+        if (event_spec_is_of_cores(spec) && pmu_sampling_state() == PMU_NEVER_INTERRUPTS)
+            note_add(&plan->notes, "expect no samples of %s: %s; try -e cpu-clock", spec->name,
+                     why);
+}
+
+static bool serves_any(const struct event_spec *spec, const u32_vector *cpus)
+{
+    vector_each(cpu, cpus)
+        if (event_spec_runs_on(spec, (int)*cpu))
+            return true;
+    return false;
+}
+
+/* Whether the same word of the list also stands for an event on another kind of core. */
+static bool has_twin(const event_specs *specs, const struct event_spec *spec)
+{
+    vector_each(other, specs)
+        if (other->word == spec->word && other->core_pmu != spec->core_pmu)
+            return true;
+    return false;
+}
+
+/* One kind of core may lack an event, or be offline. That is no reason to leave the others out. */
+static void drop_refused_twins(const struct planner *planner, const u32_vector *cpus)
+{
+    struct event_plan *plan = planner->plan;
+    for (size_t i = plan->specs.count; i--;) {
+        const struct event_spec *spec = &plan->specs.items[i];
+        if (!event_spec_is_of_cores(spec) || !has_twin(&plan->specs, spec))
+            continue;
+        OWNED(event_spec) struct event_spec tried = event_spec_copy(spec);
+        struct perf_event_attr attr;
+        int failure;
+        OWNED(error_free) struct error *error = settle(planner, &tried, &attr, &failure);
+        if (!error || !event_is_refused(failure))
+            continue;
+        if (serves_any(spec, cpus))
+            note_add(&plan->notes, "%s; only the other kinds of core have that event sampled",
+                     error->message);
+        event_specs_remove(&plan->specs, i);
+    }
+}
+
+static struct error *check_cpus(const event_specs *specs, const u32_vector *cpus)
+{
+    vector_each(spec, specs) {
+        bool is_served = serves_any(spec, cpus);
+        for (size_t i = 0; i < specs->count && !is_served; i++)
+            is_served = specs->items[i].word == spec->word && serves_any(&specs->items[i], cpus);
+        if (!is_served)
+            return error_new(ERROR_USAGE,
+                             "cannot sample %s: its PMU does not serve the CPUs that were chosen",
+                             spec->name);
+    }
+    return NULL;
+}
+
+static struct error *settle_named(const struct planner *planner, struct event_spec *spec,
+                                  struct perf_event_attr *attr)
+{
     int failure;
-    struct error *error = settle(planner, spec, &attr, &failure);
-    if (error)
-        return attr.branch_sample_type ? branch_refusal(planner, spec, error, failure) : error;
-    if (attr.exclude_kernel && event_spec_is_of_kernel(spec))
-        return spec->lost_kernel
-                   ? event_refusal(spec->name, &(struct perf_event_attr){0}, EACCES)
-                   : error_new(ERROR_USAGE,
-                               "%s can never fire: it happens in the kernel, which :u leaves out",
-                               spec->name);
+    struct error *error = settle(planner, spec, attr, &failure);
+    if (error && attr->branch_sample_type)
+        return branch_refusal(planner, spec, error, failure);
+    if (error && spec->why_refused && event_spec_is_of_cores(spec) && why_cycles_give_no_samples())
+        replace_string(&error->message, xformat("%s; try -e cpu-clock", error->message));
+    if (error || !attr->exclude_kernel || !event_spec_is_of_kernel(spec))
+        return error;
+    return spec->lost_kernel
+               ? event_refusal(spec->name, &(struct perf_event_attr){0}, EACCES)
+               : error_new(ERROR_USAGE,
+                           "%s can never fire: it happens in the kernel, which :u leaves out",
+                           spec->name);
+}
+
+static void note_precision(const struct event_spec *spec, const struct perf_event_attr *attr,
+                           string_vector *notes)
+{
+    OWNED(strings) string_vector ibs = {0};
+    if (spec->lost_precise && attr_is_cycles(attr) && !attr->precise_ip &&
+        (attr->exclude_user || attr->exclude_kernel || attr->exclude_hv))
+        pmu_match("ibs_op", &ibs);
+    if (spec->lost_precise)
+        note_add(notes, "%s, so it falls back to %s: a sample may land a few instructions late",
+                 ibs.count ? "AMD's precise sampler (IBS) cannot tell user space from the kernel"
+                           : "this machine is less precise than was asked",
+                 spec->name);
+    else if (PMU_IGNORES_PRECISION && attr->precise_ip && event_spec_is_of_cores(spec))
+        note_add(notes, "Arm's PMU accepts the modifier p and ignores it: a sample may land a few "
+                        "instructions late");
+}
+
+static void plan_named(const struct planner *planner, struct event_spec *spec,
+                       struct perf_event_attr attr)
+{
+    struct event_plan *plan = planner->plan;
     if (spec->is_member)
         attr.disabled = attr.enable_on_exec = 0; /* it follows its leader */
     struct event *event = header_add_event(planner->live, &attr);
@@ -190,45 +280,18 @@ static struct error *plan_named(const struct planner *planner, struct event_spec
 
     OWNED(free)
     char *rate = xformat(attr.freq ? "at %llu Hz" : "with a period of %llu", attr.sample_period);
+    OWNED(free)
+    char *why = planner->why_not_cycles ? xformat(" (%s)", planner->why_not_cycles) : NULL;
     if (plan->specs.count > MAX_EVENTS_TOLD)
         note_add(&plan->notes, "sampling %zu events", plan->specs.count);
     else
-        note_add(&plan->notes, "sampling %s %s%s", spec->name, rate,
-                 planner->lacks_pmu ? " (this machine has no PMU for cycles)" : "");
-    if (spec->lost_precise)
-        note_add(&plan->notes,
-                 "this machine is less precise than was asked, so it falls back to %s: a sample "
-                 "may land a few instructions late",
-                 spec->name);
+        note_add(&plan->notes, "sampling %s %s%s", spec->name, rate, why ?: "");
+    note_precision(spec, &attr, &plan->notes);
     if (spec->lost_kernel)
         note_add(&plan->notes,
                  "kernel samples and names will be missing, since kernel.perf_event_paranoid is "
                  "%ld; run `sudo sysctl kernel.perf_event_paranoid=1` to include them",
                  paranoid_level());
-    return NULL;
-}
-
-static size_t end_of_group(const event_specs *specs, size_t leader)
-{
-    size_t end = leader + 1;
-    while (end < specs->count && specs->items[end].is_member)
-        end++;
-    return end;
-}
-
-/* Software events are never multiplexed, so a group does nothing for them. Without it, a clock can
- * be switched alone. */
-static void dissolve_software_groups(event_specs *specs)
-{
-    for (size_t first = 0, end; first < specs->count; first = end) {
-        bool is_software = true;
-        end = end_of_group(specs, first);
-        for (size_t i = first; i < end; i++)
-            is_software &= specs->items[i].attr.type == PERF_TYPE_SOFTWARE ||
-                           specs->items[i].attr.type == PERF_TYPE_TRACEPOINT;
-        for (size_t i = first; i < end; i++)
-            specs->items[i].is_member &= !is_software;
-    }
 }
 
 /* Others, such as page faults, stay with the tasks, where switching cannot make them miss a hit. */
@@ -236,7 +299,7 @@ static void plan_stand_ins(struct event_plan *plan)
 {
     for (size_t first = 0, end; first < plan->specs.count; first = end) {
         bool is_of_time = true;
-        end = end_of_group(&plan->specs, first);
+        end = event_specs_end_of_group(&plan->specs, first);
         for (size_t i = first; i < end; i++) {
             const struct perf_event_attr *attr = &plan->events.items[i].attr;
             is_of_time &= attr_is_clock(attr) || attr->type == PERF_TYPE_HARDWARE;
@@ -299,32 +362,26 @@ struct error *event_plan_make(struct event_plan *plan, const struct record_setti
     vector_each(spec, &settings->events)
         vector_push(&plan->specs, event_spec_copy(spec));
     if (!plan->specs.count)
-        TRY(choose_default(&planner));
+        TRY(event_specs_parse(&plan->specs, settings->off_cpu && !wanted_branches(settings)
+                                                ? "cpu-clock"
+                                                : "cycles"));
+    fall_back_to_clock(&planner);
+    drop_refused_twins(&planner, &cpus);
     dissolve_software_groups(&plan->specs);
-    vector_each(spec, &plan->specs)
-        TRY(plan_named(&planner, spec));
-    plan_stand_ins(plan);
+    OWNED(free) struct perf_event_attr *attrs = xcalloc(plan->specs.count, sizeof(*attrs));
+    for (size_t i = 0; i < plan->specs.count; i++)
+        TRY(settle_named(&planner, &plan->specs.items[i], &attrs[i]));
+    TRY(check_cpus(&plan->specs, &cpus));
+    TRY(fit_groups(&plan->specs, attrs, planner.tid, planner.cpu, &plan->notes));
+    for (size_t i = 0; i < plan->specs.count; i++)
+        plan_named(&planner, &plan->specs.items[i], attrs[i]);
+    /* Before Linux 6.15, only a task's own event keeps the LBR's call stack across a switch. */
+    if (settings->stacks != STACKS_LBR)
+        plan_stand_ins(plan);
     if (settings->off_cpu)
         plan_waits(&planner);
     plan_side_records(&planner);
     return tracing_data_write(&plan->specs, &live->tracing_data);
-}
-
-bool has_branch_hardware(void)
-{
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_HARDWARE,
-        .size = PERF_ATTR_SIZE_VER7,
-        .config = PERF_COUNT_HW_CPU_CYCLES,
-        .sample_period = INT32_MAX,
-        .sample_type = PERF_SAMPLE_BRANCH_STACK,
-        .branch_sample_type = PERF_SAMPLE_BRANCH_ANY,
-        .disabled = 1,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-    };
-    OWNED(close) int fd = event_open(&attr, 0, -1, -1);
-    return fd >= 0;
 }
 
 void event_plan_cleanup(struct event_plan *plan)

@@ -8,9 +8,9 @@
 struct planned_event {
     struct perf_event_attr attr;
     enum ring_kind ring;
-    struct event *event;           /* in the live header; it gets the ids */
-    const struct event_spec *spec; /* NULL for one that the user did not name */
-    bool has_stand_in;             /* whole CPUs may be sampled instead: see whole_cpus.h */
+    struct event *event;     /* in the live header; it gets the ids */
+    struct event_spec *spec; /* NULL for one that the user did not name */
+    bool has_stand_in;       /* whole CPUs may be sampled instead: see whole_cpus.h */
 };
 
 /* Zero-initialised is empty. */
@@ -28,6 +28,3 @@ struct event_plan {
 struct error *event_plan_make(struct event_plan *plan, const struct record_settings *settings,
                               int program, struct header *live);
 void event_plan_cleanup(struct event_plan *plan);
-
-/* Whether this user can sample cycles with branch stacks. */
-bool has_branch_hardware(void);

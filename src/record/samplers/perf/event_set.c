@@ -26,7 +26,7 @@ static struct error *open_one(struct event_set *set, struct planned_event *plann
                               const struct target *target, uint32_t cpu, int leader, int *fd)
 {
     int ring = ring_set_fd(&set->rings, planned->ring, cpu);
-    const struct event_spec *spec = planned->spec;
+    struct event_spec *spec = planned->spec;
     *fd = -1;
     if (ring < 0 || (spec && !event_spec_runs_on(spec, (int)cpu)))
         return NULL;
@@ -53,7 +53,7 @@ static struct error *open_one(struct event_set *set, struct planned_event *plann
         *map_slot(&set->late_ids, id) = planned->event->index + 1;
     else
         header_add_id(&set->live, planned->event, id);
-    return spec ? event_spec_set_filter(spec, *fd) : NULL;
+    return spec ? event_spec_finish_opening(spec, *fd) : NULL;
 }
 
 static struct error *open_samples(struct event_set *set, const struct target *target, uint32_t cpu)

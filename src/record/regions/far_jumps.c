@@ -103,8 +103,9 @@ static uint64_t jmp_buf_target(int tid, const struct thread_registers *registers
 {
     uint64_t stored = word_at(tid, layout, buffer + layout->jmp_buf_pc);
     unsigned bits = 8 * layout->word, turn = layout->guard_rotation;
-    uint64_t guard =
-        word_at(tid, layout, registers_control_block(registers) + layout->pointer_guard);
+    uint64_t guard = word_at(tid, layout,
+                             tracee_control_block(&(struct tracee){.tid = tid}, registers) +
+                                 layout->pointer_guard);
     uint64_t plain =
         ((stored >> turn | stored << (bits - turn)) ^ guard) & UINT64_MAX >> (64 - bits);
     return plain >> 47 || !guard ? stored : plain;

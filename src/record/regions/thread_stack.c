@@ -30,7 +30,7 @@ static bool holds(struct range range, uint64_t address)
 bool is_on_own_stack(const struct tracee *tracee, const struct thread_registers *registers,
                      struct range *known)
 {
-    struct stack_search search = {registers->sp, registers_control_block(registers), known};
+    struct stack_search search = {registers->sp, tracee_control_block(tracee, registers), known};
     if (holds(*known, search.sp) ||
         (tracee->tid != tracee->pid && search.control_block - search.sp < NEAR_CONTROL_BLOCK))
         return true;

@@ -1,7 +1,6 @@
 #include "record/tracer/syscall_restart.h"
 
 #include "os/clock.h"
-#include "record/tasks/running.h"
 #include "record/tracer/call_timeout.h"
 #include "record/tracer/file_setting.h"
 #include "record/tracer/owed_error.h"
@@ -11,9 +10,6 @@
 #include <linux/bpf.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
-
-/* The kernel's own results for a call that is to start again. */
-enum { RESTART_IF_ALLOWED = -512, RESTART_UNLESS_HANDLED = -514, RESTART_BY_OTHER_CALL = -516 };
 
 bool call_is_waiting(const struct thread_registers *registers)
 {
@@ -48,11 +44,6 @@ bool call_offers_cpu(const struct thread_registers *registers)
 {
     return registers->call == SYS_clock_gettime || registers->call == SYS_getrusage ||
            registers->call == SYS_times;
-}
-
-static bool has_handler(const struct tracee *tracee, int signal)
-{
-    return signal && task_status_number(tracee->tid, "SigCgt", 16) >> (signal - 1) & 1;
 }
 
 static bool has_failed_by_stop(struct tracee *tracee, const struct thread_registers *call)
@@ -113,7 +104,8 @@ bool syscall_restart(struct tracee *tracee, int signal, uint64_t began_at)
     cut->stage = CALL_WHOLE;
     tracee->settings.is_wanted = false;
     enum shortness shortness = judge(tracee, &registers);
-    if ((shortness == TRANSFER_WHOLE && !tracee->settings.is_wanted) || has_handler(tracee, signal))
+    if ((shortness == TRANSFER_WHOLE && !tracee->settings.is_wanted) ||
+        tracee_has_handler(tracee, signal))
         return true;
     if (shortness == TRANSFER_BEYOND_REPAIR)
         return false;
@@ -180,8 +172,7 @@ static void on_return(struct tracee *tracee, int64_t result)
 {
     struct interrupted_call *cut = &tracee->cut;
     struct thread_registers call = cut->when_cut;
-    bool was_cut_again =
-        result == -EINTR || (result <= RESTART_IF_ALLOWED && result >= RESTART_BY_OTHER_CALL);
+    bool was_cut_again = result == -EINTR || is_restart_result(result);
     if (starts_over(cut)) {
         /* A connect that runs out of time says so in other words the second time. */
         call.result = call.call == SYS_connect && result == -EALREADY ? -EINPROGRESS : result;

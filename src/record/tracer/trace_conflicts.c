@@ -209,7 +209,7 @@ static uint64_t place_real_path(const struct tracee *tracee, struct thread_regis
 }
 
 /* A new stack has the number of arguments, then those, the variables and the auxiliary vector. */
-static void exec_again(const struct tracee *tracee, struct thread_registers *call)
+static void exec_again(struct tracee *tracee, struct thread_registers *call)
 {
     uint64_t first_sp = tracee->conflicts.first_sp, word = 0, size = word_size(call->is_32bit);
     if (!tracee_read_words(tracee, call->is_32bit, first_sp, &word, 1))

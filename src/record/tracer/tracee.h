@@ -9,12 +9,25 @@
 #include <sys/stat.h>
 #include <sys/user.h>
 
-#ifdef __x86_64__
-enum { CAN_TRACE = true };
-#else
-enum { CAN_TRACE = false };
-#endif
+enum { BREAKPOINT_COUNT = 4 };
 
+/* The kernel's own results for a call that is to start again. */
+enum { RESTART_IF_ALLOWED = -512, RESTART_UNLESS_HANDLED = -514, RESTART_BY_OTHER_CALL = -516 };
+
+static inline bool is_restart_result(int64_t result)
+{
+    return result <= RESTART_IF_ALLOWED && result >= RESTART_BY_OTHER_CALL;
+}
+
+enum stop_kind {
+    STOP_ON_RETURN, /* to the program's code: for a signal, or because it was interrupted */
+    STOP_AT_CALL,   /* the start or the end of a system call */
+    STOP_IN_CALL,   /* that has made a task or executed a program */
+    STOP_AT_BREAKPOINT,
+    STOP_AFTER_STEP, /* over a breakpoint */
+};
+
+/* In a system call, `ip` is past its instruction, and `result` is -ENOSYS at its start. */
 struct thread_registers {
     uint64_t ip, sp, fp, flags;
     bool is_32bit, has_32bit_time;
@@ -77,12 +90,30 @@ struct conflict_watch {
     struct user_regs_struct first_call;
 };
 
+/* What arm64_calls.h keeps of a thread. */
+struct call_state {
+    enum call_phase { OUTSIDE_CALL, CALL_STARTS, CALL_ENDS, CALL_IS_OVER } phase;
+    int64_t number, result;
+    uint64_t ip, sp, first_argument;
+    bool is_current;      /* no call can have begun or ended unseen since */
+    bool may_be_switched; /* by the kernel, to restart_syscall */
+    bool is_unreadable;   /* its code */
+    unsigned open_handlers, handler_stops_left;
+};
+
+/* The breakpoints of an arm64 thread, which the tracer has to step it over. */
+struct breakpoint_state {
+    uint64_t addresses[BREAKPOINT_COUNT];
+    uint64_t hit; /* the address of one that it has yet to get past; else 0 */
+    bool is_lifted;
+};
+
 struct tracee {
     struct tracer *tracer;
     int32_t pid, tid;
     bool is_announced, is_interrupted, is_job_stopped, is_leaving;
     bool is_fork; /* that has not executed a program of its own */
-    bool has_breakpoints, has_had_breakpoints;
+    bool has_breakpoints, has_had_breakpoints, has_stepped;
     uint64_t held_since; /* stopped for `awaited_pid`, or until its creator reports it */
     int held_status;
     int32_t awaited_pid; /* it is kept stopped until that process has been let go */
@@ -91,6 +122,10 @@ struct tracee {
     struct file_settings settings;
     struct owed_error owed;
     struct conflict_watch conflicts;
+#ifdef __aarch64__
+    struct call_state call;
+    struct breakpoint_state breakpoints;
+#endif
     struct sampled_thread *sampled;
     struct watched_thread *watched;
 };
@@ -98,20 +133,31 @@ struct tracee {
 /* Why seizing failed with this errno. `program` is its name if Sonde started it, or NULL. */
 struct error *tracee_refusal(int32_t tid, const char *program, int failure);
 
+/* Whether it runs a 32-bit Arm program, which must not be traced. */
+bool tracee_is_foreign(const struct tracee *tracee, bool is_stopped);
+
 /* All of these are for the tracing thread. The rest need a stopped tracee. */
 void tracee_interrupt(struct tracee *tracee);
 long tracee_request(const struct tracee *tracee, int request, uint64_t address, uint64_t data);
 
+/* Comes first at each stop. */
+void tracee_note_stop(struct tracee *tracee, enum stop_kind kind);
+/* With `wants_calls`, it stops at the start and the end of each system call. */
+void tracee_resume(struct tracee *tracee, bool wants_calls, int signal);
+/* Whether a call that is to restart comes out right only if the tracer sees it start. */
+bool tracee_needs_next_call(const struct tracee *tracee);
+
 bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers);
 /* Of the named fields, it writes the arguments and the result. */
-void tracee_set_registers(const struct tracee *tracee, const struct thread_registers *registers);
+void tracee_set_registers(struct tracee *tracee, const struct thread_registers *registers);
 /* Whether the kernel has moved it back to make its call again. Its result is then no result. */
 bool tracee_is_rewound(const struct tracee *tracee, const struct thread_registers *registers);
 /* At the start of a system call: makes it another one, with the arguments of `registers`. */
-void tracee_replace_call(const struct tracee *tracee, const struct thread_registers *registers,
+void tracee_replace_call(struct tracee *tracee, const struct thread_registers *registers,
                          int64_t call);
 /* At the end of a system call: moves it back to the call that it began with these registers. */
-void tracee_repeat_call(const struct tracee *tracee, const struct user_regs_struct *at_start);
+void tracee_repeat_call(struct tracee *tracee, const struct user_regs_struct *at_start);
+bool tracee_has_handler(const struct tracee *tracee, int signal);
 /* A seccomp filter that Sonde runs under too, as in Docker, is not its own. */
 bool tracee_has_own_filter(const struct tracee *tracee);
 
@@ -132,16 +178,19 @@ uint64_t tracee_place_words(const struct tracee *tracee, struct thread_registers
                             bool is_32bit, const uint64_t *words, size_t count);
 
 /* The registers that a sample has, as in attr.sample_regs_user, and their values. */
-#define TRACEE_REGISTER_MASK 0xff0fff
-void registers_pack(byte_vector *out, const struct thread_registers *registers);
+uint64_t tracee_register_mask(void);
+void tracee_pack_registers(byte_vector *out, const struct tracee *tracee,
+                           const struct thread_registers *registers);
 
 /* A general register, by its number in instructions. */
 uint64_t registers_numbered(const struct thread_registers *registers, unsigned number);
 /* The address of the C library's data for the thread. */
-uint64_t registers_control_block(const struct thread_registers *registers);
+uint64_t tracee_control_block(const struct tracee *tracee,
+                              const struct thread_registers *registers);
+/* The bits of a return address that pointer authentication may fill. */
+uint64_t tracee_signature_mask(const struct tracee *tracee);
 
-enum { BREAKPOINT_COUNT = 4 };
-/* Added to an address, it makes the thread stop after it writes that byte. */
+/* On x86-64: added to an address, it makes the thread stop after it writes that byte. */
 #define BREAK_ON_WRITE (UINT64_C(1) << 63)
 /* Hardware breakpoints, which leave the code alone. An address of 0 is none. */
 bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT]);

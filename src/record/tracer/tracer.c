@@ -102,7 +102,7 @@ static void go_on(struct tracee *tracee, int signal)
     bool wants_calls = tracee->cut.stage != CALL_WHOLE || tracee->owed.stops_left ||
                        tracee->owed.drops_sigpipe || tracee->conflicts.calls_left ||
                        tracee->conflicts.first_sp;
-    tracee_request(tracee, wants_calls ? PTRACE_SYSCALL : PTRACE_CONT, 0, (uint64_t)signal);
+    tracee_resume(tracee, wants_calls, signal);
 }
 
 static void detach(struct tracee *tracee, int signal)
@@ -124,7 +124,7 @@ static void detach(struct tracee *tracee, int signal)
 /* A process that needs another tracer cannot wait for a transfer to end. */
 static bool is_free_to_leave(const struct tracee *tracee)
 {
-    return tracee->is_leaving && !tracee->conflicts.first_sp &&
+    return tracee->is_leaving && !tracee->conflicts.first_sp && !tracee_needs_next_call(tracee) &&
            !(tracee->tracer->is_closing && syscall_restart_is_completing(tracee));
 }
 
@@ -150,21 +150,11 @@ static void on_pause(struct tracee *tracee, int signal)
     release(tracee, 0, 0);
 }
 
-static bool is_at_breakpoint(const struct tracee *tracee, int signal)
+static void on_signal(struct tracee *tracee, enum stop_kind kind, int signal)
 {
-    siginfo_t cause;
-    return signal == SIGTRAP && tracee->has_had_breakpoints &&
-           ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &cause) == 0 &&
-           cause.si_code == TRAP_HWBKPT;
-}
-
-static void on_signal(struct tracee *tracee, int signal)
-{
-    signal = owed_error_filter_signal(tracee, signal);
-    if (is_at_breakpoint(tracee, signal)) {
+    signal = kind == STOP_ON_RETURN ? owed_error_filter_signal(tracee, signal) : 0;
+    if (kind == STOP_AT_BREAKPOINT)
         OBSERVE(tracee->tracer, trapped, tracee);
-        signal = 0;
-    }
     if (tracee->is_interrupted && !tracee->is_leaving)
         tracee_interrupt(tracee);
     /* A call that is being watched makes one more stop, at its end. */
@@ -210,7 +200,7 @@ static void note_let_go(const struct tracee *tracee, const char *reason, const c
              program ?: thread_stat(tracee->pid).name, reason);
 }
 
-static void on_exec(struct tracee *tracee)
+static void forget_old_program(struct tracee *tracee)
 {
     /* Whichever thread called exec now has the tid of the first. */
     struct tracee *caller = find(tracee->tracer, event_tid(tracee));
@@ -218,6 +208,11 @@ static void on_exec(struct tracee *tracee)
         forget(caller, true);
     tracee->cut.stage = CALL_WHOLE;
     tracee->has_breakpoints = tracee->is_fork = false;
+}
+
+static void on_exec(struct tracee *tracee)
+{
+    forget_old_program(tracee);
     OBSERVE(tracee->tracer, executed, tracee);
     conflicts_watch_exec(&tracee->tracer->conflicts, tracee);
 }
@@ -239,6 +234,13 @@ static void detach_in_call(struct tracee *tracee)
         tracee_set_breakpoints(tracee, (uint64_t[BREAKPOINT_COUNT]){0});
     tracee_request(tracee, PTRACE_DETACH, 0, 0);
     forget(tracee, false);
+}
+
+static void on_foreign_exec(struct tracee *tracee)
+{
+    forget_old_program(tracee);
+    note_let_go(tracee, "which is a 32-bit Arm program", NULL);
+    detach_in_call(tracee);
 }
 
 static bool has_other_thread_of(const struct tracee *tracee, int32_t pid)
@@ -321,21 +323,40 @@ static void on_call(struct tracee *tracee)
     let_go(tracee, subject->pid);
 }
 
+static enum stop_kind kind_of_stop(const struct tracee *tracee, int event, int signal)
+{
+    siginfo_t cause;
+    if (event)
+        return event == PTRACE_EVENT_STOP ? STOP_ON_RETURN : STOP_IN_CALL;
+    if (signal == SYSCALL_STOP)
+        return STOP_AT_CALL;
+    if (signal != SIGTRAP || !tracee->has_had_breakpoints ||
+        ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &cause) != 0)
+        return STOP_ON_RETURN;
+    if (cause.si_code == TRAP_HWBKPT)
+        return STOP_AT_BREAKPOINT;
+    return cause.si_code == TRAP_TRACE && tracee->has_stepped ? STOP_AFTER_STEP : STOP_ON_RETURN;
+}
+
 static void on_stop(struct tracee *tracee, int status)
 {
     int event = status >> 16, signal = WSTOPSIG(status);
+    enum stop_kind kind = kind_of_stop(tracee, event, signal);
+    tracee_note_stop(tracee, kind);
     if (!tracee->is_announced) {
         tracee->held_since = clock_ns(CLOCK_MONOTONIC);
         tracee->held_status = status;
     } else if (event == PTRACE_EVENT_STOP) {
         on_pause(tracee, signal);
+    } else if (event == PTRACE_EVENT_EXEC && tracee_is_foreign(tracee, true)) {
+        on_foreign_exec(tracee);
     } else if (event) {
         (event == PTRACE_EVENT_EXEC ? on_exec : on_creation)(tracee);
         resume(tracee);
-    } else if (signal == SYSCALL_STOP) {
+    } else if (kind == STOP_AT_CALL) {
         on_call(tracee);
     } else {
-        on_signal(tracee, signal);
+        on_signal(tracee, kind, signal);
     }
 }
 
@@ -425,6 +446,9 @@ static struct error *seize(struct tracer *tracer, int32_t tid, bool follows_offs
     enum { OFFSPRING = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK };
     if (find(tracer, tid))
         return NULL;
+    if (tracee_is_foreign(&(struct tracee){.tid = tid}, false))
+        return error_new(ERROR_UNSUPPORTED, "cannot trace task %d: it is a 32-bit Arm program",
+                         tid);
     struct tracee *tracee = add(tracer, tid);
     if (tracee_request(tracee, PTRACE_SEIZE, 0,
                        (follows_offspring ? OFFSPRING : 0) | PTRACE_O_TRACEEXEC |

@@ -72,8 +72,6 @@ static void trace(void *context, int socket)
 
 struct error *tracer_process_start(struct tracer_process *process, const struct trace_plan *plan)
 {
-    if (!CAN_TRACE)
-        return error_new(ERROR_UNSUPPORTED, "Sonde uses ptrace only on x86-64");
     TRY(error_in("cannot trace", running_check_proc()));
     OWNED(free) char *name = xstrdup_or_null(plan->name);
     struct trace_plan copy = *plan;

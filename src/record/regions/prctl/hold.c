@@ -41,7 +41,8 @@ enum hold_outcome prctl_hold_end(const struct prctl_hold *hold)
     if (is_in_time && hold->succeeds) {
         RESULT(registers) = 0;
         tracee_request(&tracee, PTRACE_SETREGSET, NT_PRSTATUS, (uintptr_t)&place);
-    } else if (!is_in_time && CAN_TRACE) {
+    } else if (!is_in_time) {
+        tracee_note_stop(&tracee, STOP_ON_RETURN);
         syscall_restart(&tracee, signal, clock_ns(CLOCK_MONOTONIC));
         syscall_restart_abandon(&tracee);
     }

@@ -75,7 +75,7 @@ static struct perf_event_attr describe_event(const struct record_settings *setti
     };
     if (settings->stacks == STACKS_FRAME_POINTER) {
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-        attr.sample_regs_user = TRACEE_REGISTER_MASK;
+        attr.sample_regs_user = tracee_register_mask();
         attr.sample_stack_user = LEAF_STACK_DUMP;
     } else if (settings->stacks == STACKS_DWARF) {
         enum { OTHER_FIELDS = 2048 };
@@ -83,7 +83,7 @@ static struct perf_event_attr describe_event(const struct record_settings *setti
             settings->branch_sample_type ? MAX_TRACED_BRANCHES * BRANCH_ENTRY_SIZE : 0;
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr.exclude_callchain_user = 1;
-        attr.sample_regs_user = TRACEE_REGISTER_MASK;
+        attr.sample_regs_user = tracee_register_mask();
         attr.sample_stack_user =
             MIN(settings->stack_dump_size, RECORD_MAX_SIZE - OTHER_FIELDS - branches);
     }

@@ -7,10 +7,11 @@ static void pack_frame_chain(byte_vector *out, const struct tracee *tracee,
                              const struct thread_registers *registers)
 {
     uint64_t chain[PERF_MAX_STACK_DEPTH + 1] = {PERF_CONTEXT_USER, registers->ip};
+    uint64_t signature = tracee_signature_mask(tracee);
     size_t count = 2;
     for (uint64_t frame[2] = {registers->fp}, floor = registers->sp;
          count < ARRAY_SIZE(chain) && !registers->is_32bit && frame[0] >= floor;
-         chain[count++] = frame[1]) {
+         chain[count++] = frame[1] & ~signature) {
         floor = frame[0] + sizeof(frame);
         if (task_read_memory(tracee->tid, frame[0], frame, sizeof(frame)) != sizeof(frame))
             break;
@@ -23,7 +24,7 @@ static void pack_user_state(byte_vector *out, const struct tracee *tracee,
                             const struct thread_registers *registers, size_t dump_size)
 {
     pack_u64(out, registers->is_32bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64);
-    registers_pack(out, registers);
+    tracee_pack_registers(out, tracee, registers);
     uint8_t *field = vector_reserve(out, dump_size + 16) + out->count;
     uint64_t size = task_read_memory(tracee->tid, registers->sp, field + 8, dump_size) & ~7U;
     memcpy(field, &size, sizeof(size));

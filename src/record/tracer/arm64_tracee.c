@@ -1,0 +1,201 @@
+/* The part of tracee.h that is arm64's own. */
+#ifdef __aarch64__
+
+#include "base/pack.h"
+#include "os/file.h"
+#include "record/events/event_open.h"
+#include "record/tracer/arm64_access.h"
+#include "record/tracer/arm64_calls.h"
+
+#include <asm/perf_regs.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+
+enum { FRAME_REGISTER = 29 };
+
+bool tracee_is_foreign(const struct tracee *tracee, bool is_stopped)
+{
+    struct user_regs_struct all;
+    if (is_stopped)
+        return !arm64_get_set(tracee, NT_PRSTATUS, &all, sizeof(all)) &&
+               arm64_get_set(tracee, NT_PRSTATUS, &all, sizeof(uint64_t));
+    OWNED(free) char *path = xformat("/proc/%d/exe", tracee->tid);
+    OWNED(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char start[EI_NIDENT];
+    return read(fd, start, sizeof(start)) == sizeof(start) && start[EI_CLASS] == ELFCLASS32;
+}
+
+/* Only the first `count` are written, since a CPU may have as few as two. */
+static bool write_breakpoints(const struct tracee *tracee, size_t count, uint64_t left_out)
+{
+    enum { ON_INSTRUCTION = 0xf << 5 | 2 << 1 | 1 }; /* its four bytes, user mode, enabled */
+    struct {
+        uint64_t unused;
+        struct {
+            uint64_t address, control;
+        } slots[BREAKPOINT_COUNT];
+    } state = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint64_t address = state.slots[i].address = tracee->breakpoints.addresses[i];
+        state.slots[i].control = address && address != left_out ? ON_INSTRUCTION : 0;
+    }
+    return arm64_put_set(tracee, NT_ARM_HW_BREAK, &state,
+                         sizeof(state.unused) + count * sizeof(*state.slots));
+}
+
+static size_t slots_in_use(const struct breakpoint_state *state)
+{
+    size_t count = BREAKPOINT_COUNT;
+    while (count && !state->addresses[count - 1])
+        count--;
+    return count;
+}
+
+bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREAKPOINT_COUNT])
+{
+    struct breakpoint_state *state = &tracee->breakpoints;
+    size_t before = slots_in_use(state);
+    memcpy(state->addresses, addresses, sizeof(state->addresses));
+    tracee->has_breakpoints = slots_in_use(state);
+    tracee->has_had_breakpoints = true;
+    return write_breakpoints(tracee, MAX(before, slots_in_use(state)), 0);
+}
+
+unsigned tracee_hit_breakpoints(const struct tracee *tracee)
+{
+    unsigned bits = 0;
+    for (size_t i = 0; tracee->breakpoints.hit && i < BREAKPOINT_COUNT; i++)
+        bits |= (unsigned)(tracee->breakpoints.addresses[i] == tracee->breakpoints.hit) << i;
+    return bits;
+}
+
+void tracee_note_stop(struct tracee *tracee, enum stop_kind kind)
+{
+    struct breakpoint_state *breakpoints = &tracee->breakpoints;
+    struct user_regs_struct all;
+    if (!arm64_get_set(tracee, NT_PRSTATUS, &all, sizeof(all)))
+        return;
+    arm64_calls_note_stop(tracee, kind, &all);
+    if (breakpoints->is_lifted)
+        write_breakpoints(tracee, slots_in_use(breakpoints), 0);
+    breakpoints->is_lifted = false;
+    bool is_still_there = kind == STOP_ON_RETURN && all.pc == breakpoints->hit;
+    breakpoints->hit = kind == STOP_AT_BREAKPOINT || is_still_there ? all.pc : 0;
+}
+
+/*
+ * A breakpoint would stop the thread again at once, so it is lifted for one step. A handler must
+ * not run without it, so after a signal the same breakpoint is reported once more.
+ */
+void tracee_resume(struct tracee *tracee, bool wants_calls, int signal)
+{
+    struct breakpoint_state *breakpoints = &tracee->breakpoints;
+    wants_calls |= arm64_calls_note_resumption(tracee, signal);
+    int request = wants_calls ? PTRACE_SYSCALL : PTRACE_CONT;
+    if (!signal && tracee->has_breakpoints && tracee_hit_breakpoints(tracee)) {
+        uint32_t instruction;
+        arm64_read_instruction(tracee, breakpoints->hit, &instruction);
+        write_breakpoints(tracee, slots_in_use(breakpoints), breakpoints->hit);
+        breakpoints->is_lifted = tracee->has_stepped = true;
+        request = instruction == SVC_INSTRUCTION ? PTRACE_SYSCALL : PTRACE_SINGLESTEP;
+    } else {
+        breakpoints->hit = 0;
+    }
+    tracee->call.is_current = request != PTRACE_CONT;
+    tracee_request(tracee, request, 0, (uint64_t)signal);
+}
+
+bool tracee_get_registers(const struct tracee *tracee, struct thread_registers *registers)
+{
+    struct user_regs_struct all;
+    if (!arm64_get_set(tracee, NT_PRSTATUS, &all, sizeof(all)))
+        return false;
+    *registers = (struct thread_registers){
+        .sp = all.sp, .fp = all.regs[FRAME_REGISTER], .flags = all.pstate, .all = all};
+    arm64_calls_describe(tracee, registers);
+    return true;
+}
+
+void tracee_set_registers(struct tracee *tracee, const struct thread_registers *registers)
+{
+    arm64_calls_apply(tracee, registers);
+}
+
+/* Such a call is described by the result that made the kernel rewind it. */
+bool tracee_is_rewound(const struct tracee *tracee, const struct thread_registers *registers)
+{
+    (void)tracee, (void)registers;
+    return false;
+}
+
+void tracee_replace_call(struct tracee *tracee, const struct thread_registers *registers,
+                         int64_t call)
+{
+    struct thread_registers changed = *registers;
+    changed.call = call;
+    arm64_calls_apply(tracee, &changed);
+}
+
+void tracee_repeat_call(struct tracee *tracee, const struct user_regs_struct *at_start)
+{
+    struct user_regs_struct all = *at_start;
+    all.pc -= INSTRUCTION_SIZE;
+    arm64_put_set(tracee, NT_PRSTATUS, &all, sizeof(all));
+    tracee->call.phase = OUTSIDE_CALL;
+}
+
+static bool has_sve(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_SVE;
+}
+
+uint64_t tracee_register_mask(void)
+{
+    return ((UINT64_C(1) << (PERF_REG_ARM64_PC + 1)) - 1) | (has_sve() ? ARM64_VG_REGISTER : 0);
+}
+
+/* The length of its SVE vectors, in units of 8 bytes. */
+static uint64_t vector_granules(const struct tracee *tracee)
+{
+    struct {
+        uint32_t size, max_size;
+        uint16_t length, max_length, flags, reserved;
+    } header = {0};
+    arm64_get_set(tracee, NT_ARM_SVE, &header, sizeof(header));
+    return header.length / 8;
+}
+
+void tracee_pack_registers(byte_vector *out, const struct tracee *tracee,
+                           const struct thread_registers *registers)
+{
+    pack_bytes(out, registers->all.regs, sizeof(registers->all.regs));
+    pack_u64(out, registers->sp);
+    pack_u64(out, registers->ip);
+    if (has_sve())
+        pack_u64(out, vector_granules(tracee));
+}
+
+uint64_t registers_numbered(const struct thread_registers *registers, unsigned number)
+{
+    return registers->all.regs[number];
+}
+
+uint64_t tracee_control_block(const struct tracee *tracee, const struct thread_registers *registers)
+{
+    uint64_t address = 0;
+    (void)registers;
+    arm64_get_set(tracee, NT_ARM_TLS, &address, sizeof(address));
+    return address;
+}
+
+uint64_t tracee_signature_mask(const struct tracee *tracee)
+{
+    struct {
+        uint64_t of_data, of_code;
+    } masks = {0};
+    arm64_get_set(tracee, NT_ARM_PAC_MASK, &masks, sizeof(masks));
+    return masks.of_code;
+}
+
+#endif

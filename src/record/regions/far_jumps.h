@@ -4,6 +4,8 @@
 #include "base/cursor.h"
 #include "record/tracer/tracee.h"
 
+#include <elf.h>
+
 /* The commonest come first, since a thread has few breakpoints. */
 enum far_jump {
     JUMP_LANDING_PAD, /* an exception or a panic, of any language that uses the system's unwinder */
@@ -28,8 +30,17 @@ bool far_jump_is_of_libc(enum far_jump kind);
 /* Whether it goes to another fiber, and whether the one that it leaves can go on later. */
 bool far_jump_switches_fibers(enum far_jump kind);
 bool far_jump_suspends(enum far_jump kind);
-/* Recognises an x86-64 unwinder by its code, and sets the offset of its jump in `code`. */
+
+#ifdef __aarch64__
+enum { UNWINDER_MACHINE = EM_AARCH64 };
+#else
+enum { UNWINDER_MACHINE = EM_X86_64 };
+#endif
+
+/* Recognises an unwinder for that machine by its code, and sets the offset of its jump in `code`.
+ */
 void far_jumps_find_unwinder(struct bytes code, uint64_t offsets[static JUMP_KINDS]);
 
 /* For a thread at the first instruction of such a function: where it goes on. 0 if unreadable. */
-uint64_t far_jump_target(enum far_jump kind, int tid, const struct thread_registers *registers);
+uint64_t far_jump_target(enum far_jump kind, const struct tracee *tracee,
+                         const struct thread_registers *registers);

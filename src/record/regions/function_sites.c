@@ -49,8 +49,8 @@ static void search_imports(const struct elf_file *file, struct searched_file *fo
 static void search_for_unwinder(const struct elf_file *file, struct searched_file *found)
 {
     struct elf_section *text = elf_file_section(file, ".text");
-    if (found->imports_unwinder || found->jumps[JUMP_LANDING_PAD] || file->machine != EM_X86_64 ||
-        !elf_file_section(file, ".gcc_except_table"))
+    if (found->imports_unwinder || found->jumps[JUMP_LANDING_PAD] ||
+        file->machine != UNWINDER_MACHINE || !elf_file_section(file, ".gcc_except_table"))
         return;
     struct bytes code = elf_section_content(file, text);
     uint64_t offsets[JUMP_KINDS] = {0};

@@ -9,11 +9,18 @@
 
 #include <errno.h>
 
+/* Go keeps the current goroutine in a register. Its first two words are the bounds of its stack. */
+#ifdef __aarch64__
+enum { LINK_REGISTER = 30, GOROUTINE_REGISTER = 28 };
+#else
+enum { LINK_REGISTER = 0, GOROUTINE_REGISTER = 14 };
+#endif
+
 /* An outermost call of the function. All is 0 for none. */
 struct watched_call {
-    uint64_t return_address, entry_sp; /* `entry_sp` points to the return address */
+    uint64_t return_address, entry_sp; /* as entry_sp_of gives it */
     uint64_t goroutine, stack_top;     /* in Go, which moves a stack to grow it */
-    bool was_rewritten; /* the same return address was stored again, as by a new call or a fence */
+    bool was_rewritten; /* the same return address was set again, as by a new call or a fence */
     bool has_recursed, ends_thread;
 };
 
@@ -54,6 +61,31 @@ struct function_watch {
     size_t left_unseen, left_open; /* numbers of calls */
     unsigned unwatched_jumps;      /* a bit for each kind */
 };
+
+/* At a function's start: where its return address is, or would be if the call had pushed it. */
+static uint64_t entry_sp_of(const struct thread_registers *registers)
+{
+    return registers->sp - (LINK_REGISTER ? sizeof(uint64_t) : 0);
+}
+
+/* At a function's start. 0 if it cannot be read. */
+static uint64_t return_address_of(const struct tracee *tracee,
+                                  const struct thread_registers *registers)
+{
+    uint64_t address = 0;
+    if (LINK_REGISTER)
+        return registers_numbered(registers, LINK_REGISTER) & ~tracee_signature_mask(tracee);
+    task_read_memory(tracee->tid, registers->sp, &address, word_size(registers->is_32bit));
+    return address;
+}
+
+/* With a link register the return address has no known place, so the call instruction is watched.
+ */
+static uint64_t rewrite_guard(const struct watched_call *call)
+{
+    enum { CALL_SIZE = 4 };
+    return LINK_REGISTER ? call->return_address - CALL_SIZE : call->entry_sp | BREAK_ON_WRITE;
+}
 
 static void find_sites(struct function_watch *watch, struct tracee *tracee)
 {
@@ -103,7 +135,7 @@ static void add_guards(const struct function_watch *watch, const struct watched_
     if (!is_guarded(thread))
         return;
     if (!call->was_rewritten)
-        add_breakpoint(wanted, call->entry_sp | BREAK_ON_WRITE);
+        add_breakpoint(wanted, rewrite_guard(call));
     bool is_uncertain = (call->was_rewritten || watch->left_unseen) && !call->has_recursed;
     for (size_t i = 0; i < MAX_ENTRIES && (is_uncertain || call->goroutine); i++)
         add_breakpoint(wanted, thread->process->sites.entries[i]);
@@ -183,9 +215,6 @@ static void forget_overwritten(struct watched_process *process, uint64_t sp)
     process->paused.count = kept;
 }
 
-/* Go keeps the current goroutine in r14. Its first two words are the bounds of its stack. */
-enum { GOROUTINE_REGISTER = 14 };
-
 static void note_goroutine(const struct tracee *tracee, const struct thread_registers *registers,
                            struct watched_call *call)
 {
@@ -222,9 +251,9 @@ static bool knows_fiber_switch(const struct function_sites *sites)
 static void enter(struct function_watch *watch, struct tracee *tracee,
                   const struct thread_registers *registers)
 {
-    struct watched_call call = {.entry_sp = registers->sp};
-    if (!task_read_memory(tracee->tid, registers->sp, &call.return_address,
-                          word_size(registers->is_32bit)))
+    struct watched_call call = {return_address_of(tracee, registers),
+                                .entry_sp = entry_sp_of(registers)};
+    if (!call.return_address)
         return;
     if (watch->finder.is_in_go)
         note_goroutine(tracee, registers, &call);
@@ -284,9 +313,11 @@ static void follow_jump(struct tracee *tracee, const struct thread_registers *re
                         enum far_jump kind)
 {
     struct watched_thread *thread = tracee->watched;
-    uint64_t target = far_jump_target(kind, tracee->tid, registers);
+    uint64_t target = far_jump_target(kind, tracee, registers);
+    if (kind == JUMP_SETCONTEXT && target == thread->jump.target)
+        return; /* arm64's swapcontext ends with it */
     if (kind != JUMP_THREAD_EXIT)
-        thread->jump = (__typeof__(thread->jump)){target, registers->sp, kind};
+        thread->jump = (__typeof__(thread->jump)){target, entry_sp_of(registers), kind};
     else if (target) /* The call will never return, and there may be landing pads on the way. */
         thread->call = (struct watched_call){target, thread->call.entry_sp, .ends_thread = true};
 }
@@ -295,9 +326,25 @@ static bool has_written_return_address(const struct tracee *tracee)
 {
     const struct watched_thread *thread = tracee->watched;
     for (size_t i = 0; i < BREAKPOINT_COUNT; i++)
-        if (thread->armed[i] == (thread->call.entry_sp | BREAK_ON_WRITE))
+        if (thread->armed[i] == rewrite_guard(&thread->call))
             return tracee_hit_breakpoints(tracee) >> i & 1;
     return false;
+}
+
+static bool has_lost_return_address(const struct tracee *tracee,
+                                    const struct thread_registers *registers, bool rewrites,
+                                    bool is_at_entry)
+{
+    const struct watched_call *call = &tracee->watched->call;
+    uint64_t stored = 0, sp = entry_sp_of(registers);
+    if (!LINK_REGISTER) {
+        task_read_memory(tracee->tid, call->entry_sp, &stored, word_size(registers->is_32bit));
+        return stored != call->return_address;
+    }
+    if (rewrites)
+        return sp >= call->entry_sp && !is_other_goroutine(call, registers);
+    return is_at_entry && sp == call->entry_sp &&
+           return_address_of(tracee, registers) != call->return_address;
 }
 
 /* A jump to the function's start, as in a tail call, leaves the return address alone. */
@@ -305,13 +352,13 @@ static bool was_left_unseen(const struct tracee *tracee, const struct thread_reg
                             bool is_at_entry)
 {
     struct watched_call *call = &tracee->watched->call;
-    uint64_t stored = 0;
-    task_read_memory(tracee->tid, call->entry_sp, &stored, word_size(registers->is_32bit));
-    call->was_rewritten |= has_written_return_address(tracee);
+    uint64_t sp = entry_sp_of(registers);
+    bool rewrites = has_written_return_address(tracee);
+    call->was_rewritten |= rewrites;
     call->has_recursed |= is_at_entry;
-    return stored != call->return_address ||
-           (is_at_entry && (registers->sp > call->entry_sp || is_other_goroutine(call, registers) ||
-                            (registers->sp == call->entry_sp && call->was_rewritten)));
+    return has_lost_return_address(tracee, registers, rewrites, is_at_entry) ||
+           (is_at_entry && (sp > call->entry_sp || is_other_goroutine(call, registers) ||
+                            (sp == call->entry_sp && call->was_rewritten)));
 }
 
 static void on_trap(void *context, struct tracee *tracee)

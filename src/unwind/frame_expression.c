@@ -39,10 +39,17 @@ static uint64_t pop(struct evaluator *state)
 static void push_register(struct evaluator *state, uint64_t number)
 {
     uint64_t offset = cursor_sleb(&state->code);
-    if (frame_knows(state->frame, number))
-        push(state, state->frame->registers[number] + offset);
-    else
+    struct frame_state *frame = state->frame;
+    bool is_inexact =
+        frame->stack_pointer_is_lower_bound && number == frame->architecture->stack_register;
+    if (number == ARM64_VG && frame->vector_granules) {
+        push(state, frame->vector_granules + offset);
+    } else if (frame_knows(frame, number) && !is_inexact) {
+        push(state, frame->registers[number] + offset);
+    } else {
+        frame->lacks_register = true;
         cursor_fail(&state->code);
+    }
 }
 
 static void push_memory(struct evaluator *state, uint64_t size)

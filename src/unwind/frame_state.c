@@ -60,7 +60,7 @@ bool frame_state_init(struct frame_state *state, const char *arch,
     uint64_t mask = sample->event->attr.sample_regs_user;
     const struct architecture *architecture = architecture_of(arch, mask, sample->registers_abi);
     state->architecture = architecture;
-    state->pc = state->known = 0;
+    state->pc = state->vector_granules = state->known = 0;
     state->stack = sample->stack;
     state->has_missed = state->lacks_register = state->stack_pointer_is_lower_bound = false;
     if (!architecture)
@@ -71,6 +71,8 @@ bool frame_state_init(struct frame_state *state, const char *arch,
         uint64_t value = cursor_u64(&values);
         if (number == architecture->perf_pc)
             state->pc = value;
+        if (number == ARM64_VG && architecture == &arm64)
+            state->vector_granules = value;
         if (number < UNWIND_REGISTERS && architecture->dwarf_of_perf[number] >= 0)
             frame_set(state, (unsigned)architecture->dwarf_of_perf[number], value);
     }

@@ -5,6 +5,8 @@
 #include "object/elf/cfi.h"
 #include "perfdata/records/sample.h"
 
+enum { ARM64_VG = 46 }; /* DWARF's number, and perf's */
+
 struct architecture {
     uint16_t elf_machine;
     uint8_t word_size, stack_register, frame_register,
@@ -16,6 +18,7 @@ struct architecture {
 struct frame_state {
     const struct architecture *architecture;
     uint64_t pc, registers[UNWIND_REGISTERS];
+    uint64_t vector_granules; /* arm64's VG: the bytes of an SVE vector over 8; 0 if not known */
     struct bytes stack;
     uint64_t stack_address;
     uint64_t missed_offset; /* of the last read outside the dump, from the dump's start */

@@ -5,7 +5,11 @@
 enum { REMEMBERED_ROWS = 8 };
 
 struct cfi_row {
-    struct register_rule cfa;
+    /*
+     * The expression overrides the register and offset, and leaves them as they are. DWARF forbids
+     * changing just one of them after it, but assembly does, and libgcc and gdb allow it.
+     */
+    struct register_rule cfa, cfa_expression;
     struct register_rule registers[UNWIND_REGISTERS + 1]; /* the last takes all that we ignore */
 };
 
@@ -47,13 +51,12 @@ static void run_cfa_instruction(struct interpreter *state, struct cursor *code, 
         opcode == DW_CFA_def_cfa_register) {
         cfa->number = (uint8_t)register_index(cursor_uleb(code));
         cfa->source = SOURCE_REGISTER;
+        state->row.cfa_expression.source = SOURCE_SAME;
     }
     if (opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_offset)
         cfa->operand = (int32_t)cursor_uleb(code);
     else if (opcode != DW_CFA_def_cfa_register)
         cfa->operand = (int32_t)(cursor_sleb(code) * state->description->data_alignment);
-    if (cfa->source != SOURCE_REGISTER)
-        cursor_fail(code); /* an offset alone cannot change an expression */
 }
 
 /* The instructions that start with a register's number. */
@@ -132,7 +135,7 @@ static void run_instruction(struct interpreter *state, struct cursor *code)
         run_cfa_instruction(state, code, opcode);
         break;
     case DW_CFA_def_cfa_expression:
-        state->row.cfa = read_expression(code, SOURCE_IS_EXPRESSION);
+        state->row.cfa_expression = read_expression(code, SOURCE_IS_EXPRESSION);
         break;
     case DW_CFA_AARCH64_negate_ra_state:
         break; /* the unwinder strips a signature from every return address */
@@ -175,7 +178,8 @@ bool cfi_rule(const struct frame_description *description, uint64_t address,
     if (!run(&state, description->instructions, address))
         return false;
 
-    rule->cfa = state.row.cfa;
+    bool has_expression = state.row.cfa_expression.source != SOURCE_SAME;
+    rule->cfa = has_expression ? state.row.cfa_expression : state.row.cfa;
     rule->return_register = (uint8_t)description->return_register;
     rule->is_signal_frame = description->is_signal_frame;
     rule->is_outermost = state.row.registers[rule->return_register].source == SOURCE_UNDEFINED;

@@ -65,6 +65,8 @@ def elf_seeds():
     yield from (path.read_bytes() for path in fixtures("cache-v1/*/elf"))
     for source, *flags in (("dwarf_main.c", "-shared", "-fPIC", *small),
                            ("dwarf_main.c", "-shared", "-fPIC", "-m32", "-s", *small),
+                           ("go_table.S", "-DGO=24", "-DSTUBS=32", "-shared", "-s", *small),
+                           ("go_table.S", "-DGO=26", "-shared", "-s", *small),
                            ("dwarf_classes.cpp", "-fuse-ld=lld", "-Wl,--icf=all", *BARE),
                            ("dwarf_sum.c", "-c", "-gz"), ("dwarf_sum.c", "-c", "-gz=zlib-gnu")):
         yield build(source, *flags, output="seed").read_bytes()

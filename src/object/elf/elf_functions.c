@@ -58,38 +58,6 @@ bool add_elf_symbols(struct symbol_table *table, const struct elf_file *file, ui
     return symbols.count > 1;
 }
 
-bool add_go_functions(struct symbol_table *table, const struct elf_file *file)
-{
-    static const uint32_t go_1_18 = 0xfffffff0, go_1_20 = 0xfffffff1;
-    struct bytes content = elf_file_content(file, ".gopclntab");
-    if (!content.size)
-        content = elf_file_content(file, ".data.rel.ro.gopclntab");
-    struct cursor header = cursor_over(content, file->big_endian);
-    uint32_t magic = cursor_u32(&header);
-    cursor_take(&header, 3);
-    size_t word = cursor_u8(&header);
-    uint64_t count = cursor_uint(&header, word);
-    cursor_uint(&header, word);
-    uint64_t text = cursor_uint(&header, word), names = cursor_uint(&header, word);
-    cursor_take(&header, 3 * word);
-    uint64_t functions = cursor_uint(&header, word);
-    if (header.failed || (magic != go_1_18 && magic != go_1_20) || !elf_file_is_code(file, text))
-        return false;
-
-    struct cursor index = cursor_from(content, functions, file->big_endian);
-    for (uint64_t start = cursor_u32(&index); count && !index.failed; count--) {
-        struct cursor function =
-            cursor_from(content, functions + cursor_u32(&index) + 4, file->big_endian);
-        struct cursor name = cursor_from(content, names + cursor_u32(&function), false);
-        uint64_t end = cursor_u32(&index);
-        if (!function.failed)
-            vector_push(&table->symbols,
-                        {.start = text + start, .end = text + end, .name = cursor_string(&name)});
-        start = end;
-    }
-    return true;
-}
-
 const char *elf_file_soname(const struct elf_file *file)
 {
     struct cursor entries = cursor_over(elf_file_content(file, ".dynamic"), file->big_endian);

@@ -10,7 +10,7 @@ bool add_elf_symbols(struct symbol_table *table, const struct elf_file *file, ui
 /* "name@plt" for each stub that jumps through the global offset table. */
 void add_plt_stubs(struct symbol_table *table, const struct elf_file *file, struct arena *names);
 /* From the runtime's own table (Go 1.18 and later), which `-ldflags=-s` keeps. */
-bool add_go_functions(struct symbol_table *table, const struct elf_file *file);
+bool add_go_functions(struct symbol_table *symbols, const struct elf_file *file);
 
 /* NULL if the file has none. */
 const char *elf_file_soname(const struct elf_file *file);

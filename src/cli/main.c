@@ -3,6 +3,7 @@
 #include "os/guards.h"
 #include "os/parallel.h"
 #include "record/workload/witness.h"
+#include "store/debuginfod.h"
 
 #include <locale.h>
 #include <signal.h>
@@ -75,6 +76,7 @@ int main(int argc, char **argv)
     setlocale(LC_CTYPE, "C.UTF-8");
     setvbuf(stdout, output_buffer, _IOFBF, sizeof(output_buffer));
     guards_install();
+    debuginfod_on_progress(progress_show_fetch);
     if (argc < 2) {
         overview_print(stderr);
         return EXIT_USAGE;

@@ -2,8 +2,10 @@
 
 #include "os/clock.h"
 #include "os/output_file.h"
+#include "store/debuginfod.h"
 
 #include <stdarg.h>
+#include <termios.h>
 
 void say(const char *format, ...)
 {
@@ -73,4 +75,35 @@ void progress_clear(void)
     if (progress.is_shown)
         fputs("\r\033[K", stderr);
     progress.is_shown = false;
+}
+
+/* A fetch may be on any thread, so this shares nothing with the line for reading. */
+void progress_show_fetch(const struct fetch_progress *fetch)
+{
+    static uint64_t shown_at; /* 0 until this fetch has a line */
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), waited = now - fetch->start_time;
+    struct termios mode;
+    bool is_terminal = tcgetattr(STDERR_FILENO, &mode) == 0;
+    if (fetch->has_ended) {
+        if (shown_at && is_terminal)
+            fputs("\r\033[K", stderr);
+        shown_at = 0;
+        return;
+    }
+    /* In raw mode, the screen belongs to Sonde's browser or to a pager. */
+    bool is_due =
+        is_terminal ? (mode.c_lflag & ICANON) && now > shown_at + 100 * NS_PER_MS : !shown_at;
+    if (waited < NS_PER_S || !is_due)
+        return;
+    shown_at = now;
+    OWNED(free) char *printable = text_printable(fetch->name);
+    OWNED(free) char *name = text_shortened(printable, 40);
+    if (!is_terminal)
+        fprintf(stderr, "sonde: waiting for debuginfod to send %s\n", printable);
+    else if (fetch->total)
+        fprintf(stderr, "\rDownloading %s: %.0f%% of %s\033[K", name,
+                percent_of(fetch->done, fetch->total), text_of_size(fetch->total).text);
+    else
+        fprintf(stderr, "\rWaiting for debuginfod to send %s: %.0f s\033[K", name,
+                (double)waited / NS_PER_S);
 }

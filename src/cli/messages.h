@@ -20,3 +20,7 @@ void print_json(json_t *document);
 /* A line on a terminal's stderr, once the work has taken long enough to notice. */
 void progress_show(uint64_t done, uint64_t total);
 void progress_clear(void);
+
+struct fetch_progress;
+/* The same for a download. Where stderr is no terminal, one plain line for each slow file. */
+void progress_show_fetch(const struct fetch_progress *fetch);

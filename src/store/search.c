@@ -223,8 +223,9 @@ static void try_last_resorts(struct file_search *search)
         return;
     char *path = NULL;
     OWNED(error_free)
-    struct error *error = debuginfod_fetch(servers, search->companion ? FETCH_DEBUG : FETCH_BINARY,
-                                           &search->build_id, &path);
+    struct error *error =
+        debuginfod_fetch(servers, search->companion ? FETCH_DEBUG : FETCH_BINARY, &search->build_id,
+                         path_base(search->entry->request.path ?: ""), &path);
     if (error)
         note_add(&search->entry->places, "%s", error->message);
     else

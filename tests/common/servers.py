@@ -1,8 +1,10 @@
 """Servers that tests start for Sonde to ask."""
 import contextlib
+import http.server
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -19,6 +21,28 @@ def loopback_port(listens):
         if listens:
             holder.listen()
         yield holder, f"http://127.0.0.1:{holder.getsockname()[1]}"
+
+
+@contextlib.contextmanager
+def web_server(answer):
+    """`answer` gives the body for a path, or a status. Gives the URL."""
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = answer(self.path)
+            with contextlib.suppress(ConnectionError):
+                if isinstance(body, int):
+                    return self.send_error(body)
+                self.send_response(200)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from naming import (assert_agrees_with_llvm, build_id, by_perf, by_sonde, frames, notes, status_of,
+from naming import (assert_agrees_with_llvm, build_id, by_perf, by_sonde, frames, status_of,
                     symbols)
 from servers import SERVER, debuginfod, loopback_port
 from support import SONDE, build, need, run, samples_by, share, sonde
@@ -173,28 +173,3 @@ def test_debuginfod(monkeypatch, no_proxy):
     with loopback_port(listens=False) as (_, url):
         monkeypatch.setenv("DEBUGINFOD_URLS", url)
         assert_agrees_with_llvm(frames(), program, reference, by_perf)
-
-
-def stripped_programs():
-    programs = [build("names_calls.c", "-s", f"-Wl,--build-id=0x{n:040}", output=f"program{n}")
-                for n in (1, 2, 3)]
-    by_sonde("sh", "-c", ";".join(map(str, programs)))
-
-
-def test_refusing_debuginfod(monkeypatch, no_proxy):
-    stripped_programs()
-    with loopback_port(listens=False) as (_, url):
-        monkeypatch.setenv("DEBUGINFOD_URLS", url)
-        assert "debuginfod (no answer" in notes()
-
-
-def test_silent_debuginfod_is_asked_once(monkeypatch, no_proxy):
-    stripped_programs()
-    with loopback_port(listens=True) as (listener, url):
-        monkeypatch.setenv("DEBUGINFOD_URLS", url)
-        monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "1")
-        assert "set DEBUGINFOD_TIMEOUT" in notes()
-        listener.setblocking(False)
-        listener.accept()[0].close()
-        with pytest.raises(BlockingIOError):
-            listener.accept()

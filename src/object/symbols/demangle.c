@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/pack.h"
 #include "base/text.h"
+#include "object/symbols/llvm_demangle.h"
 
 #include <setjmp.h>
 
@@ -39,6 +40,22 @@ static char *run_demangler(demangler *run, const char *symbol, int options)
     }
     vector_free(&output->text);
     return NULL;
+}
+
+/*
+ * libiberty comes first, since it spells names as gdb and perf do. It refuses much of what clang
+ * has written since version 18, and any symbol of over 1,024 letters.
+ */
+static char *demangle_cplusplus(const char *symbol, bool with_parameters)
+{
+    char *name = run_demangler(cplus_demangle_v3_callback, symbol,
+                               DMGL_ANSI | (with_parameters ? DMGL_PARAMS | DMGL_RET_DROP : 0));
+#if WITH_LLVM
+    name = name ?: llvm_demangle(symbol, with_parameters);
+    if (name && strlen(name) > MAX_NAME_LENGTH)
+        replace_string(&name, NULL);
+#endif
+    return name;
 }
 
 static char *put_utf8(char *out, unsigned long code)
@@ -99,10 +116,7 @@ bool is_mangled(const char *symbol)
 char *demangle_signature(const char *symbol)
 {
     OWNED(free) char *rust = run_demangler(rust_demangle_callback, symbol, 0);
-    if (rust)
-        return NULL;
-    return run_demangler(cplus_demangle_v3_callback, symbol,
-                         DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP);
+    return rust ? NULL : demangle_cplusplus(symbol, true);
 }
 
 static char *demangle_with_suffix(char *symbol)
@@ -114,7 +128,7 @@ static char *demangle_with_suffix(char *symbol)
     if (rust)
         return finish_rust_escapes(rust);
     /* Without parameters the demangler drops ".cold" and its like, which name different code. */
-    OWNED(free) char *name = run_demangler(cplus_demangle_v3_callback, symbol, DMGL_ANSI);
+    OWNED(free) char *name = demangle_cplusplus(symbol, false);
     return name ? xformat("%s%s", name, strchrnul(symbol, '.')) : NULL;
 }
 

@@ -17,6 +17,7 @@ struct namesakes {
     /* A hash table of the symbols by key_of. Numbers in it are an index + 1. */
     uint32_t *heads, mask;
     struct link *links;
+    struct map declaring_stems;
     struct map numbers; /* in `results`, by address */
     VECTOR(struct distinction) results;
     struct arena text;
@@ -102,10 +103,24 @@ static uint64_t sketch_of(const char *word, size_t length)
 }
 
 /*
+ * Since version 18, clang may declare a template's parameters among its arguments. That is not
+ * shown, so `whole` can differ for one name. All instances of such a template go by their stem.
+ */
+struct name_key {
+    uint32_t whole, stem; /* the stem ends before the last list of template arguments */
+    bool declares_parameters;
+};
+
+static bool is_declaration(const char *at)
+{
+    return *at == 'Q' || (*at == 'T' && islower((unsigned char)at[1]));
+}
+
+/*
  * Equal for C++ symbols that demangle to one name. Demangling all of a large library would take
  * longer than the report, so this hashes as much of the name as it can tell from the parameters.
  */
-static uint64_t mangled_key(const char *symbol)
+static struct name_key mangled_key(const char *symbol)
 {
     const char *at = symbol + strlen("_Z");
     if (text_starts(at, "Th") || text_starts(at, "Tv")) /* a thunk's offsets are not shown */
@@ -115,10 +130,13 @@ static uint64_t mangled_key(const char *symbol)
     while (*at == 'K' || *at == 'V' || *at == 'R' || *at == 'O' || *at == 'L')
         at++;
     at += text_starts(at, "St") ? strlen("St") : 0;
-    uint64_t key = 0;
+    uint64_t key = 0, stem = 0;
     for (unsigned depth = 0; depth || is_nested || !key || *at == 'I';) {
         /* An L marks a static function, and is not shown. */
         at += !depth && *at == 'L';
+        if (depth && is_declaration(at))
+            return (struct name_key){(uint32_t)hash_word(key), (uint32_t)hash_word(stem), true};
+        stem = !depth && *at == 'I' ? key : stem;
         const char *end = skip_word(at);
         if (end == at) {
             if (*at == 'I' || (depth && *at == 'N'))
@@ -132,17 +150,22 @@ static uint64_t mangled_key(const char *symbol)
         key = hash_word(key + sketch_of(at, (size_t)(end - at))) | 1;
         at = end;
     }
-    return hash_word(key);
+    return (struct name_key){(uint32_t)hash_word(key), (uint32_t)hash_word(stem), false};
 }
 
-static uint32_t key_of(const char *symbol)
+static struct name_key key_of(const char *symbol)
 {
     if (text_starts(symbol, "_Z"))
-        return (uint32_t)mangled_key(symbol);
+        return mangled_key(symbol);
     size_t length = (size_t)(strchrnul(symbol, '@') - symbol);
     if (memchr(symbol, '.', length))
         length = MIN(length_without_clone(symbol), length);
-    return (uint32_t)hash_bytes(symbol, length);
+    return (struct name_key){.whole = (uint32_t)hash_bytes(symbol, length)};
+}
+
+static uint32_t choose_key(const struct namesakes *namesakes, struct name_key key)
+{
+    return map_get(&namesakes->declaring_stems, key.stem) ? key.stem : key.whole;
 }
 
 struct namesakes *namesakes_new(struct namesake_source source)
@@ -160,7 +183,15 @@ struct namesakes *namesakes_new(struct namesake_source source)
         const char *ahead = symbols[MIN(i + AHEAD, count - 1)].name;
         __builtin_prefetch(ahead);
         __builtin_prefetch(ahead + CACHE_LINE);
-        uint32_t key = key_of(symbols[i].name), *head = &namesakes.heads[key & namesakes.mask];
+        struct name_key key = key_of(symbols[i].name);
+        if (key.declares_parameters && key.stem)
+            *map_slot(&namesakes.declaring_stems, key.stem) = 1;
+        namesakes.links[i + 1] = (struct link){key.whole, key.stem}; /* until the next loop */
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct link both = namesakes.links[i + 1];
+        uint32_t key = choose_key(&namesakes, (struct name_key){both.key, both.next, false});
+        uint32_t *head = &namesakes.heads[key & namesakes.mask];
         namesakes.links[i + 1] = (struct link){key, *head};
         *head = (uint32_t)i + 1;
     }
@@ -173,6 +204,7 @@ void namesakes_free(struct namesakes *namesakes)
         return;
     free(namesakes->heads);
     free(namesakes->links);
+    map_cleanup(&namesakes->declaring_stems);
     map_cleanup(&namesakes->numbers);
     vector_free(&namesakes->results);
     arena_cleanup(&namesakes->text);
@@ -362,7 +394,7 @@ static void name_all_like(struct namesakes *namesakes, const char *symbol_name)
     const struct symbol_table *table = namesakes->source.symbols;
     OWNED(arena) struct arena scratch = {0};
     OWNED(vector) members all = {0};
-    uint32_t key = key_of(symbol_name);
+    uint32_t key = choose_key(namesakes, key_of(symbol_name));
     for (uint32_t at = namesakes->heads[key & namesakes->mask]; at;
          at = namesakes->links[at].next) {
         const struct symbol_entry *symbol = &table->symbols.items[at - 1];

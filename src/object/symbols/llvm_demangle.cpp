@@ -150,7 +150,7 @@ struct PrintingCost {
                                       std::is_same_v<Kind, SizeofParamPackExpr> ||
                                       std::is_same_v<Kind, FoldExpr>;
         size_t cost_before = cost, outer_pack = std::exchange(widest_pack, 1);
-        node->match([this](auto... parts) { (add(parts), ...); });
+        node->match([this](auto... parts) { (this->add(parts), ...); });
         if (expands_pack && cost <= MAX_PRINTING_COST)
             cost += (cost - cost_before) * (std::exchange(widest_pack, 1) - 1);
         widest_pack = std::max(widest_pack, outer_pack);

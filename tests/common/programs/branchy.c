@@ -21,7 +21,14 @@ static inline unsigned next_random(void)
     return (unsigned)(state >> 40);
 }
 
+#ifdef __aarch64__
+#define WORK(n) \
+    __asm__ volatile("ldr x9, %0; add x9, x9, " #n "; str x9, %0" : "+m"(total) : : "x9")
+#define SKIP_A_LONG_BLOCK "tbz %0, 6, 1f; .rept 250; mul %0, %0, %0; .endr; b 1f; nop; 1:"
+#else
 #define WORK(n) __asm__ volatile("addq $" #n ", %0" : "+m"(total))
+#define SKIP_A_LONG_BLOCK "test $64, %0; jz 1f; .rept 250; imul %0, %0; .endr; jmp 1f; nop; 1:"
+#endif
 
 static KEPT void one(void)
 {
@@ -113,12 +120,12 @@ static KEPT void long_blocks(long turns)
 {
     for (long i = 0; i < turns; i += 20) {
         uint64_t value = next_random();
-        __asm__ volatile("test $64, %0; jz 1f; .rept 250; imul %0, %0; .endr; jmp 1f; nop; 1:"
-                         : "+r"(value));
+        __asm__ volatile(SKIP_A_LONG_BLOCK : "+r"(value));
         quick_loop(8);
     }
 }
 
+#ifdef __x86_64__
 static KEPT void bits(long turns)
 {
     static uint64_t map[64];
@@ -132,6 +139,7 @@ static KEPT void bits(long turns)
             WORK(1);
     }
 }
+#endif
 
 /* Nearly every step misses the cache. */
 static KEPT void chase(const uint32_t *next, long turns)
@@ -239,6 +247,17 @@ static KEPT void sequences(long turns)
 {
     struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
     for (long i = 0; i < turns && __rseq_size; i++) {
+#ifdef __aarch64__
+        __asm__ volatile(
+            ".pushsection .data; .balign 32; 3: .quad 0, 1f, 2f - 1f, 4f; .popsection\n"
+            "b 4f; .long 0xd428bc00\n" /* glibc's signature for abort handlers */
+            "4: adrp x0, 3b; add x0, x0, :lo12:3b; mov w1, 20; str x0, %0\n"
+            "1: in_sequence: subs w1, w1, 1; b.ne 1b\n"
+            "2:"
+            : "=m"(area->rseq_cs)
+            :
+            : "x0", "x1", "cc");
+#else
         __asm__ volatile(
             ".pushsection .data; .balign 32; 3: .quad 0, 1f, 2f - 1f, 4f; .popsection\n"
             "jmp 4f; .long 0x53053053\n" /* glibc's signature for abort handlers */
@@ -248,40 +267,60 @@ static KEPT void sequences(long turns)
             : "=m"(area->rseq_cs)
             :
             : "rax", "rcx", "cc");
+#endif
         mix(2);
     }
 }
 
-/* Moves a loop about within one anonymous page: nops, then "dec %edi; jnz .-2; ret". */
+/* A loop that counts its argument down, and a jump whose target is the unit at TARGET_AT. */
+#ifdef __aarch64__
+typedef uint32_t code_unit;
+static const code_unit nop = 0xd503201f, ret = 0xd65f03c0, loop[] = {0x71000400, 0x54ffffe1};
+enum { JUMP = 0x14000000, TARGET_AT = 0 };
+#define TARGET(offset) (JUMP | (offset) / 4)
+#else
+typedef uint8_t code_unit;
+static const code_unit nop = 0x90, ret = 0xc3, loop[] = {0xff, 0xcf, 0x75, 0xfc};
+enum { JUMP = 0xeb, TARGET_AT = 1 };
+#define TARGET(offset) ((offset)-2)
+#endif
+enum { CODE_SIZE = 64, CODE_UNITS = CODE_SIZE / sizeof(code_unit) };
+
+static void run_new_code(void *code, long argument)
+{
+    __builtin___clear_cache(code, (char *)code + CODE_SIZE);
+    ((void (*)(int))code)((int)argument);
+}
+
+/* Moves a loop about within one anonymous page, after more and more nops. */
 static void rewritten(long turns)
 {
-    static const uint8_t loop[] = {0xff, 0xcf, 0x75, 0xfc, 0xc3};
-    uint8_t *code =
+    code_unit *code =
         mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (int offset = 0; offset < 8; offset++) {
-        memset(code, 0x90, 64);
+        for (int i = 0; i < CODE_UNITS; i++)
+            code[i] = i < offset ? nop : ret;
         memcpy(code + offset, loop, sizeof(loop));
-        ((void (*)(int))code)((int)turns);
+        run_new_code(code, turns);
     }
 }
 
 /* Points a jump at one of two returns, and at once runs it. Its resting target must never run. */
-static void patch_and_run(volatile uint8_t *written, uint8_t *code, long turns)
+static void patch_and_run(volatile code_unit *written, void *code, long turns)
 {
-    enum { JUMP = 0xeb, RETURN = 0xc3, RESTING = 48 };
-    memset((uint8_t *)written, RETURN, 64);
-    written[0] = JUMP;
+    for (int i = 0; i < CODE_UNITS; i++)
+        written[i] = i ? ret : JUMP;
     for (long i = 0; i < turns; i++) {
-        written[1] = i & 1 ? 16 : 32;
-        ((void (*)(void))code)();
-        written[1] = RESTING;
+        written[TARGET_AT] = i & 1 ? TARGET(16) : TARGET(32);
+        run_new_code(code, 0);
+        written[TARGET_AT] = TARGET(48);
         quick_loop(400);
     }
 }
 
 static void patched(long turns)
 {
-    uint8_t *code =
+    void *code =
         mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     patch_and_run(code, code, turns);
 }
@@ -305,7 +344,9 @@ int main(int argc, char **argv)
     CASE(uneven);
     CASE(phases);
     CASE(long_blocks);
+#ifdef __x86_64__
     CASE(bits);
+#endif
     CASE(missing);
     CASE(locked);
     CASE(racing);

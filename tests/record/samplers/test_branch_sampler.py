@@ -12,7 +12,8 @@ import pytest
 from attaching import Server, need_ptrace_attach, recording
 from support import ROOT, SONDE, build, need, perf, run, samples_by, sonde, sonde_json
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64",
+                                reason="this machine is no x86-64: see tests/arm64")
 COUNTING = runpy.run_path(ROOT / "bench" / "branch_counts.py")
 RECORD = ["record", "--branch-sampler", "software", "-F", "2000"]
 
@@ -143,7 +144,7 @@ def test_code_that_is_patched_within_a_trace(branchy, case):
     stacks = stacks_of("-b", branchy, case, 500_000)
     targets = {target % 4096 for stack in stacks for source, target, _ in stack
                if source >> 32 and source % 4096 == 0}
-    assert any(stacks) and targets <= {18, 34} and (targets or case == "mapped_twice")
+    assert any(stacks) and targets <= {16, 32} and (targets or case == "mapped_twice")
 
 
 def test_restartable_sequences_end_a_trace(branchy):

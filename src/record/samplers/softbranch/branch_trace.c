@@ -131,7 +131,7 @@ static enum trace_ending emulate(struct branch_follower *follower, const struct 
     size_t decoded = 0;
     for (size_t steps = 0; steps < MAX_STEPS && memory->pages_in_use < MAX_PAGES; steps++) {
         struct emulated_step step;
-        if (!emulator_step(follower->emulator, &step) ||
+        if (!follower->emulator->step(follower->emulator, &step) ||
             (step.is_taken && !is_code(start, step.next)))
             return AT_UNFOLLOWED;
         if (step.stores_at && step.stores_at == start->rseq_field)
@@ -167,8 +167,8 @@ static void follow(struct branch_follower *follower, const struct trace_start *s
         path->ending = IN_KERNEL;
     else if (is_in_rseq(&follower->memory, start))
         path->ending = AT_RSEQ;
-    else if (!emulator_start(follower->emulator, start->tracee, start->registers,
-                             &follower->memory))
+    else if (!follower->emulator->start(follower->emulator, start->tracee, start->registers,
+                                        &follower->memory))
         path->ending = IN_32BIT_CODE;
     else
         path->ending = emulate(follower, start, path);

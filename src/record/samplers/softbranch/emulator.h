@@ -21,16 +21,21 @@ struct emulated_step {
     uint64_t loads_at, stores_at; /* 0 if it does not */
 };
 
-/* A process can have one at a time: it catches the faults of the instructions that it runs. */
-struct emulator;
-
-struct error *emulator_open(struct emulator **emulator);
-void emulator_free(struct emulator *emulator);
-DEFINE_CLEANUP(struct emulator, emulator_free)
-
-/* `memory` is borrowed until the next start. False if the thread has gone, or is of another kind.
+/*
+ * Each processor's own emulator begins with this. A process can have one at a time: it catches the
+ * faults of the instructions that it runs.
  */
-bool emulator_start(struct emulator *emulator, const struct tracee *tracee,
-                    const struct thread_registers *registers, struct memory_copy *memory);
-/* False at an instruction that it cannot follow: a system call, a fault, or a rare one. */
-bool emulator_step(struct emulator *emulator, struct emulated_step *step);
+struct emulator {
+    /* `memory` is borrowed until the next start. False if the thread has gone, or is 32-bit. */
+    bool (*start)(struct emulator *emulator, const struct tracee *tracee,
+                  const struct thread_registers *registers, struct memory_copy *memory);
+    /* False at an instruction that it cannot follow: a system call, a fault, or a rare one. */
+    bool (*step)(struct emulator *emulator, struct emulated_step *step);
+    void (*free)(struct emulator *emulator);
+};
+
+/* Opens the one for this machine. */
+struct error *emulator_open(struct emulator **emulator);
+struct error *x86_emulator_open(struct emulator **emulator);
+struct error *arm64_emulator_open(struct emulator **emulator);
+void emulator_free(struct emulator *emulator);

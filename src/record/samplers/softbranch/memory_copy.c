@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 
+/* The kernel's pages may be larger than those of the copy. */
 enum { PAGE_BYTES = 4096, PAGE_WORDS = PAGE_BYTES / 8 };
 /* In /proc/PID/pagemap. */
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
@@ -70,7 +71,8 @@ static bool has_twin(const struct memory_copy *copy, const struct copied_page *p
 static bool read_page(const struct memory_copy *copy, struct copied_page *page)
 {
     uint64_t facts;
-    if (pread(copy->page_map, &facts, 8, (off_t)(page->address / PAGE_BYTES * 8)) != 8)
+    uint64_t number = page->address / (uint64_t)getpagesize();
+    if (pread(copy->page_map, &facts, 8, (off_t)(number * 8)) != 8)
         facts = PAGE_IS_PRESENT;
     if (!(facts & PAGE_IS_PRESENT) ||
         task_read_memory(copy->tid, page->address, page->words, PAGE_BYTES) != PAGE_BYTES)

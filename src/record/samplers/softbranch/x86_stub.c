@@ -5,9 +5,7 @@
 #include "base/alloc.h"
 #include "os/library.h"
 
-#include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #define FUNCTIONS(each)                                                         \
     each(ZydisEncoderDecodedInstructionToEncoderRequest)                        \
@@ -17,8 +15,6 @@ DEFINE_LIBRARY(zydis, ZYDIS_SONAME, "zydis", FUNCTIONS);
 
 enum { STATE_ROOM = 8192, CODE_ROOM = 32 << 20, MAX_STUB_LENGTH = 512 };
 _Static_assert(sizeof(struct x86_state) <= STATE_ROOM, "code must not share the state's pages");
-
-static const int fault_signals[] = {SIGFPE, SIGILL, SIGSEGV};
 
 /* An instruction that ends in the distance to its operand. */
 struct move {
@@ -33,10 +29,7 @@ struct x86_stubs {
     unsigned vector_size;
     /* An SSE instruction keeps the upper part of a vector, so it needs only narrow moves. */
     struct move moves[X86_FLAGS][2], narrow_moves[16][2];
-    struct sigaction old_actions[ARRAY_SIZE(fault_signals)];
 };
-
-static struct x86_stubs *the_stubs;
 
 struct x86_state *x86_stubs_state(struct x86_stubs *stubs)
 {
@@ -332,42 +325,11 @@ bool x86_stub_run(struct x86_stubs *stubs, const void *stub)
     return !stubs->state->has_faulted;
 }
 
-static void restore_actions(const struct x86_stubs *stubs)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(fault_signals); i++)
-        sigaction(fault_signals[i], &stubs->old_actions[i], NULL);
-}
-
-/* A fault that is not a stub's happens again, and then takes its usual course. */
-static void on_fault(int number, siginfo_t *cause, void *context)
-{
-    greg_t *ip = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-    bool was_sent = cause->si_code <= 0;
-    if (!was_sent && (uintptr_t)*ip - (uintptr_t)the_stubs->recovery < CODE_ROOM) {
-        *ip = (greg_t)the_stubs->recovery;
-        return;
-    }
-    restore_actions(the_stubs);
-    if (was_sent)
-        raise(number);
-}
-
-void x86_stubs_allow_faults(void)
-{
-    sigset_t faults;
-    sigemptyset(&faults);
-    for (size_t i = 0; i < ARRAY_SIZE(fault_signals); i++)
-        sigaddset(&faults, fault_signals[i]);
-    pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
-}
-
 struct error *x86_stubs_open(struct x86_stubs **result)
 {
     TRY(library_load(&zydis_library));
-    uint8_t *room = mmap(NULL, STATE_ROOM + CODE_ROOM, PROT_READ | PROT_WRITE | PROT_EXEC,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (room == MAP_FAILED)
-        return error_errno("following branches in software needs executable memory");
+    uint8_t *room;
+    TRY(stub_memory_open(STATE_ROOM, CODE_ROOM, &room));
     struct x86_stubs *stubs = xmalloc(sizeof(*stubs));
     *stubs = (struct x86_stubs){
         .state = (struct x86_state *)room,
@@ -383,10 +345,7 @@ struct error *x86_stubs_open(struct x86_stubs **result)
     EMIT_WITH(stubs, INCREMENT_BYTE, &stubs->state->has_faulted);
     EMIT(stubs, RET);
     stubs->first = stubs->end;
-    *result = the_stubs = stubs;
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    for (size_t i = 0; i < ARRAY_SIZE(fault_signals); i++)
-        sigaction(fault_signals[i], &action, &stubs->old_actions[i]);
+    *result = stubs;
     return NULL;
 }
 
@@ -394,8 +353,7 @@ void x86_stubs_free(struct x86_stubs *stubs)
 {
     if (!stubs)
         return;
-    restore_actions(stubs);
-    munmap(stubs->state, STATE_ROOM + CODE_ROOM);
+    stub_memory_close();
     free(stubs);
 }
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "record/samplers/softbranch/stub_memory.h"
 #include "record/samplers/softbranch/x86_state.h"
 
 #include <Zydis/Zydis.h>
@@ -29,6 +29,5 @@ unsigned x86_register_number(ZydisRegister name);
 const void *x86_stub_make(struct x86_stubs *stubs, const struct x86_decoded *decoded);
 bool x86_stubs_are_full(const struct x86_stubs *stubs);
 void x86_stubs_clear(struct x86_stubs *stubs);
-/* False if the instruction faulted. The calling thread must have called x86_stubs_allow_faults. */
+/* False if the instruction faulted. */
 bool x86_stub_run(struct x86_stubs *stubs, const void *stub);
-void x86_stubs_allow_faults(void);

@@ -1,61 +1,15 @@
 /*
- * Compares the emulator with the processor, and exits with 1 at the first difference.
+ * Compares the x86-64 emulator with the processor, and exits with 1 at the first difference.
  *
  *   emulator_check program STRETCHES COMMAND...   single-steps stretches of a running program
  *   emulator_check random COUNT                   runs random instructions on random registers
  *   emulator_check avx512 COUNT                   the same with AVX-512's encoding
  */
-#include "record/samplers/softbranch/emulator.h"
-#include "record/tasks/task_memory.h"
-
-#include <err.h>
-#include <signal.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <sys/ptrace.h>
-#include <sys/wait.h>
-
 #if defined(__x86_64__) && WITH_DISASSEMBLERS
 
-enum { STRETCH = 400, DATA_AT = 0x10000000, DATA_SIZE = 8192, DUMP_SIZE = 4096 };
+#include "emulator_check.h"
 
-static struct emulator *emulator;
-static struct memory_copy memory;
-static struct tracee child;
-static struct thread_registers registers;
-static unsigned long compared, unfollowed;
-
-/* The signal that stopped it; 0 if it has ended. */
-static int await_stop(void)
-{
-    int status;
-    bool is_stopped = waitpid(child.tid, &status, 0) > 0 && WIFSTOPPED(status);
-    return is_stopped && tracee_get_registers(&child, &registers) ? WSTOPSIG(status) : 0;
-}
-
-static int resume(int request)
-{
-    tracee_request(&child, request, 0, 0);
-    return await_stop();
-}
-
-static bool is_child(void)
-{
-    child.tid = fork();
-    if (!child.tid)
-        return ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0;
-    if (!await_stop())
-        errx(2, "cannot trace");
-    tracee_request(&child, PTRACE_SETOPTIONS, 0, PTRACE_O_EXITKILL);
-    return false;
-}
-
-static void start_emulator(void)
-{
-    memory_copy_reset(&memory, child.tid);
-    if (!emulator_start(emulator, &child, &registers, &memory))
-        errx(2, "cannot read the registers");
-}
+enum { DATA_AT = 0x10000000, DATA_SIZE = 8192, DUMP_SIZE = 4096 };
 
 static bool memory_agrees(uint64_t address, size_t size)
 {
@@ -70,7 +24,7 @@ static void compare_stretch(void)
     static struct emulated_step steps[STRETCH];
     size_t count = 0;
     start_emulator();
-    while (count < STRETCH && emulator_step(emulator, &steps[count]))
+    while (count < STRETCH && emulator->step(emulator, &steps[count]))
         count++;
     for (const struct emulated_step *step = steps; step < steps + count; step++) {
         /* A string instruction stops after each element. */
@@ -84,24 +38,6 @@ static void compare_stretch(void)
             errx(1, "memory differs where %lx stored", step->address);
     compared += count;
     unfollowed += count < STRETCH;
-}
-
-static void compare_program(long stretches, char **command)
-{
-    if (is_child())
-        _exit(execvp(command[0], command));
-    /* It skips the loader, which reads the time-stamp counter. */
-    for (unsigned pause = 50000; stretches > 0; pause = (unsigned)random() % 1000) {
-        tracee_request(&child, PTRACE_CONT, 0, 0);
-        usleep(pause);
-        kill(child.tid, SIGSTOP);
-        if (!await_stop())
-            errx(2, "the program ended too soon");
-        if (registers.call < 0) {
-            compare_stretch();
-            stretches--;
-        }
-    }
 }
 
 /* Stores the general registers, six flags, SSE's registers and the top of the x87 stack. */
@@ -128,11 +64,6 @@ __asm__(".text; .set at, 0\n"
         "load_avx512: .irp k, 0,1,2,3,4,5,6,7; kmovq at(%rax), %k\\k; .set at, at + 8; .endr\n"
         ".irp z, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,"
         "29,30,31; vmovups at(%rax), %zmm\\z; .set at, at + 64; .endr; int3");
-
-static uint64_t random_word(void)
-{
-    return hash_word((uint64_t)random()) << 20 ^ hash_word((uint64_t)random());
-}
 
 static void randomize_registers(uint64_t ip)
 {
@@ -199,7 +130,7 @@ static void compare_instruction(uint8_t *code)
     struct emulated_step step;
     randomize_registers((uintptr_t)code);
     start_emulator();
-    if (!emulator_step(emulator, &step) || step.is_taken) {
+    if (!emulator->step(emulator, &step) || step.is_taken) {
         unfollowed++;
         return;
     }
@@ -209,7 +140,7 @@ static void compare_instruction(uint8_t *code)
                                                             : dump_registers;
     memcpy(mempcpy(code + size, "\xff\x25\0\0\0", 6), &target, 8);
     memory_copy_write(&memory, step.next, code + size, 14);
-    while (emulator_step(emulator, &step))
+    while (emulator->step(emulator, &step))
         continue;
     /* It may fault where the emulator does not, as on a misaligned operand. */
     if (resume(PTRACE_CONT) != SIGTRAP)

@@ -73,3 +73,5 @@ def test_views_and_exports(guest):
     calls = samples_by("symbol_from,symbol_to", *given[1:])["main", "strings"]
     profile = sonde("export", "--format", "llvm-sample", *given).stdout
     assert re.search(rf"^strings:\d+:{calls}$", profile, re.M)
+    # These lines come after atomics and SVE instructions, which not every Capstone knows.
+    assert re.search(r"^main:", profile, re.M) and not re.search(r": 0 count:", profile)

@@ -36,6 +36,13 @@ static void close_capstone(void *state)
     free(capstone);
 }
 
+/* Capstone lacks the newer instructions, but they all lie in the manual's groups. */
+static bool is_in_a_group(uint32_t word)
+{
+    bool is_sve = (word & 0x1e000000) == 0x04000000, is_sme = (word & 0x9e000000) == 0x80000000;
+    return word & 0x18000000 || is_sve || is_sme;
+}
+
 static bool read_capstone(void *state, struct bytes code, struct instruction *out)
 {
     struct capstone *capstone = state;
@@ -53,6 +60,8 @@ static bool read_capstone(void *state, struct bytes code, struct instruction *ou
                  *decoded->op_str ? " " : "", decoded->op_str);
     else if (out->flow != FLOW_NEXT)
         snprintf(out->text, sizeof(out->text), "(branch) 0x%08x", word);
+    else if (is_in_a_group(word))
+        snprintf(out->text, sizeof(out->text), "(unknown) 0x%08x", word);
     return *out->text;
 }
 

@@ -9,6 +9,11 @@ install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/sond
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME sonde)
 install(FILES completion.zsh DESTINATION share/zsh/site-functions RENAME _sonde)
 
+set(SONDE_DIST_SYSROOT "" CACHE PATH "For `make dist`: the oldest system that the tarball serves")
+if(SONDE_DIST_SYSROOT)
+  include(dist/parts.cmake)
+endif()
+
 if(CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
   message(WARNING "No man pages: Sonde writes its own, so set CMAKE_CROSSCOMPILING_EMULATOR")
   return()

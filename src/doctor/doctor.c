@@ -79,9 +79,9 @@ static void check_pmu(checks *results, bool may_sample)
         may_sample ? "use a machine with LBR or BRBE, usually on bare metal"
                    : "allow sampling first",
         "%s",
-        has_branches ? "the CPU records branches"
-        : may_sample ? "no LBR or BRBE"
-                     : "cannot be tried");
+        has_branches                                  ? "the CPU records branches"
+        : may_sample && state != PMU_NEVER_INTERRUPTS ? "no LBR or BRBE"
+                                                      : "cannot be tried");
 }
 
 static void check_events(checks *results)

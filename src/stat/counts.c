@@ -1,5 +1,6 @@
 #include "stat/counts.h"
 
+#include "record/events/event_open.h"
 #include "record/events/pmu_probe.h"
 #include "record/tasks/switch_cost.h"
 
@@ -13,14 +14,21 @@ void spread_add(struct spread *spread, double value)
     spread->squares += fabs((value - old_mean) * (value - spread_mean(spread)));
 }
 
+static const char *why_never_counted(void)
+{
+    return nmi_watchdog_is_on()
+               ? "it never got a hardware counter; count fewer events at once, run longer, or free "
+                 "the NMI watchdog's with `sudo sysctl kernel.nmi_watchdog=0`"
+               : "it never got a hardware counter; count fewer events at once, or run longer";
+}
+
 void count_add(struct count *count, struct estimate estimate)
 {
     count->enabled += estimate.enabled;
     count->running += estimate.running;
     count->possible += estimate.possible;
     if (estimate.possible && !estimate.running)
-        count->problem =
-            "it never got a hardware counter; count fewer events at once, or run longer";
+        count->problem = count->problem ?: why_never_counted();
     else
         spread_add(&count->values, estimate.value);
 }

@@ -133,3 +133,10 @@ def test_a_refusal_names_its_cause(machine, cpu, arguments, cause):
 def test_a_weak_group_is_split(machine):
     said = sonde("record", "-e", "{r1,r2,r3,r4,r5}:W", "true", **machine("intel")).stderr
     assert "sampled apart" in said and not opened_attrs()[-1]["member"]
+
+
+def test_a_group_that_would_never_run_is_refused(machine):
+    options = machine("intel", MOCK_WATCHDOG="1")
+    sonde("record", "-e", "{r1,r2,r3}", "true", **options)
+    said = sonde("record", "-e", "{r1,r2,r3,r4}", "true", status=1, **options).stderr
+    assert "needs a counter that" in said

@@ -73,6 +73,11 @@ bool kernel_lacks_perf_events(void)
            access("/proc/sys/kernel/perf_event_paranoid", F_OK) != 0;
 }
 
+bool nmi_watchdog_is_on(void)
+{
+    return file_number("/proc/sys/kernel/nmi_watchdog", 0) > 0;
+}
+
 static bool belongs_to_another_user(int pid)
 {
     OWNED(free) char *folder = xformat("/proc/%d/task", pid);

@@ -21,4 +21,5 @@ struct error *event_refusal_on(const char *name, const struct perf_event_attr *a
 
 long paranoid_level(void);
 bool kernel_lacks_perf_events(void);
+bool nmi_watchdog_is_on(void);
 void online_cpus(u32_vector *cpus);

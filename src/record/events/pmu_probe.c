@@ -8,7 +8,7 @@
 #include <sched.h>
 
 /* A working PMU interrupts in the first round or two. */
-enum { PROBE_PERIOD = 200000, STEPS_IN_A_ROUND = 100000, MIN_ROUNDS = 40 };
+enum { PROBE_PERIOD = 200000, STEPS_IN_A_ROUND = 100000, MIN_ROUNDS = 100 };
 #define MIN_PROBE_TIME (20 * NS_PER_MS)
 
 static const struct perf_event_attr counting = {

@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 #include <stdarg.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -93,6 +94,10 @@ static long open_event(const struct perf_event_attr *attr, int pid, int cpu, int
     }
     if (request.leader)
         events[group].members += is_hardware;
+    /* merge_sched_in: a pinned group that finds no room reads as empty. */
+    if (request.leader && request.leader->pinned && getenv("MOCK_WATCHDOG") &&
+        events[group].members + 1 == COUNTERS)
+        (void)!ftruncate(group, 0);
     return fd;
 }
 
@@ -121,6 +126,17 @@ ssize_t read(int fd, void *buffer, size_t size)
         reading[2] = reading[2] * events[fd].share / 100;
     }
     return length;
+}
+
+int ioctl(int fd, unsigned long command, ...)
+{
+    va_list list;
+    va_start(list, command);
+    void *argument = va_arg(list, void *);
+    va_end(list);
+    long result = syscall(SYS_ioctl, fd, command, argument);
+    /* A fixed count is only a file. */
+    return result < 0 && errno == ENOTTY && command == PERF_EVENT_IOC_ENABLE ? 0 : (int)result;
 }
 
 int close(int fd)

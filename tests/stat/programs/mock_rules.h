@@ -13,7 +13,7 @@
  *   silent      a virtual PMU whose interrupts never arrive
  *   still       one that does not even count
  *
- * Without it, every event is accepted.
+ * Without it, every event is accepted. With $MOCK_WATCHDOG, one counter is always taken.
  */
 #include <errno.h>
 #include <linux/perf_event.h>

@@ -4,6 +4,8 @@
 #include "record/events/event_open.h"
 
 #include <errno.h>
+#include <sched.h>
+#include <sys/ioctl.h>
 
 /* No clock can stand for the cycles of guests alone. */
 static bool is_replaceable(const struct event_spec *spec)
@@ -70,48 +72,90 @@ void dissolve_software_groups(event_specs *specs)
     }
 }
 
-/* Returns errno or 0, and the index of the event that was refused. */
-static int try_group(const struct perf_event_attr *attrs, size_t count, int tid, int cpu,
-                     size_t *refused)
+typedef VECTOR(int) open_group;
+
+static void open_group_cleanup(open_group *fds)
 {
-    OWNED(vector) VECTOR(int) fds = {0};
+    while (fds->count)
+        close(fds->items[--fds->count]);
+    vector_free(fds);
+}
+
+/* Adds an event that is off. Returns errno or 0. */
+static int add_to_group(open_group *fds, struct perf_event_attr attr, int tid, int cpu)
+{
+    /* Arm's driver finds room only for events that are on, or will be at an exec. */
+    attr.disabled = attr.enable_on_exec = !fds->count;
+    int fd = event_open(&attr, tid, cpu, fds->count ? fds->items[0] : -1);
+    if (fd < 0)
+        return errno;
+    vector_push(fds, fd);
+    return 0;
+}
+
+/* The index of the first member for which the PMU has no room; 0 if there is none. */
+static size_t first_without_room(const struct perf_event_attr *attrs, size_t count, int tid,
+                                 int cpu)
+{
+    OWNED(open_group) open_group fds = {0};
     int failure = 0;
-    for (*refused = 0; *refused < count; ++*refused) {
-        struct perf_event_attr attr = attrs[*refused];
-        /* Arm's driver finds room only for events that are on, or will be at an exec. */
-        attr.disabled = attr.enable_on_exec = !fds.count;
-        int fd = event_open(&attr, tid, cpu, fds.count ? fds.items[0] : -1);
-        if (fd < 0) {
-            failure = errno;
-            break;
-        }
-        vector_push(&fds, fd);
+    while (!failure && fds.count < count)
+        failure = add_to_group(&fds, attrs[fds.count], tid, cpu);
+    return failure == EINVAL || failure == ENOSPC ? fds.count : 0;
+}
+
+/*
+ * The kernel accepts a group that would fit an empty PMU, though it never runs if others have
+ * pinned events there. A pinned group shows that at once: it reads as empty.
+ */
+static bool is_crowded_out(const struct perf_event_attr *attrs, size_t count, int cpu)
+{
+    OWNED(open_group) open_group fds = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct perf_event_attr attr = {.type = attrs[i].type,
+                                       .size = attrs[i].size,
+                                       .config = attrs[i].config,
+                                       .config1 = attrs[i].config1,
+                                       .config2 = attrs[i].config2,
+                                       .pinned = i == 0,
+                                       .exclude_kernel = attrs[i].exclude_kernel,
+                                       .exclude_guest = attrs[i].exclude_guest};
+        if (add_to_group(&fds, attr, 0, cpu) != 0)
+            return false;
     }
-    while (fds.count)
-        close(fds.items[--fds.count]);
-    return failure;
+    return fds.count && ioctl(fds.items[0], PERF_EVENT_IOC_ENABLE, 0) == 0 &&
+           read(fds.items[0], &(uint64_t){0}, sizeof(uint64_t)) == 0;
+}
+
+/* To be freed; NULL if it fits. */
+static char *why_group_does_not_fit(const struct event_spec *leader,
+                                    const struct perf_event_attr *attrs, size_t count, int tid,
+                                    int cpu)
+{
+    size_t refused = first_without_room(attrs, count, tid, event_spec_cpu_for_trial(leader, cpu));
+    if (refused)
+        return xformat("%s does not fit in the group of %s", leader[refused].name, leader->name);
+    int here = sched_getcpu();
+    if (event_spec_runs_on(leader, here) && is_crowded_out(attrs, count, here))
+        return xformat("the group of %s needs a counter that another program%s holds", leader->name,
+                       nmi_watchdog_is_on() ? " or kernel.nmi_watchdog" : "");
+    return NULL;
 }
 
 struct error *fit_groups(event_specs *specs, const struct perf_event_attr *attrs, int tid, int cpu,
                          string_vector *notes)
 {
-    for (size_t first = 0, end, refused; first < specs->count; first = end) {
-        const struct event_spec *leader = &specs->items[first];
+    for (size_t first = 0, end; first < specs->count; first = end) {
         end = event_specs_end_of_group(specs, first);
-        if (end == first + 1)
+        OWNED(free)
+        char *why = end > first + 1 ? why_group_does_not_fit(&specs->items[first], attrs + first,
+                                                             end - first, tid, cpu)
+                                    : NULL;
+        if (!why)
             continue;
-        int failure = try_group(attrs + first, end - first, tid,
-                                event_spec_cpu_for_trial(leader, cpu), &refused);
-        if (!refused || (failure != EINVAL && failure != ENOSPC))
-            continue;
-        const struct event_spec *member = leader + refused;
-        if (!member->is_weak)
-            return error_new(ERROR_UNSUPPORTED,
-                             "cannot sample %s: it does not fit in the group of %s; split the "
-                             "group, or add :W to it",
-                             member->name, leader->name);
-        note_add(notes, "the group of %s does not fit the PMU, so its events are sampled apart",
-                 leader->name);
+        if (!specs->items[end - 1].is_weak)
+            return error_new(ERROR_UNSUPPORTED, "%s; split the group, or add :W to it", why);
+        note_add(notes, "%s, so its events are sampled apart", why);
         for (size_t i = first; i < end; i++)
             specs->items[i].is_member = false;
     }

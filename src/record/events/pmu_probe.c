@@ -6,6 +6,7 @@
 #include "record/events/ring.h"
 
 #include <sched.h>
+#include <sys/ioctl.h>
 
 /* A working PMU interrupts in the first round or two. */
 enum { PROBE_PERIOD = 200000, STEPS_IN_A_ROUND = 100000, MIN_ROUNDS = 100 };
@@ -67,15 +68,18 @@ static bool gives_no_sample(int fd)
     struct ring ring;
     if (!ring_map(&ring, fd, (uint64_t)getpagesize()))
         return false;
+    /* It stops after one sample. Where interrupts are slow, more could leave the thread no time. */
+    bool is_on = ioctl(fd, PERF_EVENT_IOC_REFRESH, 1) == 0;
     /* Both limits must pass, since a hypervisor can take the CPU while the clock runs. */
     uint64_t end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + MIN_PROBE_TIME;
     for (int round = 0;
-         !ring.head && (round < MIN_ROUNDS || clock_ns(CLOCK_THREAD_CPUTIME_ID) < end); round++) {
+         is_on && !ring.head && (round < MIN_ROUNDS || clock_ns(CLOCK_THREAD_CPUTIME_ID) < end);
+         round++) {
         run_a_round();
         ring_begin(&ring);
     }
     ring_unmap(&ring);
-    return !ring.head;
+    return is_on && !ring.head;
 }
 
 static bool counts_nothing(int fd)
@@ -99,7 +103,7 @@ static bool cycles_show(bool fault(int fd), struct perf_event_attr attr)
         sched_getaffinity(0, sizeof(allowed), &allowed) != 0 ||
         sched_setaffinity(0, sizeof(here), &here) != 0)
         return false;
-    attr.disabled = 0;
+    attr.disabled = attr.sample_period != 0;
     attr.pinned = 1; /* so that it does not wait its turn behind other people's events */
     OWNED(close) int fd = event_open(&attr, 0, cpu, -1);
     bool is_faulty = fd >= 0 && fault(fd);

@@ -15,7 +15,7 @@ keep random ./check random 300
 keep sequences ./check sequences 40
 keep steps ./check program 4 ./arm64_features 1000000000
 keep recorded {RECORD} -o features.data -- ./arm64_features {ROUNDS}
-keep signatures {RECORD} -o signatures.data -- ./arm64_features {ROUNDS // 4} signatures
+keep signatures {RECORD} -o signatures.data -- ./arm64_features {ROUNDS // 2} signatures
 """
 prepare = add_checker
 
@@ -47,7 +47,10 @@ def test_each_stack_is_a_piece_of_the_true_path(guest):
     hot = set(one_round)
     steady = [stack for stack in stacks if stack and stack[0][0] in hot and stack[-1][0] in hot]
     assert sum(len(stack) >= 16 for stack in steady) > max(30, 0.8 * len(stacks))
+    retry = address_of(program, "retry")
     for stack in steady:
+        if stack[-1][0] == retry:  # the stop came between an exclusive load and its store
+            stack.pop()
         assert text((source, target) for source, target, _ in reversed(stack)) in whole
         assert all(types[source] == kind for source, _, kind in stack)
     assert {kind for stack in steady for _, _, kind in stack} >= {"COND", "UNCOND", "CALL",
@@ -58,8 +61,10 @@ def test_each_stack_is_a_piece_of_the_true_path(guest):
 
 def test_no_branch_is_guessed_from_a_signature(guest):
     seen = samples_by("symbol_from,symbol_to", guest / "signatures.data", "--symfs", guest.folder)
-    assert seen["main", "look_at_signature"] > 5
-    assert not any(source == "look_at_signature" for source, _ in seen)
+    for look in "look_directly", "look_by_shifting", "look_through_memory":
+        assert seen["main", look] > 0
+        # Only a trace that began after the signing gets out.
+        assert seen[look, "main"] < seen["main", look] / 2
 
 
 def test_views_and_exports(guest):

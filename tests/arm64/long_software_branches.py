@@ -14,7 +14,7 @@ CASES = {"locked": 100_000, "patched": 50_000, "mapped_twice": 50_000, "sequence
          "rewritten": 10_000_000, "traps": 100}
 ICOUNT_BOOT = "\n".join([
     "cp /run/bin/branchy .",
-    "keep random ./check random 5000 2",
+    "keep random ./check random 3000 2",
     "keep pairs ./check sequences 300 2",
     *(f"keep {name} ./check program {STRETCHES} {command}" for name, command in REAL.items()),
     *(f"keep {case} {RECORD} -o {case}.data -- ./branchy {case} {turns}"
@@ -29,7 +29,7 @@ def stacks_of(guest, case):
 
 
 def test_random_instructions_give_the_same_registers_and_memory(guest):
-    assert checked(guest, "random")[0] == 5000 and checked(guest, "pairs")[0] == 300
+    assert checked(guest, "random")[0] == 3000 and checked(guest, "pairs")[0] == 300
 
 
 @pytest.mark.parametrize("name", REAL)

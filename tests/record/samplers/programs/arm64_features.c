@@ -42,7 +42,7 @@ static KEPT void atomics(void)
         count();
     if (__atomic_fetch_add(&word, next_random(), __ATOMIC_RELAXED) & 1)
         count();
-    __asm__ volatile("1: ldaxr %0, %2; add %0, %0, 1; stlxr %w1, %0, %2; cbnz %w1, 1b"
+    __asm__ volatile("1: ldaxr %0, %2; add %0, %0, 1; stlxr %w1, %0, %2; retry: cbnz %w1, 1b"
                      : "=&r"(old), "=&r"(failed), "+Q"(word));
     if (old % 3 == 0)
         count();
@@ -100,19 +100,16 @@ static KEPT void calls(void *signed_count)
 }
 
 /* The true signature is beyond an emulator's knowledge, so it must not guess at these branches. */
-static KEPT void look_at_signature(void)
-{
-    uint64_t copy;
-    __asm__ volatile("adr x30, .; paciasp; tbz x30, 52, 1f; nop; 1:" : : : "x30");
-    __asm__ volatile("adr x30, .; paciasp; lsr x0, x30, 48; tbz x0, 4, 1f; nop; 1:"
-                     :
-                     :
-                     : "x0", "x30");
-    __asm__ volatile("adr x30, .; paciasp; str x30, %0; ldr x0, %0; tbz x0, 52, 1f; nop; 1:"
-                     : "=m"(copy)
-                     :
-                     : "x0", "x30");
-}
+#define LOOK_AT_SIGNATURE(how, code)                                                     \
+    static KEPT void look_##how(void)                                                    \
+    {                                                                                    \
+        __asm__ volatile("adr x30, .; paciasp;" code ", 1f; nop; 1:" : : : "x0", "x30"); \
+    }
+LOOK_AT_SIGNATURE(directly, "tbz x30, 52")
+LOOK_AT_SIGNATURE(by_shifting, "lsr x0, x30, 48; tbz x0, 4")
+LOOK_AT_SIGNATURE(through_memory, "str x30, [sp, -16]!; ldr x0, [sp], 16; tbz x0, 52")
+
+static void (*const looks[])(void) = {look_directly, look_by_shifting, look_through_memory};
 
 int main(int argc, char **argv)
 {
@@ -124,7 +121,7 @@ int main(int argc, char **argv)
         state = 1;
         for (int turn = 0; turn < TURNS; turn++) {
             if (argc > 2)
-                look_at_signature();
+                looks[turn % 3]();
             vectors();
             strings();
             calls(signed_count);

@@ -12,6 +12,7 @@
 #include "record/samplers/softbranch/arm64_state.h"
 #include "record/tracer/arm64_access.h"
 
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 
 #include <asm/ptrace.h>
@@ -163,7 +164,8 @@ static void randomize_vectors(void)
             memcpy(&pool[i], &number, sizeof(number));
     }
     const uint64_t *values = pool + random() % 900;
-    uint32_t controls[] = {(uint32_t)random() & 0x0800009f, one_in(2) ? random() & 0x07c80000 : 0};
+    uint32_t modes = getauxval(AT_HWCAP) & HWCAP_FPHP ? 0x07c80000 : 0x07c00000;
+    uint32_t controls[] = {(uint32_t)random() & 0x0800009f, one_in(2) ? random() & modes : 0};
     int length = prctl(PR_SVE_GET_VL);
     if (length < 0 || one_in(2)) {
         struct user_fpsimd_state simd = {.fpsr = controls[0], .fpcr = controls[1]};

@@ -2,6 +2,7 @@
 
 #include "base/pack.h"
 #include "os/clock.h"
+#include "os/file.h"
 #include "os/promptness.h"
 #include "record/regions/regions.h"
 
@@ -13,6 +14,18 @@ enum { BATCH_BYTES = 512 << 10, MAX_BACKLOG_BYTES = 32 << 20 };
 /* How long after its timestamp a record may still be on its way into a ring. */
 #define RECORD_DELAY (10 * NS_PER_MS)
 
+/* Sampling begins inside execve, before the kernel has told the program's name. */
+static void name_program(struct collector *collector, const struct workload *program)
+{
+    char name[16]; /* as the kernel will cut it */
+    snprintf(name, sizeof(name), "%s", path_base(program->name));
+    comm_encode(
+        &collector->batch, &(struct comm_record){program->pid, program->pid, .name = name},
+        collector_attr(collector),
+        &(struct record_origin){program->pid, program->pid, .time = clock_ns(CLOCK_MONOTONIC),
+                                .id = collector->sampler->live->events.items[0]->ids.items[0]});
+}
+
 void collector_start(struct collector *collector, const struct sampler_setup *setup,
                      struct sampler *sampler, struct record_writer *writer)
 {
@@ -20,6 +33,9 @@ void collector_start(struct collector *collector, const struct sampler_setup *se
                                     .marks_mutex = PTHREAD_MUTEX_INITIALIZER};
     collector->follows_tasks = !setup->settings->targets.is_system_wide;
     collector->clock = header_find_event(sampler->live, EVENT_CPU_TIME, STATE_RUNNING);
+    if (setup->workload->pid && !targets_has_tasks(&setup->settings->targets) &&
+        collector->follows_tasks)
+        name_program(collector, setup->workload);
     ask_for_prompt_wakeups();
 }
 

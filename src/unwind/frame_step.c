@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "unwind/frame_guess.h"
 #include "unwind/jit_frames.h"
+#include "unwind/link_search.h"
 
 enum {
     MAX_STACK = 8 << 20,         /* the usual limit; anything further away is on another stack */
@@ -209,6 +210,8 @@ bool frame_step(struct step_caches *caches, struct unwind_frame *frame, enum sta
                                   rule && rule->is_signal_frame ? rule : NULL, end);
     if (rule && rule->is_outermost)
         return false;
+    if (rule && frame->was_interrupted)
+        link_search(caches, frame, rule, &caller.state);
     enum verdict verdict = rule ? follow_rule(caches, frame, rule, &caller.state) : RULE_FAILS;
     if (verdict == RULE_HOLDS)
         return arrive(caches, frame, &caller, end);

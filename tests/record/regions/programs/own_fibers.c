@@ -11,11 +11,19 @@
 enum { STACK_SIZE = 1 << 16 };
 
 void run_on(void *top, void *(*function)(void *));
+#ifdef __aarch64__
+__asm__(".globl run_on; .type run_on, %function\n"
+        "run_on: stp x19, x30, [sp, #-16]!; mov x19, sp; mov sp, x0\n"
+        "        blr x1\n"
+        "        mov sp, x19; ldp x19, x30, [sp], #16; ret\n"
+        ".size run_on, . - run_on");
+#else
 __asm__(".globl run_on; .type run_on, @function\n"
         "run_on: push %rbx; mov %rsp, %rbx; mov %rdi, %rsp\n"
         "        call *%rsi\n"
         "        mov %rbx, %rsp; pop %rbx; ret\n"
         ".size run_on, . - run_on");
+#endif
 
 KEPT void step(void)
 {

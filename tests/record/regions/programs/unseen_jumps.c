@@ -20,12 +20,20 @@ KEPT void jump(void)
 
 /* A fence that stores to the return address, and a loop that starts at the first instruction. */
 void step(int turns, int leaves);
+#ifdef __aarch64__
+__asm__(".globl step; .type step, %function\n"
+        "step: subs w0, w0, #1; b.ne step\n"
+        "      cbnz w1, jump\n"
+        "      ret\n"
+        ".size step, . - step");
+#else
 __asm__(".globl step; .type step, @function\n"
         "step: dec %edi; jnz step\n"
         "      lock orq $0, (%rsp)\n"
         "      test %esi, %esi; jnz jump\n"
         "      ret\n"
         ".size step, . - step");
+#endif
 
 /* Its frame is large, so nothing nearer to main overwrites that of step. */
 KEPT void from_deeper(int leaves)

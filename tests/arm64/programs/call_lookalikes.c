@@ -1,0 +1,136 @@
+/* On arm64 a tracer has to work out whether a thread is leaving a system call. These are the cases
+ * in which that is hard. An ignored SIGWINCH stops a traced thread where the test wants it. */
+#include "spin.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char data[1 << 20];
+
+/* The signal is blocked until this handler returns. */
+static void stop_on_return(int signal)
+{
+    (void)signal;
+    raise(SIGWINCH);
+}
+
+/* It comes once this process sleeps. */
+static void signal_later(int signal)
+{
+    pid_t self = getpid();
+    if (fork())
+        return;
+    char path[64], state = 'R';
+    snprintf(path, sizeof(path), "/proc/%d/stat", self);
+    while (state != 'S') {
+        usleep(20000);
+        FILE *file = fopen(path, "r");
+        if (!file || fscanf(file, "%*d %*s %c", &state) != 1)
+            _exit(1);
+        fclose(file);
+    }
+    _exit(kill(self, signal));
+}
+
+static int wait_for_nothing(int ms)
+{
+    return epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, ms);
+}
+
+static int bytes_in(int pipe)
+{
+    int count = -1;
+    ioctl(pipe, FIONREAD, &count);
+    return count;
+}
+
+static bool wait_that_a_handler_ends(void)
+{
+    signal_later(SIGUSR1);
+    return wait_for_nothing(5000) < 0 && errno == EINTR;
+}
+
+static bool write_that_a_handler_ends(void)
+{
+    int ends[2];
+    if (pipe(ends) != 0)
+        return false;
+    signal_later(SIGUSR1);
+    return write(ends[1], data, sizeof(data)) == fcntl(ends[0], F_GETPIPE_SZ);
+}
+
+/* It spins just after an svc that it jumped over, with the registers of a short write. */
+static bool jump_over_a_call(void)
+{
+    int ends[2];
+    if (pipe(ends) != 0)
+        return false;
+    __asm__ volatile("   mov x8, %0; mov x0, %1; mov x1, %2; mov x2, #1; svc #0\n"
+                     "   mov x2, #2; mov x9, #0x2000000; b 1f\n"
+                     "   svc #0\n"
+                     "1: subs x9, x9, #1; b.ne 1b" ::"r"((long)SYS_write),
+                     "r"((long)ends[1]), "r"(data)
+                     : "x0", "x1", "x2", "x8", "x9", "cc", "memory");
+    return bytes_in(ends[0]) == 1;
+}
+
+static bool waits_with_hidden_code(void)
+{
+    prctl(PR_SET_DUMPABLE, 0);
+    bool is_right = true;
+    for (int i = 0; i < 2; i++) {
+        signal_later(SIGWINCH);
+        is_right &= wait_for_nothing(200) == 0;
+    }
+    prctl(PR_SET_DUMPABLE, 1);
+    return is_right;
+}
+
+static bool sleep_without_restart_syscall(void)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_restart_syscall, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) != 0)
+        return false;
+    signal_later(SIGWINCH);
+    return usleep(200000) == 0;
+}
+
+static void try(const char *name, bool (*is_right)(void))
+{
+    printf("%s: %s\n", name, is_right() ? "right" : "wrong");
+    fflush(stdout);
+    while (wait(NULL) > 0)
+        continue;
+}
+
+#define TRY(function) try(#function, function)
+
+int main(void)
+{
+    struct sigaction action = {.sa_handler = stop_on_return};
+    sigaddset(&action.sa_mask, SIGWINCH);
+    sigaction(SIGUSR1, &action, NULL);
+    TRY(wait_that_a_handler_ends);
+    TRY(write_that_a_handler_ends);
+    TRY(jump_over_a_call);
+    TRY(waits_with_hidden_code);
+    TRY(sleep_without_restart_syscall);
+    return 0;
+}

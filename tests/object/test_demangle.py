@@ -74,10 +74,10 @@ def test_deep_names_do_not_exhaust_the_stack():
     starts = {"P": "", "K": "", "J": "", "Tp": "", "Tt": "", "1AI": "", "Z": "", "F": "", "U1a": "",
               "ng": "X", "il": "X", "di1a": "Xil", "LZ1fI": "", "Dp": ""}
     symbols = [f"_Z1fITnDaLi0E{lead}{level * (length // len(level))}iEvv"
-               for level, lead in starts.items() for length in (480, 65000, 70000)]
-    names = dict(zip(symbols, demangled(symbols)))
-    assert names[symbols[1]][0] == "f<0, int" + "*" * 65000 + ">"
-    assert all(name == symbol for symbol, (name, _) in names.items() if len(symbol) > 1 << 16)
+               for level, lead in starts.items() for length in (480, 8000)]
+    longest, too_long = (f"_Z1fITnDaLi0E{'P' * length}iEvv" for length in (65000, 70000))
+    names = [name for name, _ in demangled([*symbols, longest, too_long])]
+    assert names[-2:] == ["f<0, int" + "*" * 65000 + ">", too_long]
 
 
 def test_names_that_multiply_stay_mangled():

@@ -144,7 +144,8 @@ struct PrintingCost {
         });
     }
 
-    template <class Kind> void add_parts(const Kind *node)
+    /* Inlined, the kinds would add up to one large frame under the sanitizers. */
+    template <class Kind> [[gnu::noinline]] void add_parts(const Kind *node)
     {
         constexpr bool expands_pack = std::is_same_v<Kind, ParameterPackExpansion> ||
                                       std::is_same_v<Kind, SizeofParamPackExpr> ||

@@ -1,6 +1,7 @@
 #include "stat/counting.h"
 
 #include "os/clock.h"
+#include "record/events/tracepoint_hold.h"
 #include "record/regions/regions.h"
 #include "record/tasks/cpu_usage.h"
 #include "record/workload/workload.h"
@@ -165,6 +166,7 @@ static struct error *choose_events(struct count_settings *settings, counted_even
         targets_cpus(&settings->targets, &cpus);
     counted_events_choose(events, &settings->events, targets_sample_task(&settings->targets, 0),
                           cpus.count ? (int)cpus.items[0] : -1);
+    tracepoints_hold_past_exit(&settings->events);
     return targets_are_given(&settings->targets) ? check_permission(events) : NULL;
 }
 

@@ -2,6 +2,7 @@
 import os
 import random
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -151,6 +152,21 @@ def test_a_tracepoint_loses_its_last_event_only_once(command):
             config = tracepoints.pop(closed[1])
             released += [config] * (config not in tracepoints.values())
     assert len(released) == len(set(released)) >= 2
+
+
+@pytest.mark.parametrize("command", ["stat", "record"])
+def test_another_process_releases_many_tracepoints(command):
+    need_tracepoint("syscalls:sys_enter_setuid")
+    show = ('for p in /proc/[0-9]*; do read _ name _ parent _ <$p/stat; '
+            '[ "$name $parent" = "(event-closer) $PPID" ] && echo $p && ls -l $p/fd; done; true')
+    folder, *files = sonde(command, "-e", "syscalls:sys_enter_set*", "sh", "-c",
+                           show).stdout.splitlines()
+    assert sum("perf_event" in file for file in files) == \
+           len(sonde_json("list", "syscalls:sys_enter_set*")["events"])
+    deadline = time.monotonic() + 60
+    while run("ls", f"{folder}/fd", status=None).stdout:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_libpfm_names(machine):

@@ -2,6 +2,7 @@
 #include "record/events/event_diagnosis.h"
 #include "record/events/event_open.h"
 #include "record/events/event_spec.h"
+#include "record/events/tracepoint_hold.h"
 
 #include <errno.h>
 
@@ -22,23 +23,6 @@ static void rename_as_settled(struct event_spec *spec, unsigned precise)
     event_spec_name_modifiers(spec, modifiers);
 }
 
-/*
- * When the last event of a tracepoint closes, the kernel waits tens of milliseconds for its readers
- * to leave. A trial would be the last, and a glob can have hundreds of them.
- */
-static void hold_tracepoint(struct event_spec *spec)
-{
-    if (spec->attr.type != PERF_TYPE_TRACEPOINT || spec->holds_tracepoint)
-        return;
-    struct perf_event_attr idle = {.type = PERF_TYPE_TRACEPOINT,
-                                   .size = PERF_ATTR_SIZE_VER7,
-                                   .config = spec->attr.config,
-                                   .disabled = 1,
-                                   .exclude_kernel = 1};
-    spec->holder = event_open(&idle, 0, -1, -1);
-    spec->holds_tracepoint = spec->holder >= 0;
-}
-
 static struct error *refusal(struct event_spec *spec, struct event_trial trial, int failure)
 {
     spec->why_refused = event_is_refused(failure) ? event_diagnose(trial, failure) : NULL;
@@ -55,7 +39,7 @@ struct error *event_spec_settle_beside(struct event_spec *spec, struct perf_even
     *failure = 0;
     if (spec->probe.control && !spec->probe.is_defined)
         TRY(error_in(spec->name, probe_define(&spec->probe, &spec->tracepoint, &spec->attr)));
-    hold_tracepoint(spec);
+    tracepoint_hold(spec);
     struct event_trial alone = event_trial_of(spec, *attr, pid, cpu), trial = alone;
     *failure = event_trial_run(&trial);
     if (*failure == EINVAL && leader) {

@@ -8,6 +8,7 @@
 #include "record/events/event_open.h"
 #include "record/events/pmu.h"
 #include "record/events/pmu_probe.h"
+#include "record/events/tracepoint_hold.h"
 #include "record/events/tracing_data.h"
 #include "record/offcpu/peek.h"
 #include "record/samplers/perf/event_fallback.h"
@@ -371,6 +372,7 @@ struct error *event_plan_make(struct event_plan *plan, const struct record_setti
     OWNED(free) struct perf_event_attr *attrs = xcalloc(plan->specs.count, sizeof(*attrs));
     for (size_t i = 0; i < plan->specs.count; i++)
         TRY(settle_named(&planner, &plan->specs.items[i], &attrs[i]));
+    tracepoints_hold_past_exit(&plan->specs);
     TRY(check_cpus(&plan->specs, &cpus));
     TRY(fit_groups(&plan->specs, attrs, planner.tid, planner.cpu, &plan->notes));
     for (size_t i = 0; i < plan->specs.count; i++)

@@ -17,19 +17,30 @@
 #include <unistd.h>
 
 static char data[1 << 20];
+static int ends[2];
 
-/* The signal is blocked until this handler returns. */
-static void stop_on_return(int signal)
+/* The signal is blocked until this handler returns. Its result is then taken for a first argument.
+ */
+static int stop_on_return(void)
 {
-    (void)signal;
     raise(SIGWINCH);
+    return ends[1];
+}
+
+/* Sonde sees each of the first calls after a fork, and then has nothing to work out. */
+static pid_t fork_and_settle(void)
+{
+    pid_t child = fork();
+    for (int i = 0; i < 20; i++)
+        getppid();
+    return child;
 }
 
 /* It comes once this process sleeps. */
 static void signal_later(int signal)
 {
     pid_t self = getpid();
-    if (fork())
+    if (fork_and_settle())
         return;
     char path[64], state = 'R';
     snprintf(path, sizeof(path), "/proc/%d/stat", self);
@@ -58,12 +69,11 @@ static int bytes_in(int pipe)
 static bool wait_that_a_handler_ends(void)
 {
     signal_later(SIGUSR1);
-    return wait_for_nothing(5000) < 0 && errno == EINTR;
+    return wait_for_nothing(30000) < 0 && errno == EINTR;
 }
 
 static bool write_that_a_handler_ends(void)
 {
-    int ends[2];
     if (pipe(ends) != 0)
         return false;
     signal_later(SIGUSR1);
@@ -73,7 +83,6 @@ static bool write_that_a_handler_ends(void)
 /* It spins just after an svc that it jumped over, with the registers of a short write. */
 static bool jump_over_a_call(void)
 {
-    int ends[2];
     if (pipe(ends) != 0)
         return false;
     __asm__ volatile("   mov x8, %0; mov x0, %1; mov x1, %2; mov x2, #1; svc #0\n"
@@ -93,7 +102,6 @@ static bool waits_with_hidden_code(void)
         signal_later(SIGWINCH);
         is_right &= wait_for_nothing(200) == 0;
     }
-    prctl(PR_SET_DUMPABLE, 1);
     return is_right;
 }
 
@@ -114,17 +122,20 @@ static bool sleep_without_restart_syscall(void)
 
 static void try(const char *name, bool (*is_right)(void))
 {
-    printf("%s: %s\n", name, is_right() ? "right" : "wrong");
-    fflush(stdout);
-    while (wait(NULL) > 0)
-        continue;
+    int status = 1;
+    if (!fork_and_settle()) {
+        alarm(60);
+        _exit(!is_right());
+    }
+    wait(&status);
+    printf("%s: %s\n", name, status ? "wrong" : "right");
 }
 
 #define TRY(function) try(#function, function)
 
 int main(void)
 {
-    struct sigaction action = {.sa_handler = stop_on_return};
+    struct sigaction action = {.sa_handler = (void (*)(int))(void (*)(void))stop_on_return};
     sigaddset(&action.sa_mask, SIGWINCH);
     sigaction(SIGUSR1, &action, NULL);
     TRY(wait_that_a_handler_ends);

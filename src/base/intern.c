@@ -21,8 +21,13 @@ uint64_t hash_last_bytes(uint64_t hash, const void *bytes, size_t size)
     uint64_t word = 0;
     const uint8_t *at = bytes;
     hash = hash_more_words(hash, bytes, size);
-    for (; size % sizeof(word); size--)
-        word = word << 8 | at[size - 1];
+    if (size > sizeof(word) && size % sizeof(word)) {
+        memcpy(&word, at + size - sizeof(word), sizeof(word));
+        word >>= 8 * (-size % sizeof(word));
+    } else {
+        for (; size % sizeof(word); size--)
+            word = word << 8 | at[size - 1];
+    }
     return hash_word(hash ^ word) + hash * 31;
 }
 

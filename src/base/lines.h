@@ -43,16 +43,26 @@ static inline void line_skip_blanks(struct cursor *text)
         text->at++;
 }
 
+/* Goes up to the next byte that is a space or below, eight at a time. */
+static inline void line_skip_graphic(struct cursor *text)
+{
+    for (uint64_t bytes; cursor_left(text) >= sizeof(bytes); text->at += sizeof(bytes)) {
+        memcpy(&bytes, text->at, sizeof(bytes));
+        uint64_t found = (bytes - EACH_BYTE(' ' + 1)) & ~bytes & EACH_BYTE(0x80);
+        if (found) {
+            text->at += __builtin_ctzll(found) / 8;
+            return;
+        }
+    }
+    while (text->at<text->end && * text->at> ' ')
+        text->at++;
+}
+
 /* The next word, and the blanks after it. */
 static inline struct bytes line_word(struct cursor *text)
 {
     const uint8_t *start = text->at;
-    /* Eight at a time, until one of them is a space or below. */
-    for (uint64_t bytes; cursor_left(text) >= sizeof(bytes); text->at += sizeof(bytes)) {
-        memcpy(&bytes, text->at, sizeof(bytes));
-        if ((bytes - EACH_BYTE(' ' + 1)) & ~bytes & EACH_BYTE(0x80))
-            break;
-    }
+    line_skip_graphic(text);
     while (text->at < text->end && !is_blank(*text->at))
         text->at++;
     struct bytes word = {start, (size_t)(text->at - start)};

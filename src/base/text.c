@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include "base/lines.h"
 #include "base/pack.h"
 
 #include <ctype.h>
@@ -31,10 +32,25 @@ static bool is_control(wchar_t character)
            (character >= 0x2066 && character <= 0x2069);
 }
 
+/* The length of the printable ASCII that starts the text, which is nearly always all of it. */
+static size_t plain_length(const char *text)
+{
+    size_t size = strlen(text), at = 0;
+    for (uint64_t bytes; size - at >= sizeof(bytes); at += sizeof(bytes)) {
+        memcpy(&bytes, text + at, sizeof(bytes));
+        if (((bytes - EACH_BYTE(' ')) | (bytes + EACH_BYTE(1)) | bytes) & EACH_BYTE(0x80))
+            break;
+    }
+    while (text[at] >= ' ' && text[at] <= '~')
+        at++;
+    return at;
+}
+
 static char *escape(const char *text, bool escape_controls)
 {
     byte_vector out = {0};
     const char *clean = text;
+    text += plain_length(text);
     while (*text) {
         wchar_t character = (unsigned char)*text;
         bool plain = character >= ' ' && character <= '~';
@@ -93,8 +109,8 @@ static size_t advance(const char **text)
 
 size_t text_columns(const char *printable)
 {
-    size_t columns = 0;
-    while (*printable)
+    size_t columns = plain_length(printable);
+    for (printable += columns; *printable;)
         columns += advance(&printable);
     return columns;
 }

@@ -294,6 +294,14 @@ bool object_line(struct object *object, uint64_t address, struct source_frame *f
     return object->debug_info && debug_info_line(object->debug_info, address, frame);
 }
 
+void object_read_ahead(struct object *object, const u64_vector *addresses, bool wants_scopes)
+{
+    LOCK_SCOPE(&object->mutex);
+    seek_debug_file(object);
+    if (object->debug_info)
+        debug_info_read_ahead(object->debug_info, addresses, wants_scopes);
+}
+
 bool object_unwind_rule(struct object *object, uint64_t address, struct unwind_rule *rule)
 {
     struct frame_description description;

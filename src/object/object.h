@@ -42,6 +42,8 @@ const struct symbol_table *object_symbols(struct object *object);
 /* As debug_info_frames and debug_info_line, demangled. */
 void object_frames(struct object *object, uint64_t address, source_frames *frames);
 bool object_line(struct object *object, uint64_t address, struct source_frame *frame);
+/* As debug_info_read_ahead. */
+void object_read_ahead(struct object *object, const u64_vector *addresses, bool wants_scopes);
 /* As object_frames, not demangled. */
 void object_linkage_frames(struct object *object, uint64_t address, source_frames *frames);
 /* As debug_info_file_md5. */

@@ -4,7 +4,12 @@
 #include "perfdata/records/deferred.h"
 #include "process/locate.h"
 
-enum { MAX_WAITING_SAMPLES = 2048, PERF_MAX_WAIT_FRAMES = 32 };
+enum {
+    MAX_WAITING_SAMPLES = 2048,
+    PERF_MAX_WAIT_FRAMES = 32,
+    PREFETCHED_RECORDS = 8,
+    CACHE_LINE = 64
+};
 
 struct pipeline {
     struct pipeline_setup setup;
@@ -206,8 +211,8 @@ static void take_sideband(struct pipeline *pipeline, const struct record *record
     const struct pipeline_setup *setup = &pipeline->setup;
     deferred_apply(&pipeline->deferred, record, event);
     read_periods_apply(&pipeline->read_periods, record);
-    if (machine_is_changed_by(record->type) || marks_are_changed_by(record->type) ||
-        setup->sink.on_record)
+    if (setup->sink.on_record || marks_are_changed_by(record->type) ||
+        (setup->machine && machine_would_change(setup->machine, record)))
         pipeline_flush(pipeline);
     if (setup->machine)
         machine_apply(setup->machine, record, time);
@@ -235,6 +240,10 @@ void pipeline_read(struct pipeline *pipeline, struct reader *reader, progress_ho
     for (size_t count; (count = reader_next(reader, &records));) {
         pipeline->checks_chains = header_has_unchecked_chains(header); /* a pipe tells this late */
         for (const struct queued_record *queued = records; queued < records + count; queued++) {
+            if (records + count - queued > PREFETCHED_RECORDS) {
+                __builtin_prefetch(queued[PREFETCHED_RECORDS].data);
+                __builtin_prefetch(queued[PREFETCHED_RECORDS].data + CACHE_LINE);
+            }
             struct record record = queued_record_open(queued, header->big_endian);
             pipeline_take(pipeline, &record, header->events.items[queued->event_index],
                           queued->time);

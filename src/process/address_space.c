@@ -89,3 +89,12 @@ void address_space_map(struct address_space **slot, struct mapping mapping)
             clip(space->runs.items[after - 1].mappings, mapping.end, UINT64_MAX, pieces + count);
     replace_runs(space, first, after, pieces, count);
 }
+
+bool address_space_overlaps(const struct address_space *space, uint64_t start, uint64_t end)
+{
+    size_t rank = space && start < end ? vector_rank(&space->runs, start, end - 1) : 0;
+    if (!rank)
+        return false;
+    const struct mapping_run *run = space->runs.items[rank - 1].mappings;
+    return run->items[vector_rank(run, start, end - 1) - 1].end > start;
+}

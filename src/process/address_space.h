@@ -31,6 +31,8 @@ void address_space_release(struct address_space *space);
 /* Replaces whatever the mapping covers. With a NULL module it only unmaps. */
 void address_space_map(struct address_space **space, struct mapping mapping);
 
+bool address_space_overlaps(const struct address_space *space, uint64_t start, uint64_t end);
+
 static inline const struct mapping *address_space_find(const struct address_space *space,
                                                        uint64_t address)
 {

@@ -166,6 +166,21 @@ bool machine_is_changed_by(uint32_t type)
            type == PERF_RECORD_FORK || type == PERF_RECORD_KSYMBOL;
 }
 
+/* With stack dumps perf also records each growth of a heap, and those mostly replace no code. */
+bool machine_would_change(const struct machine *machine, const struct record *record)
+{
+    struct mapping_record mapping;
+    if (!mapping_decode(record, &mapping))
+        return machine_is_changed_by(record->type);
+    uint32_t number = map_get(&machine->thread_numbers, (uint32_t)mapping.tid);
+    const struct thread *thread = number ? machine->threads.items[number - 1] : NULL;
+    return mapping.is_code || mapping.in_kernel || !thread || thread->pid != mapping.pid ||
+           mapping.tid == -1 || thread->process->is_in_exec || mapping_is_loss(&mapping) ||
+           is_jit_dump(mapping.path) ||
+           address_space_overlaps(thread->process->space, mapping.start,
+                                  end_of(mapping.start, mapping.length));
+}
+
 void machine_apply(struct machine *machine, const struct record *record, uint64_t time)
 {
     unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;

@@ -47,6 +47,8 @@ void machine_free(struct machine *machine);
 
 /* Whether this type of record changes threads or mappings. */
 bool machine_is_changed_by(uint32_t record_type);
+/* Whether samples that came before the record must be located before it is applied. */
+bool machine_would_change(const struct machine *machine, const struct record *record);
 void machine_apply(struct machine *machine, const struct record *record, uint64_t time);
 void machine_map(struct machine *machine, const struct mapping_record *record);
 /* Makes one up if no record has told of it. Valid as long as the machine. */

@@ -61,11 +61,32 @@ static bool shorten(const struct unwind_rule *full, union short_rule *rule)
            (int32_t)rule->cfa_offset == full->cfa.operand;
 }
 
+static union short_rule shared_rule(const struct rule_cache *cache, struct location location)
+{
+    if (!cache->shared)
+        return (union short_rule){.bits = 0};
+    LOCK_SCOPE(&cache->shared->mutex);
+    return (union short_rule){.bits = map_get(&cache->shared->short_rules, rule_key(location))};
+}
+
+static void share_rule(const struct rule_cache *cache, struct location location,
+                       union short_rule rule)
+{
+    if (!cache->shared)
+        return;
+    LOCK_SCOPE(&cache->shared->mutex);
+    *map_slot(&cache->shared->short_rules, rule_key(location)) = rule.bits;
+}
+
 union short_rule short_rule_derive(struct rule_cache *cache, struct location location)
 {
-    struct unwind_rule full;
-    union short_rule rule = {.is_known = true};
-    rule.needs_full_rule = !derive_rule(location, EM_X86_64, &full) || !shorten(&full, &rule);
+    union short_rule rule = shared_rule(cache, location);
+    if (!rule.is_known) {
+        struct unwind_rule full;
+        rule.is_known = true;
+        rule.needs_full_rule = !derive_rule(location, EM_X86_64, &full) || !shorten(&full, &rule);
+        share_rule(cache, location, rule);
+    }
     *map_slot(&cache->short_rules, rule_key(location)) = rule.bits;
     return rule;
 }
@@ -76,6 +97,7 @@ bool short_rule_ends_call(struct rule_cache *cache, struct location location)
     union short_rule rule = {.bits = *slot};
     rule.ends_call = location_ends_call(location);
     *slot = rule.bits;
+    share_rule(cache, location, rule);
     return rule.ends_call;
 }
 

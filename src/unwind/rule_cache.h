@@ -22,7 +22,14 @@ union short_rule {
     uint32_t bits;
 };
 
+/* What any of several threads has derived, for the others. */
+struct shared_rules {
+    pthread_mutex_t mutex;
+    struct map short_rules;
+};
+
 struct rule_cache {
+    struct shared_rules *shared;              /* may be NULL */
     struct map short_rules, numbers;          /* both by rule_key */
     VECTOR(const struct unwind_rule *) rules; /* NULL: no CFI there */
     struct arena storage;

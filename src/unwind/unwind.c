@@ -29,6 +29,7 @@ struct unwinder {
     const char *arch;
     unsigned worker_count;
     struct worker *workers;
+    struct shared_rules rules;
     VECTOR(struct job_slice *) slices;
     struct unwind_job *jobs;
     size_t job_count;
@@ -43,9 +44,12 @@ static void *zeroed_lines(size_t size)
 
 struct unwinder *unwinder_new(const char *arch, unsigned workers)
 {
-    struct unwinder unwinder = {arch, workers,
-                                .workers = zeroed_lines(workers * sizeof(struct worker))};
-    return xmemdup(&unwinder, sizeof(unwinder));
+    struct unwinder *unwinder = xmalloc(sizeof(*unwinder));
+    *unwinder = (struct unwinder){arch, workers, zeroed_lines(workers * sizeof(struct worker)),
+                                  .rules.mutex = PTHREAD_MUTEX_INITIALIZER};
+    for (unsigned i = 0; i < workers && workers > 1; i++)
+        unwinder->workers[i].caches.rules.shared = &unwinder->rules;
+    return unwinder;
 }
 
 void unwinder_free(struct unwinder *unwinder)
@@ -61,6 +65,7 @@ void unwinder_free(struct unwinder *unwinder)
     vector_free(&unwinder->slices);
     stack_cleanup(&unwinder->chain);
     vector_free(&unwinder->added_callers);
+    map_cleanup(&unwinder->rules.short_rules);
     free(unwinder->workers);
     free(unwinder);
 }

@@ -74,8 +74,8 @@ def sample(program: str, count: int) -> list[int]:
     return [chance.choice(body) for body in chance.choices(bodies, k=count)]
 
 
-def ask(program: str, queries: Sequence[str]) -> tuple[list[str], str]:
-    result = run(str(TOOL), program, stdin="".join(f"{query}\n" for query in queries))
+def ask(program: str, queries: Sequence[str], *ahead: str) -> tuple[list[str], str]:
+    result = run(str(TOOL), program, *ahead, stdin="".join(f"{query}\n" for query in queries))
     return result.stdout.splitlines(), result.stderr
 
 
@@ -85,7 +85,9 @@ def parse_frame(text: str) -> Frame:
 
 
 def stacks(program: str, addresses: Sequence[int], problem: str = "") -> Stacks:
-    answers, reported = ask(program, [hex(address) for address in addresses])
+    queries = [hex(address) for address in addresses]
+    answers, reported = ask(program, queries)
+    assert ask(program, queries, "frames") == (answers, reported)
     assert problem in reported if problem else not reported
     return [[parse_frame(text) for text in answer.split("\t") if text] for answer in answers]
 
@@ -160,6 +162,43 @@ def test_c(command: str) -> None:
 @pytest.mark.parametrize("command", ["g++", "g++ -gdwarf-4", "g++ -flto", "clang++ -std=c++17"])
 def test_cpp(command: str) -> None:
     check(build(command, CPP_SOURCES))
+
+
+def lines_of_all_bytes(program: str, *ahead: str) -> tuple[list[str], str]:
+    code = instructions(program)
+    return ask(program, [f"line {address:#x}" for address in range(code[0], code[-1] + 16)], *ahead)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gcc -gdwarf-4",
+        "gcc -gdwarf-5 -flto",
+        "gcc -gdwarf-5 -ffile-prefix-map=/=./",
+        "gcc -gdwarf-5 -ffunction-sections -fuse-ld=gold -Wl,--gc-sections,--icf=all",
+        "clang -gdwarf-5",
+        "clang -gdwarf-5 -gdwarf-aranges",
+    ],
+)
+def test_lines_read_ahead_are_those_of_the_units(command: str) -> None:
+    Path("gap.c").write_text("int a(int x) { return x + 1; }\n"
+                             "__attribute__((nodebug)) int b(int x) { return x * 7; }\n"
+                             "int c(int x) { return x - 9; }\n")
+    program = build(f"{command} -gz gap.c")
+    expected = lines_of_all_bytes(program)
+    assert any(expected[0]) and lines_of_all_bytes(program, "lines") == expected
+
+
+def test_lines_need_no_compressed_units() -> None:
+    program = build("gcc -gdwarf-5 -gz")
+    queries = [f"line {address:#x}" for address in functions(program)["main"]]
+    expected = ask(program, queries)
+    sections = run("readelf", "-SW", program).stdout
+    with open(program, "r+b") as file:
+        file.seek(int(re.findall(r"\.debug_info +PROGBITS +\w+ (\w+)", sections)[0], 16) + 24)
+        file.write(bytes(16))
+    assert not any(ask(program, queries)[0])
+    assert all(expected[0]) and ask(program, queries, "lines") == expected
 
 
 def test_rust() -> None:

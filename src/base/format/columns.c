@@ -16,8 +16,9 @@ void columns_print(FILE *out, const struct column *columns, const char *const *c
         size_t padding = columns[i].width - MIN(columns[i].width, text_columns(printable));
         spaces += columns[i].gap + (columns[i].alignment == ALIGN_RIGHT ? padding : 0);
         if (*printable) {
-            fprintf(out, "%*s%s", (int)spaces, "", printable);
-            spaces = 0;
+            for (; spaces; spaces--)
+                putc_unlocked(' ', out);
+            fputs(printable, out);
         }
         spaces += columns[i].alignment == ALIGN_LEFT ? padding : 0;
     }

@@ -1,5 +1,6 @@
 #include "cli/options/input.h"
 
+#include "base/heap.h"
 #include "os/file.h"
 #include "profile/branches/flow_merge.h"
 #include "profile/input/origin.h"
@@ -233,6 +234,7 @@ struct error *input_must_be_one(const struct input *input)
 
 struct error *input_open(const struct input *input, struct recording **recording)
 {
+    heap_prefer_huge_pages(); /* page faults were a fifth of a report's time */
     struct error *error = recording_open(&input->options, recording);
     if (error && error->kind == ERROR_ABSENT && text_starts(error->message, DEFAULT_RECORDING ": "))
         replace_string(&error->message,
@@ -324,7 +326,7 @@ struct error *input_load(struct input *input, struct profile_options options,
                          loaded->recording->path);
     options.filter = &input->filter;
     options.progress = progress_show;
-    options.wants_lines = functions.inlines || functions.source_lines;
+    options.detail = function_detail(functions);
     TRY(!input->more_paths.count ? profile_load(&loaded->profile, loaded->recording, &options)
         : options.is_for_flow    ? load_flows(input, &options, loaded)
                                  : load_merged(input, &options, functions, loaded));

@@ -121,7 +121,7 @@ const struct dwarf_abbrev *dwarf_abbrevs_search(struct dwarf_abbrevs *table, uin
     uint32_t number = map_get(&table->others_by_code, code);
     if (number)
         return table->parsed.items[number - 1];
-    for (;;) {
+    while (!table->unparsed.failed) {
         uint64_t next_code = cursor_uleb(&table->unparsed);
         const struct dwarf_abbrev *abbrev = next_code ? parse_abbrev(table) : NULL;
         if (!abbrev) {
@@ -136,6 +136,12 @@ const struct dwarf_abbrev *dwarf_abbrevs_search(struct dwarf_abbrevs *table, uin
         if (next_code == code)
             return abbrev;
     }
+    return NULL;
+}
+
+void dwarf_abbrevs_finish(struct dwarf_abbrevs *table)
+{
+    dwarf_abbrevs_search(table, 0); /* no entry has this code */
 }
 
 void dwarf_abbrevs_cleanup(struct dwarf_abbrevs *table)
@@ -164,6 +170,10 @@ void dwarf_die_read(struct dwarf_die *die, const struct dwarf_abbrev *abbrev,
         else if (attribute->size == 0)
             die->values[attribute->field] =
                 (struct dwarf_value){.form = attribute->form, .number = attribute->constant};
+        else if (attribute->size == 1 || attribute->size == 4)
+            die->values[attribute->field] = (struct dwarf_value){
+                .form = attribute->form,
+                .number = attribute->size == 1 ? cursor_u8(entries) : cursor_u32(entries)};
         else
             die->values[attribute->field] = dwarf_form_read(entries, attribute->form, encoding);
     }

@@ -76,6 +76,8 @@ struct dwarf_die {
 };
 
 const struct dwarf_abbrev *dwarf_abbrevs_search(struct dwarf_abbrevs *table, uint64_t code);
+/* Parses the rest, after which no search changes the table. */
+void dwarf_abbrevs_finish(struct dwarf_abbrevs *table);
 void dwarf_abbrevs_cleanup(struct dwarf_abbrevs *table);
 
 /* Starts an entry. NULL at the end of a list of children, and if the cursor failed. */

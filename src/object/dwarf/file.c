@@ -27,7 +27,8 @@ static const char *section_name(enum dwarf_section section)
 
 void dwarf_problem(struct dwarf_context *context, const char *format, ...)
 {
-    if (context->problem)
+    context->met_problem = true;
+    if (context->problem || context->is_shared)
         return;
     char text[2 * PATH_MAX];
     va_list arguments;

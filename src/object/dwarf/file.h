@@ -5,6 +5,8 @@
 #include "object/dwarf/source_frame.h"
 #include "object/elf/companion.h"
 
+#include <stdatomic.h>
+
 enum dwarf_section {
     DEBUG_INFO,
     DEBUG_ABBREV,
@@ -30,6 +32,9 @@ struct dwarf_context {
     struct elf_file *package; /* the .dwp */
     bool asked_for_package;
     const char *problem;
+    /* While units are read on several threads, a problem is only noted. */
+    bool is_shared;
+    atomic_bool met_problem;
 };
 
 enum dwarf_role { DWARF_PROGRAM, DWARF_SUPPLEMENT, DWARF_SPLIT };

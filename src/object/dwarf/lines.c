@@ -2,12 +2,6 @@
 
 #include <dwarf.h>
 
-struct line_header {
-    uint8_t instruction_size, line_range, opcode_base;
-    int8_t line_base;
-    const uint8_t *operand_counts;
-};
-
 /* The registers of the line program, and the sequence that it is building. */
 struct line_state {
     uint64_t address;
@@ -19,17 +13,17 @@ struct line_state {
 struct line_reader {
     struct dwarf_lines *lines;
     const struct elf_file *elf;
-    struct line_header header;
     struct cursor program;
     struct line_state state;
     bool is_damaged;
 };
 
-static bool read_header(struct line_reader *reader, const struct dwarf_unit *unit, uint64_t offset)
+static bool read_header(struct dwarf_lines *lines, const struct dwarf_unit *unit)
 {
+    struct line_program *header = &lines->program;
     struct dwarf_encoding encoding = unit->encoding;
-    struct cursor section = dwarf_file_cursor(unit->file, DEBUG_LINE, offset);
-    struct cursor *program = &reader->program;
+    struct cursor section = dwarf_file_cursor(unit->file, DEBUG_LINE, header->offset);
+    struct cursor *program = &header->opcodes;
     *program = dwarf_take_contribution(&section, &encoding.offset_size);
     uint16_t version = cursor_u16(program);
     if (version < 2 || version > 5)
@@ -38,7 +32,6 @@ static bool read_header(struct line_reader *reader, const struct dwarf_unit *uni
     if (version >= 5)
         cursor_take(program, 2); /* the sizes of addresses and segment selectors */
     struct cursor fields = cursor_split(program, cursor_uint(program, encoding.offset_size));
-    struct line_header *header = &reader->header;
     header->instruction_size = cursor_u8(&fields);
     if (version >= 4)
         cursor_u8(&fields); /* operations per instruction, for VLIW machines */
@@ -47,7 +40,7 @@ static bool read_header(struct line_reader *reader, const struct dwarf_unit *uni
     header->line_range = cursor_u8(&fields);
     header->opcode_base = cursor_u8(&fields);
     header->operand_counts = cursor_take(&fields, header->opcode_base - UINT64_C(1));
-    dwarf_paths_read(&reader->lines->paths, unit, &fields, encoding);
+    dwarf_paths_read(&lines->paths, unit, &fields, encoding);
     return !fields.failed && header->operand_counts && header->line_range;
 }
 
@@ -64,7 +57,7 @@ static bool same_position(const struct dwarf_row *a, const struct dwarf_row *b)
     return a->line == b->line && a->file == b->file && a->discriminator == b->discriminator;
 }
 
-static inline void add_row(struct line_reader *reader)
+static inline __attribute__((always_inline)) void add_row(struct line_reader *reader)
 {
     struct line_state *state = &reader->state;
     struct dwarf_lines *lines = reader->lines;
@@ -130,7 +123,7 @@ static void run_extended_opcode(struct line_reader *reader)
 
 static void run_program(struct line_reader *reader)
 {
-    const struct line_header header = reader->header;
+    const struct line_program header = reader->lines->program;
     struct cursor *program = &reader->program;
     struct line_state *state = &reader->state;
     start_sequence(reader);
@@ -184,25 +177,37 @@ static void index_sequences(struct dwarf_lines *lines)
     dwarf_table_trim(&lines->rows);
 }
 
-void dwarf_lines_read(struct dwarf_lines *lines, struct dwarf_unit *unit)
+bool dwarf_lines_open(struct dwarf_lines *lines, struct dwarf_unit *unit)
 {
     struct dwarf_die root;
     if (!dwarf_unit_root(unit, &root) || !dwarf_abbrev_has(root.abbrev, FIELD_STMT_LIST))
-        return;
-    struct dwarf_context *context = unit->file->context;
-    lines->paths.arena = &context->arena;
+        return false;
     lines->paths.unit_directory = dwarf_unit_string(unit, dwarf_die_value(&root, FIELD_COMP_DIR));
-    uint64_t offset = dwarf_die_number(&root, FIELD_STMT_LIST);
-    struct line_reader reader = {.lines = lines, .elf = context->program};
-    if (read_header(&reader, unit, offset)) {
-        run_program(&reader);
-        index_sequences(lines);
-    } else {
-        dwarf_paths_cleanup(&lines->paths);
-        reader.is_damaged = true;
-    }
+    return dwarf_lines_open_at(lines, unit, dwarf_die_number(&root, FIELD_STMT_LIST));
+}
+
+bool dwarf_lines_open_at(struct dwarf_lines *lines, const struct dwarf_unit *unit, uint64_t offset)
+{
+    lines->paths.arena = &unit->file->context->arena;
+    lines->program.offset = offset;
+    if (read_header(lines, unit))
+        return true;
+    dwarf_paths_cleanup(&lines->paths);
+    dwarf_file_damaged(unit->file, DEBUG_LINE, lines->program.offset);
+    return false;
+}
+
+void dwarf_lines_run(struct dwarf_lines *lines, const struct dwarf_unit *unit)
+{
+    const struct cursor *opcodes = &lines->program.opcodes;
+    struct line_reader reader = {
+        lines, unit->file->context->program,
+        .program =
+            cursor_over((struct bytes){opcodes->at, cursor_left(opcodes)}, opcodes->big_endian)};
+    run_program(&reader);
+    index_sequences(lines);
     if (reader.is_damaged)
-        dwarf_file_damaged(unit->file, DEBUG_LINE, offset);
+        dwarf_file_damaged(unit->file, DEBUG_LINE, lines->program.offset);
 }
 
 const struct dwarf_sequence *dwarf_lines_sequence(const struct dwarf_lines *lines, uint64_t address)

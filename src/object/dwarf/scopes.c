@@ -111,7 +111,7 @@ static uint64_t misfit(const struct scope_reader *reader, uint32_t number)
  * Functions overlap when the linker folded them, or when gold left a removed one at its offset in
  * its section. Only the one that the line table describes stays, with the calls inlined into it.
  */
-static void drop_rival_functions(struct scope_reader *reader)
+static bool drop_rival_functions(struct scope_reader *reader)
 {
     const struct dwarf_scopes *scopes = reader->scopes;
     OWNED(free) bool *is_dropped = xcalloc(scopes->all.count + 1, sizeof(bool));
@@ -121,6 +121,8 @@ static void drop_rival_functions(struct scope_reader *reader)
         if (dwarf_scopes_get(scopes, function->owner)->caller || is_dropped[function->owner])
             continue;
         if (holder && holder->owner != function->owner && function->start < holder->end) {
+            if (scopes->unit->file->context->is_shared)
+                return false;
             bool holder_stays = misfit(reader, holder->owner) < misfit(reader, function->owner);
             is_dropped[(holder_stays ? function : holder)->owner] = true;
             if (holder_stays)
@@ -135,16 +137,29 @@ static void drop_rival_functions(struct scope_reader *reader)
         if (!is_dropped[span->owner])
             reader->spans.items[kept++] = *span;
     reader->spans.count = kept;
+    return true;
 }
 
-void dwarf_scopes_read(struct dwarf_scopes *scopes, struct dwarf_unit *unit,
+void dwarf_scopes_prepare(struct dwarf_unit *unit)
+{
+    if (!dwarf_unit_open(unit))
+        return;
+    dwarf_abbrevs_finish(unit->abbrevs);
+    enum dwarf_section lists = unit->encoding.version >= 5 ? DEBUG_RNGLISTS : DEBUG_RANGES;
+    struct dwarf_file *linked = (unit->skeleton ?: unit)->file;
+    dwarf_file_section(unit->file, lists);
+    dwarf_file_section(linked, lists);
+    dwarf_file_section(linked, DEBUG_ADDR);
+}
+
+bool dwarf_scopes_read(struct dwarf_scopes *scopes, struct dwarf_unit *unit,
                        const struct dwarf_lines *lines)
 {
     enum { LIST_ITEMS_PER_BYTE = 4, LIST_ITEMS_FOR_ANY_UNIT = 1 << 16 };
     uint64_t size = unit->end - unit->offset;
     scopes->unit = unit;
     if (!dwarf_unit_open(unit))
-        return;
+        return true;
     struct scope_reader reader = {
         .scopes = scopes,
         .lines = lines,
@@ -152,16 +167,20 @@ void dwarf_scopes_read(struct dwarf_scopes *scopes, struct dwarf_unit *unit,
         .list_items_left = LIST_ITEMS_FOR_ANY_UNIT + LIST_ITEMS_PER_BYTE * (int64_t)size,
     };
     read_entries(&reader);
+    bool is_done = true;
     if (reader.entries.failed) {
         /* With calls missing, an inlined line would be shown under its caller's name. */
         dwarf_file_damaged(unit->file, DEBUG_INFO, unit->offset);
+    } else if (!drop_rival_functions(&reader)) {
+        dwarf_scopes_cleanup(scopes);
+        is_done = false;
     } else {
-        drop_rival_functions(&reader);
         scopes->innermost_numbers = dwarf_spans_flatten(&reader.spans, HIGHEST_OWNER_WINS);
         dwarf_table_trim(&scopes->all);
     }
     vector_free(&reader.spans);
     vector_free(&reader.first_spans);
+    return is_done;
 }
 
 void dwarf_scopes_cleanup(struct dwarf_scopes *scopes)

@@ -15,8 +15,13 @@ struct dwarf_scopes {
     dwarf_span_table innermost_numbers;
 };
 
-/* Fills a zeroed table. The lines decide between functions that claim the same code. */
-void dwarf_scopes_read(struct dwarf_scopes *scopes, struct dwarf_unit *unit,
+/* Loads all that reading the unit's scopes shares with other units. */
+void dwarf_scopes_prepare(struct dwarf_unit *unit);
+/*
+ * Fills a zeroed table. The lines decide between functions that claim the same code. That reads
+ * other units, so while the context is shared such a unit gives false and an empty table.
+ */
+bool dwarf_scopes_read(struct dwarf_scopes *scopes, struct dwarf_unit *unit,
                        const struct dwarf_lines *lines);
 void dwarf_scopes_cleanup(struct dwarf_scopes *scopes);
 

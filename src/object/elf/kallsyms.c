@@ -7,6 +7,7 @@
 #include "os/file.h"
 
 enum { PAGE = 4096, MAX_FUNCTION_SIZE = 128 << 10, THUNK_SIZE = 64, USUAL_LINE = 32 };
+enum { USUAL_NAME_LIMIT = 512 };
 
 struct kallsyms {
     byte_vector text;
@@ -46,6 +47,57 @@ static void note_core_symbol(struct kallsyms *table, struct census *census, uint
         table->edata_label = address;
 }
 
+/* `module` is empty for the core. */
+static inline void add_symbol(struct kallsyms *table, struct census *census, uint64_t address,
+                              char letter, struct bytes name, struct bytes module)
+{
+    census->lines++;
+    census->nonzero += address != 0;
+    census->last_module = module.size ? intern(&table->modules, module.data, module.size) : 0;
+    if (!module.size)
+        note_core_symbol(table, census, address, name);
+
+    /* Data, and the label after a stretch of code, only end the function before them. */
+    bool is_function = ((letter | 0x20) == 't' || (letter | 0x20) == 'w') &&
+                       !word_is(name, "_etext") && !word_is(name, "_einittext");
+    if (name.data[0] == '$') /* on ARM these mark places within a function */
+        return;
+    census->core_functions += is_function && !module.size;
+    struct symbol_table *functions = vector_at(&table->functions, census->last_module);
+    const char *copy = is_function ? arena_copy(&table->names, name.data, name.size) : "";
+    vector_reserve(&functions->symbols, 1);
+    functions->symbols.items[functions->symbols.count++] = (struct symbol_entry){
+        .start = address,
+        .end = is_function ? UINT64_MAX : address,
+        .name = copy,
+        .binding = letter == 'T'   ? BINDING_GLOBAL
+                   : letter == 't' ? BINDING_LOCAL
+                                   : BINDING_WEAK,
+        .is_unsized = true,
+    };
+}
+
+/* Takes the next line if it is one of the core's, exactly as a 64-bit kernel prints it. */
+static bool take_usual_line(struct kallsyms *table, struct census *census, struct cursor *file)
+{
+    struct cursor text = *file;
+    uint64_t address = 0;
+    for (int half = 0; half < 2; half++)
+        if (!line_take_8_digits(&text, &address))
+            return false;
+    const uint8_t *type = cursor_take(&text, strlen(" T ")), *name = text.at;
+    if (!type || type[0] != ' ' || type[1] <= ' ' || type[2] != ' ')
+        return false;
+    line_skip_graphic(&text);
+    size_t length = (size_t)(text.at - name);
+    if (!length || length > USUAL_NAME_LIMIT || cursor_u8(&text) != '\n')
+        return false;
+    add_symbol(table, census, address, (char)type[1], (struct bytes){name, length},
+               (struct bytes){0});
+    file->at = text.at;
+    return true;
+}
+
 static bool parse_line(struct kallsyms *table, struct census *census, struct cursor text)
 {
     census->placeholders += cursor_left(&text) && *text.at == '(';
@@ -56,31 +108,8 @@ static bool parse_line(struct kallsyms *table, struct census *census, struct cur
         (module.size &&
          (module.size < 3 || module.data[0] != '[' || module.data[module.size - 1] != ']')))
         return false;
-    census->lines++;
-    census->nonzero += address != 0;
-    census->last_module =
-        module.size ? intern(&table->modules, module.data + 1, module.size - 2) : 0;
-    if (!module.size)
-        note_core_symbol(table, census, address, name);
-
-    /* Data, and the label after a stretch of code, only end the function before them. */
-    char letter = (char)type.data[0];
-    bool is_function = letter && strchr("tTwW", letter) && !word_is(name, "_etext") &&
-                       !word_is(name, "_einittext");
-    if (name.data[0] == '$') /* on ARM these mark places within a function */
-        return true;
-    census->core_functions += is_function && !module.size;
-    struct symbol_table *functions = vector_at(&table->functions, census->last_module);
-    vector_push(&functions->symbols,
-                {
-                    .start = address,
-                    .end = is_function ? UINT64_MAX : address,
-                    .name = is_function ? arena_copy(&table->names, name.data, name.size) : "",
-                    .binding = letter == 'T'   ? BINDING_GLOBAL
-                               : letter == 't' ? BINDING_LOCAL
-                                               : BINDING_WEAK,
-                    .is_unsized = true,
-                });
+    add_symbol(table, census, address, (char)type.data[0], name,
+               module.size ? (struct bytes){module.data + 1, module.size - 2} : module);
     return true;
 }
 
@@ -142,7 +171,12 @@ static struct error *parse(struct kallsyms *table)
     prefer_huge_pages(vector_reserve(&core->symbols, likely_count),
                       likely_count * sizeof(struct symbol_entry));
     struct line line;
-    for (size_t number = 1; line_next(&file, &line); number++) {
+    for (size_t number = 1; cursor_left(&file); number++) {
+        if (take_usual_line(table, &census, &file)) {
+            census.broken_line = census.broken_line ?: stray_line;
+            continue;
+        }
+        line_next(&file, &line);
         if (line.is_too_long)
             return error_new(ERROR_UNSUPPORTED, "line %zu is past the limit of 1 MiB", number);
         /* A module's symbols are in no order, so part of them would give neighbours' names. */

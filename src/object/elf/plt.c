@@ -20,6 +20,16 @@ static const char *ifunc_name(const struct symbol_table *table, uint64_t resolve
     return best;
 }
 
+/* A large library has hundreds of thousands of relative ones in a row. */
+static void skip_relocations(struct cursor *entries, uint64_t type)
+{
+    for (Elf64_Rela next; cursor_left(entries) >= sizeof(next); entries->at += sizeof(next)) {
+        memcpy(&next, entries->at, sizeof(next));
+        if (ELF64_R_TYPE(next.r_info) != type)
+            break;
+    }
+}
+
 static void read_slots(struct slot_names *slots, const struct symbol_table *table,
                        const struct elf_file *file, struct elf_section *section)
 {
@@ -30,6 +40,8 @@ static void read_slots(struct slot_names *slots, const struct symbol_table *tabl
                                    : NULL);
     for (struct cursor entries = cursor_over(elf_section_content(file, section), file->big_endian);
          cursor_left(&entries);) {
+        if (file->is_64bit && !file->big_endian)
+            skip_relocations(&entries, is_arm ? R_AARCH64_RELATIVE : R_X86_64_RELATIVE);
         GElf_Rela relocation = elf_read_relocation(file, &entries, true);
         uint64_t type = GELF_R_TYPE(relocation.r_info);
         const char *name = NULL;

@@ -17,6 +17,11 @@ void symbol_table_sort(struct symbol_table *table)
         if (symbols[i].is_unsized)
             symbols[i].end = MIN(symbols[i].end, next_start);
     }
+    uint64_t reach = 0;
+    vector_each(symbol, &table->symbols) {
+        symbol->is_clear = reach <= symbol->start;
+        reach = MAX(reach, symbol->end);
+    }
 }
 
 /* The kernel's linker script labels the ends of sections, which is where functions start too. */
@@ -72,7 +77,7 @@ struct symbol_group symbol_table_find(const struct symbol_table *table, uint64_t
             return group;
         if (group.best)
             label = group; /* unless it lies inside a function with a size */
-        end -= group.count;
+        end = group.first->is_clear ? 0 : end - group.count;
     }
     return label;
 }

@@ -15,6 +15,7 @@ struct symbol_entry {
     bool is_ifunc;   /* its address is its resolver's */
     bool is_label;   /* local, and without a type or a size */
     bool is_unsized; /* `end` is only a bound, until sorting makes it the next symbol's start */
+    bool is_clear;   /* sorting found that all symbols before it have ended where it starts */
 };
 
 struct symbol_table {

@@ -6,6 +6,8 @@
 #include "object/dwarf/ranges.h"
 #include "object/dwarf/scopes.h"
 #include "object/dwarf/split.h"
+#include "object/symbols/line_index.h"
+#include "os/parallel.h"
 
 /* What has been read of one of the program's units. */
 struct unit_tables {
@@ -21,11 +23,21 @@ struct unit_index {
     dwarf_spans contested; /* the spans that overlap another */
 };
 
+/* What a scope's entry says, and the entries that it refers to. */
+struct described_scope {
+    const char *function, *function_file;
+    uint32_t function_line;
+    struct source_frame call_site;
+};
+
 struct debug_info {
     struct dwarf_context context;
     struct dwarf_file *file; /* NULL before the first lookup */
     VECTOR(struct unit_tables) units;
     struct unit_index units_in_aranges, other_units;
+    struct line_index *line_index; /* only if lines alone were read ahead */
+    VECTOR(struct described_scope) described;
+    struct map described_numbers; /* by the address of the scope */
     struct map defined_names;
     sequence_starts sequence_starts; /* by address */
     bool has_other_units, has_defined_names, has_sequence_starts;
@@ -57,6 +69,9 @@ void debug_info_free(struct debug_info *info)
     vector_free(&info->units);
     index_cleanup(&info->units_in_aranges);
     index_cleanup(&info->other_units);
+    line_index_free(info->line_index);
+    vector_free(&info->described);
+    map_cleanup(&info->described_numbers);
     map_cleanup(&info->defined_names);
     vector_free(&info->sequence_starts);
     dwarf_context_cleanup(&info->context);
@@ -65,8 +80,8 @@ void debug_info_free(struct debug_info *info)
 
 static struct dwarf_lines *lines_of(struct unit_tables *tables)
 {
-    if (!tables->has_lines)
-        dwarf_lines_read(&tables->lines, tables->unit);
+    if (!tables->has_lines && dwarf_lines_open(&tables->lines, tables->unit))
+        dwarf_lines_run(&tables->lines, tables->unit);
     tables->has_lines = true;
     return &tables->lines;
 }
@@ -176,11 +191,11 @@ static struct unit_tables *tables_at(struct debug_info *info, uint64_t address)
     return index_find(info, &info->other_units, address);
 }
 
-static struct source_frame own_position(struct unit_tables *tables, uint64_t address)
+static struct source_frame own_position(struct dwarf_lines *lines, uint64_t address)
 {
-    const struct dwarf_row *row = dwarf_lines_row(&tables->lines, address);
+    const struct dwarf_row *row = dwarf_lines_row(lines, address);
     return (struct source_frame){
-        .file = dwarf_paths_get(&tables->lines.paths, row->file),
+        .file = dwarf_paths_get(&lines->paths, row->file),
         .line = row->line,
         .discriminator = row->discriminator,
     };
@@ -196,35 +211,132 @@ static struct source_frame call_site(struct unit_tables *tables, const struct dw
     };
 }
 
+/* NULL if the entry is damaged. Valid until the next call. */
+static const struct described_scope *describe(struct debug_info *info, struct unit_tables *tables,
+                                              const struct dwarf_scope *scope)
+{
+    uint32_t number = map_get(&info->described_numbers, (uintptr_t)scope);
+    if (number)
+        return &info->described.items[number - 1];
+    struct dwarf_die die;
+    if (!dwarf_scopes_die(&tables->scopes, scope, &die))
+        return NULL;
+    struct dwarf_function function = dwarf_function_of(tables->scopes.unit, &die);
+    const char *file =
+        function.file.form ? dwarf_paths_get(&tables->lines.paths, function.file.number) : NULL;
+    vector_push(&info->described, {function.name, file, function.line, call_site(tables, &die)});
+    *map_slot(&info->described_numbers, (uintptr_t)scope) = (uint32_t)info->described.count;
+    return vector_last(&info->described);
+}
+
+struct unit_job {
+    struct unit_tables *tables;
+    uint64_t size;
+    bool runs_lines, reads_scopes;
+};
+
+static int largest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct unit_job *)b)->size, ((const struct unit_job *)a)->size);
+}
+
+static void read_unit(void *context, size_t index, unsigned worker)
+{
+    (void)worker;
+    const struct unit_job *job = (const struct unit_job *)context + index;
+    struct unit_tables *tables = job->tables;
+    if (job->runs_lines)
+        dwarf_lines_run(&tables->lines, tables->unit);
+    if (job->reads_scopes)
+        tables->has_scopes =
+            dwarf_scopes_read(&tables->scopes, tables->functions_unit, &tables->lines);
+}
+
+/* Does the part of reading a unit that touches what units share. */
+static struct unit_job prepare_unit(struct unit_tables *tables, bool wants_scopes)
+{
+    struct unit_job job = {tables, tables->unit->end - tables->unit->offset,
+                           !tables->has_lines && dwarf_lines_open(&tables->lines, tables->unit),
+                           wants_scopes && !tables->has_scopes};
+    tables->has_lines = true;
+    if (job.reads_scopes)
+        dwarf_scopes_prepare(functions_unit_of(tables));
+    return job;
+}
+
+static void undo_job(const struct unit_job *job)
+{
+    struct unit_tables *tables = job->tables;
+    if (job->runs_lines) {
+        dwarf_lines_cleanup(&tables->lines);
+        tables->has_lines = false;
+    }
+    if (job->reads_scopes) {
+        dwarf_scopes_cleanup(&tables->scopes);
+        tables->has_scopes = false;
+    }
+}
+
+void debug_info_read_ahead(struct debug_info *info, const u64_vector *addresses, bool wants_scopes)
+{
+    if (!wants_scopes && !info->file && !info->line_index &&
+        line_index_suits(info->context.program))
+        info->line_index = line_index_new(info->context.program);
+    if (!wants_scopes && info->line_index)
+        return;
+    list_units(info);
+    OWNED(free) bool *is_wanted = xcalloc(info->units.count + 1, sizeof(bool));
+    OWNED(vector) VECTOR(struct unit_job) jobs = {0};
+    vector_each(address, addresses) {
+        uint32_t number = dwarf_span_owner(&info->units_in_aranges.first_claims, *address);
+        if (!number && !info->has_other_units)
+            index_other_units(info);
+        number = number ?: dwarf_span_owner(&info->other_units.first_claims, *address);
+        if (number && !is_wanted[number])
+            vector_push(&jobs, prepare_unit(&info->units.items[number - 1], wants_scopes));
+        is_wanted[number] = true;
+    }
+    vector_sort(&jobs, largest_first);
+    info->context.met_problem = false;
+    info->context.is_shared = true;
+    parallel_for(jobs.count, parallel_workers(), read_unit, jobs.items);
+    info->context.is_shared = false;
+    /* Lookups then meet the problems again, in an order that is the same in every run. */
+    if (info->context.met_problem)
+        vector_each(job, &jobs)
+            undo_job(job);
+}
+
 void debug_info_frames(struct debug_info *info, uint64_t address, source_frames *frames)
 {
     struct unit_tables *tables = tables_at(info, address);
     if (!tables)
         return;
-    struct source_frame frame = own_position(tables, address);
+    struct source_frame frame = own_position(&tables->lines, address);
     const struct dwarf_scopes *scopes = scopes_of(tables);
     const struct dwarf_scope *scope = dwarf_scopes_innermost(scopes, address);
     if (!scope)
         vector_push(frames, frame);
-    struct dwarf_die die;
-    for (; scope && dwarf_scopes_die(scopes, scope, &die);
+    for (const struct described_scope *own; scope && (own = describe(info, tables, scope));
          scope = dwarf_scopes_get(scopes, scope->caller)) {
-        struct dwarf_function function = dwarf_function_of(scopes->unit, &die);
-        frame.function = function.name;
-        frame.function_line = function.line;
-        if (function.file.form)
-            frame.function_file = dwarf_paths_get(&tables->lines.paths, function.file.number);
+        frame.function = own->function;
+        frame.function_line = own->function_line;
+        frame.function_file = own->function_file;
         vector_push(frames, frame);
-        frame = call_site(tables, &die);
+        frame = own->call_site;
     }
 }
 
 bool debug_info_line(struct debug_info *info, uint64_t address, struct source_frame *frame)
 {
-    struct unit_tables *tables = tables_at(info, address);
-    if (tables)
-        *frame = own_position(tables, address);
-    return tables;
+    struct dwarf_lines *lines;
+    if (!info->line_index || !line_index_find(info->line_index, address, &lines)) {
+        struct unit_tables *tables = tables_at(info, address);
+        lines = tables ? &tables->lines : NULL;
+    }
+    if (lines)
+        *frame = own_position(lines, address);
+    return lines;
 }
 
 struct dwarf_unit *debug_info_function(struct debug_info *info, uint64_t address, uint64_t *offset)
@@ -278,7 +390,7 @@ const uint8_t *debug_info_file_md5(const struct debug_info *info, const char *fi
         if (md5)
             return md5;
     }
-    return NULL;
+    return file && info->line_index ? line_index_file_md5(info->line_index, file) : NULL;
 }
 
 const char *debug_info_problem(const struct debug_info *info)

@@ -27,6 +27,8 @@ extern const char *const debug_info_sections[];
 void debug_info_frames(struct debug_info *info, uint64_t address, source_frames *frames);
 /* The first of those frames' file and line, without parsing the unit's functions. */
 bool debug_info_line(struct debug_info *info, uint64_t address, struct source_frame *frame);
+/* Reads on every core the units that those two will need. Only frames need scopes. */
+void debug_info_read_ahead(struct debug_info *info, const u64_vector *addresses, bool wants_scopes);
 /* The unit of the compiled function at an address, and its entry's offset; NULL if there is none.
  */
 struct dwarf_unit *debug_info_function(struct debug_info *info, uint64_t address, uint64_t *offset);

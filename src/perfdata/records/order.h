@@ -39,7 +39,8 @@ static inline void record_queue_push(struct record_queue *queue, struct queued_r
     if (record.block->references++ == 1 && !record.block->is_mapped)
         queue->block_bytes += record.block->content.size;
     queue->bytes += record.size;
-    vector_push(&queue->records, record);
+    vector_reserve(&queue->records, 1);
+    queue->records.items[queue->records.count++] = record;
 }
 
 /*

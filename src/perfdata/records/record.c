@@ -15,7 +15,7 @@ struct record record_take(struct cursor *records)
     return record_at(cursor_bytes(records, size), records->big_endian);
 }
 
-uint64_t record_extent(struct bytes available, bool big_endian)
+uint64_t record_extent_of_any_kind(struct bytes available, bool big_endian)
 {
     struct cursor cursor = cursor_over(available, big_endian);
     uint32_t type = cursor_u32(&cursor);
@@ -177,11 +177,13 @@ struct record_origin record_origin(const struct record *record, const struct per
 }
 
 /* One of the single words that lead a sample, given those that may come before it. */
-static uint64_t sample_word(const struct record *record, uint64_t present, uint64_t earlier)
+static inline uint64_t sample_word(const struct record *record, uint64_t present, uint64_t earlier)
 {
-    struct cursor body = record->body;
+    struct cursor body = {record->body.at, record->body.end, record->body.big_endian, false};
+    size_t words = 0;
     for (uint64_t before = present & earlier; before; before &= before - 1)
-        cursor_take(&body, 8);
+        words++;
+    cursor_take(&body, 8 * words);
     return cursor_u64(&body);
 }
 

@@ -11,8 +11,17 @@ struct record {
     struct cursor body; /* after the header */
 };
 
+uint64_t record_extent_of_any_kind(struct bytes available, bool big_endian);
 /* The size of the record that starts `available`, with any payload after it; 0 if too few bytes. */
-uint64_t record_extent(struct bytes available, bool big_endian);
+static inline uint64_t record_extent(struct bytes available, bool big_endian)
+{
+    struct perf_event_header header = {0};
+    if (available.size >= sizeof(header) && !big_endian)
+        memcpy(&header, available.data, sizeof(header));
+    return header.type == PERF_RECORD_SAMPLE && header.size >= sizeof(header)
+               ? header.size
+               : record_extent_of_any_kind(available, big_endian);
+}
 /* The next of a run of whole records. */
 struct record record_take(struct cursor *records);
 /* `whole` is one record's extent. */

@@ -13,14 +13,15 @@ static size_t time_words(uint64_t format)
            !!(format & PERF_FORMAT_TOTAL_TIME_RUNNING);
 }
 
-static struct cursor take_items(struct cursor *body, uint64_t count, size_t item_size)
+static inline struct cursor take_items(struct cursor *body, uint64_t count, size_t item_size)
 {
-    struct cursor items = *body;
-    items.end = cursor_take_array(body, count, item_size) ? body->at : items.at;
-    return items;
+    const uint8_t *start = body->at;
+    bool had_failed = body->failed;
+    const uint8_t *end = cursor_take_array(body, count, item_size) ? body->at : start;
+    return (struct cursor){start, end, body->big_endian, had_failed};
 }
 
-static struct cursor take_read_values(struct cursor *body, uint64_t format)
+static inline struct cursor take_read_values(struct cursor *body, uint64_t format)
 {
     struct cursor values = *body;
     uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(body) : 1;
@@ -30,7 +31,7 @@ static struct cursor take_read_values(struct cursor *body, uint64_t format)
     return values;
 }
 
-static struct cursor take_branches(struct cursor *body, uint64_t branch_sample_type)
+static inline struct cursor take_branches(struct cursor *body, uint64_t branch_sample_type)
 {
     uint64_t count = cursor_u64(body);
     if (branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX)
@@ -41,7 +42,7 @@ static struct cursor take_branches(struct cursor *body, uint64_t branch_sample_t
     return branches;
 }
 
-static struct bytes take_stack(struct cursor *body)
+static inline struct bytes take_stack(struct cursor *body)
 {
     struct bytes stack = cursor_bytes(body, cursor_u64(body));
     if (stack.size) {
@@ -51,7 +52,7 @@ static struct bytes take_stack(struct cursor *body)
     return stack;
 }
 
-static void decode_words(struct cursor *body, uint64_t type, struct sample_record *sample)
+static inline void decode_words(struct cursor *body, uint64_t type, struct sample_record *sample)
 {
     if (type & PERF_SAMPLE_IDENTIFIER)
         sample->id = cursor_u64(body);
@@ -94,12 +95,15 @@ static bool decode_raw_wait(struct sample_record *sample, bool big_endian)
     return !raw.failed;
 }
 
-bool sample_decode(const struct record *record, const struct event *event,
-                   struct sample_record *sample)
+/* Inlined, so that what is constant in `type` and `big_endian` costs no test. */
+static inline __attribute__((always_inline)) bool decode(const struct record *record,
+                                                         const struct event *event, uint64_t type,
+                                                         bool big_endian,
+                                                         struct sample_record *sample)
 {
     const struct perf_event_attr *attr = &event->attr;
-    uint64_t type = attr->sample_type;
-    struct cursor body = record->body, none = {body.at, body.at, body.big_endian, false};
+    struct cursor body = {record->body.at, record->body.end, big_endian, record->body.failed},
+                  none = {body.at, body.at, big_endian, false};
     sample->event = event;
     sample->ip = sample->time = sample->address = sample->id = 0;
     sample->pid = sample->tid = -1;
@@ -133,6 +137,18 @@ bool sample_decode(const struct record *record, const struct event *event,
     if (attr_may_have_raw_waits(attr) && event->state == STATE_BLOCKED)
         return decode_raw_wait(sample, body.big_endian) && !body.failed;
     return !body.failed;
+}
+
+bool sample_decode(const struct record *record, const struct event *event,
+                   struct sample_record *sample)
+{
+    const uint64_t always = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+                   often = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID | PERF_SAMPLE_CPU |
+                           PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
+    uint64_t type = event->attr.sample_type;
+    if ((type & ~often) == always && !record->body.big_endian)
+        return decode(record, event, always | (type & often), false, sample);
+    return decode(record, event, type, record->body.big_endian, sample);
 }
 
 size_t sample_value_count(const struct sample_record *sample)

@@ -4,7 +4,6 @@
 #include "base/pack.h"
 #include "os/file.h"
 #include "profile/model/inlined_names.h"
-#include "symbolize/load_ahead.h"
 
 /* A frame's line, until all files are known and their names can be shortened. */
 struct frame_line {
@@ -178,18 +177,11 @@ static void name_lines(struct namer *namer)
     }
 }
 
-static void load_ahead(const struct profile *profile, bool lines)
+enum naming_detail function_detail(struct function_options options)
 {
-    OWNED(map) struct map seen = {0};
-    OWNED(vector) VECTOR(struct module *) modules = {0};
-    vector_each(frame, &profile->frames) {
-        uint32_t *number = frame->module ? map_slot(&seen, (uintptr_t)frame->module) : NULL;
-        if (number && !*number) {
-            vector_push(&modules, frame->module);
-            *number = 1;
-        }
-    }
-    modules_load_ahead(modules.items, modules.count, lines);
+    return options.inlines        ? DETAIL_INLINED_FRAMES
+           : options.source_lines ? DETAIL_LINES
+                                  : DETAIL_SYMBOLS;
 }
 
 void functions_load(struct functions *functions, const struct profile *profile,
@@ -199,13 +191,15 @@ void functions_load(struct functions *functions, const struct profile *profile,
     struct namer namer = {.functions = functions};
     bool is_of_branches =
         label_sets_end(&profile->labels) > 1 && label_value(&profile->labels, 1, LABEL_BRANCH_FROM);
-    load_ahead(profile, options.inlines || options.source_lines);
+    OWNED(free)
+    struct symbol *symbols =
+        locations_name(profile->frames.items, profile->frames.count, function_detail(options));
     for (uint32_t id = 1; id < profile->frames.count; id++) {
         struct location location = profile->frames.items[id];
         struct frame_functions *frame = vector_at(&functions->frames, id);
         struct function function = {.module = location.module};
         function.symbol = location.module
-                              ? location_symbol(location)
+                              ? symbols[id]
                               : (struct symbol){.name = TRUNCATED_NAME, .is_named = true};
         frame->function = function_id(&namer, &function);
         if (options.inlines && location.module)

@@ -39,6 +39,7 @@ struct functions {
     struct intern_table source_lines; /* "file:line", or the symbol's name and offset */
 };
 
+enum naming_detail function_detail(struct function_options options);
 void functions_load(struct functions *functions, const struct profile *profile,
                     struct function_options options);
 void functions_cleanup(struct functions *functions);

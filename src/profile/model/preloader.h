@@ -2,19 +2,26 @@
 #pragma once
 
 #include "os/channel.h"
-#include "symbolize/naming.h"
+#include "symbolize/load_ahead.h"
+
+/* With only one, a program's large sections would wait for those of the libraries before it. */
+enum { PRELOADER_THREADS = 3 };
 
 struct preloader {
     struct channel modules;
-    pthread_t thread;
+    pthread_t threads[PRELOADER_THREADS];
+    size_t thread_count;
     /* The kernel has a thread to itself: printing its symbols takes as long as a small report. */
     struct module *kernel;
     pthread_t kernel_thread;
-    bool wants_lines;
+    enum naming_detail detail;
 };
 
-void preloader_start(struct preloader *preloader, bool wants_lines);
-/* For the thread that plays the recording, once for each module that has a sample. */
-void preloader_add(struct preloader *preloader, struct module *module);
+void preloader_start(struct preloader *preloader, enum naming_detail detail);
+/*
+ * For the thread that plays the recording, once for each module that has a sample. False if the
+ * module's names depend on how far the recording has been played.
+ */
+bool preloader_add(struct preloader *preloader, struct module *module);
 /* Does not wait for modules that it has not begun. */
 void preloader_stop(struct preloader *preloader);

@@ -16,6 +16,20 @@ struct stack_hint {
     uint32_t callee_frame, callee_stack; /* the last call from it */
 };
 
+/* All that a sample's labels depend on, unless there are branches or time slices. */
+struct label_sources {
+    const struct event *event;
+    uint32_t comm, region;
+    int32_t pid, tid, cpu;
+};
+
+/* A sample without a stack. */
+struct lone_sample {
+    struct location location;
+    uint64_t period;
+    uint32_t labels;
+};
+
 struct loader {
     struct profile *profile;
     const struct recording *recording;
@@ -29,12 +43,15 @@ struct loader {
     VECTOR(struct stack_hint) hints; /* by stack id */
     u32_vector outermost_stacks;     /* by frame id */
     /* Neighbouring samples mostly share their labels and the outer part of their stacks. */
+    struct label_sources last_sources;
     struct labels last_labels;
     uint32_t last_labels_id;
     VECTOR(struct recent_frame) recent;
     /* Weights are added in batches, so that their cache misses overlap. */
     struct bucket waiting[WAITING_WEIGHTS];
     size_t waiting_count;
+    struct lone_sample lone[WAITING_WEIGHTS]; /* these wait for their frames too */
+    size_t lone_count;
 };
 
 void profile_init(struct profile *profile)
@@ -166,10 +183,25 @@ static void label_origin(struct loader *loader, const struct sample *sample, str
         labels_put(labels, LABEL_CPU, (uint32_t)sample->cpu);
 }
 
+static bool repeats_labels(struct loader *loader, const struct sample *sample)
+{
+    struct label_sources *last = &loader->last_sources;
+    const struct thread *thread = sample->thread;
+    if (last->event == sample->event && last->comm == thread->comm &&
+        last->region == sample->region && last->pid == thread->pid && last->tid == thread->tid &&
+        last->cpu == sample->cpu)
+        return true;
+    *last = (struct label_sources){sample->event, thread->comm, sample->region,
+                                   thread->pid,   thread->tid,  sample->cpu};
+    return false;
+}
+
 /* `entry` is NULL unless branches are counted. */
 static uint32_t labels_id(struct loader *loader, const struct sample *sample,
                           const struct located_branch *entry)
 {
+    if (!entry && !loader->options->time_slice_ns && repeats_labels(loader, sample))
+        return loader->last_labels_id;
     struct labels labels;
     labels.event = loader->profile->summed_time ? 0 : sample->event->index;
     labels.count = 0;
@@ -220,6 +252,33 @@ static void add_weight(struct loader *loader, struct bucket bucket, enum stack_e
     event->is_of_branches = loader->options->counts_branches;
 }
 
+static void add_lone_samples(struct loader *loader)
+{
+    uint32_t frames[WAITING_WEIGHTS];
+    for (size_t i = 0; i < loader->lone_count; i++) {
+        frames[i] = frame_id(loader, loader->lone[i].location);
+        __builtin_prefetch(vector_at(&loader->outermost_stacks, frames[i]));
+    }
+    for (size_t i = 0; i < loader->lone_count; i++) {
+        const struct lone_sample *sample = &loader->lone[i];
+        uint32_t stack = hinted_stack_id(loader, 0, frames[i]);
+        __builtin_prefetch(vector_at(&loader->hints, stack));
+        add_weight(loader, (struct bucket){sample->labels, stack, {1, sample->period}},
+                   STACK_WHOLE);
+    }
+    loader->lone_count = 0;
+}
+
+static void hold_lone_sample(struct loader *loader, const struct sample *sample)
+{
+    struct location own = sample->own.location;
+    map_prefetch(vector_at(&loader->frame_ids, own.module->id), own.offset);
+    loader->lone[loader->lone_count++] =
+        (struct lone_sample){own, sample->period, labels_id(loader, sample, NULL)};
+    if (loader->lone_count == WAITING_WEIGHTS)
+        add_lone_samples(loader);
+}
+
 static bool is_kept(const struct loader *loader, const struct located_branch *entry)
 {
     return !entry->fault ||
@@ -248,6 +307,12 @@ static void add_to_flow(struct loader *loader, const struct located_branch *entr
 static void add_sample(void *context, const struct sample *sample)
 {
     struct loader *loader = context;
+    if (!sample->stack->frames.count && sample->stack->end == STACK_WHOLE &&
+        !sample->branches->count && !loader->options->counts_branches) {
+        hold_lone_sample(loader, sample);
+        return;
+    }
+    add_lone_samples(loader); /* ids follow the order of the samples */
     if (!loader->options->counts_branches)
         add_weight(loader,
                    (struct bucket){labels_id(loader, sample, NULL),
@@ -317,7 +382,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
         *map_slot(&profile->unchosen_frames, TRUNCATED_FRAME) = true;
     if (options->filter && options->filter->time_kind >= TIME_OFF_CPU)
         profile->summed_time = summed_time_event(recording->header, options->filter->time_kind);
-    preloader_start(&loader.preloader, options->wants_lines);
+    preloader_start(&loader.preloader, options->detail);
     struct sink sink = {&loader, .wants_stacks = options->keeps_stacks && !options->counts_branches,
                         .wants_branches = options->counts_branches || options->keeps_flow,
                         .on_sample = add_sample};
@@ -329,6 +394,7 @@ struct error *profile_load(struct profile *profile, struct recording *recording,
                               .filter = options->filter,
                               .progress = options->progress,
                           });
+    add_lone_samples(&loader);
     add_waiting_weights(&loader);
     preloader_stop(&loader.preloader);
     profile->cpu_coverage = recording->header->facts.cpu_coverage;

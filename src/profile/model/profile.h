@@ -5,6 +5,7 @@
 #include "profile/model/flow.h"
 #include "profile/model/labels.h"
 #include "profile/model/stack_tree.h"
+#include "symbolize/load_ahead.h"
 
 /* The root of every stack that is not whole. Its location is in no module. */
 enum { TRUNCATED_FRAME = 1 };
@@ -38,10 +39,10 @@ struct profile_options {
     bool keeps_stacks, keeps_threads, keeps_cpus;
     bool counts_branches; /* instead of samples: each entry weighs 1, and its target is the stack */
     bool keeps_flow;
-    bool is_for_flow;       /* of several recordings, only the flow is wanted */
-    bool wants_lines;       /* only a hint, to load them early */
-    uint64_t time_slice_ns; /* 0: times are not kept */
-    bool is_for_timeline;   /* slices count from the filter's start, in whole steps */
+    bool is_for_flow;          /* of several recordings, only the flow is wanted */
+    enum naming_detail detail; /* only a hint, to load debug data early */
+    uint64_t time_slice_ns;    /* 0: times are not kept */
+    bool is_for_timeline;      /* slices count from the filter's start, in whole steps */
     struct filter *filter;
     progress_hook *progress;
 };

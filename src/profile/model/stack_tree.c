@@ -10,7 +10,7 @@ void tree_init(struct stack_tree *tree)
 void tree_seal(struct stack_tree *tree)
 {
     map_cleanup(&tree->ids);
-    tree->ids = (struct map){0};
+    vector_free(&tree->oldest_callees);
 }
 
 void tree_link(struct stack_tree *tree)
@@ -83,23 +83,35 @@ void tree_find_outermost(const struct stack_tree *tree, node_class *class_of, co
     }
 }
 
+static uint32_t known_node(const struct projection *projection, uint32_t root, uint32_t stack)
+{
+    struct projected first = projection->firsts.items[stack];
+    return first.root == root || !first.node ? first.node
+                                             : map_get(&projection->others, pair_key(root, stack));
+}
+
 uint32_t projection_node(struct projection *projection, uint32_t root, uint32_t stack)
 {
     uint32_t node = 0;
-    for (; stack && !(node = map_get(&projection->known, pair_key(root, stack)));
+    vector_at(&projection->firsts, tree_size(projection->from) - 1);
+    for (; stack && !(node = known_node(projection, root, stack));
          stack = tree_caller(projection->from, stack))
         vector_push(&projection->path, stack);
     node = node ?: root;
     while (projection->path.count) {
         stack = projection->path.items[--projection->path.count];
         node = projection->extend(projection->context, node, tree_key(projection->from, stack));
-        *map_slot(&projection->known, pair_key(root, stack)) = node;
+        if (projection->firsts.items[stack].node)
+            *map_slot(&projection->others, pair_key(root, stack)) = node;
+        else
+            projection->firsts.items[stack] = (struct projected){root, node};
     }
     return node;
 }
 
 void projection_cleanup(struct projection *projection)
 {
-    map_cleanup(&projection->known);
+    vector_free(&projection->firsts);
+    map_cleanup(&projection->others);
     vector_free(&projection->path);
 }

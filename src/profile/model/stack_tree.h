@@ -35,7 +35,9 @@ struct stack_links {
 /* Zero-initialised, then given its root by tree_init. */
 struct stack_tree {
     VECTOR(struct stack_node) nodes;
-    struct map ids;            /* by caller and key, until the tree is sealed */
+    /* Until the tree is sealed. Most nodes have one callee, and that needs no place in the map. */
+    u32_vector oldest_callees; /* by node */
+    struct map ids;            /* of the others, by caller and key */
     struct stack_links *links; /* by node; NULL until it is linked */
 };
 
@@ -49,7 +51,9 @@ void tree_cleanup(struct stack_tree *tree);
 /* The node of that stack, which is added if it is new. */
 static inline uint32_t tree_extend(struct stack_tree *tree, uint32_t caller, uint32_t key)
 {
-    uint32_t *id = map_slot(&tree->ids, pair_key(caller, key));
+    uint32_t *id = vector_at(&tree->oldest_callees, caller);
+    if (*id && tree->nodes.items[*id].key != key)
+        id = map_slot(&tree->ids, pair_key(caller, key));
     if (!*id) {
         *id = (uint32_t)tree->nodes.count;
         vector_push(&tree->nodes, {caller, key});
@@ -91,13 +95,19 @@ typedef uint32_t node_class(const void *context, uint32_t id);
 void tree_find_outermost(const struct stack_tree *tree, node_class *class_of, const void *context,
                          size_t class_count, u32_vector *found);
 
+struct projected {
+    uint32_t root, node;
+};
+
 /* Maps stacks of one tree into another, each once. Starts with the first three set. */
 struct projection {
     const struct stack_tree *from;
     /* Extends a node of the other tree by what stands for one key there. */
     uint32_t (*extend)(void *context, uint32_t node, uint32_t key);
     void *context;
-    struct map known; /* by root and stack */
+    /* By stack, for the first root that had it: most stacks have only one. */
+    VECTOR(struct projected) firsts;
+    struct map others; /* by root and stack */
     u32_vector path;
 };
 

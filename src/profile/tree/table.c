@@ -4,6 +4,7 @@ struct table_builder {
     struct table *table;
     const struct profile *profile;
     bool has_frame_keys;
+    bool has_finer_keys; /* than functions; otherwise `frame_keys` goes by function */
     struct intern_table key_ids;
     u32_vector label_keys, frame_keys, roots; /* by id; 0: not worked out yet */
     struct map row_numbers, step_ids;
@@ -14,8 +15,13 @@ struct table_builder {
 /* An id for the values that a set of labels, or else a frame, has for the keys that concern it. */
 static uint32_t key_id(struct table_builder *builder, uint32_t labels, uint32_t frame)
 {
-    uint32_t *id =
-        frame ? vector_at(&builder->frame_keys, frame) : vector_at(&builder->label_keys, labels);
+    /* A function has many frames, and most keys have one value for all of them. */
+    uint32_t *id = !frame
+                       ? vector_at(&builder->label_keys, labels)
+                       : vector_at(&builder->frame_keys,
+                                   builder->has_finer_keys
+                                       ? frame
+                                       : builder->table->functions->frames.items[frame].function);
     if (!*id) {
         const struct sort_keys *keys = &builder->table->keys;
         uint64_t identities[SORT_KEY_COUNT] = {0};
@@ -134,6 +140,7 @@ void table_build(struct table *table, const struct functions *functions, uint32_
         (struct projection){&builder.profile->stacks, extend_by_frame, .context = &builder};
     for (size_t i = 0; i < keys->count; i++)
         builder.has_frame_keys |= sort_key_is_of_frame(keys->keys[i]);
+    builder.has_finer_keys = sort_keys_need_lines(keys) || sort_keys_have(keys, SORT_ADDRESS_TO);
     tree_init(&table->tree);
     vector_at(&table->steps, 0);
     vector_each(bucket, &builder.profile->buckets)

@@ -1,13 +1,14 @@
 #include "view/text/report.h"
 
 #include "base/format/columns.h"
+#include "os/parallel.h"
 #include "profile/tree/recursion.h"
 #include "view/text/tree_text.h"
 
 #include <math.h>
 
 enum { SHARE_WIDTH = 7, SAMPLES_WIDTH = 9, GAP = 2, NARROWEST_COLUMN = 16, WIDEST_PADDING = 72 };
-enum { MAX_NUMBER_COLUMNS = 3 };
+enum { MAX_NUMBER_COLUMNS = 3, ROWS_PER_JOB = 16, JOBS_PER_BATCH = 256 };
 
 struct report_layout {
     const struct table *table;
@@ -139,6 +140,44 @@ static void print_row_tree(FILE *out, const struct report_layout *layout, const 
         fputc('\n', out);
 }
 
+/* Rows are made into text on every core, a few to a job. */
+struct row_batch {
+    struct report_layout *layout;
+    const row_list *rows;
+    size_t first;
+    struct {
+        char *text;
+        size_t size;
+    } parts[JOBS_PER_BATCH];
+};
+
+static void print_part(void *context, size_t index, unsigned worker)
+{
+    (void)worker;
+    struct row_batch *batch = context;
+    FILE *out = checked(open_memstream(&batch->parts[index].text, &batch->parts[index].size));
+    size_t first = batch->first + index * ROWS_PER_JOB;
+    for (size_t i = first; i < MIN(first + ROWS_PER_JOB, batch->rows->count); i++) {
+        print_row(out, batch->layout, batch->rows->items[i]);
+        if (batch->layout->options->trees >= TREES_CALLEES)
+            print_row_tree(out, batch->layout, batch->rows->items[i]);
+    }
+    fclose(out);
+}
+
+static void print_rows(FILE *out, struct report_layout *layout, const row_list *rows)
+{
+    struct row_batch batch = {layout, rows, .first = 0};
+    for (; batch.first < rows->count; batch.first += (size_t)JOBS_PER_BATCH * ROWS_PER_JOB) {
+        size_t jobs = MIN(howmany(rows->count - batch.first, ROWS_PER_JOB), JOBS_PER_BATCH);
+        parallel_for(jobs, parallel_workers(), print_part, &batch);
+        for (size_t i = 0; i < jobs; i++) {
+            fwrite(checked(batch.parts[i].text), 1, batch.parts[i].size, out);
+            free(batch.parts[i].text);
+        }
+    }
+}
+
 /* Returns how many more passed the percent limit. */
 static size_t choose_rows(const struct table *table, uint64_t whole,
                           const struct report_options *options, enum row_order order,
@@ -169,12 +208,9 @@ void report_print_text(FILE *out, const struct table *table, const struct profil
     uint64_t not_shown = 0;
     vector_each(row, &table->rows)
         not_shown += row->self.period;
-    vector_each(row, &rows) {
+    vector_each(row, &rows)
         not_shown -= (*row)->self.period;
-        print_row(out, &layout, *row);
-        if (options->trees >= TREES_CALLEES)
-            print_row_tree(out, &layout, *row);
-    }
+    print_rows(out, &layout, &rows);
     if (left_out)
         fprintf(out, "%*.2f%%  in %s more rows; --all shows them\n", SHARE_WIDTH - 1,
                 percent_of(not_shown, layout.whole), text_of_count(left_out).text);

@@ -2,8 +2,10 @@
  * dwarf_frames FILE answers one query for each line of its input, with one line:
  *   a hex address   its frames, innermost first, separated by tabs, each as
  *                   FUNCTION|FILE|LINE|DISCRIMINATOR|FUNCTION_LINE
+ *   line ADDRESS    FILE|LINE|DISCRIMINATOR
  *   defines NAME    yes or no
  *   md5 PATH        the checksum, if there is one
+ * With `frames` or `lines` after FILE, it first reads ahead what those need at all addresses.
  * The first problem goes to stderr. Companion files are taken from the paths that FILE gives.
  */
 #include "base/text.h"
@@ -40,6 +42,10 @@ static void answer(struct debug_info *info, const char *query)
         const uint8_t *md5 = debug_info_file_md5(info, query + strlen("md5 "));
         for (int i = 0; md5 && i < 16; i++)
             printf("%02x", md5[i]);
+    } else if (text_starts(query, "line ")) {
+        struct source_frame frame;
+        if (debug_info_line(info, strtoull(query + strlen("line "), NULL, 16), &frame))
+            printf("%s|%u|%u", frame.file ?: "", frame.line, frame.discriminator);
     } else {
         print_frames(info, strtoull(query, NULL, 16));
     }
@@ -48,8 +54,8 @@ static void answer(struct debug_info *info, const char *query)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2) {
-        fputs("usage: dwarf_frames FILE < QUERIES\n", stderr);
+    if (argc != 2 && argc != 3) {
+        fputs("usage: dwarf_frames FILE [frames|lines] < QUERIES\n", stderr);
         return 2;
     }
     OWNED(elf_file_close) struct elf_file *file = NULL;
@@ -61,11 +67,16 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s\n", error ? error->message : "no line table");
         return 1;
     }
-    char query[PATH_MAX];
-    while (fgets(query, sizeof(query), stdin)) {
-        query[strcspn(query, "\n")] = '\0';
-        answer(info, query);
+    OWNED(strings) string_vector queries = {0};
+    OWNED(vector) u64_vector addresses = {0};
+    for (char query[PATH_MAX]; fgets(query, sizeof(query), stdin);) {
+        vector_push(&queries, xstrndup(query, strcspn(query, "\n")));
+        vector_push(&addresses, strtoull(strchr(query, ' ') ?: query, NULL, 16));
     }
+    if (argc == 3)
+        debug_info_read_ahead(info, &addresses, text_equal(argv[2], "frames"));
+    vector_each(query, &queries)
+        answer(info, *query);
     if (debug_info_problem(info))
         fprintf(stderr, "%s\n", debug_info_problem(info));
     debug_info_free(info);

@@ -19,6 +19,10 @@ static void assert_agrees(const struct modelled_space *process)
         const struct mapping *found = address_space_find(process->space, address);
         assert_int_equal(found ? found->bias : 0, process->biases[address]);
         mapped += found != NULL;
+        uint64_t end = MIN(address + address % 5, ADDRESSES), any = 0;
+        for (uint64_t inside = address; inside < end; inside++)
+            any |= process->biases[inside];
+        assert_int_equal(address_space_overlaps(process->space, address, end), any != 0);
     }
     if (process->space)
         address_space_each(mapping, process->space)

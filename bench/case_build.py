@@ -1,25 +1,22 @@
 """Hundreds of short processes: a parallel build of Sonde, beside one process, sample for sample."""
 import os
 
-from harness import FOLDER, ROOT, Bench, Goal, describe, info, need, output_of, repeated
-
-REPORT = ("report", "--stdio", "--no-inline", "-g", "caller", "-i")
+from harness import FOLDER, ROOT, Bench, Goal, info, need, output_of, repeated
+from reading import PLAIN_CALL_GRAPH, beside_perf, python_chains
 
 
 def run(bench: Bench) -> None:
     need("cmake")
-    single = bench.python_chains()
+    single = python_chains(bench)
     tree = FOLDER / "tree"
     # A compiler cache would leave nothing to profile.
     output_of("cmake", "-S", ROOT, "-B", tree, "-DCMAKE_C_COMPILER_LAUNCHER=")
     rate = min(bench.scale, 5)  # a higher rate takes less time than more builds
-    data = bench.recording("build", ["-F", 5000 * rate, "-g"],
+    data = bench.recording("build", "A parallel build, call chains", ["-F", 5000 * rate, "-g"],
                            repeated(bench.scale // rate,
                                     ["cmake", "--build", tree, "--clean-first", "--target", "sonde",
                                      "-j", len(os.sched_getaffinity(0))]))
-    ours, alone = bench.sonde(*REPORT, data), bench.sonde(*REPORT, single)
-    cost = ours.seconds / info(data)["samples"] / (alone.seconds / info(single)["samples"])
-    bench.compare(f"`report --no-inline`, a parallel build of Sonde ({describe(data)})", ours,
-                  [bench.peer("perf", *REPORT, data, timeout=20)],
-                  Goal(f"a sample costs at most 2x one of a single process ({cost:.1f}x)",
-                       cost <= 2))
+    ours, _ = beside_perf(bench, data, PLAIN_CALL_GRAPH)
+    alone = bench.median_of(*PLAIN_CALL_GRAPH.commands(single.path)[0])
+    cost = ours.seconds / info(data.path)["samples"] / alone.seconds * info(single.path)["samples"]
+    bench.judge(Goal(f"a sample costs at most 2x one of a single process ({cost:.1f}x)", cost <= 2))

@@ -1,15 +1,9 @@
 """From a recording to a finished flame graph, beside only the first step of perf's way there."""
-from harness import Bench, describe, faster
+from harness import Bench, faster
+from reading import FLAME, beside_perf, python_chains, python_dumps
 
 
 def run(bench: Bench) -> None:
-    dumps, chains = bench.python_dumps(), bench.python_chains()
-    ours = bench.sonde("flame", "-i", dumps, "-o", "flame.html")
-    perf = bench.peer("perf", "script", "-i", dumps)
-    bench.compare(f"`flame` beside `perf script` alone, stack dumps ({describe(dumps)})", ours,
-                  [perf], faster(ours, perf, 10))
-
-    ours = bench.sonde("flame", "-i", chains, "-o", "flame.html")
-    perf = bench.peer("perf", "script", "-i", chains)
-    bench.compare(f"`flame` beside `perf script` alone, `-g` ({describe(chains)})", ours, [perf],
-                  faster(ours, perf, 1))
+    for data, factor in (python_dumps(bench), 10), (python_chains(bench), 1):
+        ours, (perf,) = beside_perf(bench, data, FLAME)
+        bench.judge(faster(ours, perf, factor))

@@ -18,11 +18,12 @@ class Run:
 
 def start_and_stop(bench: Bench) -> None:
     arguments = ("-o", "true.data", "--", *repeated(bench.scale, ["true"]))
-    ours, perf = bench.sonde("record", *arguments), bench.best_of("perf", "record", *arguments)
+    ours, (perf,) = bench.race([SONDE, "record", *arguments], ["perf", "record", *arguments])
     # Most of perf's time is a wait for the thread that watches BPF programs.
-    lean = bench.best_of("perf", "record", "--no-bpf-event", *arguments)
+    lean = bench.median_of("perf", "record", "--no-bpf-event", *arguments)
     bench.compare("`record -- true`", ours, [perf, replace(lean, tool="`perf --no-bpf-event`")],
-                  Goal("0.15 of perf's time", ours.seconds <= 0.15 * perf.seconds))
+                  Goal("0.15 of perf's time",
+                       ours.seconds <= 0.15 * perf.seconds if perf else None))
 
 
 def record(recorder: list[Word], data: Path, workload: list[Word]) -> Run:
@@ -51,7 +52,7 @@ def whole_stacks(bench: Bench) -> None:
     turns = [(time_once(workload).seconds, record([SONDE, "record"], our_data, workload),
               record([*perf_record(), "--no-bpf-event", "-B", "-N"], perf_data, workload))
              for _ in range(5 * bench.runs)]
-    alone = min(turn[0] for turn in turns)
+    alone = median(turn[0] for turn in turns)
     ours, perf = turns[-1][1:]
     our_cost = median(turn[1].seconds / turn[0] - 1 for turn in turns)
     perf_cost = median(turn[2].seconds / turn[0] - 1 for turn in turns)

@@ -1,5 +1,6 @@
 """What it costs a program to switch measuring on or off, and to be sampled by ptrace."""
 import os
+from statistics import median
 
 from harness import FOLDER, ROOT, SONDE, Bench, Goal, Word, need, output_of, python_workload
 
@@ -46,7 +47,7 @@ def ptrace_slowdown(bench: Bench) -> None:
 
     pairs = [(seconds(SONDE, "record", "--sampler", "ptrace", "-o", "ptrace.data", "--"), seconds())
              for _ in range(bench.runs)]
-    traced, alone = min(pair[0] for pair in pairs), min(pair[1] for pair in pairs)
+    traced, alone = median(pair[0] for pair in pairs), median(pair[1] for pair in pairs)
     bench.row("Python under `record --sampler ptrace`",
               f"{traced:.2f} s ({traced / alone - 1:+.0%})", f"alone {alone:.2f} s")
 

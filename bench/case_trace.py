@@ -91,8 +91,8 @@ def run(bench: Bench) -> None:
     [report] = json.loads(output_of(SONDE, *explain, "--json"))["reports"]
     shown = iter((Path(frame["file"] or "").name, frame["line"]) for frame in report["frames"])
     confirmed = sum(line in shown for line in lines_by_gdb(vmlinux, list(frames.values())))
-    ours = bench.sonde(*explain)
-    script = bench.peer("bash", "-c", 'bash "$0" "$1" <"$2"', decode_script(), vmlinux, log)
+    ours, (script,) = bench.race(
+        [SONDE, *explain], ["bash", "-c", 'bash "$0" "$1" <"$2"', decode_script(), vmlinux, log])
     bench.compare(f"`explain`, {len(frames) * bench.scale} frames in a vmlinux of "
                   f"{vmlinux.stat().st_size / 1e6:.0f} MB", ours,
                   [script and replace(script, tool="decode_stacktrace.sh")],

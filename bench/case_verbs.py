@@ -1,5 +1,6 @@
 """What the verbs checker adds to a post and its completion, on a provider that costs nothing."""
 import json
+from statistics import median
 
 from harness import FOLDER, ROOT, SONDE, Bench, Failed, Goal, need, output_of
 
@@ -18,9 +19,9 @@ def run(bench: Bench) -> None:
                             (f"a send over {queues:,} QPs and {regions:,} regions",
                              f"send {queues} {regions} 0")]:
         command = [str(FOLDER / "posts"), *arguments.split(), str(pairs)]
-        alone = min(float(output_of(*command)) for _ in range(bench.runs))
-        checked = min(float(output_of(SONDE, "verbs", "--expect", "leak", "--json", "-o",
-                                      "posts.json", "--", *command)) for _ in range(bench.runs))
+        alone = median(float(output_of(*command)) for _ in range(bench.runs))
+        checker = [str(SONDE), "verbs", "--expect", "leak", "--json", "-o", "posts.json", "--"]
+        checked = median(float(output_of(*checker, *command)) for _ in range(bench.runs))
         seen = json.loads((FOLDER / "posts.json").read_text())["completions"]
         if seen != [{"status": "IBV_WC_SUCCESS", "count": ROUNDS * pairs}]:
             raise Failed(f"the checker saw {seen}")

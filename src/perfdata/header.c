@@ -18,6 +18,7 @@ void header_cleanup(struct header *header)
     free(header->tool_version);
     free(header->arch);
     free(header->cpu_model);
+    free(header->cpu_id);
     strings_cleanup(&header->command_line);
     vector_free(&header->tracing_data);
     run_facts_cleanup(&header->facts);

@@ -20,7 +20,7 @@ struct header {
     struct map event_numbers; /* id -> index + 1 */
     struct map cpu_wide_ids;  /* those known to be of a whole CPU, not of a task */
     VECTOR(struct listed_object) objects;
-    char *hostname, *kernel_release, *tool_version, *arch, *cpu_model;
+    char *hostname, *kernel_release, *tool_version, *arch, *cpu_model, *cpu_id;
     uint32_t cpus_online, cpus_available;
     string_vector command_line;
     uint64_t first_sample_time, last_sample_time;

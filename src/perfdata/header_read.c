@@ -98,6 +98,9 @@ struct error *header_read_feature(struct header *header, uint64_t feature, struc
     case FEATURE_CPUDESC:
         replace_string(&header->cpu_model, read_string(&content));
         break;
+    case FEATURE_CPUID:
+        replace_string(&header->cpu_id, read_string(&content));
+        break;
     case FEATURE_NRCPUS:
         header->cpus_available = cursor_u32(&content);
         header->cpus_online = cursor_u32(&content);

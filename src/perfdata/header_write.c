@@ -82,6 +82,8 @@ bool header_write_feature(const struct header *header, enum feature feature, byt
         return write_string(out, header->arch);
     case FEATURE_CPUDESC:
         return write_string(out, header->cpu_model);
+    case FEATURE_CPUID:
+        return write_string(out, header->cpu_id);
     case FEATURE_NRCPUS:
         pack_u32(out, header->cpus_available);
         pack_u32(out, header->cpus_online);

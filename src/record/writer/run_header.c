@@ -1,19 +1,43 @@
 #include "record/writer/run_header.h"
 
+#include "base/text.h"
 #include "os/clock.h"
+#include "os/file.h"
 #include "os/host.h"
 
 #include <stdio.h>
 
-static char *cpu_model(void)
+/* The first CPU's line of that name in /proc/cpuinfo; NULL if it has none. */
+static char *cpu_fact(const char *name)
 {
     FILE *file = fopen("/proc/cpuinfo", "re");
-    char line[256], model[256] = "";
-    while (file && !*model && fgets(line, sizeof(line), file))
-        sscanf(line, "model name : %255[^\n]", model);
+    char line[256], value[256] = "";
+    while (file && !*value && fgets(line, sizeof(line), file))
+        if (text_starts(line, name))
+            sscanf(line + strlen(name), " : %255[^\n]", value);
     if (file)
         fclose(file);
-    return *model ? xstrdup(model) : NULL;
+    return *value ? xstrdup(value) : NULL;
+}
+
+/* As perf writes it, and needs it to know a CPU's events. On arm64 it is the first online CPU's. */
+static char *cpu_id(void)
+{
+#ifdef __aarch64__
+    OWNED(free) char *online = file_first_line("/sys/devices/system/cpu/online");
+    OWNED(free)
+    char *path = xformat("/sys/devices/system/cpu/cpu%ld/regs/identification/midr_el1",
+                         online ? strtol(online, NULL, 10) : 0);
+    return file_first_line(path);
+#else
+    OWNED(free) char *vendor = cpu_fact("vendor_id");
+    OWNED(free) char *family = cpu_fact("cpu family");
+    OWNED(free) char *model = cpu_fact("model");
+    OWNED(free) char *stepping = cpu_fact("stepping");
+    return vendor && family && model && stepping
+               ? xformat("%s,%s,%s,%s", vendor, family, model, stepping)
+               : NULL;
+#endif
 }
 
 static struct perf_event_attr stored_attr(const struct event *live, bool keeps_stack_dumps)
@@ -56,7 +80,8 @@ void describe_run(struct header *header, const struct record_settings *settings)
     header->kernel_release = xstrdup(names.release);
     header->arch = xstrdup(names.machine);
     header->tool_version = xstrdup("sonde " SONDE_VERSION);
-    header->cpu_model = cpu_model();
+    header->cpu_model = cpu_fact("model name");
+    header->cpu_id = cpu_id();
     header->cpus_online = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
     header->cpus_available = (uint32_t)sysconf(_SC_NPROCESSORS_CONF);
     for (char **word = settings->own_arguments; word && *word; word++)

@@ -15,7 +15,8 @@ class Terminal:
         need("tmux", "bash")
         self.socket = Path("tmux.socket").resolve()
         self.tmux("new-session", "-d", "-x", width, "-y", height,
-                  "env", "PS1=$ ", "LC_ALL=C.UTF-8", "bash", "--norc", "--noprofile", "--noediting")
+                  "env", "PS1=$ ", f"COLUMNS={width}", f"LINES={height}",
+                  "LC_ALL=C.UTF-8", "bash", "--norc", "--noprofile", "--noediting")
 
     def tmux(self, *arguments):
         return run("tmux", "-u", "-f", os.devnull, "-S", self.socket, *arguments).stdout

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <term.h>
 #include <termios.h>
 #include <wchar.h>
@@ -117,6 +118,15 @@ static void close_streams(void)
     fclose(tty.output);
 }
 
+/* To ncurses 6.5 an exported LINES or COLUMNS holds the size fixed, whatever use_tioctl() says. */
+static bool take_true_size(void)
+{
+    struct winsize size;
+    return ioctl(tty.output_fd, TIOCGWINSZ, &size) == 0 &&
+           is_term_resized(size.ws_row, size.ws_col) &&
+           resize_term(size.ws_row, size.ws_col) == OK && clearok(curscr, true) == OK;
+}
+
 struct error *terminal_open(int input, int output)
 {
     if (tcgetattr(output, &tty.modes) != 0)
@@ -127,8 +137,6 @@ struct error *terminal_open(int input, int output)
     for (size_t i = 0; i < ARRAY_SIZE(fatal_signals); i++)
         sigaction(fatal_signals[i], NULL, &tty.earlier[fatal_signals[i]]);
     catch_signals();
-    /* Otherwise an exported LINES or COLUMNS would hold the size fixed. */
-    use_tioctl(true);
     tty.screen = newterm(NULL, tty.output, tty.input);
     if (!tty.screen) {
         close_streams();
@@ -138,6 +146,7 @@ struct error *terminal_open(int input, int output)
     snprintf(tty.farewell, sizeof(tty.farewell), "\033[0m%s%s%s", keypad_local ?: "",
              cursor_normal ?: "", exit_ca_mode ?: "\r\n");
     atexit(restore);
+    take_true_size();
     before_exit_at_once = restore;
     cbreak();
     noecho();
@@ -241,6 +250,8 @@ static int next_key(void)
     };
     wint_t key;
     int kind = get_wch(&key);
+    if (take_true_size() && kind == ERR)
+        return PRESS_RESIZE;
     if (kind == OK && key == CTRL('L'))
         clearok(curscr, true);
     if (kind == OK)

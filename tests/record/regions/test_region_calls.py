@@ -91,7 +91,7 @@ CALLS = {
 
 @pytest.mark.parametrize("compiler, flags", [
     ("gcc", "-O0"), ("gcc", "-O2"), ("gcc", "-O2 -fno-plt"), ("clang", "-O2"),
-    ("gcc", "-O2 -static -s")])
+    ("clang", "-Oz"), ("gcc", "-O2 -static -s")])
 def test_the_option_is_read_from_the_code(compiler, flags):
     if platform.machine() != "x86_64" and "-O2" != flags:
         pytest.skip("these forms are those of x86-64")

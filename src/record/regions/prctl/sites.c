@@ -47,6 +47,14 @@ struct site_search {
     enum prctl_use use;
 };
 
+static uint8_t value_of_constant(const struct site_search *search, uint64_t constant)
+{
+    bool is_switch =
+        constant == PR_TASK_PERF_EVENTS_DISABLE || constant == PR_TASK_PERF_EVENTS_ENABLE;
+    return IS_KNOWN | (is_switch ? MAY_BE_SWITCH : 0) |
+           (constant == search->convention->prctl ? IS_PRCTL_NUMBER : 0);
+}
+
 static uint8_t value_written(const struct site_search *search, const struct effect *effect,
                              const uint8_t values[static NO_REGISTER])
 {
@@ -58,12 +66,25 @@ static uint8_t value_written(const struct site_search *search, const struct effe
             possible |= values[i] & ~IS_KNOWN;
             known &= values[i];
         }
-    if (effect->has_immediate && (effect->immediate == PR_TASK_PERF_EVENTS_DISABLE ||
-                                  effect->immediate == PR_TASK_PERF_EVENTS_ENABLE))
-        possible |= MAY_BE_SWITCH;
-    if (effect->has_immediate && effect->immediate == search->convention->prctl)
-        possible |= IS_PRCTL_NUMBER;
+    if (effect->has_immediate)
+        possible |= value_of_constant(search, effect->immediate) & ~IS_KNOWN;
     return possible | known;
+}
+
+/* x86 code that is built for size loads a small constant by push and pop. Returns what is popped.
+ */
+static uint8_t follow_stack(const struct site_search *search, const struct effect *effect,
+                            const uint8_t *code, uint8_t *pushed)
+{
+    enum { REX_B = 0x41, POP = 0x58, PUSH_BYTE = 0x6a };
+    if (search->convention->machine != EM_X86_64 || !effect->size)
+        return 0;
+    uint8_t popped = (code[code[0] == REX_B] & ~7) == POP ? *pushed : 0;
+    if (code[0] == PUSH_BYTE)
+        *pushed = value_of_constant(search, code[1]);
+    else if (effect->written & register_bit(search->convention->stack) || effect->flow != FLOW_NEXT)
+        *pushed = 0;
+    return popped;
 }
 
 /* Decodes up to the site. False if that is no instruction's start. x86 soon falls into step. */
@@ -71,10 +92,12 @@ static bool sweep(const struct site_search *search, size_t site, uint8_t values[
                   size_t *function_start)
 {
     size_t at = *function_start = site - MIN(site, LOOK_BACK);
+    uint8_t pushed = 0;
     while (at < site) {
         struct bytes rest = {search->code.data + at, search->code.size - at};
         struct effect effect = decoder_effect(search->decoder, rest, search->address + at);
-        uint8_t value = value_written(search, &effect, values);
+        uint8_t value = value_written(search, &effect, values) |
+                        follow_stack(search, &effect, rest.data, &pushed);
         uint32_t clobbered = effect.flow == FLOW_CALL ? ~search->convention->kept_by_calls : 0;
         bool leaves = effect.flow == FLOW_RETURN || effect.flow == FLOW_JUMP;
         /* A jump that goes far is a call, and the last of its function. */

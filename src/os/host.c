@@ -21,6 +21,13 @@ static struct build_id build_id_in(const char *notes_path)
     return build_id_from_notes(cursor_over((struct bytes){notes.items, notes.count}, false));
 }
 
+bool host_kernel_is_before(unsigned major, unsigned minor)
+{
+    char version[32];
+    snprintf(version, sizeof(version), "%u.%u", major, minor);
+    return strverscmp(host_names().release, version) < 0;
+}
+
 struct build_id host_kernel_build_id(void)
 {
     return build_id_in("/sys/kernel/notes");

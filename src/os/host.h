@@ -7,6 +7,8 @@
 #include <sys/utsname.h>
 
 struct utsname host_names(void);
+/* For behaviour that cannot be tried out. A vendor's older kernel may have it too. */
+bool host_kernel_is_before(unsigned major, unsigned minor);
 struct build_id host_kernel_build_id(void);
 struct build_id host_module_build_id(const char *module);
 /* To be freed; NULL if not known. */

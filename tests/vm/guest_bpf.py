@@ -19,7 +19,7 @@ keep root kernel_work hold first sonde record -F 500 -o root.data -- sh -e phase
 # The kernel tells the recording nothing of a program that another process loads.
 mkfifo ready done
 (read -r _ <ready; kernel_work hold foreign sh -c 'echo $$ >done; read -r _ <ready') &
-keep foreign sonde record -F 500 -o foreign.data -- sh -c '
+keep foreign timeout 300 sonde record -F 500 -o foreign.data -- sh -c '
     await-recorder foreign.data; echo >ready; read -r pid <done
     await-recorder foreign.data; kernel_work borrow $pid borrow
     await-recorder foreign.data; echo >ready'

@@ -1,6 +1,8 @@
 """Debian's kernel, with Yama as Ubuntu sets it: ptrace for users, and no filter for root."""
 import json
 
+import pytest
+
 PROGRAMS = ["bystander.c", "interruptible.c", "region_server.c"]
 FIRST_BOOT = """
 ip link set lo up
@@ -12,15 +14,21 @@ cp /run/bin/bystander /tmp/harm/helper
 chown 12345:12345 /tmp/harm/helper
 chmod 6755 /tmp/harm/helper
 keep setuid as_user sonde record -o user/1 -- bystander become_helper /tmp/harm/helper
-keep calls as_user sonde record -o user/2 -- interruptible
+keep calls as_user timeout 600 sonde record -o user/2 -- interruptible
 keep children as_user sonde record -o user/3 -- bystander trace_children
 keep sampled as_user sonde record -o user/4 -- sh -c 'bystander serve </dev/null'
 keep stacks as_user sonde export --format folded -o - -i user/4
-keep alone as_user interruptible
+keep alone as_user timeout 300 interruptible
 echo 0 >/proc/sys/kernel/yama/ptrace_scope
 printf '\\n\\n\\n\\n\\n' >input
 keep counts sonde stat --json -o - -e faults --paused -- sh -c 'region_server <input >/dev/null'
 keep sandbox sonde record -o root/1 -- bystander sandbox
+cat /proc/self/limits >limits
+keep limits-record sonde record -o root/2 -- cat /proc/self/limits
+keep limits-stat sonde stat -e faults --paused -- cat /proc/self/limits
+modprobe rdma_rxe
+keep limits-verbs sonde verbs --kernel -- cat /proc/self/limits
+rmmod rdma_rxe
 rm -r /tmp/harm user/.cache root
 """
 
@@ -50,3 +58,9 @@ def test_root_counts_regions_without_a_filter(guest):
     [region] = json.loads(guest.result("counts").stdout)["regions"]
     assert (region["calls"], region["events"][0]["min"]) == (5, 10)
     assert "seccomp mode 0" in guest.result("sandbox").stdout
+
+
+@pytest.mark.parametrize("command", ["record", "stat", "verbs"])
+def test_the_program_keeps_its_limits(guest, command):
+    """Before Linux 5.11, libbpf lifts the limit on locked memory for its own programs."""
+    assert guest.result(f"limits-{command}").stdout == (guest / "limits").read_text()

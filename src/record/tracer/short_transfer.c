@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "os/file.h"
+#include "os/host.h"
 #include "record/tracer/file_setting.h"
 
 #include <fcntl.h>
@@ -110,11 +111,15 @@ static enum shortness to_stream(const struct tracee *tracee, const struct thread
     return short_if(S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode));
 }
 
-/* A splice into a pipe stops when that is full, and its reader may be this very thread. */
+/*
+ * A splice into a pipe stops when that is full, and its reader may be this very thread. So does
+ * sendfile since Linux 5.12; before, it waited as write does.
+ */
 static enum shortness not_to_pipe(const struct tracee *tracee, const struct thread_registers *call)
 {
     uint64_t output = call->arguments[call->call == SYS_splice ? 2 : 0];
-    return short_if(!S_ISFIFO(tracee_file(tracee, output).st_mode));
+    return short_if(!S_ISFIFO(tracee_file(tracee, output).st_mode) ||
+                    (call->call == SYS_sendfile && host_kernel_is_before(5, 12)));
 }
 
 static enum shortness waits_for_all(const struct tracee *tracee,

@@ -25,6 +25,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -257,17 +258,28 @@ static bool reads_with_a_minimum(void)
     return is_right && over_socket(SOCK_STREAM, true, FEW_BYTES, by_low_water_mark);
 }
 
+/* Before Linux 5.12, sendfile waits for a pipe's reader. Since then it stops when that is full. */
+static bool sends_to_pipe(int from)
+{
+    struct utsname host;
+    int ends[2];
+    CHECK(uname(&host) == 0 && pipe(ends) == 0);
+    if (strverscmp(host.release, "5.12") < 0)
+        return with_peer(ends, false, SIZE, by_sendfile);
+    bool is_short = sendfile(ends[1], from, &(off_t){0}, SIZE) < SIZE;
+    close_both(ends);
+    return is_short;
+}
+
 static bool file_transfers(void)
 {
     int from = filled_file(), to = memfd_create("copy", 0), zero = open("/dev/zero", O_RDONLY);
-    int ends[2];
-    CHECK(pipe(ends) == 0);
-    bool is_right = sendfile(ends[1], from, &(off_t){0}, SIZE) < SIZE;
+    bool is_right = sends_to_pipe(from);
     for (int i = 0; i < 10; i++)
         is_right &= copy_file_range(from, &(loff_t){0}, to, &(loff_t){0}, SIZE, 0) == SIZE &&
                     sendfile(to, from, &(off_t){0}, SIZE) == SIZE && lseek(to, 0, SEEK_SET) == 0 &&
                     readv(zero, PARTS(got), 3) == SIZE && pread(zero, got, SIZE, 0) == SIZE;
-    for (const int *fd = (int[]){from, to, zero, ends[0], ends[1], -1}; *fd >= 0; fd++)
+    for (const int *fd = (int[]){from, to, zero, -1}; *fd >= 0; fd++)
         close(*fd);
     return is_right;
 }

@@ -1,5 +1,6 @@
 """Reads the text of `perf script` and `sonde script`, so that the two can be compared."""
 import collections
+import functools
 import re
 
 from support import perf, sonde
@@ -10,6 +11,35 @@ Sample = collections.namedtuple("Sample", "comm tid time period frames")
 FIELDS = ["-F", "comm,tid,time,period,ip,sym,dso", "--ns", "--no-inline"]
 HEADING = re.compile(r" *(.*?) +(\d+) +(\d+\.\d+): +(\d+) (.*)")
 FRAME = re.compile(r"\s*([0-9a-f]+) (.*) \((.*)\)")
+
+
+@functools.lru_cache(maxsize=None)
+def perf_version():
+    return tuple(map(int, re.search(r"(\d+)\.(\d+)", perf("version").stdout).groups()))
+
+
+def perf_script(*arguments):
+    """perf's text. Since 6.5 it has addresses in stacks, which become offsets in files again."""
+    text = perf("script", *arguments).stdout
+    if perf_version() < (6, 5) or "\n\t" not in text:
+        return text
+    listing = perf("script", *arguments, "-F", "ip,dso,dsoff", "--no-inline").stdout
+    offsets = dict(re.findall(r"(?m)^\t *([0-9a-f]{1,15}) \(.*\+0x(\w+)\)$", listing))
+    return re.sub(r"(?m)^\t *([0-9a-f]+)", lambda at: f"\t{offsets.get(at[1], at[1]):>16}", text)
+
+
+def assert_same_text(*arguments, for_perf=()):
+    """Byte for byte, but perf 6.1 has narrower ids, and does not say if a branch was speculated."""
+    text = sonde("script", *arguments).stdout
+    ours, theirs = text, perf_script("-f", *for_perf, *arguments)
+    if perf_version() < (6, 2):
+        ours = re.sub(r"(/[-PM]/[-X]/[-A]/\d+/\w*)/[-\w]+", r"\1", ours)
+        ours, theirs = (re.sub(r"(?m)(?:^ *| +)(-?\d+(?:/-?\d+)?) +", r" \1 ", each)
+                        for each in (ours, theirs))
+    # By lines: pytest takes minutes to show how two long texts differ.
+    assert ours.split("\n") == theirs.split("\n"), arguments
+    assert text.strip()
+    return text
 
 
 def parse(text):
@@ -29,7 +59,7 @@ def our_samples(*arguments):
 
 
 def perf_samples(*arguments):
-    return parse(perf("script", *FIELDS, *arguments).stdout)
+    return parse(perf_script(*FIELDS, *arguments))
 
 
 def comparable(sample, programs):

@@ -9,6 +9,7 @@ import pytest
 
 import perfdata_builder as pd
 from perfdata_builder import USER, Recording
+from script_text import assert_same_text
 from support import (SHARED, SONDE, build, need, need_perf_events, perf, perf_record, samples_by,
                      sonde, sonde_json, stacks)
 
@@ -60,8 +61,7 @@ def test_public_script_matches_perf(name):
     if not path.exists():
         pytest.skip("../shared is not here")
     fields = ["-F", "comm,tid,cpu,time,event" + (",trace" if "tracepoint" in name else ",period")]
-    assert sonde("script", "-i", path, *fields).stdout == \
-        perf("script", "-f", "-i", path, *fields).stdout
+    assert_same_text("-i", path, *fields)
 
 
 def test_simpleperf_tracepoint_fields():
@@ -84,8 +84,7 @@ def test_byte_orders_and_attr_sizes(order, attr_size, form):
 @pytest.mark.parametrize("order", "<>")
 def test_perf_agrees_with_the_builder(order):
     two_libraries(order=order).write()
-    assert perf("script", "-G", "-F", "comm,tid,time,period,ip,dso").stdout == \
-        sonde("script", "-G", "-F", "comm,tid,time,period,ip,dso").stdout
+    assert_same_text("-G", "-F", "comm,tid,time,period,ip,dso")
 
 
 @pytest.mark.parametrize("kind", [pd.COMPRESSED, pd.COMPRESSED2])

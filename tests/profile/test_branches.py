@@ -1,6 +1,7 @@
 """Reading branch stacks, cleaning them, and feeding the optimisers."""
 import collections
 import contextlib
+import os
 import platform
 import re
 import shutil
@@ -10,6 +11,7 @@ import pytest
 
 import perfdata_builder as pd
 from perfdata_builder import Recording
+from script_text import assert_same_text, perf_script
 from support import (PROGRAMS, build, need, need_shared, perf, program_source, run, samples_by,
                      sonde, sonde_json, stacks)
 
@@ -48,8 +50,7 @@ def test_script_matches_perf(name):
     fields = ["brstack"] + ["brstacksym"] * (name in PUBLIC[:4])
     fields += ["brstackoff"] * (name in PUBLIC[:3])
     for field in fields:
-        assert sonde("script", "-i", path, "-F", field).stdout == \
-            perf("script", "-f", "-i", path, "-F", field).stdout
+        assert_same_text("-i", path, "-F", field, for_perf=["--kallsyms", os.devnull])
 
 
 def test_branch_keys_match_perf():
@@ -71,8 +72,8 @@ def test_lbr_call_stacks_match_perf():
 
     def callers(text):
         return [sample.split()[1:][-2:] for sample in text.split("\n\n") if sample.strip()]
-    ours, theirs = (callers(tool("script", "-f", "-i", path, "-F", "ip").stdout)
-                    for tool in (sonde, perf))
+    ours = callers(sonde("script", "-i", path, "-F", "ip").stdout)
+    theirs = callers(perf_script("-f", "-i", path, "-F", "ip"))
     deep = [index for index, sample in enumerate(ours) if len(sample) == 2
             and not sample[0].startswith("ffff") and ours[index] == theirs[index]]
     assert len(deep) >= 10 and max(map(len, stacks(path))) > 4
@@ -101,7 +102,7 @@ def test_every_flag(order, extra):
         (APP + 3, APP + 4, flags((1, 1, 1), (2, 1, 1), (3, 1, 1), (20, 4, 15), (26, 4, 1)))])
     recording.write()
     assert sonde("script", "-F", "brstack").stdout.split() == \
-        ["0x10001/0x10002/M/-/-/300/CALL", "0x10003/0x10004/P/X/A/0/FAULT_DATA"]
+        ["0x10001/0x10002/M/-/-/300/CALL/-", "0x10003/0x10004/P/X/A/0/FAULT_DATA/-"]
     assert samples_by("mispredict,cycles,branch_type,branch_priv,in_tx") == \
         {("Y", 300, "CALL", "user", "."): 1, ("N", 0, "FAULT_DATA", "N/A", "T"): 1}
 
@@ -313,12 +314,25 @@ def test_optimisers_read_a_software_recording():
 
 def test_autofdo_reads_the_export():
     need("create_llvm_prof")
+    if "support was not enabled" in run("create_llvm_prof", "--version", status=None).stderr:
+        pytest.skip("this create_llvm_prof was built without LLVM")
     program = traced("-gdwarf-4")
     sonde("export", "--format", "autofdo", "-o", "branches.txt")
     run("create_llvm_prof", "--profiler=text", "--profile=branches.txt", f"--binary={program}",
         "--out=profile.txt", "--format=text")
     calls = samples_by("symbol_from,symbol_to")["inner", "rare"]
     assert re.search(rf"^rare:\d+:{calls}$", Path("profile.txt").read_text(), re.M)
+
+
+def test_autofdo_for_gcc_reads_the_export():
+    need("create_gcov", "dump_gcov")
+    program = traced("-gdwarf-4")
+    sonde("export", "--format", "autofdo", "-o", "branches.txt")
+    run("create_gcov", "--profiler=text", "--profile=branches.txt", f"--binary={program}",
+        "--gcov=profile.gcov", "--gcov_version=2")
+    calls = samples_by("symbol_from,symbol_to")["inner", "rare"]
+    dump = run("dump_gcov", "--gcov_version=2", "profile.gcov").stdout
+    assert re.search(rf"^rare total:\d+ head:{calls}$", dump, re.M)
 
 
 def test_stacks_made_from_a_trace_have_every_kind():

@@ -7,17 +7,11 @@ import subprocess
 
 import pytest
 
-from support import SONDE, build, perf, perf_record, record, run, sonde, sonde_json
+from script_text import assert_same_text
+from support import SONDE, build, perf_record, record, run, sonde, sonde_json
 
 CLOCK = ("-e", "cpu-clock:u", "-F", 1000)
 OWN_CODE = ("-S", "heavy,shared,host")
-
-
-def assert_same_text(*arguments):
-    ours = sonde("script", *arguments).stdout
-    assert ours == perf("script", *arguments).stdout, arguments
-    assert ours.strip()
-    return ours
 
 
 @pytest.mark.parametrize("recorder", [record, perf_record])

@@ -27,14 +27,16 @@ static void print_end(FILE *out, unsigned fields, uint64_t address, struct locat
 
 void script_print_branches(FILE *out, unsigned fields, const located_branches *branches)
 {
+    static const char *const speculations[] = {"-", "SPEC_WRONG_PATH", "NON_SPEC_CORRECT_PATH",
+                                               "SPEC_CORRECT_PATH"};
     vector_each(entry, branches) {
         const struct branch *branch = &entry->branch;
         if ((fields & FIELD_BRSTACK) || !(fields & FIELD_BRSTACKSYM))
             fputc(' ', out);
         print_end(out, fields, branch->from, entry->from);
         print_end(out, fields, branch->to, entry->to);
-        fprintf(out, "%c/%c/%c/%u/%s ", "-PM"[branch->prediction],
+        fprintf(out, "%c/%c/%c/%u/%s/%s ", "-PM"[branch->prediction],
                 branch -> in_transaction ? 'X' : '-', branch->is_abort ? 'A' : '-', branch->cycles,
-                branch_type_name(branch->type));
+                branch_type_name(branch->type), speculations[branch->speculation]);
     }
 }

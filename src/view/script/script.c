@@ -97,9 +97,9 @@ static void print_origin(struct script *script, unsigned fields, const struct sa
         put_padded(out, has_stack ? 0 : 16,
                    printable_once(&script->comms, sample->thread->comm, sample->comm), " ");
     if ((fields & FIELD_PID) && (fields & FIELD_TID))
-        pack_text(out, short_format("%5d/%-5d ", sample->pid, sample->tid).text);
+        pack_text(out, short_format("%7d/%-7d ", sample->pid, sample->tid).text);
     else if (fields & (FIELD_PID | FIELD_TID))
-        put_padded(out, 5, id_text(fields & FIELD_PID ? sample->pid : sample->tid).text, " ");
+        put_padded(out, 7, id_text(fields & FIELD_PID ? sample->pid : sample->tid).text, " ");
     if (fields & FIELD_CPU)
         pack_text(out, short_format("[%03d] ", sample->cpu).text);
     if (fields & FIELD_MISC)

@@ -35,7 +35,8 @@ def columns(path):
 
 def perf_columns(*arguments, **options):
     perf("stat", "-x,", "-o", "perf.csv", *arguments, **options)
-    return columns("perf.csv")
+    # perf 6.12 names the PMU behind an event when it shows each CPU.
+    return [[cell.removesuffix(" [software]") for cell in row] for row in columns("perf.csv")]
 
 
 def sonde_columns(*arguments, **options):

@@ -39,7 +39,7 @@ def dwarf_seeds():
         skeleton = program(f"-gdwarf-{version}", "-gsplit-dwarf", compiler="clang++",
                            source="dwarf_classes.cpp")
         run("llvm-dwp", "-e", skeleton, "-o", "seed.dwp")
-        for split in "dwarf_classes.dwo", "seed.dwp":
+        for split in *Path().glob("*dwarf_classes.dwo"), "seed.dwp":
             yield named_parts(sections(skeleton, wanted) + sections(split, wanted))
     Path("twin").write_bytes(program().read_bytes())
     run("dwz", "-m", "common", "seed", "twin")

@@ -34,9 +34,12 @@ def check_members(kernel, report_of):
     reports = explained(log, "--vmlinux", kernel.vmlinux, "--modules", kernel.module)
     assert len(reports) == 2 * len(cases)
     for (name, (_, member, pointer)), report in zip([*cases.items()] * 2, reports):
-        # clang merges the loop's two loads, and gives the result no line.
-        assert position(report["location"]) == MARKS[name] or (
-            name == "walked" and not report["location"]["line"])
+        # clang merges the loop's two loads, and gives the result no line. For arm64, version 19
+        # gives the load of the bit-field its function's opening line.
+        file, line = MARKS[name]
+        assert position(report["location"]) == (file, line) or (
+            name == "walked" and not report["location"]["line"]) or (
+            name == "bits" and position(report["location"]) == (file, line - 1))
         found = report.get("member") or {}
         if name in CASES or found.get("name"):
             assert (name, found.get("name")) == (name, member)

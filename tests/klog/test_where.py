@@ -71,7 +71,8 @@ def test_other_frames_agree_with_gdb_list():
     faults = kernel.faults([("direct", 0), ("chained", "zeroes"), ("after_call", "zeroes")])
     frames = [kernel.frame(fault.code, "mock") for fault in faults]
     commands = [f"-ex=list *({frame.split('/')[0]})" for frame in frames]
-    listed = run("gdb", "-nx", "-batch", *commands, kernel.module).stdout
+    # The linked copy: in a module, gdb 16 mixes up the sections, which all start at 0.
+    listed = run("gdb", "-nx", "-batch", *commands, kernel.vmlinux).stdout
     expected = [(Path(file).name, int(line))
                 for file, line in re.findall(r" is in \w+ \((.*):(\d+)\)", listed)]
     asked = [f"RIP: 0010:{frame}" for frame in frames]

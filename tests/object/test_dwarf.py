@@ -1,6 +1,7 @@
 """The DWARF reader against llvm-symbolizer, on what real compilers and linkers make."""
 
 import hashlib
+import itertools
 import json
 import os
 import random
@@ -213,7 +214,11 @@ def test_go() -> None:
     Path("main.go").write_text('package main\nfunc main() { println("hello") }\n')
     run("go", "build", "-o", "program", "main.go")
     run("objcopy", "--decompress-debug-sections", "program", "inflated")
-    check("program", like="inflated", addresses=sample("program", 2000))
+    # The first bytes of Go's wrappers have no row in the line table, so they are not looked up.
+    addresses = sample("program", 2000)
+    has_row = [not stack or stack[0].file for stack in reference_stacks("inflated", addresses)]
+    assert sum(map(bool, has_row)) > 0.99 * len(addresses)
+    check("program", like="inflated", addresses=list(itertools.compress(addresses, has_row)))
 
 
 @pytest.mark.parametrize("installed", ["/usr/bin/python3", "/lib/x86_64-linux-gnu/libc.so.6"])

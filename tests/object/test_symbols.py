@@ -118,15 +118,14 @@ def test_rust(flags, method):
 
 
 @pytest.mark.parametrize("flag", ["-buildmode=exe", "-ldflags=-s -w"])
-def test_go(flag, monkeypatch):
+def test_go(flag):
     need("go")
-    monkeypatch.setenv("GOCACHE", os.path.abspath("go-cache"))
     run("go", "build", flag, program_source("names_goroutines.go"))
     counts = frames(by_sonde("./names_goroutines"))
     hot = [stack for stack in counts if stack[0].symbol == "main.(*grid).burn"]
     assert hot and all(TRUNCATED not in symbols(stack) for stack in hot)
-    assert {tuple(name.removesuffix(".abi0") for name in symbols(stack)[1:]) for stack in hot} == {
-        ("main.worker", "main.main.func1", "runtime.goexit")}
+    [callers] = {" ".join(symbols(stack)[1:]) for stack in hot}
+    assert re.fullmatch(r"main\.worker main\.main\.(func|gowrap)1 runtime\.goexit(\.abi0)?", callers)
     if "-s" not in flag:
         assert all(stack[0].lines[0].startswith("names_goroutines.go:") for stack in hot)
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from attaching import Recorder, Server, recording, wait_until
+from mock_machine import built_mock_library, mock_machine  # noqa: F401
 from support import (NOBODY, SONDE, as_ordinary_user, build, need, need_perf_events, need_root,
                      need_tracepoint, paranoid_level, perf, record, run, samples_by, sonde,
                      sonde_json)
-from test_record_events import on_two_kinds_of_core
 
 IN_KERNEL = "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100"
 
@@ -132,10 +132,11 @@ def test_an_orphan_is_accounted_for():
     check_all_is_found_in_the_kernel()
 
 
-def test_an_orphan_is_accounted_for_with_cycles():
+def test_an_orphan_is_accounted_for_with_cycles(machine):
     if paranoid_level() != 2:
         pytest.skip("needs kernel.perf_event_paranoid=2")
-    environment = on_two_kinds_of_core()
+    environment = machine("hybrid")["env"]
+    environment["LD_PRELOAD"] = shutil.copy(environment["LD_PRELOAD"], Path.cwd())
     user, copy = as_ordinary_user()
     said = run(copy, "record", "--", "sh", "-c", f"(({timed_in_kernel()}; sleep 0.2) &) | cat",
                env=environment, **user).stderr

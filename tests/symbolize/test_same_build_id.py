@@ -168,10 +168,11 @@ def test_perfs_recording_is_not_named_from_another_bolt_output(options, swap):
 
 
 def test_the_debug_file_of_another_bolt_output_is_refused():
-    objcopy = llvm("llvm-objcopy")  # GNU's breaks what BOLT writes
-    run(objcopy, "--only-keep-debug", rearranged(ORDERS[1]), "other.debug")
-    run(objcopy, "--only-keep-debug", rearranged(ORDERS[0]), "own.debug")
-    run(objcopy, "--strip-all", "app")
+    # GNU's objcopy breaks what BOLT writes, and LLVM's may wipe the debug file's build-id.
+    need("eu-strip")
+    run("eu-strip", "-f", "other.debug", "-o", "unused", rearranged(ORDERS[1]))
+    run("eu-strip", "-f", "own.debug", "-o", "unused", rearranged(ORDERS[0]))
+    run(llvm("llvm-objcopy"), "--strip-all", "app")
     by_sonde("./app")
     os.rename("other.debug", "app.debug")
     assert set(samples_by("symbol")).isdisjoint({"busy", "idle_before", "idle_after"})

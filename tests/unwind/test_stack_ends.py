@@ -247,9 +247,8 @@ def test_an_empty_stack_copy_is_explained(function, cause):
 
 
 @pytest.mark.parametrize("flag", ["-ldflags=", "-ldflags=-s"])
-def test_gos_system_stack_is_named(flag, monkeypatch):
+def test_gos_system_stack_is_named(flag):
     need("go")
-    monkeypatch.setenv("GOCACHE", os.path.abspath("go-cache"))
     Path("clock.go").write_text(
         'package main\nimport "time"\nvar last time.Time\n//go:noinline\n'
         "func poll() { for i := 0; i < 4000000; i++ { last = time.Now() } }\n"
@@ -277,5 +276,6 @@ def test_a_thread_that_was_already_waiting_has_its_callers():
             time.sleep(0.01)
         record("--off-cpu", "-p", server.pid, "--duration", "200ms")
     waiting, = frames("perf.data", "--off-cpu")
-    assert symbols(waiting)[1:4] == ["await", "serve", "main"]
-    assert symbols(waiting)[-1] == "_start"
+    outside_libc = [frame for frame in waiting if "/libc.so" not in frame.path]
+    assert symbols(outside_libc) == ["await", "serve", "main", "_start"]
+    assert "read" in waiting[waiting.index(outside_libc[0]) - 1].symbol

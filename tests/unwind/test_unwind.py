@@ -158,7 +158,9 @@ def test_every_instruction_on_x86_64(flags):
 def capture_arm64(variable, *flags):
     need("qemu-aarch64")
     program = build("names_capture.c", *flags, compiler=ARM64_COMPILER)
-    return capture("aarch64", "qemu-aarch64", "-cpu", "max,pauth-impdef=on", "-singlestep",
+    is_new = "-one-insn-per-tb" in run("qemu-aarch64", "-h").stdout
+    return capture("aarch64", "qemu-aarch64", "-cpu", "max,pauth-impdef=on",
+                   "-one-insn-per-tb" if is_new else "-singlestep",
                    "-E", variable, "-L", ARM64_ROOT, program)
 
 
@@ -177,7 +179,7 @@ def test_arm64_lazy_binding():
 def test_arm64(flags):
     samples = capture_arm64("LD_BIND_NOW=1", *flags.split())
     is_signed = any(sample.registers[30] >> 48 for sample in samples)
-    assert is_signed == ("none" not in flags)
+    assert is_signed or "none" in flags  # since Debian 13, the C library signs in any case
     stacks = unwound()
     assert stacks[0][1][1] == "__kernel_rt_sigreturn"
     assert_whole_and_right(samples, stacks)

@@ -80,7 +80,7 @@ def test_agrees_with_objdump_and_addr2line(prefix, arch):
         elif not re.search("nop|xchg", text):
             assert "target" not in entry
             assert entry["text"][:3] == text[:3].replace("\t", " "), text
-    assert {"neighbour", "strtoul@plt"} <= {entry.get("target_name") for entry in ours.values()}
+    assert {"neighbour", "strtod@plt"} <= {entry.get("target_name") for entry in ours.values()}
 
 
 def test_inlined_code_counts_at_its_call_and_in_its_own_source():
@@ -111,8 +111,8 @@ def test_a_call_has_the_samples_of_its_callee():
 
 def test_names_calls_through_the_global_offset_table():
     sample_all(build("annotated.c", "-fno-plt"))
-    assert re.search(r"call +\*0x\w+\(%rip\)  <strtoul>", sonde("annotate").stdout)
-    assert re.search(r"call .*\[rip\+.* <strtoul>", sonde("annotate", "-M", "intel").stdout)
+    assert re.search(r"call +\*0x\w+\(%rip\)  <strtod>", sonde("annotate").stdout)
+    assert re.search(r"call .*\[rip\+.* <strtod>", sonde("annotate", "-M", "intel").stdout)
 
 
 def test_warns_of_a_source_newer_than_the_binary():
@@ -202,7 +202,7 @@ def test_a_kernel_module_names_calls_by_their_relocations():
     recording.write()
     calls = [entry for entry in instructions("work").values() if entry["text"].startswith("call")]
     assert [(call.get("target_name"), call.get("target")) for call in calls] == [
-        ("strtoul", None), ("neighbour", None)]
+        ("strtod", None), ("neighbour", None)]
 
 
 def test_branch_stacks_tell_how_often_a_jump_is_taken():

@@ -124,9 +124,8 @@ def test_a_call_pauses_while_boost_runs_another_fiber():
     assert 200 <= values(region)["faults"] <= 205
 
 
-def test_go_calls_are_counted_though_stacks_move(monkeypatch):
+def test_go_calls_are_counted_though_stacks_move():
     need("go")
-    monkeypatch.setenv("GOCACHE", os.path.abspath("go-cache"))
     run("go", "build", program_source("panics.go"))
     region, said = watch("main.step", "./panics")
     assert region["calls"] == 20 and "may include time outside it" in said

@@ -211,6 +211,14 @@ def test_short_stacks_are_explained():
     assert re.search(r"stacks have fewer than 16 branches: .* a system call", said)
 
 
+def loop_shapes(compiler):
+    """Since version 14, gcc threads the jumps of with_state into two loops, one in the other."""
+    need(compiler)
+    splits_it = compiler == "gcc" and int(run("gcc", "-dumpversion").stdout.split(".")[0]) >= 14
+    return build("loop_shapes.c", "-fno-unroll-loops", *["-fno-thread-jumps"] * splits_it,
+                 compiler=compiler)
+
+
 def trips_of_outer_loops(program):
     """Checks that the recording shows each loop of loop_shapes.c once."""
     loops = [row for row in sonde_json("report", "--loops")["loops"] if row["dso"] == program.name]
@@ -223,7 +231,7 @@ def trips_of_outer_loops(program):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
 def test_each_loop_is_reported_once(compiler):
-    program = build("loop_shapes.c", "-fno-unroll-loops", compiler=compiler)
+    program = loop_shapes(compiler)
     sonde(*RECORD, "-b", program, 100_000)
     for trips in trips_of_outer_loops(program):
         assert 25 < trips < 100
@@ -231,7 +239,7 @@ def test_each_loop_is_reported_once(compiler):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
 def test_a_loop_that_is_never_seen_to_start_or_end_has_no_trip_count(compiler):
-    program = build("loop_shapes.c", "-fno-unroll-loops", compiler=compiler)
+    program = loop_shapes(compiler)
     with Server("endless", program=program) as server, \
             recording(*RECORD[1:], "-b", "-p", server.pid):
         time.sleep(1.5)

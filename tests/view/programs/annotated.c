@@ -15,7 +15,7 @@ KEPT unsigned long neighbour(unsigned long value)
 
 KEPT unsigned long work(const char *text, unsigned long turns)
 {
-    unsigned long sum = strtoul(text, NULL, 0);
+    unsigned long sum = (unsigned long)strtod(text, NULL);
     for (unsigned long turn = 0; turn < turns; turn++) {
         sum += scramble(sum + turn);
         if (sum % 1024 == 0)

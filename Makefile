@@ -5,7 +5,7 @@ PYTHON ?= /usr/bin/python3
 PYTEST = $(PYTHON) -m pytest -q -rs -n $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all deps everything demo test bench lint format clean
+.PHONY: all deps everything demo test test-plain bench lint format clean
 .NOTPARALLEL:
 
 # CMake remembers these for a build folder, so that `make install` needs none of them again.
@@ -33,12 +33,16 @@ demo: everything
 	@scripts/install-packages demo
 	@demo/run
 
-test: everything
+test test-plain: export SONDE_PROGRAM_CACHE = $(CURDIR)/build/program-cache
+test: test-plain
+	@$(call build,build/sanitized,-DSONDE_SANITIZE=ON,sonde test_programs)
+	SONDE_BUILD=build/sanitized $(PYTEST) tests
+
+test-plain: everything
 	@scripts/install-packages test
 	@$(call build,build,,manual test_programs)
-	@$(call build,build/sanitized,-DSONDE_SANITIZE=ON,sonde test_programs)
+	@rm -rf "$$SONDE_PROGRAM_CACHE" && mkdir "$$SONDE_PROGRAM_CACHE"
 	SONDE_BUILD=build $(PYTEST) tests
-	SONDE_BUILD=build/sanitized $(PYTEST) tests
 
 bench: everything
 	@scripts/install-packages bench

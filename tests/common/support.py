@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from program_cache import compile_once
+
 ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "tests"
 BUILD = ROOT / os.environ.get("SONDE_BUILD", "build")
@@ -130,8 +132,13 @@ def build(source, *flags, compiler=None, output=None):
     compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
     need(compiler)
     output = Path(output or source.stem).resolve()
-    run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/include", f"-I{PROGRAMS}",
-        source, "-o", output, *flags)
+    compile_it = functools.partial(
+        run, compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/include",
+        f"-I{PROGRAMS}", source, "-o", output, *flags)
+    if source.is_relative_to(TESTS):
+        compile_once(compile_it, output, compiler, source, flags)
+    else:
+        compile_it()
     return output
 
 

@@ -1,13 +1,26 @@
 # Proves that `make demo`, `make test` and the package install all that they need. Needs root.
 FRESH ?= /var/tmp/sonde-fresh
-.PHONY: test-fresh test-fresh-deb
+SUITE ?= trixie
+TARGETS ?= demo test
+.PHONY: test-fresh test-fresh-deb test-all
 test-fresh:
 	@scripts/install-packages fresh
-	tests/fresh/system bookworm $(FRESH) make demo test
+	tests/fresh/system $(SUITE) $(FRESH)-$(SUITE) \
+		env WERROR=$(WERROR) SONDE_STRICT_SKIPS=$(SONDE_STRICT_SKIPS) make $(TARGETS)
 
+# A package serves the release that it was built on.
+test-fresh-deb: in_system = tests/fresh/system $(shell . /etc/os-release && echo $$VERSION_CODENAME)
 test-fresh-deb: everything manual
 	@scripts/install-packages deb fresh
-	tests/fresh/system bookworm $(FRESH)-deb rm -rf /tmp/package
+	$(in_system) $(FRESH)-deb rm -rf /tmp/package
 	mkdir $(FRESH)-deb/tmp/package
 	packaging/make-deb build $(FRESH)-deb/tmp/package
-	tests/fresh/system bookworm $(FRESH)-deb tests/fresh/use-package
+	$(in_system) $(FRESH)-deb tests/fresh/use-package
+
+# Each suite's guest has that suite's kernel: Linux 6.1, 6.12 and the newest. Debian 11 has 5.10.
+test-all:
+	set -e; for suite in bookworm trixie sid; do \
+		$(MAKE) test-fresh SUITE=$$suite TARGETS="demo test test-vm"; \
+	done
+	SONDE_VM_SUITE=bullseye $(MAKE) test-vm
+	$(MAKE) test-arm64 test-vm-arm64 test-vm-arm64-long test-dist

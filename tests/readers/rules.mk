@@ -1,6 +1,6 @@
 # Readers of exported files that Debian lacks. Without them, their tests are skipped.
 .PHONY: readers
-test: readers
+test-plain: readers
 
 readers:
 	@[ -d build/readers/node_modules/speedscope ] || \

@@ -1,5 +1,6 @@
 /* Registering memory, and allocating windows. */
 #include "rdma/preload/state/in_flight.h"
+#include "rdma/spec/newer_verbs.h"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
@@ -80,6 +81,26 @@ EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size
     CALL();
     return registered(&call, NEXT(ibv_reg_dmabuf_mr)(pd, offset, length, iova, fd, access),
                       elsewhere(length, iova, (unsigned)access));
+}
+
+EXPORT struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, void *addr,
+                                     size_t length, int access)
+{
+    CALL();
+    return registered(&call, NEXT(ibv_reg_buf_mr)(pd, buf, addr, length, access),
+                      in_memory(addr, length, (uintptr_t)addr, (unsigned)access));
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init_attr)
+{
+    CALL();
+    const struct mr_request *request = (const void *)mr_init_attr;
+    uint64_t iova = mr_request_iova(request);
+    unsigned access = (unsigned)request->access;
+    struct shared_region facts = request->has & MR_HAS_ADDRESS
+                                     ? in_memory(request->address, request->length, iova, access)
+                                     : elsewhere(request->length, iova, access);
+    return registered(&call, NEXT(ibv_reg_mr_ex)(pd, mr_init_attr), facts);
 }
 
 static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,

@@ -1,7 +1,8 @@
 /* The software device's version of each function of librdmacm. */
 #pragma once
 
-#include <rdma/rdma_cma.h>
+#include "rdma/spec/newer_verbs.h"
+
 #include <rdma/rdma_verbs.h>
 #include <rdma/rsocket.h>
 

@@ -157,6 +157,26 @@ int roce_rdma_leave_multicast(struct rdma_cm_id *id, struct sockaddr *address)
     return rdma_seterrno(EOPNOTSUPP);
 }
 
+int roce_rdma_resolve_addrinfo(struct rdma_cm_id *id, const char *node, const char *service,
+                               const struct rdma_addrinfo *hints)
+{
+    (void)id, (void)node, (void)service, (void)hints;
+    return rdma_seterrno(EOPNOTSUPP);
+}
+
+int roce_rdma_query_addrinfo(struct rdma_cm_id *id, struct rdma_addrinfo **info)
+{
+    (void)id, (void)info;
+    return rdma_seterrno(EOPNOTSUPP);
+}
+
+int roce_rdma_write_cm_event(struct rdma_cm_id *id, enum rdma_cm_event_type event, int status,
+                             uint64_t argument)
+{
+    (void)id, (void)event, (void)status, (void)argument;
+    return rdma_seterrno(EOPNOTSUPP);
+}
+
 /* Every other rsocket call needs a socket from this one. */
 int roce_rsocket(int domain, int type, int protocol)
 {

@@ -1,7 +1,7 @@
 /* The device's version of each function of libibverbs that takes a device or one of its objects. */
 #pragma once
 
-#include <infiniband/verbs.h>
+#include "rdma/spec/newer_verbs.h"
 
 /* The library exports this one, and declares it only to providers. */
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port, unsigned index, int *type);

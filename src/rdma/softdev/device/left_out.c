@@ -42,6 +42,23 @@ struct ibv_mr *roce_ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t
     return refused(EOPNOTSUPP);
 }
 
+struct ibv_dmah *roce_ibv_alloc_dmah(struct ibv_context *context, struct ibv_dmah_init_attr *attr)
+{
+    return refused(EOPNOTSUPP);
+}
+
+int roce__ibv_query_comp_cntr_caps(struct ibv_context *context, struct ibv_comp_cntr_caps *caps,
+                                   size_t size)
+{
+    return reported(EOPNOTSUPP);
+}
+
+struct ibv_comp_cntr *roce_ibv_create_comp_cntr(struct ibv_context *context,
+                                                struct ibv_comp_cntr_init_attr *attr)
+{
+    return refused(EOPNOTSUPP);
+}
+
 int roce_ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
     return reported(EOPNOTSUPP);

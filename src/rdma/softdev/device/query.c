@@ -218,3 +218,13 @@ void query_fill_tables(struct verbs_context *context)
     context->query_port = query_port;
     context->query_rt_values = query_clock;
 }
+
+/* In units of 100 Mb/s. */
+int roce_ibv_query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed)
+{
+    (void)context;
+    if (port != ROCE_PORT_NUMBER)
+        return reported(EINVAL);
+    *speed = 100;
+    return 0;
+}

@@ -167,7 +167,9 @@ def test_a_boost_fibers_function_is_a_root():
         __attribute__((noipa)) void burn() { for (volatile int i = 0; i < 60000000;) i = i + 1; }
         int main() { fiber([](fiber &&back) { burn(); return std::move(back); }).resume(); }""",
                         "-lboost_context", name="a.cpp"))
-    assert all("fiber_entry" in stack[0] for stack in ending_in("burn"))
+    # Newer Boost calls it from a trampoline, which is then the root.
+    assert all("fiber_entry" in stack[stack[0].startswith(("libboost_context", "make_fcontext"))]
+               for stack in ending_in("burn"))
 
 
 @on_x86_64

@@ -2,27 +2,40 @@
 
 #include "base/text.h"
 
+#define BOOST "_ZN5boost7context6detail"
+
 static const struct {
     const char *function;
     const char *asked_for_by[3]; /* other than the function's own name */
+    const char *mangled;         /* newer Boost exports only a C++ function that jumps to it */
 } jumps[JUMP_KINDS] = {
     /* A language's personality routine passes it the landing pad that the thread is about to get.
      */
-    [JUMP_LANDING_PAD] = {"_Unwind_SetIP", {"__gcc_personality_v0"}},
-    [JUMP_LLVM_RESUME] = {"LLVM's unwinder", {NULL}},
-    [JUMP_CHECKED_LONGJMP] = {"__longjmp_chk", {NULL}},
-    [JUMP_LONGJMP] = {"longjmp", {"_longjmp", "siglongjmp"}},
-    [JUMP_SWAPCONTEXT] = {"swapcontext", {NULL}},
-    [JUMP_SETCONTEXT] = {"setcontext", {"swapcontext"}}, /* for uc_link */
-    [JUMP_FCONTEXT] = {"jump_fcontext", {NULL}},
-    [JUMP_ONTOP_FCONTEXT] = {"ontop_fcontext", {NULL}},
-    [JUMP_THREAD_EXIT] = {"_Unwind_ForcedUnwind", {"pthread_exit", "pthread_cancel", "thrd_exit"}},
+    [JUMP_LANDING_PAD] = {"_Unwind_SetIP", {"__gcc_personality_v0"}, NULL},
+    [JUMP_LLVM_RESUME] = {"LLVM's unwinder", {NULL}, NULL},
+    [JUMP_CHECKED_LONGJMP] = {"__longjmp_chk", {NULL}, NULL},
+    [JUMP_LONGJMP] = {"longjmp", {"_longjmp", "siglongjmp"}, NULL},
+    [JUMP_SWAPCONTEXT] = {"swapcontext", {NULL}, NULL},
+    [JUMP_SETCONTEXT] = {"setcontext", {"swapcontext"}, NULL}, /* for uc_link */
+    [JUMP_FCONTEXT] = {"jump_fcontext", {NULL}, BOOST "13jump_fcontextEPvS2_"},
+    [JUMP_ONTOP_FCONTEXT] = {"ontop_fcontext",
+                             {NULL},
+                             BOOST "14ontop_fcontextEPvS2_PFNS1_10transfer_tES3_E"},
+    [JUMP_THREAD_EXIT] = {"_Unwind_ForcedUnwind",
+                          {"pthread_exit", "pthread_cancel", "thrd_exit"},
+                          NULL},
 };
+
+static bool is_named(enum far_jump kind, const char *symbol)
+{
+    return text_equal(symbol, jumps[kind].function) ||
+           (jumps[kind].mangled && text_equal(symbol, jumps[kind].mangled));
+}
 
 enum far_jump far_jump_made_by(const char *symbol)
 {
     enum far_jump kind = 0;
-    while (kind < JUMP_KINDS && !text_equal(symbol, jumps[kind].function))
+    while (kind < JUMP_KINDS && !is_named(kind, symbol))
         kind++;
     return kind;
 }
@@ -31,7 +44,7 @@ unsigned far_jumps_asked_for_by(const char *symbol)
 {
     unsigned kinds = 0;
     for (enum far_jump kind = 0; kind < JUMP_KINDS; kind++) {
-        bool asks = text_equal(symbol, jumps[kind].function);
+        bool asks = is_named(kind, symbol);
         for (size_t i = 0; i < ARRAY_SIZE(jumps->asked_for_by) && jumps[kind].asked_for_by[i]; i++)
             asks |= text_equal(symbol, jumps[kind].asked_for_by[i]);
         kinds |= (unsigned)asks << kind;

@@ -141,7 +141,20 @@ static uint64_t jmp_buf_target(const struct tracee *tracee,
 }
 
 #define MOVE_SP "\x48\x8d\x64\x24" /* lea N(%rsp),%rsp */
-#define SAVE_SP "\x48\x89\xe0"     /* mov %rsp,%rax */
+#define END_BRANCH "\xf3\x0f\x1e\xfa"
+#define SAVE_SP "\x48\x89\xe0" /* mov %rsp,%rax */
+
+/* Newer Boost exports a function that only jumps to the real one. */
+static uint64_t past_wrapper(const struct tracee *tracee, uint64_t function)
+{
+    enum { JUMP = 0xe9, JUMP_SIZE = 5 };
+    uint8_t code[16] = {0};
+    task_read_memory(tracee->tid, function, code, sizeof(code));
+    size_t at = memcmp(code, END_BRANCH, strlen(END_BRANCH)) == 0 ? strlen(END_BRANCH) : 0;
+    int32_t distance;
+    memcpy(&distance, code + at + 1, sizeof(distance));
+    return code[at] == JUMP ? function + at + JUMP_SIZE + (uint64_t)(int64_t)distance : function;
+}
 
 /*
  * A context of Boost's points to saved registers, with the return address above them. How many
@@ -151,7 +164,7 @@ static uint64_t fcontext_target(const struct tracee *tracee,
                                 const struct thread_registers *registers)
 {
     uint8_t code[128] = {0};
-    task_read_memory(tracee->tid, registers->ip, code, sizeof(code));
+    task_read_memory(tracee->tid, past_wrapper(tracee, registers->ip), code, sizeof(code));
     const uint8_t *end = FIND_CODE(code, code + sizeof(code), SAVE_SP);
     uint64_t size = 0;
     for (const uint8_t *at = code; end && (at = FIND_CODE(at, end, MOVE_SP)); at++)

@@ -1,5 +1,6 @@
 #include "object/elf/elf_functions.h"
 
+#include "base/format/ranges.h"
 #include "base/map.h"
 #include "base/text.h"
 
@@ -77,6 +78,20 @@ static uint64_t arm64_slot(struct cursor code, uint64_t address)
     return (address & ~UINT64_C(0xfff)) + (pages << 12) + (load >> 10 & 0xfff) * 8;
 }
 
+static bool has_instruction(struct bytes code, size_t at, uint32_t instruction)
+{
+    struct cursor cursor = cursor_from(code, at, false);
+    return cursor_u32(&cursor) == instruction;
+}
+
+/* With branch protection, a stub starts with a landing pad and may check its target's signature. */
+static struct range arm64_stub_around(struct bytes code, size_t adrp)
+{
+    const uint32_t bti_c = 0xd503245f, autia1716 = 0xd503219f;
+    return (struct range){adrp - (adrp >= 4 && has_instruction(code, adrp - 4, bti_c) ? 4 : 0),
+                          adrp + (has_instruction(code, adrp + 12, autia1716) ? 19 : 15)};
+}
+
 static void name_stubs(struct symbol_table *table, const struct elf_file *file,
                        struct elf_section *section, const struct slot_names *slots,
                        struct arena *names)
@@ -93,11 +108,13 @@ static void name_stubs(struct symbol_table *table, const struct elf_file *file,
         if (!number)
             continue;
         const char *target = slots->names.items[number - 1];
-        uint64_t start = base + (is_arm ? at : at - at % stub_size);
+        size_t start = is_arm ? 0 : at - at % stub_size;
+        struct range stub =
+            is_arm ? arm64_stub_around(code, at) : (struct range){start, start + stub_size - 1};
         vector_push(&table->symbols,
                     {
-                        .start = start,
-                        .end = start + (is_arm ? 16 : stub_size),
+                        .start = base + stub.first,
+                        .end = base + stub.last + 1,
                         .name = arena_format(names, "%.*s@plt", (int)strcspn(target, "@"), target),
                     });
     }

@@ -82,8 +82,9 @@ static bool widen_span(void *context, struct sample_record *sample)
 struct range prescan_time_span(struct reader *recording)
 {
     const struct header *header = reader_header(recording);
-    OWNED(reader_free)
-    struct reader *reader = header_has_waits(header) ? open_again(recording) : NULL;
+    /* perf notes the times only if it reads its file for build-ids, which it now seldom does. */
+    bool must_scan = header_has_waits(header) || !header->last_sample_time;
+    OWNED(reader_free) struct reader *reader = must_scan ? open_again(recording) : NULL;
     if (!reader)
         return (struct range){header->first_sample_time, header->last_sample_time};
     struct range span = {UINT64_MAX, 0};

@@ -1,6 +1,7 @@
 """Code that a JIT compiler made, named from perf maps and jitdump files."""
 import contextlib
 import glob
+import functools
 import os
 import platform
 import re
@@ -147,8 +148,9 @@ def test_missing_map_is_told(recorder):
     assert re.search(r"\[JIT\].* lacks names .*to fix: .*--perf-basic-prof", notes())
 
 
-def test_map_of_an_earlier_process_is_not_used():
-    toy(by_perf, "map first")
+@pytest.mark.parametrize("options", [("-N",), ("-N", "-B")], ids=["dated", "undated"])
+def test_map_of_an_earlier_process_is_not_used(options):
+    toy(functools.partial(by_perf, options=options), "map first")
     os.utime(maps()[0], (1e9, 1e9))
     assert jit_names() == {"?"}
     assert "another process with the same pid" in status_of("[JIT]")["problem"]

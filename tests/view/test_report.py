@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from perfdata_builder import Recording
 from script_text import assert_same_samples, perf_samples
 from support import (SONDE, build, need, need_perf_events, perf, perf_record, program_source,
                      record, samples_by, share, sonde, sonde_json, stacks)
@@ -316,3 +317,12 @@ def test_a_thread_name_stays_text(name):
     assert len(sonde("script", "-G").stdout.splitlines()) == sonde_json("info")["samples"]
     if not name.startswith(b"\xff"):
         assert name.decode() in samples_by("comm")
+
+
+def test_shares_of_time_in_a_recording_that_states_no_length():
+    """As current perf's are, unless it reads them again for build-ids."""
+    recording = Recording()
+    for time in range(1, 101):
+        recording.sample(7, 0x1000, time=time * 10 ** 6)
+    recording.write()
+    assert sum(samples_by("comm", "perf.data", "--time", "0%-25%").values()) == 25

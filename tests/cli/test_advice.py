@@ -168,7 +168,8 @@ def jitdump_on_another_clock(words):
 
 def program_overwritten_under_perf(words):
     program, ms = spinner()
-    perf_record("-N", *words[2:], "--", "sh", "-c", f"sleep 0.1; {program} {ms}; touch {program}")
+    perf_record("-N", "--no-buildid-mmap", *words[2:], "--", "sh", "-c",
+                f"sleep 0.1; {program} {ms}; touch {program}")
     return notes()
 
 

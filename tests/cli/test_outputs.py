@@ -166,14 +166,14 @@ def test_counts_go_to_the_sudo_user_and_through_no_link_of_a_third():
 
 
 def long_recording():
-    """Its last sample is the first in main."""
+    """More than `script` holds back before it prints. Its last sample is the first in main."""
     program = build("two_functions.c", "-no-pie", output="app\x1b")
     symbols = {line.split()[-1]: int(line.split()[0], 16)
                for line in run("nm", "--defined-only", program).stdout.splitlines()}
     recording = Recording()
     recording.map_program(7, program)
-    for name in ["_start"] * 6000 + ["main"]:
-        recording.sample(7, symbols[name], chain=[USER, symbols[name]])
+    for name in ["_start"] * 20000 + ["main"]:
+        recording.sample(7, symbols[name], chain=[USER, *[symbols[name]] * 100])
     recording.write()
     return program
 

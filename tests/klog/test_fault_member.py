@@ -1,4 +1,6 @@
 """The member behind a faulting instruction, for faults that a program really had."""
+import re
+
 import pytest
 
 from marked_lines import position
@@ -37,10 +39,12 @@ def check_members(kernel, report_of):
         # clang merges the loop's two loads, and gives the result no line. For arm64, version 19
         # gives the load of the bit-field its function's opening line.
         file, line = MARKS[name]
-        assert position(report["location"]) == (file, line) or (
-            name == "walked" and not report["location"]["line"]) or (
-            name == "bits" and position(report["location"]) == (file, line - 1))
         found = report.get("member") or {}
+        if name == "bits" and position(report["location"]) == (file, line - 1):
+            assert re.search(rf"It may be to .*{member}", found["text"]) and not found.get("name")
+            continue
+        assert position(report["location"]) == (file, line) or (
+            name == "walked" and not report["location"]["line"])
         if name in CASES or found.get("name"):
             assert (name, found.get("name")) == (name, member)
             assert f"through `{pointer}`" in found["text"] and not found["downcast"]

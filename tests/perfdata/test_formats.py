@@ -9,7 +9,7 @@ import pytest
 
 import perfdata_builder as pd
 from perfdata_builder import USER, Recording
-from script_text import assert_same_text
+from script_text import assert_same_text, perf_version
 from support import (SHARED, SONDE, build, need, need_perf_events, perf, perf_record, samples_by,
                      sonde, sonde_json, stacks)
 
@@ -61,6 +61,8 @@ def test_public_script_matches_perf(name):
     if not path.exists():
         pytest.skip("../shared is not here")
     fields = ["-F", "comm,tid,cpu,time,event" + (",trace" if "tracepoint" in name else ",period")]
+    if "armv7" in name and perf_version() >= (7, 0):  # it loses the names of some threads
+        fields[1] = fields[1].removeprefix("comm,")
     assert_same_text("-i", path, *fields)
 
 

@@ -219,7 +219,8 @@ def test_an_archive_can_be_archived_again():
 
 def test_a_public_archive_trusts_no_system_file_that_the_recording_refuses():
     """Such a file keeps its path, and the archive has no date to check it by."""
-    perf_record("-B", "-F", "999", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=500k")
+    perf_record("-B", "--no-buildid-mmap", "-F", "999", "--",
+                "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=500k")
     os.utime("perf.data", (1e9, 1e9))
     assert "libc.so.6 was changed since the recording" in sonde("info").stdout
     assert "verified" in sonde("archive", "-o", "run.sonde", "--symbols-only").stdout

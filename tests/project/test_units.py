@@ -6,4 +6,5 @@ from support import BUILD, EMULATOR, ROOT, TESTS, run
 
 @pytest.mark.parametrize("name", sorted(p.stem for p in TESTS.glob("**/unit/test_*.c")))
 def test_unit(name):
-    assert "PASSED" in run(*EMULATOR, BUILD / "tests" / name, cwd=ROOT).stderr
+    result = run(*EMULATOR, BUILD / "tests" / name, cwd=ROOT)
+    assert "PASSED" in result.stdout + result.stderr

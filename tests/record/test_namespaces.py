@@ -53,7 +53,8 @@ def test_debug_file_inside_the_container():
     assert_agrees_with_llvm(frames(), "server", reference)
 
 
-@pytest.mark.parametrize("options", [("-N",), ("-N", "-z"), ("-N", "--buildid-mmap")])
+@pytest.mark.parametrize("options", [("-N", "--no-buildid-mmap"), ("-N", "--buildid-mmap"),
+                                     ("-N", "--no-buildid-mmap", "-z")])
 def test_perf_recording_of_a_container(options):
     """Once the container has gone, perf takes a build-id from the host's file at that path."""
     program = image(host_flags=["-static"])

@@ -2,7 +2,7 @@
 import pytest
 
 from disclosure import unpacked
-from support import build, need_perf_events, perf_record, record, sonde, sonde_record
+from support import build, need_perf_events, perf, perf_record, record, sonde, sonde_record
 
 SECRET = "--password=hunter2"
 VIEWS = ["flame -o out.html", "flame -o out.svg", *(
@@ -20,6 +20,8 @@ def made_by(view, *more):
 @pytest.mark.parametrize("recorder", [record, perf_record])
 def test_only_the_name_unless_asked(recorder):
     recorder("-g", "--", build("two_functions.c", output="a-long-name-for-a-program"), SECRET)
+    if recorder is perf_record and SECRET not in perf("report", "--header-only").stdout:
+        pytest.skip("this perf records no command line")
     for view in VIEWS + UNTITLED:
         assert b"hunter2" not in made_by(view), view
     for view in VIEWS:

@@ -45,8 +45,10 @@ def test_scaling_and_rates_are_those_of_perf(machine):
     ours, theirs = sonde_columns(*arguments, **options), perf_columns(*arguments, **options)
     assert [row[:5] for row in ours] == [row[:5] for row in theirs]
     assert ours[0][0] == "2000" and ours[-1][0] == "<not counted>"
-    for line in 1, 3, 5:
-        assert float(ours[line][5]) == pytest.approx(float(theirs[line][5]), abs=0.01)
+    for line, factor in (1, 1), (3, 100), (5, 100):
+        # Current perf has rates only for the processors that it knows.
+        rate = theirs[line][5] or factor * int(theirs[line][0]) / int(theirs[line - 1][0])
+        assert float(ours[line][5]) == pytest.approx(float(rate), abs=0.01)
     text = sonde("stat", *arguments, **options).stderr
     assert "(scaled from 50.00%)" in text and "rdead: it never got a hardware counter" in text
 

@@ -23,7 +23,9 @@ def test_page_faults_agree_with_perf(counted):
     assert 6000 < int(ours[0][0]) == pytest.approx(int(theirs[0][0]), abs=10)
     assert [len(row) for row in ours] == [len(row) for row in theirs]
     assert (ours[0][1:3], ours[0][4]) == (theirs[0][1:3], theirs[0][4])
-    assert (ours[1][1], ours[1][6]) == (theirs[1][1], theirs[1][6]) == ("msec", "CPUs utilized")
+    assert ours[1][1] == theirs[1][1] == "msec"
+    # Current perf gives no rate for an event that was asked for by name.
+    assert ours[1][6] == "CPUs utilized" and theirs[1][6] in (ours[1][6], "")
 
 
 def test_defaults_leave_the_program_its_output_and_status():

@@ -125,10 +125,10 @@ def test_sonde_keeps_what_it_recorded(change, flag):
 
 @pytest.mark.parametrize("change,options,problem", [
     (delete, ["-N"], "file not found"),
-    (rebuild, ["-N"], "is another build"),
+    (rebuild, ["-N", "--no-buildid-mmap"], "is another build"),
     (rebuild, ["-N", "--buildid-mmap"], "is another build"),
-    (rebuild, ["-N", "-z"], "since the recording"),
-    (overwrite, ["-N", "-B"], "was changed since the recording"),
+    (rebuild, ["-N", "--no-buildid-mmap", "-z"], "since the recording"),
+    (overwrite, ["-N", "--no-buildid-mmap", "-B"], "was changed since the recording"),
 ])
 def test_changed_binary_is_never_used(change, options, problem):
     by_perf(build("names_calls.c"), options=options)
@@ -179,7 +179,7 @@ def test_binary_overwritten_between_two_runs(copy):
 def test_binary_overwritten_during_perfs_recording(options):
     build("names_calls.c", output="app")
     build("names_calls.c", "-DHOT=impostor", output="next")
-    by_perf("sh", "-c", "./app; cp next app", options=("-N", *options))
+    by_perf("sh", "-c", "./app; cp next app", options=("-N", "--no-buildid-mmap", *options))
     status = status_of("app")
     assert "written during the recording" in status["problem"]
     assert "to fix: " in notes()

@@ -23,7 +23,8 @@ def export(name, *arguments):
 
 def pprof(*arguments):
     need("go")
-    if "pprof" not in run("go", "tool").stdout:
+    # Since version 1.25, Go builds it on first use.
+    if run("go", "tool", "-n", "pprof", status=None, timeout=900).returncode:
         pytest.skip("this Go has no pprof")
     result = run("go", "tool", "pprof", "-symbolize=none", *arguments, "pprof")
     return result.stdout

@@ -1,4 +1,4 @@
-"""A Debian suite's current kernel, fetched through apt without root and kept in the user's cache."""
+"""A Debian suite's kernel, fetched through apt without root and kept in the user's cache."""
 import functools
 import os
 import re

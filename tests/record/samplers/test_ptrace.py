@@ -1,6 +1,7 @@
 """The sampler for places where perf_event_open is forbidden."""
 import os
 import platform
+import re
 import shutil
 import signal
 import socket
@@ -141,7 +142,7 @@ def test_says_when_another_tracer_is_there():
 def test_says_what_it_let_go_and_samples_the_rest(cases):
     need("strace")
     messages = trace("sh", "-c", f"strace -o /dev/null {cases} shares; {cases} sleeping").stderr
-    assert "detached from a child of strace" in messages
+    assert re.search("detached from (a child of )?strace", messages)
     symbols = samples_by("symbol")
     assert symbols["large"] == 0 and symbols["medium"] == pytest.approx(150, rel=0.3)
     assert sonde_json("info")["cpu_time"]["gaps_ns"]["untraced"] > 450e6

@@ -5,7 +5,7 @@ PYTHON ?= /usr/bin/python3
 PYTEST = $(PYTHON) -m pytest -q -rs -n $(JOBS)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all deps everything demo test test-plain bench lint format clean
+.PHONY: all deps everything demo test test-plain test-programs bench lint format clean
 .NOTPARALLEL:
 
 # CMake remembers these for a build folder, so that `make install` needs none of them again.
@@ -38,11 +38,13 @@ test: test-plain
 	@$(call build,build/sanitized,-DSONDE_SANITIZE=ON,sonde test_programs)
 	SONDE_BUILD=build/sanitized $(PYTEST) tests
 
-test-plain: everything
+test-plain: test-programs
+	@rm -rf "$$SONDE_PROGRAM_CACHE" && mkdir "$$SONDE_PROGRAM_CACHE"
+	SONDE_BUILD=build $(PYTEST) tests $(addprefix --ignore=tests/,$(LEAVE_OUT))
+
+test-programs: everything
 	@scripts/install-packages test
 	@$(call build,build,,manual test_programs)
-	@rm -rf "$$SONDE_PROGRAM_CACHE" && mkdir "$$SONDE_PROGRAM_CACHE"
-	SONDE_BUILD=build $(PYTEST) tests
 
 bench: everything
 	@scripts/install-packages bench

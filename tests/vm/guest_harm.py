@@ -26,9 +26,6 @@ keep sandbox sonde record -o root/1 -- bystander sandbox
 cat /proc/self/limits >limits
 keep limits-record sonde record -o root/2 -- cat /proc/self/limits
 keep limits-stat sonde stat -e faults --paused -- cat /proc/self/limits
-modprobe rdma_rxe
-keep limits-verbs sonde verbs --kernel -- cat /proc/self/limits
-rmmod rdma_rxe
 rm -r /tmp/harm user/.cache root
 """
 
@@ -60,7 +57,7 @@ def test_root_counts_regions_without_a_filter(guest):
     assert "seccomp mode 0" in guest.result("sandbox").stdout
 
 
-@pytest.mark.parametrize("command", ["record", "stat", "verbs"])
+@pytest.mark.parametrize("command", ["record", "stat"])
 def test_the_program_keeps_its_limits(guest, command):
     """Before Linux 5.11, libbpf lifts the limit on locked memory for its own programs."""
     assert guest.result(f"limits-{command}").stdout == (guest / "limits").read_text()

@@ -1,6 +1,8 @@
 """`verbs --kernel` and `record -a` on NVMe over Fabrics over rdma_rxe."""
 import json
 
+import pytest
+
 from support import stacks
 
 WRITES, READS, BLOCK = 40, 25, 65536
@@ -32,6 +34,7 @@ END
 
 keep as-user as_user sonde verbs --kernel -- true
 keep watch sonde verbs --kernel --json -o traffic.json -- sh -e transfer
+[ -e /sys/kernel/btf/rdma_rxe ] || sh -e transfer
 cmp -n {READS * BLOCK} /run/written /run/read
 # Posting takes the same short time for any size, so many small reads give it the most samples.
 keep record sonde record -a -g -F 500 -- \
@@ -50,12 +53,19 @@ rxe_down
 """
 
 
+def need_module_types(guest):
+    if guest.kernel.version < (5, 11):
+        assert "needs Linux 5.11" in guest.result("watch", status=1).stderr
+        pytest.skip("modules have BTF since Linux 5.11")
+
+
 def totals(summary, user, opcode, key):
     return sum(row[key] for row in summary["operations"]
                if row["owner"] == f"{user} on rxe0" and row["opcode"] == opcode)
 
 
 def test_the_blocks_are_counted_at_both_ends(guest):
+    need_module_types(guest)
     assert "mlx5_ib" in guest.result("watch").stderr
     summary = json.loads((guest / "traffic.json").read_text())
     # The target fetches what is written and pushes what is read. Partition scans read some more.
@@ -70,6 +80,7 @@ def test_the_blocks_are_counted_at_both_ends(guest):
 
 
 def test_an_error_names_its_request_and_who_posted_it(guest):
+    need_module_types(guest)
     guest.result("broken", status=9)
     [finding] = json.loads((guest / "broken.json").read_text())["findings"]
     assert (finding["function"], finding["count"]) == ("rdma_rw_ctx_post", 1)
@@ -78,6 +89,7 @@ def test_an_error_names_its_request_and_who_posted_it(guest):
 
 
 def test_an_expected_error_is_only_counted(guest):
+    need_module_types(guest)
     output = guest.result("expected").stderr
     assert "1 REM_ACCESS_ERR" in output and "likely cause" not in output
 

@@ -9,7 +9,7 @@ some_on() { sites | grep -q 'rxe_resp.c.* =p'; }
 none_on() { ! some_on; }
 rxe_up
 modprobe mlx5_ib
-echo 'file rxe_mw.c +mf; file rxe_cq.c +pl' >$control
+echo 'file rxe_qp.c +mf; file rxe_net.c +pl' >$control
 sites >before
 keep list as_user sonde dyndbg list rdma_rxe mlx5_ib --json
 keep as-user as_user sonde dyndbg on rdma_rxe

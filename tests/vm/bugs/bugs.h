@@ -2,7 +2,7 @@
 #pragma once
 
 #include <linux/bug.h>
-#include <linux/container_of.h>
+#include <linux/kernel.h>
 #include <linux/types.h>
 
 /* Keeps the compiler from seeing the bug. */

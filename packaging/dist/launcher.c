@@ -26,6 +26,7 @@ int main(int argc, char **argv)
     static char fixed[] = LOADER_WORDS;
     char self[PATH_MAX];
     /* Unlike /proc/self/exe, this works where /proc is not mounted. */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     if (!realpath((const char *)getauxval(AT_EXECFN), self))
         err(1, "cannot find Sonde's own folder");
     const char *folder = dirname(self);

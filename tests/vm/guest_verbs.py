@@ -60,8 +60,14 @@ def result_of(guest, name, status=0):
     return json.loads((guest / f"{name}.json").read_text())
 
 
+def need_access_errors(guest):
+    if guest.kernel.version <= (5, 10):
+        pytest.skip("this kernel has an rdma_rxe that lets a request with a bad rkey time out")
+
+
 def test_faults_are_found_at_their_lines(guest):
     """rdma_rxe has statuses of its own for a receive that is too short."""
+    need_access_errors(guest)
     on_rxe = {"LOC_LEN_ERR": "LOC_QP_OP_ERR", "REM_INV_REQ_ERR": "REM_OP_ERR"}
     assert found(result_of(guest, "faults")) == {
         (on_rxe.get(rule, rule), line) for case in CASES for rule, line in marks()[case]}
@@ -88,6 +94,7 @@ def test_objects_that_librdmacm_makes(guest):
 
 
 def test_the_reason_of_a_peer_that_was_started_apart(guest):
+    need_access_errors(guest)
     line = line_of("/* revoked */", program_source("verbs_peer.c"))
     assert re.search(rf"peer: rkey 0x\w+ was deregistered at verbs_peer.c:{line}, .*s earlier",
                      guest.result("peer").stderr)

@@ -73,6 +73,7 @@ struct klog_access {
     enum klog_access_kind kind;
     bool has_address;
     uint64_t address, size;
+    uint16_t held_by; /* x86's registers that hold a non-canonical `address`, by DWARF's numbers */
 };
 
 enum klog_region {

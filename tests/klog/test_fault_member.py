@@ -4,7 +4,7 @@ import re
 import pytest
 
 from marked_lines import position
-from mock_kernel import END, MARKS, TOOLCHAINS, explained, mock_kernel, words_of
+from mock_kernel import END, MARKS, TOOLCHAINS, explained, mock_kernel, task_line, words_of
 from support import TESTS
 
 # By function: its argument, the member, and the pointer that is NULL.
@@ -78,6 +78,16 @@ def test_a_bad_pointer_that_is_not_null(pointer, words):
     log = kernel.oops(*kernel.faults([("direct", pointer)]))
     assert (f"The access is to struct peer.port (offset 0x18), through `peer`, which is {words}."
             in words_of(log, "--vmlinux", kernel.vmlinux))
+
+
+@pytest.mark.parametrize("printed", [0xdead000000000118, 0xdead000000000100], ids=["6.1", "5.10"])
+def test_a_non_canonical_pointer_is_that_of_the_register(printed):
+    kernel = mock_kernel()
+    site = kernel.frame(kernel.faults([("direct", 0)])[0].code)
+    log = (f"general protection fault, probably for non-canonical address {printed:#x}: 0000 [#1]\n"
+           f"{task_line()}RIP: 0010:{site}\n"
+           f"RDX: 0000000000000000 RSI: ffffffffc01f1241 RDI: dead000000000100\n{END}")
+    assert "`peer`, which is 0xdead000000000100." in words_of(log, "--vmlinux", kernel.vmlinux)
 
 
 def test_only_the_source_tells_which_cast_was_made():

@@ -15,8 +15,8 @@ soft() {
 }
 kernel_has_cm() { rdma resource show cm_id | grep -q LISTEN; }
 soft_has_cm() { ip netns exec peer grep -q 'sonde-cm/.*/7174/' /proc/net/unix; }
-kernel_has_tcp() { grep -q ':4853 0*:0000 0A' /proc/net/tcp; }
-soft_has_tcp() { ip netns exec peer grep -q ':4853 0*:0000 0A' /proc/net/tcp; }
+kernel_has_tcp() { grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; }
+soft_has_tcp() { ip netns exec peer grep -q ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; }
 
 # A server whose client has failed would wait until its time is up.
 wait_for_server() { [ "$(cat $1.status)" = 0 ] || { cat $1.stderr; rxe_down; exit 1; }; wait $!; }

@@ -248,7 +248,24 @@ static bool takes_registers(const struct draft *draft)
     return draft->takes_registers;
 }
 
-/* `RAX: 0000000000000001` or `x9 : 0000000000000001`. The line only shows that a report goes on. */
+static void note_holders_of_address(struct klog_access *access, const char *line)
+{
+    static const char names[][4] = {"RAX", "RDX", "RCX", "RBX", "RSI", "RDI", "RBP", "RSP",
+                                    "R08", "R09", "R10", "R11", "R12", "R13", "R14", "R15"};
+    enum { ADDRESS_BITS = 48 };
+    if (!access->has_address || !((access->address + (1ULL << (ADDRESS_BITS - 1))) >> ADDRESS_BITS))
+        return;
+    for (unsigned number = 0; number < ARRAY_SIZE(names); number++) {
+        const char *at = strstr(line, names[number]);
+        uint64_t value;
+        if (at && (at += strlen(names[number]), scan(&at, ": %x", &value)) &&
+            value == access->address)
+            access->held_by |= 1U << number;
+    }
+}
+
+/* `RAX: 0000000000000001` or `x9 : 0000000000000001`. The line mostly shows that a report goes on.
+ */
 bool read_registers(struct drafts *drafts, const char **at)
 {
     const char *name = *at, *next = name;
@@ -261,8 +278,10 @@ bool read_registers(struct drafts *drafts, const char **at)
     if (hex_digit(*next) < 0)
         return false;
     struct draft *draft = draft_latest(drafts, takes_registers);
-    if (draft)
+    if (draft) {
         draft_touch(drafts, draft);
+        note_holders_of_address(&draft->report.access, name);
+    }
     *at = next;
     return true;
 }

@@ -102,7 +102,10 @@ static const char *value_words(const struct judgement *judgement,
 {
     const struct klog_report *report = judgement->report;
     const struct member_access *access = judgement->access;
-    uint64_t value = report->access.address - pointer->offset;
+    /* The kernel works a non-canonical address out itself, and 5.10 leaves the displacement out. */
+    bool is_of_base = report->access.held_by & register_bit(access->operand.base);
+    uint64_t value =
+        report->access.address + (is_of_base ? access->operand.displacement : 0) - pointer->offset;
     if (!report->access.has_address || access->is_partial ||
         (access->operand.index != NO_REGISTER && !access->is_shadow_check))
         return "";

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT
-
 ALLOWED_SKIPS = [line for line in Path(__file__).with_name("allowed-skips.txt").read_text()
                  .splitlines() if line and not line.startswith("#")]
 
@@ -42,7 +40,7 @@ def scratch(monkeypatch):
     monkeypatch.setenv("HOME", folder)
     monkeypatch.setenv("XDG_CACHE_HOME", f"{folder}/cache")
     # Go would build its standard library again for each test.
-    monkeypatch.setenv("GOCACHE", str(ROOT / "build" / f"go-cache-{os.geteuid()}"))
+    monkeypatch.setenv("GOCACHE", str(Path(__file__).parents[1] / f"build/go-cache-{os.geteuid()}"))
     for variable in "DEBUGINFOD_URLS", "PERF_BUILDID_DIR", "SONDE_CACHE_SIZE", "SUDO_UID":
         monkeypatch.delenv(variable, raising=False)
     # No test expects this status, so a sanitizer's report cannot pass for an ordinary failure.

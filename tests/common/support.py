@@ -163,6 +163,22 @@ def record(*arguments, output="perf.data", **options):
     return Path(output).resolve()
 
 
+def without_hard_links(options):
+    """
+    Root's perf links the system's libraries into ~/.debug. That moves their ctime, so a test that
+    runs meanwhile would find them changed since its recording. Across a mount, perf copies them.
+    """
+    if os.geteuid() != 0 or "user" in options or not can_make_mounts():
+        return []
+    script = 'mkdir -p ~/.debug && mount --bind ~/.debug ~/.debug && exec "$@"'
+    return ["unshare", "--mount", "sh", "-c", script, "sh"]
+
+
+@functools.lru_cache(maxsize=None)
+def can_make_mounts():
+    return run("unshare", "--mount", "true", status=None).returncode == 0
+
+
 def perf_record(*arguments, output="perf.data", **options):
     """Without BPF events, whose side thread makes perf take a second to stop."""
     need_perf_events()
@@ -170,8 +186,9 @@ def perf_record(*arguments, output="perf.data", **options):
     limits = [] if os.geteuid() == 0 or paranoid_level() < 2 else ["--user-callchains"]
     # With its default ring, perf loses records on a busy machine.
     ring = "8M" if os.geteuid() == 0 else "1M" if os.cpu_count() <= 8 else "512K"
-    perf("record", "-q", "--no-bpf-event", "-m", ring, "-o", output, *limits,
-         *on_the_clock(arguments), **options)
+    need("perf")
+    run(*([] if "-N" in arguments else without_hard_links(options)), "perf", "record", "-q",
+        "--no-bpf-event", "-m", ring, "-o", output, *limits, *on_the_clock(arguments), **options)
     return Path(output).resolve()
 
 

@@ -16,7 +16,7 @@ uint64_t record_extent_of_any_kind(struct bytes available, bool big_endian);
 static inline uint64_t record_extent(struct bytes available, bool big_endian)
 {
     struct perf_event_header header = {0};
-    if (available.size >= sizeof(header) && !big_endian)
+    if (available.data && available.size >= sizeof(header) && !big_endian)
         memcpy(&header, available.data, sizeof(header));
     return header.type == PERF_RECORD_SAMPLE && header.size >= sizeof(header)
                ? header.size

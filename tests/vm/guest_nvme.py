@@ -76,7 +76,7 @@ def test_the_blocks_are_counted_at_both_ends(guest):
     assert totals(summary, "nvme_rdma", "SEND", "bytes") == 64 * commands
     assert totals(summary, "nvmet_rdma", "RECV", "bytes") == 64 * commands
     assert [row["status"] for row in summary["completions"]] == ["IBV_WC_SUCCESS"]
-    assert not summary["findings"]
+    assert summary["checked"] and not summary["findings"]
 
 
 def test_an_error_names_its_request_and_who_posted_it(guest):

@@ -74,6 +74,21 @@ static void add_frames(const struct klog_frame *frame, struct inline_chain chain
                                              xstrdup_or_null(frame->module), .line = at->line});
 }
 
+/* The probe's own frames come first. Then comes the driver's function, unless the kernel has
+ * jumped from there to the probe, as newer ones do. */
+static size_t first_frame_of_user(const struct kernel_session *watch,
+                                  const struct klog_report *report)
+{
+    size_t first = 0;
+    for (size_t i = 0; i < report->frames.count; i++) {
+        const char *symbol = report->frames.items[i].symbol;
+        if ((i == first && (!symbol || text_starts(symbol, "bpf_"))) ||
+            (symbol && verbs_probes_is_post(watch->probes, symbol)))
+            first = i + 1;
+    }
+    return first;
+}
+
 static void name_stack(void *context, int32_t stack, bool wants_lines, verbs_stack *frames)
 {
     struct kernel_session *watch = context;
@@ -84,16 +99,9 @@ static void name_stack(void *context, int32_t stack, bool wants_lines, verbs_sta
     live_stack_report(&watch->symbols, addresses, KERNEL_STACK_DEPTH, &report);
     if (wants_lines)
         resolver_resolve(watch->resolver, &report, &resolved);
-    /* The probe's own frames come first, and then the driver's function. */
-    bool is_past_driver = false;
-    for (size_t i = 0; i < report.frames.count; i++) {
-        const struct klog_frame *frame = &report.frames.items[i];
-        if (is_past_driver)
-            add_frames(frame,
-                       wants_lines ? resolved.frames.items[i].chain : (struct inline_chain){0},
-                       frames);
-        is_past_driver |= frame->symbol && strstr(frame->symbol, "_post_");
-    }
+    for (size_t i = first_frame_of_user(watch, &report); i < report.frames.count; i++)
+        add_frames(&report.frames.items[i],
+                   wants_lines ? resolved.frames.items[i].chain : (struct inline_chain){0}, frames);
 }
 
 static void announce(void *context, const struct verbs_finding *finding)

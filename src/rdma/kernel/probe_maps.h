@@ -10,4 +10,11 @@ enum { PROBE_KINDS = 2 * KERNEL_REFUSED };
 struct probe_scratch {
     struct kernel_event event;
     uint64_t lost;
+    uint64_t stood_in; /* calls that a spare program has taken */
+};
+
+/* One run of the programs of a kind. They share their array of arguments. */
+struct probed_call {
+    uint64_t *arguments;
+    uint64_t kind;
 };

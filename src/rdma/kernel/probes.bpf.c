@@ -52,7 +52,7 @@ struct ib_wc {
 
 #pragma clang attribute pop
 
-/* The loader makes these two, with their sizes, and all drivers share them. */
+/* The loader makes these three, with their sizes, and all drivers share them. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");
@@ -62,11 +62,17 @@ struct {
 } stacks SEC(".maps");
 
 struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+} taken SEC(".maps");
+
+struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, PROBE_KINDS);
     __type(key, uint32_t);
     __type(value, struct probe_scratch);
 } scratches SEC(".maps");
+
+const volatile int is_spare = 0;
 
 char probes_license[] SEC("license") = "Dual MIT/GPL";
 
@@ -80,6 +86,22 @@ static __always_inline void *argument(uint64_t *arguments, int index)
     void *value;
     bpf_probe_read_kernel(&value, sizeof(value), &arguments[index]);
     return value;
+}
+
+/*
+ * The kernel skips a program while another run of it on that CPU is interrupted or preempted. So a
+ * spare copy runs after each, and takes the calls that the first has not marked as taken.
+ */
+static __always_inline int is_ours(uint64_t *arguments, uint32_t kind)
+{
+    struct probed_call call = {arguments, kind};
+    if (is_spare ? bpf_map_delete_elem(&taken, &call) == 0
+                 : bpf_map_update_elem(&taken, &call, &(char){0}, BPF_ANY) == 0)
+        return !is_spare;
+    struct probe_scratch *scratch = bpf_map_lookup_elem(&scratches, &kind);
+    if (scratch)
+        *(is_spare ? &scratch->stood_in : &scratch->lost) += 1;
+    return is_spare;
 }
 
 static __always_inline struct probe_scratch *begin(uint32_t kind)
@@ -153,7 +175,7 @@ static __always_inline void *take_receive(struct probe_scratch *scratch, struct 
 static __always_inline int take_post(uint64_t *arguments, uint32_t kind)
 {
     /* rxe and siw are also called as the doorbell of a program's queue, with no request. */
-    struct probe_scratch *scratch = arguments[1] ? begin(kind) : NULL;
+    struct probe_scratch *scratch = is_ours(arguments, kind) && arguments[1] ? begin(kind) : NULL;
     if (!scratch)
         return 0;
     describe_post(&scratch->event, arguments, kind);
@@ -171,6 +193,8 @@ static __always_inline int take_post(uint64_t *arguments, uint32_t kind)
 
 static __always_inline int take_refusal(uint64_t *arguments, uint32_t kind, int result)
 {
+    if (!is_ours(arguments, kind + KERNEL_REFUSED))
+        return 0;
     struct probe_scratch *scratch = arguments[1] && result ? begin(kind + KERNEL_REFUSED) : NULL;
     if (!scratch)
         return 0;
@@ -204,7 +228,8 @@ DEFINE_POST(post_shared, KERNEL_SHARED_RECEIVE)
 SEC("fexit") int poll_cq(uint64_t *arguments)
 {
     int count = (int)arguments[3];
-    struct probe_scratch *scratch = count > 0 ? begin(KERNEL_COMPLETION) : NULL;
+    struct probe_scratch *scratch =
+        is_ours(arguments, KERNEL_COMPLETION) && count > 0 ? begin(KERNEL_COMPLETION) : NULL;
     if (!scratch)
         return 0;
     struct kernel_event *event = &scratch->event;

@@ -15,21 +15,23 @@
 #include <bpf/btf.h>
 #include <errno.h>
 
-enum { RING_SIZE = 32 << 20, MAX_STACKS = 16384, MAX_EVENTS_A_TURN = 1 << 18 };
+enum { RING_SIZE = 32 << 20, MAX_STACKS = 16384, MAX_CALLS = 8192, MAX_EVENTS_A_TURN = 1 << 18 };
 
 DEFINE_CLEANUP(struct btf, btf__free)
 
 /* One copy of probes.bpf.c, which can watch one function of each kind. */
 struct probe_set {
     struct bpf_object *object;
+    bool is_spare;
     struct bpf_program *programs[PROBE_KINDS]; /* by kind of event; NULL if unused */
     struct bpf_link *links[PROBE_KINDS];
 };
 
 struct verbs_probes {
-    int ring_map, stack_map;
+    int ring_map, stack_map, taken_map;
     VECTOR(struct probe_set) sets;
-    string_vector drivers, *gaps;
+    int64_t early_losses; /* as counted while only some programs were attached */
+    string_vector drivers, post_functions, *gaps;
     struct ring_buffer *ring;
     kernel_event_taker *take;
     void *context;
@@ -72,16 +74,19 @@ static bool is_entry_point(const struct btf *types, const struct btf_type *funct
            text_starts(pointee_name(types, arguments[2].type), "ib_");
 }
 
-static struct error *add_set(struct verbs_probes *probes)
+static struct error *add_set(struct verbs_probes *probes, int is_spare)
 {
     struct bpf_object *object = BPF_OBJECT_OPEN(probes);
     if (!object)
         return error_errno("cannot read Sonde's own probes");
-    vector_push(&probes->sets, {.object = object});
+    vector_push(&probes->sets, {.object = object, .is_spare = is_spare});
     for (struct bpf_program *program = NULL; (program = bpf_object__next_program(object, program));)
         bpf_program__set_autoload(program, false);
     if (bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "ring"), probes->ring_map) ||
-        bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "stacks"), probes->stack_map))
+        bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "stacks"), probes->stack_map) ||
+        bpf_map__reuse_fd(bpf_object__find_map_by_name(object, "taken"), probes->taken_map) ||
+        bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), &is_spare,
+                                   sizeof(is_spare)))
         return error_errno("cannot share the probes' maps");
     return NULL;
 }
@@ -97,7 +102,8 @@ static struct error *aim(struct probe_set *set, unsigned kind, const char *progr
 }
 
 /* Adds as many sets as the driver has functions of one kind. */
-static struct error *aim_at_driver(struct verbs_probes *probes, const struct btf *types)
+static struct error *aim_at_driver(struct verbs_probes *probes, const struct btf *types,
+                                   bool is_spare)
 {
     const struct btf *base = btf__base_btf(types);
     size_t first = probes->sets.count;
@@ -108,15 +114,17 @@ static struct error *aim_at_driver(struct verbs_probes *probes, const struct btf
             if (!btf_is_func(type) || !is_entry_point(types, type, kind))
                 continue;
             if (next == probes->sets.count)
-                TRY(add_set(probes));
+                TRY(add_set(probes, is_spare));
             struct probe_set *set = &probes->sets.items[next++];
             const char *function = btf__name_by_offset(types, type->name_off);
             TRY(aim(set, kind, entry_points[kind].program, function));
             OWNED(free)
             char *refused = xformat("%s_refused_%u", entry_points[kind].program,
                                     btf_vlen(btf__type_by_id(types, type->type)));
-            if (kind != KERNEL_COMPLETION)
-                TRY(aim(set, kind + KERNEL_REFUSED, refused, function));
+            if (kind == KERNEL_COMPLETION)
+                continue;
+            TRY(aim(set, kind + KERNEL_REFUSED, refused, function));
+            vector_push(&probes->post_functions, xstrdup(function));
         }
     }
     return NULL;
@@ -151,8 +159,9 @@ static void detach_from(struct verbs_probes *probes, size_t first)
 static void watch_part(struct verbs_probes *probes, const char *name, const struct btf *types)
 {
     size_t earlier = probes->sets.count;
+    /* Spares first, since the kernel runs a function's newest program first. */
     OWNED(error_free)
-    struct error *error = aim_at_driver(probes, types) ?: attach_from(probes, earlier);
+    struct error *error = aim_at_driver(probes, types, true) ?: aim_at_driver(probes, types, false) ?: attach_from(probes, earlier);
     if (error) {
         note_add(probes->gaps, "%s: %s", name, error->message);
         detach_from(probes, earlier);
@@ -192,7 +201,9 @@ static struct error *make_maps(struct verbs_probes *probes)
         return error_new(ERROR_SYSTEM, "probing the kernel needs root; use sudo");
     probes->stack_map = bpf_map_create(BPF_MAP_TYPE_STACK_TRACE, NULL, sizeof(uint32_t),
                                        KERNEL_STACK_DEPTH * sizeof(uint64_t), MAX_STACKS, NULL);
-    if (probes->ring_map >= 0 && probes->stack_map >= 0)
+    probes->taken_map =
+        bpf_map_create(BPF_MAP_TYPE_HASH, NULL, sizeof(struct probed_call), 1, MAX_CALLS, NULL);
+    if (probes->ring_map >= 0 && probes->stack_map >= 0 && probes->taken_map >= 0)
         probes->ring = ring_buffer__new(probes->ring_map, take_event, probes, NULL);
     return probes->ring ? NULL : error_errno("this kernel gives no BPF ring buffer and stack map");
 }
@@ -207,14 +218,44 @@ static struct error *check_for_devices(void)
                                      "netdev NAME` makes one. Kernel users cannot use --soft");
 }
 
+/* The calls that a first program has missed and its spare too, and events that found no room. */
+static int64_t count_losses(const struct verbs_probes *probes)
+{
+    uint64_t losses = 0;
+    int cpus = MAX(libbpf_num_possible_cpus(), 1);
+    OWNED(free) struct probe_scratch *scratch = xcalloc((size_t)cpus, sizeof(*scratch));
+    /* Backwards, so that a call that is missed meanwhile is not seen without its rescue. */
+    for (size_t i = probes->sets.count; i-- > 0;) {
+        const struct probe_set *set = &probes->sets.items[i];
+        int scratches = bpf_object__find_map_fd_by_name(set->object, "scratches");
+        for (uint32_t kind = 0; kind < PROBE_KINDS; kind++) {
+            if (!set->programs[kind])
+                continue;
+            struct bpf_prog_info info = {0};
+            if (!set->is_spare)
+                bpf_obj_get_info_by_fd(bpf_program__fd(set->programs[kind]), &info,
+                                       &(uint32_t){sizeof(info)});
+            losses += info.recursion_misses;
+            if (bpf_map_lookup_elem(scratches, &kind, scratch) == 0)
+                for (int cpu = 0; cpu < cpus; cpu++)
+                    losses += scratch[cpu].lost - scratch[cpu].stood_in;
+        }
+    }
+    return (int64_t)losses;
+}
+
 struct error *verbs_probes_open(kernel_event_taker *take, void *context, string_vector *gaps,
                                 struct verbs_probes **result)
 {
     TRY(check_for_devices());
     libbpf_set_print(NULL);
     OWNED(verbs_probes_free) struct verbs_probes *probes = xmalloc(sizeof(*probes));
-    *probes = (struct verbs_probes){
-        .ring_map = -1, .stack_map = -1, .gaps = gaps, .take = take, .context = context};
+    *probes = (struct verbs_probes){.ring_map = -1,
+                                    .stack_map = -1,
+                                    .taken_map = -1,
+                                    .gaps = gaps,
+                                    .take = take,
+                                    .context = context};
     TRY(make_maps(probes));
     OWNED(btf__free) struct btf *core = btf__parse_raw("/sys/kernel/btf/vmlinux");
     if (core) {
@@ -227,6 +268,7 @@ struct error *verbs_probes_open(kernel_event_taker *take, void *context, string_
         return error_new(ERROR_UNSUPPORTED,
                          "found no driver that kernel users can post to. Probing needs Linux 5.11 "
                          "or later with CONFIG_DEBUG_INFO_BTF_MODULES");
+    probes->early_losses = MIN(count_losses(probes), 0);
     *result = TAKE(probes);
     return NULL;
 }
@@ -240,6 +282,8 @@ void verbs_probes_free(struct verbs_probes *probes)
     ring_buffer__free(probes->ring);
     close_cleanup(&probes->ring_map);
     close_cleanup(&probes->stack_map);
+    close_cleanup(&probes->taken_map);
+    strings_cleanup(&probes->post_functions);
     strings_cleanup(&probes->drivers);
     free(probes);
 }
@@ -256,25 +300,15 @@ void verbs_probes_drain(struct verbs_probes *probes)
 
 uint64_t verbs_probes_losses(const struct verbs_probes *probes)
 {
-    uint64_t losses = 0;
-    int cpus = MAX(libbpf_num_possible_cpus(), 1);
-    OWNED(free) struct probe_scratch *scratch = xcalloc((size_t)cpus, sizeof(*scratch));
-    vector_each(set, &probes->sets) {
-        int scratches = bpf_object__find_map_fd_by_name(set->object, "scratches");
-        for (uint32_t kind = 0; kind < PROBE_KINDS; kind++) {
-            if (!set->programs[kind])
-                continue;
-            /* A program is skipped in an interrupt that comes while it runs. */
-            struct bpf_prog_info info = {0};
-            bpf_obj_get_info_by_fd(bpf_program__fd(set->programs[kind]), &info,
-                                   &(uint32_t){sizeof(info)});
-            losses += info.recursion_misses;
-            if (bpf_map_lookup_elem(scratches, &kind, scratch) == 0)
-                for (int cpu = 0; cpu < cpus; cpu++)
-                    losses += scratch[cpu].lost;
-        }
-    }
-    return losses;
+    return (uint64_t)MAX(count_losses(probes) - probes->early_losses, 0);
+}
+
+bool verbs_probes_is_post(const struct verbs_probes *probes, const char *function)
+{
+    vector_each(name, &probes->post_functions)
+        if (text_starts(function, *name))
+            return true;
+    return false;
 }
 
 void verbs_probes_stack(const struct verbs_probes *probes, int32_t stack,

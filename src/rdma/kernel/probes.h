@@ -24,6 +24,8 @@ const string_vector *verbs_probes_drivers(const struct verbs_probes *probes);
 void verbs_probes_drain(struct verbs_probes *probes);
 /* How often events have been missed so far. */
 uint64_t verbs_probes_losses(const struct verbs_probes *probes);
+/* Whether the function is one of the drivers' own for posting, or a variant of one. */
+bool verbs_probes_is_post(const struct verbs_probes *probes, const char *function);
 /* Return addresses, innermost first, and then zeroes. */
 void verbs_probes_stack(const struct verbs_probes *probes, int32_t stack,
                         uint64_t addresses[static KERNEL_STACK_DEPTH]);

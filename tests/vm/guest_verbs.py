@@ -12,6 +12,8 @@ PROGRAMS = ["verbs_faults.c -libverbs", "verbs_uses.c -libverbs", "verbs_loaded.
             "verbs_patience.c -shared -fPIC"]
 # rdma_rxe crashes on a NULL address handle, and raises no event for a peer's access error.
 CASES = sorted(set(marks()) - SPECIAL - {"no_address_handle", "victim_of_peer"})
+BAD_KEYS = [case for case in CASES if "REM_ACCESS_ERR" in dict(marks()[case])]
+FAULTS = {"faults": sorted(set(CASES) - set(BAD_KEYS)), "bad-keys": BAD_KEYS}
 OTHERS = {
     "rc": "ibv_rc_pingpong -g 1 -n 20 -e", "rc-extended": "ibv_rc_pingpong -g 1 -n 20 -e -N",
     "ud": "ibv_ud_pingpong -g 1 -n 20 -e", "srq": "ibv_srq_pingpong -g 1 -n 20 -q 2 -r 16 -e",
@@ -20,7 +22,8 @@ OTHERS = {
 FIRST_BOOT = f"""
 rxe_up
 check() {{ name=$1; shift; keep $name timeout 300 sonde verbs --json -o $name.json "$@"; }}
-check faults --check-buffers -- verbs_faults {" ".join(CASES)}
+check faults --check-buffers -- verbs_faults {" ".join(FAULTS["faults"])}
+check bad-keys --check-buffers -- verbs_faults {" ".join(FAULTS["bad-keys"])}
 check uses --check-buffers -- verbs_uses iova edges few_signals answered drained forks \\
     aborted pushed_back
 check loaded -- verbs_loaded
@@ -65,12 +68,17 @@ def need_access_errors(guest):
         pytest.skip("this kernel has an rdma_rxe that lets a request with a bad rkey time out")
 
 
-def test_faults_are_found_at_their_lines(guest):
-    """rdma_rxe has statuses of its own for a receive that is too short."""
-    need_access_errors(guest)
+@pytest.mark.parametrize("name", FAULTS)
+def test_faults_are_found_at_their_lines(guest, name):
+    """rdma_rxe has statuses of its own for a receive that is too short. Since Linux 6.4 it also
+    flushes a request that has failed locally, in place of giving the reason."""
+    if name == "bad-keys":
+        need_access_errors(guest)
     on_rxe = {"LOC_LEN_ERR": "LOC_QP_OP_ERR", "REM_INV_REQ_ERR": "REM_OP_ERR"}
-    assert found(result_of(guest, "faults")) == {
-        (on_rxe.get(rule, rule), line) for case in CASES for rule, line in marks()[case]}
+    if guest.kernel.version >= (6, 4):
+        on_rxe["LOC_PROT_ERR"] = "WR_FLUSH_ERR"
+    assert found(result_of(guest, name)) == {
+        (on_rxe.get(rule, rule), line) for case in FAULTS[name] for rule, line in marks()[case]}
 
 
 @pytest.mark.parametrize("name",

@@ -195,6 +195,16 @@ def test_libibverbs_opened_by_hand():
         "wrong-state", line_of("/* too early", program_source("verbs_loaded.c")))
 
 
+def test_newer_ways_to_register_memory(programs):
+    result = check(programs("newer"), "registers")
+    assert result["findings"] == [] and completions(result) == {"SUCCESS": 2}
+
+
+def test_a_program_finds_only_the_verbs_that_the_library_has(programs):
+    alone = run(programs("newer")).stdout
+    assert sonde("verbs", "--", programs("newer")).stdout == alone and alone.startswith("found")
+
+
 def test_objects_that_rdma_cm_makes(programs):
     findings = check(programs("managed"), "127.0.0.1")["findings"]
     source = program_source("verbs_managed.c")

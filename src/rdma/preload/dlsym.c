@@ -31,8 +31,16 @@ static void *wrapping_dlvsym(void *handle, const char *name, const char *version
     return found == newest ? ours_in_place_of(found, name, __builtin_return_address(0)) : found;
 }
 
+static void *dlsym_past_ours(void *handle, const char *name)
+{
+    (void)handle;
+    return next_library_function(name);
+}
+
 __attribute__((used)) static void *choose_dlsym(void *handle, const char *name)
 {
+    if (handle == RTLD_DEFAULT && own_export(name) && is_lacking(name))
+        return (void *)dlsym_past_ours;
     bool wraps = handle != RTLD_NEXT && handle != RTLD_DEFAULT && own_export(name);
     return (void *)(wraps ? wrapping_dlsym : real_dlsym());
 }

@@ -75,10 +75,58 @@ void *next_library_function(const char *name)
     return library ? real_dlsym()(library, name) : NULL;
 }
 
+static void *refuse_object(void)
+{
+    errno = EOPNOTSUPP;
+    return NULL;
+}
+
+static int refuse_with_errno(void)
+{
+    errno = EOPNOTSUPP;
+    return -1;
+}
+
+static int refuse_with_result(void)
+{
+    return errno = EOPNOTSUPP;
+}
+
+/* A weak reference finds our export even where the installed library is too old to have it. */
+static void *stand_in_for(const char *name)
+{
+    static const struct {
+        const char *name;
+        void *function;
+    } stand_ins[] = {
+        {"ibv_reg_mr_ex", refuse_object},
+        {"ibv_alloc_buf", refuse_object},
+        {"ibv_reg_buf_mr", refuse_object},
+        {"ibv_alloc_dmah", refuse_object},
+        {"ibv_create_comp_cntr", refuse_object},
+        {"ibv_reg_dmabuf_mr", refuse_object},
+        {"ibv_query_port_speed", refuse_with_result},
+        {"_ibv_query_comp_cntr_caps", refuse_with_result},
+        {"ibv_export_buf_dmabuf_fd", refuse_with_errno},
+        {"rdma_resolve_addrinfo", refuse_with_errno},
+        {"rdma_query_addrinfo", refuse_with_errno},
+        {"rdma_write_cm_event", refuse_with_errno},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(stand_ins); i++)
+        if (text_equal(name, stand_ins[i].name))
+            return stand_ins[i].function;
+    return NULL;
+}
+
+bool is_lacking(const char *name)
+{
+    return !is_soft() && stand_in_for(name) && !next_library_function(name);
+}
+
 void *next_function(const char *name)
 {
     int saved_errno = errno;
-    void *function = (is_soft() ? soft_function(name) : NULL) ?: next_library_function(name);
+    void *function = (is_soft() ? soft_function(name) : NULL) ?: next_library_function(name) ?: stand_in_for(name);
     if (!function) {
         fprintf(stderr, "sonde: the program calls %s, which no library defines\n", name);
         _exit(127);

@@ -15,6 +15,8 @@ const char *library_of(const char *name);
 /* NULL if the device does not have it. */
 void *soft_function(const char *name);
 bool is_soft(void);
+/* Whether it is a newer verb that we export, but can only refuse. */
+bool is_lacking(const char *name);
 
 #define NEXT_AS(type, name)              \
     ({                                   \

@@ -24,7 +24,7 @@ printf '\\n\\n\\n\\n\\n' >input
 keep counts sonde stat --json -o - -e faults --paused -- sh -c 'region_server <input >/dev/null'
 keep sandbox sonde record -o root/1 -- bystander sandbox
 cat /proc/self/limits >limits
-keep limits-record sonde record -o root/2 -- cat /proc/self/limits
+keep limits-record sonde record -e cpu-clock -o root/2 -- cat /proc/self/limits
 keep limits-stat sonde stat -e faults --paused -- cat /proc/self/limits
 rm -r /tmp/harm user/.cache root
 """

@@ -1,6 +1,7 @@
 #include "record/events/ring.h"
 
 #include "os/file.h"
+#include "os/locked_memory.h"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -8,6 +9,7 @@
 bool ring_map(struct ring *ring, int fd, uint64_t size)
 {
     size_t page = (size_t)getpagesize();
+    CHARGE_LOCKED_MEMORY_ELSEWHERE();
     uint8_t *area = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (area == MAP_FAILED)
         return false;

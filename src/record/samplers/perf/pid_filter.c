@@ -3,6 +3,7 @@
 #if WITH_BPF
 
 #include "os/bpf_object.h"
+#include "os/locked_memory.h"
 
 #include <bpf/bpf.h>
 #include <sys/stat.h>
@@ -15,6 +16,7 @@ bool pid_filter_open(struct pid_filter *filter)
     struct stat pids;
     if (stat("/proc/self/ns/pid", &pids) == 0 && pids.st_ino != FIRST_PID_NAMESPACE)
         return false;
+    CHARGE_LOCKED_MEMORY_ELSEWHERE();
     OWNED(bpf_object__close) struct bpf_object *object = BPF_OBJECT_OPEN(pid_filter);
     if (!object || bpf_object__load(object))
         return false;

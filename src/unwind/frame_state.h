@@ -3,9 +3,8 @@
 
 #include "object/disasm/frame_recipe.h"
 #include "object/elf/cfi.h"
+#include "perfdata/records/event.h"
 #include "perfdata/records/sample.h"
-
-enum { ARM64_VG = 46 }; /* DWARF's number, and perf's */
 
 struct architecture {
     uint16_t elf_machine;

@@ -43,7 +43,7 @@ def test_no_call_is_cut_short(guest):
 
 def test_only_calls_that_were_cut_are_completed(guest):
     lines = guest.result("lookalikes").stdout.splitlines()
-    assert len(lines) == 5 and all(line.endswith(": right") for line in lines), lines
+    assert len(lines) == 9 and all(line.endswith(": right") for line in lines), lines
 
 
 def test_a_32_bit_program_runs_untraced(guest):

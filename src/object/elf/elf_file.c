@@ -350,3 +350,9 @@ bool elf_file_is_debug_only(const struct elf_file *file)
             return section->header.sh_type == SHT_NOBITS;
     return false;
 }
+
+bool elf_file_is_32bit(const char *path)
+{
+    OWNED(elf_file_close) struct elf_file *file = NULL;
+    return succeeded(elf_file_open(path, &file)) && !file->is_64bit;
+}

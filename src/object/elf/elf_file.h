@@ -38,6 +38,8 @@ struct error *elf_file_open(const char *path, struct elf_file **file);
 /* The image must outlive the file. `path` is for messages. */
 struct error *elf_file_from_image(const char *path, struct bytes image, struct elf_file **file);
 void elf_file_close(struct elf_file *file);
+/* False also if it cannot be read. */
+bool elf_file_is_32bit(const char *path);
 DEFINE_CLEANUP(struct elf_file, elf_file_close)
 
 /* NULL if absent or without content, and for a NULL file. ".debug_x" also finds ".zdebug_x". */

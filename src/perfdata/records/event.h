@@ -6,6 +6,11 @@
 #include "perfdata/records/format.h"
 #include "sample/event.h"
 
+/* The register with the length of SVE's vectors, which sets the size of some frames. DWARF and
+ * sample_regs_user give it the same number. */
+enum { ARM64_VG = 46 };
+#define ARM64_VG_REGISTER (UINT64_C(1) << ARM64_VG)
+
 /* Declares the event's role, unit and the rest, as its attr and its name state them. */
 void event_decode(struct event *event);
 /* Takes the name, and decodes the event again. */

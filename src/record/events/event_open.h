@@ -3,9 +3,6 @@
 
 #include "perfdata/records/event.h"
 
-/* In arm64's sample_regs_user: the length of SVE's vectors, which sets the size of some frames. */
-#define ARM64_VG_REGISTER (UINT64_C(1) << 46)
-
 /* A descriptor, or -1 with errno set. Drops from `attr` the extras that an old kernel lacks. */
 int event_open(struct perf_event_attr *attr, int pid, int cpu, int group);
 /* As event_open, but on the cgroup unless `cgroup_fd` is -1. */

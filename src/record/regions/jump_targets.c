@@ -1,6 +1,7 @@
 /* The part of far_jumps.h that depends on the processor and on each library's own layout. */
 #include "record/regions/far_jumps.h"
 
+#include "object/disasm/effect.h"
 #include "os/file.h"
 #include "record/tasks/task_memory.h"
 
@@ -81,9 +82,8 @@ static uint64_t pointer_guard(const struct tracee *tracee)
 
 static bool follows_call(const struct tracee *tracee, uint64_t address)
 {
-    uint64_t before = word_at(tracee, 4, address - 4);
-    bool is_bl = (before & 0xfc000000) == 0x94000000, is_blr = (before & 0xfffffc1f) == 0xd63f0000;
-    return address % 4 == 0 && (is_bl || is_blr);
+    uint32_t before = (uint32_t)word_at(tracee, 4, address - 4);
+    return address % 4 == 0 && arm64_effect(before, address - 4).flow == FLOW_CALL;
 }
 
 /* glibc hides the address behind a random number, and musl does not. Either way it is that of the

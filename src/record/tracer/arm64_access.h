@@ -5,6 +5,7 @@
 
 #include <sys/ptrace.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 /* `set` is one of the NT_ numbers. False also if the thread has less than `size` bytes of it. */
 static inline bool arm64_get_set(const struct tracee *tracee, unsigned set, void *data, size_t size)
@@ -21,12 +22,9 @@ static inline bool arm64_put_set(const struct tracee *tracee, unsigned set, cons
     return tracee_request(tracee, PTRACE_SETREGSET, set, (uintptr_t)&place) == 0;
 }
 
-/* Unlike process_vm_readv, it also reads code that may only be executed. */
-static inline bool arm64_read_instruction(const struct tracee *tracee, uint64_t address,
-                                          uint32_t *instruction)
+/* False if there is none at `address`. What lies past the end of the code is left alone. */
+static inline bool arm64_read_code(const struct tracee *tracee, uint64_t address, uint32_t *code,
+                                   size_t count)
 {
-    uint64_t pair = 0;
-    bool is_read = tracee_request(tracee, PTRACE_PEEKTEXT, address & ~7UL, (uintptr_t)&pair) == 0;
-    *instruction = (uint32_t)(pair >> (address & 4 ? 32 : 0));
-    return is_read;
+    return pread(tracee->call.memory, code, count * sizeof(*code), (off_t)address) > 0;
 }

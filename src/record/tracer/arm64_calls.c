@@ -2,17 +2,37 @@
 
 #include "record/tracer/arm64_calls.h"
 
-#include "record/tasks/task_memory.h"
+#include "object/disasm/effect.h"
+#include "os/file.h"
 #include "record/tracer/arm64_access.h"
 
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-/* A signal handler that has not returned by then has left with a jump. */
-enum { MAX_HANDLER_STOPS = 1000 };
+/* After so many, it is time to ask whether a signal handler has left with a jump. */
+enum { HANDLER_STOPS = 1000 };
+
+void tracee_begin(struct tracee *tracee, bool is_attached)
+{
+    struct call_state *call = &tracee->call;
+    OWNED(free) char *path = xformat("/proc/%d/mem", tracee->tid);
+    call->memory = open(path, O_RDONLY | O_CLOEXEC);
+    call->is_unreadable =
+        call->memory < 0 ||
+        (tracee_request(tracee, PTRACE_GET_SYSCALL_INFO, 0, 0) < 0 && errno == EIO);
+    /* It may be inside a handler already. */
+    call->open_handlers = is_attached;
+    call->handler_stops_left = is_attached ? HANDLER_STOPS : 0;
+}
+
+void tracee_cleanup(struct tracee *tracee)
+{
+    close_cleanup(&tracee->call.memory);
+}
 
 /*
  * The kernel still has x0 as it was at the thread's last call, but gives it out only at stops in a
@@ -32,28 +52,21 @@ static bool read_first_argument(const struct tracee *tracee, uint64_t *argument)
     return info.op == PTRACE_SYSCALL_INFO_SECCOMP;
 }
 
-/* In instructions, for b, b.cond, cbz, cbnz, tbz and tbnz; else 0. */
-static int32_t branch_distance(uint32_t word)
-{
-    if ((word & 0xfc000000) == 0x14000000)
-        return (int32_t)(word << 6) >> 6;
-    if ((word & 0xff000000) == 0x54000000 || (word & 0x7e000000) == 0x34000000)
-        return (int32_t)(word << 8) >> 13;
-    return (word & 0x7e000000) == 0x36000000 ? (int32_t)(word << 13) >> 18 : 0;
-}
-
 /* Whether a thread that stands after an svc can have jumped over it, with an old number in x8. */
 static bool may_have_skipped_call(const struct tracee *tracee, uint64_t pc, int32_t number)
 {
     enum { REACH = 256, SETUP = 12, MOV_TO_X8 = 0x52800008, WIDTH_BIT = 31 };
     uint32_t code[2 * REACH] = {0};
-    task_read_memory(tracee->tid, pc - sizeof(code) / 2, code, sizeof(code));
+    uint64_t start = pc - sizeof(code) / 2;
+    arm64_read_code(tracee, start, code, ARRAY_SIZE(code));
     for (int i = REACH - SETUP; i < REACH; i++)
         if ((code[i] & ~(1U << WIDTH_BIT)) == (MOV_TO_X8 | (uint32_t)number << 5))
             return false;
-    for (int i = 0; i < 2 * REACH; i++)
-        if (i != REACH && i + branch_distance(code[i]) == REACH)
+    for (size_t i = 0; i < ARRAY_SIZE(code); i++) {
+        struct effect effect = arm64_effect(code[i], start + i * INSTRUCTION_SIZE);
+        if (i != REACH && effect.flow != FLOW_CALL && effect.is_direct && effect.destination == pc)
             return true;
+    }
     return false;
 }
 
@@ -84,8 +97,8 @@ static void infer_call(struct tracee *tracee, const struct user_regs_struct *all
     uint32_t next = 0, previous = 0;
     call->phase = OUTSIDE_CALL;
     call->may_be_switched = false;
-    call->is_unreadable = !arm64_read_instruction(tracee, all->pc, &next);
-    arm64_read_instruction(tracee, all->pc - INSTRUCTION_SIZE, &previous);
+    call->is_unreadable = !arm64_read_code(tracee, all->pc, &next, 1);
+    arm64_read_code(tracee, all->pc - INSTRUCTION_SIZE, &previous, 1);
     bool is_before = next == SVC_INSTRUCTION;
     bool is_after = call->is_unreadable
                         ? looks_interrupted(all, number)
@@ -128,7 +141,7 @@ static void note_return(struct tracee *tracee, const struct user_regs_struct *al
     call->phase = is_still_leaving(call, all) ? CALL_IS_OVER : OUTSIDE_CALL;
     call->may_be_switched &= call->phase == CALL_IS_OVER;
     if (call->is_unreadable)
-        call->is_unreadable = !arm64_read_instruction(tracee, all->pc, &(uint32_t){0}) ||
+        call->is_unreadable = !arm64_read_code(tracee, all->pc, &(uint32_t){0}, 1) ||
                               !read_first_argument(tracee, &(uint64_t){0});
 }
 
@@ -150,6 +163,17 @@ static void undo_switch(struct tracee *tracee, const struct user_regs_struct *al
     arm64_calls_apply(tracee, &original);
 }
 
+/* A handler runs below the signal's frame, or on a stack of its own with its signal blocked. */
+static bool may_be_in_handler(const struct tracee *tracee, uint64_t sp)
+{
+    enum { MIN_SIGNAL_FRAME = 4096, STACK_SIZE = 8 << 20 };
+    const struct call_state *call = &tracee->call;
+    uint64_t depth = call->interrupted_sp - sp, blocked = 0;
+    tracee_request(tracee, PTRACE_GETSIGMASK, sizeof(blocked), (uintptr_t)&blocked);
+    return call->outer_signal && ((depth >= MIN_SIGNAL_FRAME && depth < STACK_SIZE) ||
+                                  blocked >> (call->outer_signal - 1) & 1);
+}
+
 static void note_call(struct tracee *tracee, const struct user_regs_struct *all)
 {
     enum { IS_END_REGISTER = 7 }; /* for as long as this stop lasts */
@@ -168,7 +192,9 @@ static void note_call(struct tracee *tracee, const struct user_regs_struct *all)
         call->first_argument = all->regs[0];
     if (was_due)
         undo_switch(tracee, all);
-    call->handler_stops_left -= call->handler_stops_left > 0;
+    if (call->handler_stops_left && !--call->handler_stops_left &&
+        (!call->open_handlers || may_be_in_handler(tracee, all->sp)))
+        call->handler_stops_left = HANDLER_STOPS;
     if (is_start && (!call->open_handlers || !call->handler_stops_left))
         call->open_handlers = call->handler_stops_left = 0;
     else if (is_start && number == SYS_rt_sigreturn)
@@ -203,9 +229,13 @@ bool arm64_calls_note_resumption(struct tracee *tracee, int signal)
     struct call_state *call = &tracee->call;
     if ((call->phase == CALL_IS_OVER || call->handler_stops_left) &&
         tracee_has_handler(tracee, signal)) {
-        call->phase = OUTSIDE_CALL;
         call->open_handlers = call->handler_stops_left ? call->open_handlers + 1 : 1;
-        call->handler_stops_left = MAX_HANDLER_STOPS;
+        if (call->open_handlers == 1 || !call->outer_signal) {
+            call->outer_signal = signal;
+            call->interrupted_sp = call->sp;
+        }
+        call->phase = OUTSIDE_CALL;
+        call->handler_stops_left = HANDLER_STOPS;
     }
     return call->handler_stops_left || call->is_unreadable;
 }

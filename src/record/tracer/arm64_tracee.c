@@ -2,14 +2,14 @@
 #ifdef __aarch64__
 
 #include "base/pack.h"
-#include "os/file.h"
-#include "record/events/event_open.h"
+#include "object/disasm/effect.h"
+#include "object/elf/elf_file.h"
+#include "perfdata/records/event.h"
 #include "record/tracer/arm64_access.h"
 #include "record/tracer/arm64_calls.h"
 
 #include <asm/perf_regs.h>
 #include <elf.h>
-#include <fcntl.h>
 #include <sys/auxv.h>
 
 enum { FRAME_REGISTER = 29 };
@@ -21,13 +21,12 @@ bool tracee_is_foreign(const struct tracee *tracee, bool is_stopped)
         return !arm64_get_set(tracee, NT_PRSTATUS, &all, sizeof(all)) &&
                arm64_get_set(tracee, NT_PRSTATUS, &all, sizeof(uint64_t));
     OWNED(free) char *path = xformat("/proc/%d/exe", tracee->tid);
-    OWNED(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char start[EI_NIDENT];
-    return read(fd, start, sizeof(start)) == sizeof(start) && start[EI_CLASS] == ELFCLASS32;
+    return elf_file_is_32bit(path);
 }
 
 /* Only the first `count` are written, since a CPU may have as few as two. */
-static bool write_breakpoints(const struct tracee *tracee, size_t count, uint64_t left_out)
+static bool write_breakpoints(const struct tracee *tracee, const uint64_t *addresses, size_t count,
+                              uint64_t left_out)
 {
     enum { ON_INSTRUCTION = 0xf << 5 | 2 << 1 | 1 }; /* its four bytes, user mode, enabled */
     struct {
@@ -37,7 +36,7 @@ static bool write_breakpoints(const struct tracee *tracee, size_t count, uint64_
         } slots[BREAKPOINT_COUNT];
     } state = {0};
     for (size_t i = 0; i < count; i++) {
-        uint64_t address = state.slots[i].address = tracee->breakpoints.addresses[i];
+        uint64_t address = state.slots[i].address = addresses[i];
         state.slots[i].control = address && address != left_out ? ON_INSTRUCTION : 0;
     }
     return arm64_put_set(tracee, NT_ARM_HW_BREAK, &state,
@@ -59,7 +58,7 @@ bool tracee_set_breakpoints(struct tracee *tracee, const uint64_t addresses[BREA
     memcpy(state->addresses, addresses, sizeof(state->addresses));
     tracee->has_breakpoints = slots_in_use(state);
     tracee->has_had_breakpoints = true;
-    return write_breakpoints(tracee, MAX(before, slots_in_use(state)), 0);
+    return write_breakpoints(tracee, addresses, MAX(before, slots_in_use(state)), 0);
 }
 
 unsigned tracee_hit_breakpoints(const struct tracee *tracee)
@@ -77,11 +76,56 @@ void tracee_note_stop(struct tracee *tracee, enum stop_kind kind)
     if (!arm64_get_set(tracee, NT_PRSTATUS, &all, sizeof(all)))
         return;
     arm64_calls_note_stop(tracee, kind, &all);
-    if (breakpoints->is_lifted)
-        write_breakpoints(tracee, slots_in_use(breakpoints), 0);
-    breakpoints->is_lifted = false;
+    if (breakpoints->lifted_slots)
+        write_breakpoints(tracee, breakpoints->addresses, breakpoints->lifted_slots, 0);
+    breakpoints->lifted_slots = 0;
     bool is_still_there = kind == STOP_ON_RETURN && all.pc == breakpoints->hit;
     breakpoints->hit = kind == STOP_AT_BREAKPOINT || is_still_there ? all.pc : 0;
+}
+
+/*
+ * A stop between a load-exclusive and its store makes the store fail, and the thread start over.
+ * If such a sequence starts at `address`, gives the places where it can end, and their number.
+ */
+static size_t find_atomic_exits(const struct tracee *tracee, uint64_t address, uint64_t *exits)
+{
+    enum { MAX_LENGTH = 32, CLASS = 0x3fc00000, LOAD = 0x08400000, STORE = 0x08000000 };
+    uint32_t code[MAX_LENGTH] = {0};
+    arm64_read_code(tracee, address, code, MAX_LENGTH);
+    size_t length = 1, count = 1;
+    while (length < MAX_LENGTH && (code[length - 1] & CLASS) != STORE)
+        length++;
+    if ((code[0] & CLASS) != LOAD || length == MAX_LENGTH)
+        return 0;
+    exits[0] = address + length * INSTRUCTION_SIZE;
+    for (size_t i = 1; i < length; i++) {
+        struct effect effect = arm64_effect(code[i], address + i * INSTRUCTION_SIZE);
+        if (effect.flow == FLOW_NEXT ||
+            (effect.destination >= address && effect.destination <= exits[0]) ||
+            effect.destination == exits[count - 1])
+            continue;
+        if (!effect.is_direct || count == BREAKPOINT_COUNT)
+            return 0;
+        exits[count++] = effect.destination;
+    }
+    return count;
+}
+
+/* Lifts the breakpoint that it stands at. Returns the request that takes it just past that. */
+static int step_over(struct tracee *tracee, int usual_request)
+{
+    struct breakpoint_state *state = &tracee->breakpoints;
+    uint64_t exits[BREAKPOINT_COUNT] = {0};
+    size_t exit_count = find_atomic_exits(tracee, state->hit, exits);
+    state->lifted_slots = MAX(slots_in_use(state), exit_count);
+    write_breakpoints(tracee, exit_count ? exits : state->addresses, state->lifted_slots,
+                      state->hit);
+    if (exit_count)
+        return usual_request;
+    uint32_t instruction = 0;
+    arm64_read_code(tracee, state->hit, &instruction, 1);
+    tracee->has_stepped = true;
+    return instruction == SVC_INSTRUCTION ? PTRACE_SYSCALL : PTRACE_SINGLESTEP;
 }
 
 /*
@@ -93,15 +137,10 @@ void tracee_resume(struct tracee *tracee, bool wants_calls, int signal)
     struct breakpoint_state *breakpoints = &tracee->breakpoints;
     wants_calls |= arm64_calls_note_resumption(tracee, signal);
     int request = wants_calls ? PTRACE_SYSCALL : PTRACE_CONT;
-    if (!signal && tracee->has_breakpoints && tracee_hit_breakpoints(tracee)) {
-        uint32_t instruction;
-        arm64_read_instruction(tracee, breakpoints->hit, &instruction);
-        write_breakpoints(tracee, slots_in_use(breakpoints), breakpoints->hit);
-        breakpoints->is_lifted = tracee->has_stepped = true;
-        request = instruction == SVC_INSTRUCTION ? PTRACE_SYSCALL : PTRACE_SINGLESTEP;
-    } else {
+    if (!signal && tracee->has_breakpoints && tracee_hit_breakpoints(tracee))
+        request = step_over(tracee, request);
+    else
         breakpoints->hit = 0;
-    }
     tracee->call.is_current = request != PTRACE_CONT;
     tracee_request(tracee, request, 0, (uint64_t)signal);
 }

@@ -108,7 +108,8 @@ static uint64_t low_water_mark(struct tracee *tracee, const struct thread_regist
 static enum shortness to_stream(const struct tracee *tracee, const struct thread_registers *call)
 {
     mode_t mode = tracee_file(tracee, call->arguments[0]).st_mode;
-    return short_if(S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode));
+    /* A file that cannot be looked at is likely one, since others are seldom written in part. */
+    return short_if(!mode || S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode));
 }
 
 /*

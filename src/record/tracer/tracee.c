@@ -4,6 +4,7 @@
 #include "record/tasks/running.h"
 #include "record/tasks/task_memory.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -38,6 +39,12 @@ struct error *tracee_refusal(int32_t tid, const char *program, int failure)
 bool tracee_has_trap_pending(const struct tracee *tracee)
 {
     return task_status_number(tracee->tid, "SigPnd", 16) >> (SIGTRAP - 1) & 1;
+}
+
+bool tracee_is_closed(const struct tracee *tracee)
+{
+    OWNED(free) char *path = xformat("/proc/%d/exe", tracee->tid);
+    return readlink(path, &(char){0}, 1) < 0 && errno == EACCES;
 }
 
 bool tracee_has_handler(const struct tracee *tracee, int signal)

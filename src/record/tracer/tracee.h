@@ -98,14 +98,17 @@ struct call_state {
     bool is_current;      /* no call can have begun or ended unseen since */
     bool may_be_switched; /* by the kernel, to restart_syscall */
     bool is_unreadable;   /* its code */
+    int memory;           /* a descriptor, which stays good if it stops being dumpable */
     unsigned open_handlers, handler_stops_left;
+    int outer_signal;        /* of the first of those handlers */
+    uint64_t interrupted_sp; /* likewise */
 };
 
 /* The breakpoints of an arm64 thread, which the tracer has to step it over. */
 struct breakpoint_state {
     uint64_t addresses[BREAKPOINT_COUNT];
-    uint64_t hit; /* the address of one that it has yet to get past; else 0 */
-    bool is_lifted;
+    uint64_t hit;        /* the address of one that it has yet to get past; else 0 */
+    size_t lifted_slots; /* so many are to be set again at its next stop */
 };
 
 struct tracee {
@@ -140,6 +143,10 @@ bool tracee_is_foreign(const struct tracee *tracee, bool is_stopped);
 void tracee_interrupt(struct tracee *tracee);
 long tracee_request(const struct tracee *tracee, int request, uint64_t address, uint64_t data);
 
+/* For a thread that is traced from now on, and at each exec. `is_attached`: it has run untraced. */
+void tracee_begin(struct tracee *tracee, bool is_attached);
+/* Before the next of those, and at its end. */
+void tracee_cleanup(struct tracee *tracee);
 /* Comes first at each stop. */
 void tracee_note_stop(struct tracee *tracee, enum stop_kind kind);
 /* With `wants_calls`, it stops at the start and the end of each system call. */
@@ -157,6 +164,8 @@ void tracee_replace_call(struct tracee *tracee, const struct thread_registers *r
                          int64_t call);
 /* At the end of a system call: moves it back to the call that it began with these registers. */
 void tracee_repeat_call(struct tracee *tracee, const struct user_regs_struct *at_start);
+/* Whether its memory and files are closed to us, as once it is not dumpable or has changed user. */
+bool tracee_is_closed(const struct tracee *tracee);
 bool tracee_has_handler(const struct tracee *tracee, int signal);
 /* A seccomp filter that Sonde runs under too, as in Docker, is not its own. */
 bool tracee_has_own_filter(const struct tracee *tracee);

@@ -56,11 +56,12 @@ static struct tracee *find(const struct tracer *tracer, int32_t wanted)
                : NULL;
 }
 
-static struct tracee *add(struct tracer *tracer, int32_t id)
+static struct tracee *add(struct tracer *tracer, int32_t id, bool is_attached)
 {
     struct tracee *tracee = xmalloc(sizeof(*tracee));
     *tracee = (struct tracee){.tracer = tracer, .pid = thread_process(id) ?: id, .tid = id};
     thread_probe_open(&tracee->activity.probe, tracee->pid, id);
+    tracee_begin(tracee, is_attached);
     size_t rank = vector_rank(&tracer->tracees, tid, id);
     struct tracee_slot *slot = vector_reserve(&tracer->tracees, 1) + rank;
     memmove(slot + 1, slot, (tracer->tracees.count++ - rank) * sizeof(*slot));
@@ -78,6 +79,7 @@ static void forget(struct tracee *tracee, bool has_exited)
     struct tracee_slot *next = &tracer->tracees.items[rank];
     memmove(next - 1, next, (tracer->tracees.count-- - rank) * sizeof(*next));
     thread_probe_cleanup(&tracee->activity.probe);
+    tracee_cleanup(tracee);
     free(tracee);
 }
 
@@ -128,11 +130,28 @@ static bool is_free_to_leave(const struct tracee *tracee)
            !(tracee->tracer->is_closing && syscall_restart_is_completing(tracee));
 }
 
+static void note_let_go(const struct tracee *tracee, const char *reason, const char *program)
+{
+    note_add(&tracee->tracer->let_go, "%s%s, %s", !program && tracee->is_fork ? "a child of " : "",
+             program ?: thread_stat(tracee->pid).name, reason);
+}
+
+/* The calls of a closed thread cannot be completed, so it must not be stopped again. */
+static void leave_if_closed(struct tracee *tracee)
+{
+    if (tracee->is_leaving || tracee->conflicts.first_sp || tracee->cut.stage != CALL_WHOLE ||
+        !tracee_is_closed(tracee))
+        return;
+    note_let_go(tracee, "whose memory Sonde may no longer read", NULL);
+    tracee->is_leaving = true;
+}
+
 /* For a stop on the way back to the program's code, the only kind at which it can be let go. */
 static void release(struct tracee *tracee, int signal, uint64_t asleep_since)
 {
     tracee->tracer->short_calls +=
         !syscall_restart(tracee, signal, asleep_since ?: clock_ns(CLOCK_MONOTONIC));
+    leave_if_closed(tracee);
     if (is_free_to_leave(tracee)) {
         detach(tracee, signal);
     } else if (tracee->is_job_stopped) {
@@ -185,19 +204,13 @@ static void on_creation(struct tracee *creator)
     struct tracee *child = find(creator->tracer, tid);
     /* Unless it has been killed and reported already. */
     if (!child && tid && task_status_number(tid, "TracerPid", 10))
-        child = add(creator->tracer, tid);
+        child = add(creator->tracer, tid, false);
     if (!child || child->is_announced)
         return;
     conflicts_watch_child(creator, child);
     child->is_fork = child->pid != creator->pid || creator->is_fork;
     child->is_leaving |= creator->is_leaving;
     announce(child, creator);
-}
-
-static void note_let_go(const struct tracee *tracee, const char *reason, const char *program)
-{
-    note_add(&tracee->tracer->let_go, "%s%s, %s", !program && tracee->is_fork ? "a child of " : "",
-             program ?: thread_stat(tracee->pid).name, reason);
 }
 
 static void forget_old_program(struct tracee *tracee)
@@ -208,6 +221,8 @@ static void forget_old_program(struct tracee *tracee)
         forget(caller, true);
     tracee->cut.stage = CALL_WHOLE;
     tracee->has_breakpoints = tracee->is_fork = false;
+    tracee_cleanup(tracee);
+    tracee_begin(tracee, false);
 }
 
 static void on_exec(struct tracee *tracee)
@@ -369,7 +384,7 @@ static bool take_event(struct tracer *tracer)
         return false;
     struct tracee *tracee = find(tracer, tid);
     if (tid > 0 && WIFSTOPPED(status))
-        on_stop(tracee ?: add(tracer, tid), status);
+        on_stop(tracee ?: add(tracer, tid, false), status);
     else if (tracee)
         forget(tracee, true);
     check_held_threads(tracer);
@@ -446,13 +461,14 @@ static struct error *seize(struct tracer *tracer, int32_t tid, bool follows_offs
     enum { OFFSPRING = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK };
     if (find(tracer, tid))
         return NULL;
-    if (tracee_is_foreign(&(struct tracee){.tid = tid}, false))
+    const struct tracee stranger = {.tid = tid};
+    if (tracee_is_foreign(&stranger, false))
         return error_new(ERROR_UNSUPPORTED, "cannot trace task %d: it is a 32-bit Arm program",
                          tid);
-    struct tracee *tracee = add(tracer, tid);
-    if (tracee_request(tracee, PTRACE_SEIZE, 0,
+    if (tracee_request(&stranger, PTRACE_SEIZE, 0,
                        (follows_offspring ? OFFSPRING : 0) | PTRACE_O_TRACEEXEC |
                            PTRACE_O_TRACESYSGOOD) == 0) {
+        struct tracee *tracee = add(tracer, tid, !tracer->plan.program);
         conflicts_watch_seized(&tracer->conflicts, tracee, !tracer->plan.program);
         announce(tracee, NULL);
         /* Its system calls can be watched only from a stop on. */
@@ -461,7 +477,6 @@ static struct error *seize(struct tracer *tracer, int32_t tid, bool follows_offs
         return NULL;
     }
     int failure = errno;
-    forget(tracee, false);
     /* It may have ended, or be the new child of a thread that we already trace. */
     bool is_harmless = !task_status_number(tid, "VmSize", 10) ||
                        task_status_number(tid, "TracerPid", 10) == (uint64_t)gettid();

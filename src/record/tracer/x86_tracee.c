@@ -22,6 +22,16 @@ bool tracee_is_foreign(const struct tracee *tracee, bool is_stopped)
     return false;
 }
 
+void tracee_begin(struct tracee *tracee, bool is_attached)
+{
+    (void)tracee, (void)is_attached;
+}
+
+void tracee_cleanup(struct tracee *tracee)
+{
+    (void)tracee;
+}
+
 /* The registers tell all that there is to know of a stop. */
 void tracee_note_stop(struct tracee *tracee, enum stop_kind kind)
 {

@@ -17,14 +17,24 @@
 #include <unistd.h>
 
 static char data[1 << 20];
-static int ends[2];
+static int ends[2], calls_in_handler;
 
 /* The signal is blocked until this handler returns. Its result is then taken for a first argument.
  */
 static int stop_on_return(void)
 {
+    for (int i = 0; i < calls_in_handler; i++)
+        getppid();
     raise(SIGWINCH);
     return ends[1];
+}
+
+static void handle(int flags)
+{
+    struct sigaction action = {.sa_handler = (void (*)(int))(void (*)(void))stop_on_return,
+                               .sa_flags = flags};
+    sigaddset(&action.sa_mask, SIGWINCH);
+    sigaction(SIGUSR1, &action, NULL);
 }
 
 /* Sonde sees each of the first calls after a fork, and then has nothing to work out. */
@@ -72,6 +82,21 @@ static bool wait_that_a_handler_ends(void)
     return wait_for_nothing(30000) < 0 && errno == EINTR;
 }
 
+static bool wait_that_a_long_handler_ends(void)
+{
+    calls_in_handler = 1200;
+    handle(SA_NODEFER);
+    return wait_that_a_handler_ends();
+}
+
+static bool wait_that_a_handler_on_its_own_stack_ends(void)
+{
+    calls_in_handler = 1200;
+    sigaltstack(&(stack_t){.ss_sp = data, .ss_size = sizeof(data)}, NULL);
+    handle(SA_ONSTACK);
+    return wait_that_a_handler_ends();
+}
+
 static bool write_that_a_handler_ends(void)
 {
     if (pipe(ends) != 0)
@@ -105,6 +130,43 @@ static bool waits_with_hidden_code(void)
     return is_right;
 }
 
+/* Its child stops it in the write, and only then reads. */
+static bool write_with_hidden_code(void)
+{
+    if (pipe(ends) != 0)
+        return false;
+    pid_t self = getpid();
+    if (!fork_and_settle()) {
+        close(ends[1]);
+        while (bytes_in(ends[0]) < fcntl(ends[0], F_GETPIPE_SZ))
+            usleep(20000);
+        kill(self, SIGWINCH);
+        usleep(100000);
+        while (read(ends[0], data, sizeof(data)) > 0)
+            continue;
+        _exit(0);
+    }
+    prctl(PR_SET_DUMPABLE, 0);
+    return write(ends[1], data, sizeof(data)) == sizeof(data);
+}
+
+static bool succeeds_in_child(bool (*is_right)(void))
+{
+    int status = 1;
+    if (!fork_and_settle()) {
+        alarm(60);
+        _exit(!is_right());
+    }
+    wait(&status);
+    return !status;
+}
+
+static bool calls_of_one_born_with_hidden_code(void)
+{
+    prctl(PR_SET_DUMPABLE, 0);
+    return succeeds_in_child(waits_with_hidden_code) && succeeds_in_child(write_with_hidden_code);
+}
+
 static bool sleep_without_restart_syscall(void)
 {
     struct sock_filter code[] = {
@@ -120,28 +182,19 @@ static bool sleep_without_restart_syscall(void)
     return usleep(200000) == 0;
 }
 
-static void try(const char *name, bool (*is_right)(void))
-{
-    int status = 1;
-    if (!fork_and_settle()) {
-        alarm(60);
-        _exit(!is_right());
-    }
-    wait(&status);
-    printf("%s: %s\n", name, status ? "wrong" : "right");
-}
-
-#define TRY(function) try(#function, function)
+#define TRY(function) printf("%s: %s\n", #function, succeeds_in_child(function) ? "right" : "wrong")
 
 int main(void)
 {
-    struct sigaction action = {.sa_handler = (void (*)(int))(void (*)(void))stop_on_return};
-    sigaddset(&action.sa_mask, SIGWINCH);
-    sigaction(SIGUSR1, &action, NULL);
+    handle(0);
     TRY(wait_that_a_handler_ends);
+    TRY(wait_that_a_long_handler_ends);
+    TRY(wait_that_a_handler_on_its_own_stack_ends);
     TRY(write_that_a_handler_ends);
     TRY(jump_over_a_call);
     TRY(waits_with_hidden_code);
+    TRY(write_with_hidden_code);
+    TRY(calls_of_one_born_with_hidden_code);
     TRY(sleep_without_restart_syscall);
     return 0;
 }

@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -174,6 +176,30 @@ static void transfers(void)
     CHECK(wait(&status) > 0 && status == 0);
 }
 
+/* The first stop after it has closed its memory comes in a write. */
+static void closed(void)
+{
+    static char bytes[1 << 20];
+    int ends[2], unread = 0;
+    CHECK(pipe(ends) == 0);
+    if (fork() == 0) {
+        close(ends[1]);
+        while (ioctl(ends[0], FIONREAD, &unread) == 0 && !unread)
+            usleep(1000);
+        kill(getppid(), SIGWINCH);
+        usleep(50000);
+        while (read(ends[0], bytes, sizeof(bytes)) > 0)
+            continue;
+        _exit(0);
+    }
+    prctl(PR_SET_DUMPABLE, 0);
+    CHECK(write(ends[1], bytes, sizeof(bytes)) == sizeof(bytes));
+    close(ends[1]);
+    wait(NULL);
+    small();
+    transfers();
+}
+
 static volatile int received, sum;
 
 static void count(int number, siginfo_t *cause, void *context)
@@ -270,6 +296,7 @@ int main(int argc, char **argv)
     CASE(racing);
     CASE(pestered);
     CASE(transfers);
+    CASE(closed);
     CASE(signals);
     CASE(jobs);
     CASE(thread_exec);

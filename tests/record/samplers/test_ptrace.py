@@ -42,6 +42,13 @@ def shares_of(recording="perf.data"):
     return {name: share(counts, lambda stack: name in stack) for name in SHARES}
 
 
+def test_a_program_that_closes_its_memory_keeps_its_transfers_whole(cases):
+    program = shutil.copy(cases, "./cases")
+    options, own_sonde = as_ordinary_user()
+    said = run(own_sonde, "record", "--sampler", "ptrace", program, "closed", **options).stderr
+    assert "detached from cases, whose memory Sonde may no longer read" in said
+
+
 def test_falls_back_for_an_ordinary_user_where_the_call_is_denied(cases):
     deny, program = build("ptrace_deny.c"), shutil.copy(cases, "./cases")
     options, own_sonde = as_ordinary_user()

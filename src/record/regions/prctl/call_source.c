@@ -2,6 +2,7 @@
 
 #include "base/notes.h"
 #include "base/text.h"
+#include "object/elf/elf_file.h"
 #include "record/regions/prctl/region_signs.h"
 #include "record/tasks/running.h"
 
@@ -37,7 +38,8 @@ static struct error *open_watch(struct call_source *source, const struct region_
 static void note_program(struct call_source *source, int pid, bool only_if_32bit)
 {
     OWNED(free) char *link = xformat("/proc/%d/exe", pid);
-    OWNED(free) char *path = !only_if_32bit || is_32bit_file(link) ? realpath(link, NULL) : NULL;
+    OWNED(free)
+    char *path = !only_if_32bit || elf_file_is_32bit(link) ? realpath(link, NULL) : NULL;
     if (path)
         note_add(&source->unseen_files, "%s", path);
 }

@@ -68,14 +68,8 @@ struct region_signs region_signs_of(const char *command)
     return signs;
 }
 
-bool is_32bit_file(const char *path)
-{
-    OWNED(elf_file_close) struct elf_file *file = NULL;
-    return succeeded(elf_file_open(path, &file)) && !file->is_64bit;
-}
-
 bool escapes_tracepoint(const char *command)
 {
     OWNED(free) char *path = find_executable(command);
-    return is_privileged(path) || is_32bit_file(path);
+    return is_privileged(path) || elf_file_is_32bit(path);
 }

@@ -15,4 +15,3 @@ const char *program_behind_wrappers(char *const *command);
 struct region_signs region_signs_of(const char *command);
 /* The tracepoint misses 32-bit calls, and the kernel may close our events at a setuid exec. */
 bool escapes_tracepoint(const char *command);
-bool is_32bit_file(const char *path);

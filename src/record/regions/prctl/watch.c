@@ -1,6 +1,7 @@
 #include "record/regions/prctl/watch.h"
 
 #include "base/notes.h"
+#include "object/elf/elf_file.h"
 #include "os/clock.h"
 #include "record/events/event_open.h"
 #include "record/events/tracefs.h"
@@ -154,7 +155,7 @@ static void watch_calls(void *context, int socket)
     send(socket, &flaws, sizeof(flaws), MSG_NOSIGNAL);
     vector_each(reader, &watching->readers)
         vector_each(path, &reader->low_files)
-            if (is_32bit_file(*path))
+            if (elf_file_is_32bit(*path))
                 send(socket, *path, strlen(*path), MSG_NOSIGNAL);
     shutdown(socket, SHUT_WR);
 }

@@ -1,10 +1,10 @@
 /*
  * Compares the arm64 emulator with the processor, and exits with 1 if they differ.
  *
- *   arm64_emulator_check program STRETCHES COMMAND...   single-steps stretches of a running program
- *   arm64_emulator_check random COUNT [SEED]            runs random instructions on random
- * registers arm64_emulator_check sequences COUNT [SEED]         the same with exclusives and block
- * moves
+ * Its arguments are one of:
+ *   program STRETCHES COMMAND...   single-steps stretches of a running program
+ *   random COUNT [SEED]            runs random instructions on random registers
+ *   sequences COUNT [SEED]         the same with exclusives and block moves
  */
 #ifdef __AARCH64EL__
 

@@ -134,9 +134,10 @@ static bool read_if_own(struct module *module, const char *path, uint64_t born,
     uint64_t written = file_time(status.stx_mtime), until = module->owner->recorded_until;
     bool is_late = born && until && written > until + NS_PER_S;
     bool is_new = (status.stx_mask & STATX_BTIME) && file_time(status.stx_btime) > until + NS_PER_S;
-    /* Current perf may give no times, but a process that started in a recording is younger. */
+    /* Current perf may give no times, but a process that started in a recording is younger. A
+     * copy that has kept its date is born after it. */
     uint64_t from = module->jit->born ? module->owner->recorded_from : 0;
-    bool is_undated = born == UNKNOWN_BIRTH && from > FINISHING_SLACK;
+    bool is_undated = born == UNKNOWN_BIRTH && from > FINISHING_SLACK && from < until;
     if (written + FILE_TIME_SLACK < (is_undated ? from - FINISHING_SLACK : born)) {
         module->names->advice.warning =
             "its file is older than the process, so another process with the same pid wrote it";

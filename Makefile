@@ -33,13 +33,11 @@ demo: everything
 	@scripts/install-packages demo
 	@demo/run
 
-test test-plain: export SONDE_PROGRAM_CACHE = $(CURDIR)/build/program-cache
 test: test-plain
 	@$(call build,build/sanitized,-DSONDE_SANITIZE=ON,sonde test_programs)
 	SONDE_BUILD=build/sanitized $(PYTEST) tests
 
 test-plain: test-programs
-	@rm -rf "$$SONDE_PROGRAM_CACHE" && mkdir "$$SONDE_PROGRAM_CACHE"
 	SONDE_BUILD=build $(PYTEST) tests $(addprefix --ignore=tests/,$(LEAVE_OUT))
 
 test-programs: everything

@@ -36,3 +36,9 @@ static inline void pack_string(byte_vector *out, const char *text, size_t alignm
     pack_bytes(out, text, length);
     pack_zeros(out, alignment - length % alignment);
 }
+
+/* Without its zero byte. */
+static inline void pack_text(byte_vector *out, const char *text)
+{
+    pack_bytes(out, text, strlen(text));
+}

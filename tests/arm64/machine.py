@@ -23,13 +23,6 @@ def make_sysroot(*arguments):
     run(ROOT / "scripts/make-sysroot", *arguments, timeout=TIMEOUT)
 
 
-def link_into_usr(root):
-    """Since Debian 13 packages have their files under /usr, and count on these links."""
-    for name in "bin", "lib":
-        if not (root / name).exists():
-            (root / name).symlink_to(f"usr/{name}")
-
-
 def fetch_kernel(work):
     """Keeps only the modules that booting needs, since depmod would take long over the rest."""
     packages, root = work / "packages", work / "root"
@@ -38,7 +31,6 @@ def fetch_kernel(work):
     listing = run("apt-cache", "-c", packages / "apt/config", "depends", "linux-image-arm64").stdout
     make_sysroot(*options, next(word for word in listing.split() if word.endswith("-arm64")
                                 and word != "linux-image-arm64"))
-    link_into_usr(packages)
     whole = Kernel(packages)
     shutil.copytree(packages / "boot", root / "boot")
     modules = root / "lib/modules" / whole.release
@@ -65,7 +57,6 @@ def root_folder():
     libraries = [name for name in run(ROOT / "scripts/list-packages", "build").stdout.split()
                  if name.startswith("lib")]
     make_sysroot("arm64", root, *libraries, *TOOLS)
-    link_into_usr(root)
     for name in "dev", "proc", "run", "sys", "tmp":
         (root / name).mkdir(exist_ok=True)
     (root / "tmp").chmod(0o1777)
@@ -79,7 +70,7 @@ class Machine:
         shutil.copy(self.root / "bin/busybox", work / "initramfs/bin")
         self.initramfs = pack_initramfs(work / "initramfs")
 
-    def boot(self, exchange, *options):
+    def boot(self, options, exchange):
         """Runs each `exchange`/*/script. Returns the console's text: QEMU hides a guest's panic."""
         console = self.initramfs.with_name("console")
         run("qemu-system-aarch64", "-M", "virt", "-accel", "tcg", "-cpu", "max,pauth-impdef=on",

@@ -1,6 +1,7 @@
 """Reads what the guest's scripts kept."""
-import collections
 import json
+
+from support import folded_stacks
 
 # In a script, `$folded FILE` and `$count ..` print what the two functions below read.
 COMMANDS = """
@@ -10,12 +11,7 @@ count="sonde stat --json"
 
 
 def stacks(guest, name):
-    """Samples by (comm, root, .., leaf)."""
-    counts = collections.Counter()
-    for line in guest.result(name).stdout.splitlines():
-        frames, count = line.rsplit(" ", 1)
-        counts[tuple(frames.split(";"))] += int(count)
-    return counts
+    return folded_stacks(guest.result(name).stdout)
 
 
 def counts(guest, name):

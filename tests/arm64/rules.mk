@@ -3,12 +3,10 @@ SYSROOT = $(CURDIR)/build/arm64/sysroot
 .PHONY: arm64-sysroot arm64 test-arm64 test-vm-arm64 test-vm-arm64-long
 cross_build = $(call build,build/arm64,-DCMAKE_TOOLCHAIN_FILE=tests/arm64/toolchain.cmake,$(1))
 
-# Since Debian 13 no library's package has /lib, though the C library's linker script names it.
 arm64-sysroot:
 	@scripts/install-packages build arm64
 	@scripts/make-sysroot arm64 "$(SYSROOT)" libcmocka-dev \
 		$$(scripts/list-packages build | grep '^lib')
-	@[ -e "$(SYSROOT)/lib" ] || ln -s usr/lib "$(SYSROOT)/lib"
 
 arm64: arm64-sysroot
 	@$(call cross_build,sonde manual test_programs)

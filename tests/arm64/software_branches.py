@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from machine import CROSS_BUILD
-from support import ROOT, need, run, sonde
+from support import ROOT, run, single_stepping_qemu, sonde
 
 COUNTING = runpy.run_path(ROOT / "bench" / "branch_counts.py")
 FEATURES = "arm64_features.c -static -march=armv8.3-a+sve -mbranch-protection=standard -lm -Wl,-q"
@@ -45,10 +45,7 @@ def branch_types(program):
 
 def path_of(*command):
     """The address of each instruction that a static program runs, from qemu-user's own log."""
-    need("qemu-aarch64")
-    is_new = "-one-insn-per-tb" in run("qemu-aarch64", "-h").stdout
-    run("qemu-aarch64", "-one-insn-per-tb" if is_new else "-singlestep", "-d", "exec,nochain",
-        "-D", "path", *command)
+    run(*single_stepping_qemu(), "-d", "exec,nochain", "-D", "path", *command)
     return [int(address, 16) for address in
             re.findall(r"^Trace .*?\[\w+/(\w+)/", Path("path").read_text(), re.M)]
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from program_cache import compile_once
 
 ROOT = Path(__file__).resolve().parents[2]
 TESTS = ROOT / "tests"
@@ -132,13 +131,8 @@ def build(source, *flags, compiler=None, output=None):
     compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
     need(compiler)
     output = Path(output or source.stem).resolve()
-    compile_it = functools.partial(
-        run, compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/include",
-        f"-I{PROGRAMS}", source, "-o", output, *flags)
-    if source.is_relative_to(TESTS):
-        compile_once(compile_it, output, compiler, source, flags)
-    else:
-        compile_it()
+    run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", f"-I{ROOT}/include", f"-I{PROGRAMS}",
+        source, "-o", output, *flags)
     return output
 
 
@@ -202,13 +196,24 @@ def samples_by(keys, recording="perf.data", *arguments):
     return counts
 
 
-def stacks(recording="perf.data", *arguments):
+def folded_stacks(text):
     """Samples by (comm, root, .., leaf)."""
     counts = collections.Counter()
-    for line in sonde("export", "-i", recording, *arguments).stdout.splitlines():
+    for line in text.splitlines():
         frames, count = line.rsplit(" ", 1)
         counts[tuple(frames.split(";"))] += int(count)
     return counts
+
+
+def stacks(recording="perf.data", *arguments):
+    return folded_stacks(sonde("export", "-i", recording, *arguments).stdout)
+
+
+def single_stepping_qemu():
+    """The command of qemu-user for arm64, with one instruction in each of its blocks."""
+    need("qemu-aarch64")
+    is_new = "-one-insn-per-tb" in run("qemu-aarch64", "-h").stdout
+    return "qemu-aarch64", "-one-insn-per-tb" if is_new else "-singlestep"
 
 
 def share(counts, wanted):

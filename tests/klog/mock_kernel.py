@@ -48,6 +48,7 @@ def shared_objects(machine):
 class MockKernel:
     def __init__(self, toolchain, *flags):
         self.machine, compiler, dwarf = toolchain.split("-")
+        self.compiler = compiler
         gcc = f"{self.machine}-linux-gnu-gcc"
         cc = [gcc] if compiler == "gcc" else ["clang", f"--target={self.machine}-linux-gnu"]
         self.emulator = [] if self.machine == platform.machine() else [f"qemu-{self.machine}"]

@@ -40,7 +40,8 @@ def check_members(kernel, report_of):
         # gives the load of the bit-field its function's opening line.
         file, line = MARKS[name]
         found = report.get("member") or {}
-        if name == "bits" and position(report["location"]) == (file, line - 1):
+        if (name == "bits" and (kernel.machine, kernel.compiler) == ("aarch64", "clang")
+                and position(report["location"]) == (file, line - 1)):
             assert re.search(rf"It may be to .*{member}", found["text"]) and not found.get("name")
             continue
         assert position(report["location"]) == (file, line) or (

@@ -125,7 +125,8 @@ def test_go(flag):
     hot = [stack for stack in counts if stack[0].symbol == "main.(*grid).burn"]
     assert hot and all(TRUNCATED not in symbols(stack) for stack in hot)
     [callers] = {" ".join(symbols(stack)[1:]) for stack in hot}
-    assert re.fullmatch(r"main.worker main.main.(func|gowrap)1 runtime.goexit(.abi0)?", callers)
+    assert re.fullmatch(r"main\.worker main\.main\.(func|gowrap)1 runtime\.goexit(\.abi0)?",
+                        callers)
     if "-s" not in flag:
         assert all(stack[0].lines[0].startswith("names_goroutines.go:") for stack in hot)
 

@@ -10,7 +10,7 @@ from naming import (TRUNCATED, assert_agrees_with_gdb, by_perf, by_sonde, either
                     function_ranges, need_linker, notes, symbols)
 from perfdata_builder import (ARM64_REGISTERS, PLAIN, REGS_USER, STACK_USER, X86_64_REGISTERS,
                               Recording, build_id_of)
-from support import build, need, perf_record, run, sonde
+from support import build, perf_record, run, single_stepping_qemu, sonde
 
 ARM64_COMPILER = "aarch64-linux-gnu-gcc"
 ARM64_ROOT = "/usr/aarch64-linux-gnu"
@@ -156,11 +156,9 @@ def test_every_instruction_on_x86_64(flags):
 
 
 def capture_arm64(variable, *flags):
-    need("qemu-aarch64")
+    qemu = single_stepping_qemu()
     program = build("names_capture.c", *flags, compiler=ARM64_COMPILER)
-    is_new = "-one-insn-per-tb" in run("qemu-aarch64", "-h").stdout
-    return capture("aarch64", "qemu-aarch64", "-cpu", "max,pauth-impdef=on",
-                   "-one-insn-per-tb" if is_new else "-singlestep",
+    return capture("aarch64", *qemu, "-cpu", "max,pauth-impdef=on",
                    "-E", variable, "-L", ARM64_ROOT, program)
 
 
@@ -178,8 +176,10 @@ def test_arm64_lazy_binding():
 ])
 def test_arm64(flags):
     samples = capture_arm64("LD_BIND_NOW=1", *flags.split())
-    is_signed = any(sample.registers[30] >> 48 for sample in samples)
-    assert is_signed or "none" in flags  # since Debian 13, the C library signs in any case
     stacks = unwound()
+    # Only the program's own code tells: since Debian 13, the C library signs in any case.
+    is_signed = any(sample.registers[30] >> 48 for sample, stack in zip(samples, stacks)
+                    if stack[0][1] in ("work", "through_libc", "through_assembly"))
+    assert is_signed == ("none" not in flags)
     assert stacks[0][1][1] == "__kernel_rt_sigreturn"
     assert_whole_and_right(samples, stacks)

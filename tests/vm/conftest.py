@@ -5,6 +5,7 @@ share the two boots. Their tests then run on the host, and take the fixture `gue
 the scripts left.
 A function `prepare(guest)` may put more files into the scripts' folder beforehand.
 """
+import functools
 import os
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 
 from boot import HERE, boot, make_initramfs
 from stock_kernel import stock_kernel
-from support import BUILD, SONDE, build, need
+from support import SONDE, build, need
 
 BOOTS = "FIRST_BOOT", "SECOND_BOOT"
 
@@ -43,6 +44,39 @@ class Guest:
         (self / "script").unlink()
 
 
+def compile_for_guest(line, folder, prefix):
+    """`line` is a source and its flags. A last flag "-oNAME" names the program."""
+    source, *flags = line.split()
+    name = flags.pop()[2:] if flags and flags[-1].startswith("-o") else Path(source).stem
+    build(source, *flags, compiler=prefix + ("g++" if source.endswith(".cpp") else "gcc"),
+          output=folder / name)
+
+
+def run_guests(request, exchange, kernel, boots, sonde, compiler_prefix=""):
+    """`boots` has, by the name of a script, a function that boots and returns the console."""
+    (exchange / "bin").mkdir()
+    for program in sonde, *sonde.parent.glob("libsonde-*.so"), HERE / "await-recorder":
+        shutil.copy(program, exchange / "bin")
+    guests = {item.module: Guest(exchange / item.module.__name__, kernel)
+              for item in request.session.items if "guest" in item.fixturenames}
+    for line in {line for file in guests for line in getattr(file, "PROGRAMS", [])}:
+        compile_for_guest(line, exchange / "bin", compiler_prefix)
+    for file, guest in guests.items():
+        guest.folder.mkdir()
+        try:
+            getattr(file, "prepare", lambda guest: None)(guest)
+        except AssertionError as error:
+            guest.failure = str(error)
+    for which, start in boots.items():
+        due = [file for file in guests if hasattr(file, which) and not guests[file].failure]
+        for file in due:
+            (guests[file] / "script").write_text(getattr(file, which))
+        console = start(exchange) if due else ""
+        for file in due:
+            guests[file].finish_script(console)
+    return guests
+
+
 @pytest.fixture(scope="session")
 def guests(request, tmp_path_factory):
     os.environ["PATH"] += ":/usr/sbin:/sbin"
@@ -51,29 +85,8 @@ def guests(request, tmp_path_factory):
         pytest.skip("the guest runs the host's programs, and is an x86-64 machine")
     kernel = stock_kernel()
     initramfs = make_initramfs(kernel, tmp_path_factory.mktemp("boot"))
-    exchange = tmp_path_factory.mktemp("exchange")
-    (exchange / "bin").mkdir()
-    for program in SONDE, *BUILD.glob("libsonde-*.so"), HERE / "await-recorder":
-        shutil.copy(program, exchange / "bin")
-    guests = {item.module: Guest(exchange / item.module.__name__, kernel)
-              for item in request.session.items if "guest" in item.fixturenames}
-    for source in {source for file in guests for source in getattr(file, "PROGRAMS", [])}:
-        name, *flags = source.split()
-        build(name, *flags, output=exchange / "bin" / Path(name).stem)
-    for file, guest in guests.items():
-        guest.folder.mkdir()
-        try:
-            getattr(file, "prepare", lambda guest: None)(guest)
-        except AssertionError as error:
-            guest.failure = str(error)
-    for which in BOOTS:
-        due = [file for file in guests if hasattr(file, which) and not guests[file].failure]
-        for file in due:
-            (guests[file] / "script").write_text(getattr(file, which))
-        console = boot(kernel, initramfs, exchange) if due else ""
-        for file in due:
-            guests[file].finish_script(console)
-    return guests
+    boots = dict.fromkeys(BOOTS, functools.partial(boot, kernel, initramfs))
+    return run_guests(request, tmp_path_factory.mktemp("exchange"), kernel, boots, SONDE)
 
 
 @pytest.fixture

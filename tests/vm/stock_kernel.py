@@ -58,8 +58,6 @@ def unpacked(name, *packages, finish=lambda root: None):
 
 
 def index_modules(root):
-    if not (root / "lib").exists():
-        (root / "lib").symlink_to("usr/lib")
     run("depmod", "-b", root, Kernel(root).release, timeout=900)
 
 
@@ -83,4 +81,4 @@ def build_module(kernel, folder):
     # The packages' own Makefile would look for the common part under the real /usr/src.
     (common,) = headers.glob("linux-headers-*-common")
     run("make", "-C", headers / own, "-f", common / "Makefile", f"M={folder}", "modules", "CC=gcc",
-        "CONFIG_DEBUG_INFO_BTF_MODULES=", timeout=900)
+        f"KBUILD_OUTPUT={headers / own}", "CONFIG_DEBUG_INFO_BTF_MODULES=", timeout=900)

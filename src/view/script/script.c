@@ -72,6 +72,7 @@ static void put_padded(byte_vector *out, int width, const char *text, const char
     pack_text(out, after);
 }
 
+/* Several times for each sample, where printf would take much of the time. */
 static struct short_text decimal(uint64_t number, int least_digits)
 {
     int length = 1;

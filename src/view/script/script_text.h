@@ -1,6 +1,7 @@
 /* The text of `script`, in which frames are held by location and named many at a time. */
 #pragma once
 
+#include "base/pack.h"
 #include "profile/tree/coverage.h"
 #include "symbolize/load_ahead.h"
 #include "view/script/fields.h"
@@ -14,12 +15,6 @@ struct frame_style {
 };
 
 struct script_text;
-
-/* Without its zero byte. */
-static inline void pack_text(byte_vector *out, const char *text)
-{
-    vector_append(out, text, strlen(text));
-}
 
 /*
  * With `may_wait`, the start of the text is held back while symbols and debug data load on other

@@ -2,7 +2,7 @@
 FRESH ?= /var/tmp/sonde-fresh
 SUITE ?= trixie
 TARGETS ?= demo test
-.PHONY: test-fresh test-fresh-deb test-all
+.PHONY: test-fresh test-fresh-deb test-vm-oldest test-all
 test-fresh:
 	@scripts/install-packages fresh
 	tests/fresh/system $(SUITE) $(FRESH)-$(SUITE) \
@@ -17,10 +17,17 @@ test-fresh-deb: everything manual
 	packaging/make-deb build $(FRESH)-deb/tmp/package
 	$(in_system) $(FRESH)-deb tests/fresh/use-package
 
-# Each suite's guest has that suite's kernel: Linux 6.1, 6.12 and the newest. Debian 11 has 5.10.
+# Each suite's guest has that suite's kernel: Linux 6.1, 6.12 and the newest.
+test-in-%:
+	@$(MAKE) test-fresh SUITE=$* TARGETS="-k demo test test-vm"
+
+test-vm-oldest:
+	@SONDE_VM_SUITE=bullseye $(MAKE) test-vm
+
+MATRIX = test-in-bookworm test-in-trixie test-in-sid test-vm-oldest test-arm64 test-vm-arm64 \
+	test-vm-arm64-long test-dist
+# It takes hours, so one failure does not keep the other parts from running.
 test-all:
-	set -e; for suite in bookworm trixie sid; do \
-		$(MAKE) test-fresh SUITE=$$suite TARGETS="demo test test-vm"; \
-	done
-	SONDE_VM_SUITE=bullseye $(MAKE) test-vm
-	$(MAKE) test-arm64 test-vm-arm64 test-vm-arm64-long test-dist
+	@status=0; for part in $(MATRIX); do \
+		$(MAKE) $$part || { status=1; failed="$$failed $$part"; }; \
+	done; echo "Failed parts:$${failed:- none}"; exit $$status

@@ -20,6 +20,17 @@
 /* How many calls are looked at. Each costs about as much as a sample. */
 enum { CALLS_OF_CHILD = 16, CALLS_OF_PARENT = 6, CALLS_OF_TRACER = 20000 };
 
+/* Before Go 1.26, the section with the functions' names depends on how the program was linked. */
+static bool go_may_trace(const struct elf_file *file)
+{
+    static const char *const homes[] = {".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"};
+    for (size_t i = 0; i < ARRAY_SIZE(homes); i++)
+        if (elf_file_has_text(file, homes[i], "syscall.Ptrace") ||
+            elf_file_has_text(file, homes[i], "unix.Ptrace"))
+            return true;
+    return false;
+}
+
 static enum tracing_sign sign_of_file(const char *path)
 {
     OWNED(elf_file_close) struct elf_file *file = NULL;
@@ -30,9 +41,7 @@ static enum tracing_sign sign_of_file(const char *path)
         elf_file_has_text(file, ".dynstr", "libclang_rt.asan") ||
         elf_file_has_text(file, ".rodata", "LeakSanitizer does not work under ptrace"))
         return MAY_CHECK_LEAKS;
-    bool traces = file->is_go ? elf_file_has_text(file, ".gopclntab", "syscall.Ptrace") ||
-                                    elf_file_has_text(file, ".gopclntab", "unix.Ptrace")
-                              : elf_file_links_function(file, "ptrace");
+    bool traces = file->is_go ? go_may_trace(file) : elf_file_links_function(file, "ptrace");
     return traces ? MAY_TRACE_OTHERS : MAY_NOT_TRACE;
 }
 

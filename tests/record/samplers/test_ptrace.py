@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from attaching import Recorder
-from support import (SONDE, as_ordinary_user, build, need, need_perf_events, perf, record, run,
-                     samples_by, share, sonde, sonde_json, stacks)
+from support import (SONDE, as_ordinary_user, build, need, need_perf_events, perf,
+                     program_source, record, run, samples_by, share, sonde, sonde_json, stacks)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
 ANY_TRACER = "import ctypes; ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_long(-1))"  # for Yama
@@ -47,6 +47,14 @@ def test_a_program_that_closes_its_memory_keeps_its_transfers_whole(cases):
     options, own_sonde = as_ordinary_user()
     said = run(own_sonde, "record", "--sampler", "ptrace", program, "closed", **options).stderr
     assert "detached from cases, whose memory Sonde may no longer read" in said
+
+
+@pytest.mark.parametrize("flags", [[], ["-buildmode=pie"], ["-ldflags=-s"],
+                                   ["-buildmode=pie", "-ldflags=-s -linkmode=external"]], ids=str)
+def test_a_go_program_traces_its_child(flags):
+    need("go")
+    run("go", "build", *flags, program_source("go_tracer.go"))
+    assert trace("./go_tracer").stdout == "attaching: <nil>\n"
 
 
 def test_falls_back_for_an_ordinary_user_where_the_call_is_denied(cases):

@@ -106,6 +106,7 @@ void process_code_find(struct process_code *code, struct code_cache *cache,
         return;
     struct location location = {code->mapping->module, address + code->mapping->bias};
     struct object *object = location_object(location, &code->address);
+    code->is_past_file = !object && location_is_past_file(location);
     if (!object || !object_has_code(object) || object_file(object)->machine != machine)
         return;
     code->object = object;

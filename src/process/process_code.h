@@ -24,7 +24,8 @@ struct process_code {
     const struct mapping *mapping; /* NULL if nothing is mapped there */
     struct object *object;         /* NULL unless a file with the code was found */
     struct code_source source;
-    uint64_t address; /* as the source counts */
+    uint64_t address;  /* as the source counts */
+    bool is_past_file; /* its file was found, and has nothing there */
     bool is_readable;
     uint64_t key; /* the same for the same code, in any process */
 

@@ -43,6 +43,14 @@ struct object *location_object(struct location location, uint64_t *address)
     return locate_in_object(location.module, location.offset, address);
 }
 
+bool location_is_past_file(struct location location)
+{
+    uint64_t address;
+    LOCK_SCOPE(&location.module->names->mutex);
+    return !locate_in_object(location.module, location.offset, &address) &&
+           module_find_object(location.module) && location.module->names->file.is_placed;
+}
+
 struct location jit_location(struct module *module, uint64_t address, uint64_t time)
 {
     uint64_t offset = 0;

@@ -14,6 +14,8 @@ bool module_has_carried_names(const struct module *module);
 const char *module_warning(const struct module *module);
 /* Its ELF file, with the location's address in it. */
 struct object *location_object(struct location location, uint64_t *address);
+/* The kernel first maps a whole program as its first segment, so a mapping can cover .bss too. */
+bool location_is_past_file(struct location location);
 
 /* Strings live as long as the module. */
 struct symbol {

@@ -53,7 +53,7 @@ static enum landing judge_landing(struct step_caches *caches, const struct unwin
     struct unwind_rule rule;
     frame_find_code(caches, frame, return_address - 1, &code);
     if (!code.is_readable)
-        return LANDING_UNCHECKED;
+        return code.is_past_file ? LANDING_NOWHERE : LANDING_UNCHECKED;
     if (object_unwind_rule(code.object, code.address++, &rule) && rule.is_signal_frame)
         return LANDING_TRAMPOLINE;
     if (is_signal_trampoline(&code))

@@ -117,6 +117,14 @@ def test_rust(flags, method):
     assert not [name for name in every_name if re.search(r"^_R|^_ZN|::h[0-9a-f]{16}|\$", name)]
 
 
+def test_go_without_cfi_gets_no_caller_from_its_data():
+    need("go")
+    run("go", "build", "-buildmode=pie", "-ldflags=-s -w", program_source("go_failed_check.go"))
+    hot = {tuple(symbols(stack)[:4]) for stack in frames(by_sonde("./go_failed_check"))
+           if stack[0].symbol == "main.burn"}
+    assert hot == {("main.burn", "main.middle", "main.main", "runtime.main")}
+
+
 @pytest.mark.parametrize("flag", ["-buildmode=exe", "-ldflags=-s -w"])
 def test_go(flag):
     need("go")

@@ -58,12 +58,20 @@ static void put_off(struct code_walk *walk, uint64_t destination)
     jump(vector_last(&walk->pending), destination);
 }
 
+/* Go's functions end with code that grows the stack and starts them again. A path gets there with
+ * its frame standing only through a call that never returns. */
+static bool starts_again(const struct code_walk *walk)
+{
+    return walk->effect.flow == FLOW_JUMP && walk->path.calls &&
+           walk->effect.destination == code_function_at(walk->code, walk->path.address);
+}
+
 /* False if the path ends with the instruction. */
 static bool run_instruction(struct code_walk *walk)
 {
     const struct effect *effect = &walk->effect;
     if (effect->kind == EFFECT_TRAP || effect->flow == FLOW_RETURN ||
-        (effect->flow == FLOW_JUMP && !effect->is_direct))
+        (effect->flow == FLOW_JUMP && !effect->is_direct) || starts_again(walk))
         return false;
     code_path_run(&walk->path, effect);
     walk->path.has_called_far |= effect->flow == FLOW_CALL && walk->path.has_gone_far &&

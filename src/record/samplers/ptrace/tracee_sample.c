@@ -9,7 +9,8 @@ static void pack_frame_chain(byte_vector *out, const struct tracee *tracee,
     uint64_t chain[PERF_MAX_STACK_DEPTH + 1] = {PERF_CONTEXT_USER, registers->ip};
     uint64_t signature = tracee_signature_mask(tracee);
     size_t count = 2;
-    for (uint64_t frame[2] = {registers->fp}, floor = registers->sp;
+    /* Go keeps the saved frame pointer of arm64 just below the stack. */
+    for (uint64_t frame[2] = {registers->fp}, floor = registers->sp - sizeof(*frame);
          count < ARRAY_SIZE(chain) && !registers->is_32bit && frame[0] >= floor;
          chain[count++] = frame[1] & ~signature) {
         floor = frame[0] + sizeof(frame);

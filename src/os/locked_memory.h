@@ -26,4 +26,5 @@ static inline void charge_cleanup(const uid_t *own)
 }
 
 /* Lasts until the end of the block. */
-#define CHARGE_LOCKED_MEMORY_ELSEWHERE() OWNED(charge) uid_t own_user_ = charge_elsewhere()
+#define CHARGE_LOCKED_MEMORY_ELSEWHERE() \
+    __attribute__((unused)) OWNED(charge) uid_t own_user_ = charge_elsewhere()

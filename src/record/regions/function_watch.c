@@ -8,6 +8,7 @@
 #include "record/tasks/task_memory.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 /* Go keeps the current goroutine in a register. Its first two words are the bounds of its stack. */
 #ifdef __aarch64__
@@ -45,7 +46,7 @@ struct watched_thread {
         uint64_t target, from_sp;
         enum far_jump kind;
     } jump;
-    uint64_t armed[BREAKPOINT_COUNT];
+    uint64_t began_at; /* the call */
     struct range own_stack;
     bool missed_loader; /* its hook had no breakpoint for a while */
 };
@@ -56,7 +57,8 @@ struct function_watch {
     bool holds_threads, has_executed;
     struct site_finder finder;
     uint64_t pauses;
-    bool was_called, ran_on_unknown_fiber;
+    uint64_t calls, time_in_calls;
+    bool ran_on_unknown_fiber;
     int refusal;                   /* errno */
     size_t left_unseen, left_open; /* numbers of calls */
     unsigned unwatched_jumps;      /* a bit for each kind */
@@ -168,9 +170,9 @@ static void arm(void *context, struct tracee *tracee)
     struct watched_thread *thread = tracee->watched;
     uint64_t wanted[BREAKPOINT_COUNT] = {0};
     choose_breakpoints(watch, thread, wanted);
-    if (memcmp(thread->armed, wanted, sizeof(wanted)) == 0)
+    if (memcmp(tracee->armed, wanted, sizeof(wanted)) == 0)
         return;
-    memcpy(thread->armed, wanted, sizeof(wanted));
+    memcpy(tracee->armed, wanted, sizeof(wanted));
     if (!tracee_set_breakpoints(tracee, wanted) && errno != ESRCH)
         watch->refusal = errno;
 }
@@ -191,14 +193,16 @@ static void begin(struct function_watch *watch, struct tracee *tracee, struct wa
                   uint64_t pause)
 {
     tracee->watched->call = call;
-    watch->was_called = true;
+    watch->calls++;
     mark(watch, tracee, MARK_THREAD_ON, 0);
     mark(watch, tracee, MARK_REGION_BEGIN, pause);
+    tracee->watched->began_at = clock_ns(CLOCK_MONOTONIC);
 }
 
 static void end(struct function_watch *watch, struct tracee *tracee, uint64_t pause)
 {
     tracee->watched->call = (struct watched_call){0};
+    watch->time_in_calls += clock_ns(CLOCK_MONOTONIC) - tracee->watched->began_at;
     mark(watch, tracee, MARK_REGION_END, pause);
     mark(watch, tracee, MARK_THREAD_OFF, 0);
     if (tracee->watched->missed_loader)
@@ -326,7 +330,7 @@ static bool has_written_return_address(const struct tracee *tracee)
 {
     const struct watched_thread *thread = tracee->watched;
     for (size_t i = 0; i < BREAKPOINT_COUNT; i++)
-        if (thread->armed[i] == rewrite_guard(&thread->call))
+        if (tracee->armed[i] == rewrite_guard(&thread->call))
             return tracee_hit_breakpoints(tracee) >> i & 1;
     return false;
 }
@@ -369,6 +373,7 @@ static void on_trap(void *context, struct tracee *tracee)
     struct thread_registers registers;
     if (!tracee_get_registers(tracee, &registers))
         return;
+    tracee->last_trap = registers.ip;
     if (thread->call.goroutine)
         follow_moved_stack(tracee, &thread->call);
     bool is_at_entry = false;
@@ -411,6 +416,7 @@ static void on_birth(void *context, struct tracee *tracee, const struct tracee *
         thread->process->has_fibers = parent->has_fibers;
         vector_append(&thread->process->paused, parent->paused.items, parent->paused.count);
         thread->call = creator->watched->call;
+        thread->began_at = creator->watched->began_at;
     }
     thread->process->threads = 1;
 }
@@ -424,7 +430,7 @@ static void on_exec(void *context, struct tracee *tracee)
     tracee->watched->own_stack = (struct range){0};
     tracee->watched->process->paused.count = 0;
     tracee->watched->process->has_fibers = false;
-    memset(tracee->watched->armed, 0, sizeof(tracee->watched->armed));
+    memset(tracee->armed, 0, sizeof(tracee->armed));
     find_sites(context, tracee);
     arm(context, tracee);
 }
@@ -457,7 +463,8 @@ static char *unseen_jumps_problem(const struct function_watch *watch)
 {
     size_t unseen = watch->left_unseen, open = watch->left_open;
     if (watch->finder.is_in_go)
-        return xformat("the figures of %s may include time outside it: they follow threads, and Go "
+        return xformat("the figures of %s may include time outside it, and a call may count twice: "
+                       "they follow threads, and Go "
                        "runs other goroutines on the thread of one that waits or is preempted",
                        watch->name);
     if (watch->ran_on_unknown_fiber)
@@ -487,7 +494,7 @@ static char *find_problem(const struct function_watch *watch)
     if (watch->refusal)
         return xformat("calls of %s were missed: the kernel refused a hardware breakpoint (%s)",
                        watch->name, strerror(watch->refusal));
-    if (watch->finder.is_indirect && !watch->was_called)
+    if (watch->finder.is_indirect && !watch->calls)
         return xformat("nothing was measured: %s is an IFUNC, which picks one of several versions "
                        "as the program loads; watch a function that calls it",
                        watch->name);
@@ -499,17 +506,25 @@ static char *find_problem(const struct function_watch *watch)
         return xformat("%zu functions are named %s, and only the first %d were watched; give the "
                        "name that `nm` shows",
                        watch->finder.max_found, watch->name, MAX_ENTRIES);
-    if (!watch->was_called)
+    if (!watch->calls)
         return xformat("nothing was measured: %s was never called, unless inlined", watch->name);
     return unseen_jumps_problem(watch);
 }
 
 static void on_finish(void *context, string_vector *notes)
 {
+    enum { MANY_CALLS = 1000, SHORT_CALL_US = 200 };
     const struct function_watch *watch = context;
     char *problem = watch->has_executed ? find_problem(watch) : NULL;
     if (problem)
         vector_push(notes, problem);
+    uint64_t mean_us = watch->time_in_calls / MAX(watch->calls, 1) / 1000;
+    if (watch->calls >= MANY_CALLS && mean_us < SHORT_CALL_US)
+        vector_push(
+            notes, xformat("calls of %s took only %" PRIu64 " us on average, so much of their time "
+                           "in the kernel is that of Sonde's breakpoints; watch a function that "
+                           "runs for longer",
+                           watch->name, mean_us));
 }
 
 struct function_watch *function_watch_new(const char *name, int link, bool holds_threads)

@@ -117,6 +117,7 @@ struct tracee {
     bool is_announced, is_interrupted, is_job_stopped, is_leaving;
     bool is_fork; /* that has not executed a program of its own */
     bool has_breakpoints, has_had_breakpoints, has_stepped;
+    uint64_t armed[BREAKPOINT_COUNT], last_trap; /* the addresses of its breakpoints */
     uint64_t held_since; /* stopped for `awaited_pid`, or until its creator reports it */
     int held_status;
     int32_t awaited_pid; /* it is kept stopped until that process has been let go */

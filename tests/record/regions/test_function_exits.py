@@ -2,11 +2,13 @@
 import json
 import os
 import platform
+from pathlib import Path
 
 import pytest
 
 from counting import stat, values, with_tracefs
-from support import build, need, need_perf_events, program_source, record, run, samples_by, sonde
+from support import (build, need, need_perf_events, program_source, record, run, samples_by, share,
+                     sonde)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="ptrace is for x86-64")
 
@@ -129,6 +131,17 @@ def test_go_calls_are_counted_though_stacks_move():
     run("go", "build", program_source("panics.go"))
     region, said = watch("main.step", "./panics")
     assert region["calls"] == 20 and "may include time outside it" in said
+
+
+def test_the_cost_of_breakpoints_is_not_the_functions_own():
+    source = Path("brief.c").resolve()
+    source.write_text("""#include "spin.h"
+        KEPT void work(void) { for (volatile int i = 0; i < 10000; i++); }
+        KEPT void step(void) { work(); STAY(); }
+        int main(void) { for (int i = 0; i < 20000; i++) step(); }""")
+    said = sonde("record", "--sampler", "ptrace", "--region-function", "step", build(source)).stderr
+    assert share(samples_by("symbol"), lambda name: name == "work") > 0.9
+    assert "Sonde's breakpoints" in said and "samples miss" not in said
 
 
 def test_a_way_out_that_gets_no_breakpoint_is_named(ways_out):

@@ -178,6 +178,8 @@ static void drain(struct sampler *sampler)
             collector_add_sideband(ptrace->collector, &record);
         else if (!sample_decode(&record, ptrace->live.events.items[0], &sample))
             ptrace->collector->unreported_drops++;
+        else if (sample_mode(&sample) == MODE_OF_TRAP)
+            ptrace->collector->sampled_time += sample.period;
         else if (!skips_leading_empty(ptrace, &sample))
             collector_add_sample(ptrace->collector, &record, &sample);
     }

@@ -96,6 +96,14 @@ static void write_losses(struct thread_sampler *sampler)
     sampler->dropped_samples = 0;
 }
 
+static bool is_at_breakpoint(const struct tracee *tracee, uint64_t ip)
+{
+    for (size_t i = 0; i < BREAKPOINT_COUNT; i++)
+        if (ip == tracee->armed[i])
+            return true;
+    return ip == tracee->last_trap;
+}
+
 static void write_samples(struct thread_sampler *sampler, const struct tracee *tracee,
                           uint64_t cpu_time, uint64_t copies, const branch_vector *branches)
 {
@@ -107,8 +115,10 @@ static void write_samples(struct thread_sampler *sampler, const struct tracee *t
         return;
     }
     write_losses(sampler);
+    uint16_t mode =
+        is_at_breakpoint(tracee, thread->sample.ip) ? MODE_OF_TRAP : PERF_RECORD_MISC_USER;
     for (uint64_t i = 0; i < copies; i++) {
-        size_t begin = record_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
+        size_t begin = record_begin(out, PERF_RECORD_SAMPLE, mode);
         pack_u64(out, thread->sample.ip);
         pack_u32(out, (uint32_t)tracee->pid);
         pack_u32(out, (uint32_t)tracee->tid);

@@ -7,6 +7,8 @@
 #include "record/tracer/tracer.h"
 
 enum { PTRACE_EVENT_ID = 1 };
+/* Of a sample whose time went to one of Sonde's breakpoints, and not to the program. */
+enum { MODE_OF_TRAP = PERF_RECORD_MISC_KERNEL };
 
 /* The first five are set by its owner, and the rest zero. */
 struct thread_sampler {

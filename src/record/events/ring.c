@@ -1,7 +1,7 @@
 #include "record/events/ring.h"
 
 #include "os/file.h"
-#include "os/locked_memory.h"
+#include "record/events/locked_memory.h"
 
 #include <sys/mman.h>
 #include <sys/resource.h>

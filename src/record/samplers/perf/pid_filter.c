@@ -3,7 +3,7 @@
 #if WITH_BPF
 
 #include "os/bpf_object.h"
-#include "os/locked_memory.h"
+#include "record/events/locked_memory.h"
 
 #include <bpf/bpf.h>
 #include <sys/stat.h>

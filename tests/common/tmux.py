@@ -14,8 +14,12 @@ class Terminal:
     def __init__(self, width=80, height=24):
         need("tmux", "bash")
         self.socket = Path("tmux.socket").resolve()
+        # The delscreen of ncurses 6.6 forgets its own table of line characters.
+        leaks = Path("known-leaks").resolve()
+        leaks.write_text("leak:_nc_init_wacs\n")
         self.tmux("new-session", "-d", "-x", width, "-y", height,
                   "env", "PS1=$ ", f"COLUMNS={width}", f"LINES={height}",
+                  f"LSAN_OPTIONS=suppressions='{leaks}':print_suppressions=0",
                   "LC_ALL=C.UTF-8", "bash", "--norc", "--noprofile", "--noediting")
 
     def tmux(self, *arguments):

@@ -74,7 +74,8 @@ def mixed_threads(program, seed, **options):
     return recording, truth + collections.Counter({(tid, "cut"): n for tid, n in waiting.items()})
 
 
-@pytest.mark.parametrize("seed, form", enumerate(["file", "pipe", "zstd", "big-endian", "archive"]))
+@pytest.mark.parametrize("seed, form",
+                         list(enumerate(["file", "pipe", "zstd", "big-endian", "archive"])))
 def test_deferred_chains_are_joined_by_thread_and_cookie(program, seed, form):
     recording, truth = mixed_threads(program, seed, order=">" if form == "big-endian" else "<")
     if form == "zstd":

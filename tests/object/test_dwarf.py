@@ -190,6 +190,22 @@ def test_lines_read_ahead_are_those_of_the_units(command: str) -> None:
     assert any(expected[0]) and lines_of_all_bytes(program, "lines") == expected
 
 
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_lines_read_ahead_where_units_share_a_function(linker: str, order: int) -> None:
+    """Each unit starts with the same inline function, and clang's is not in .debug_aranges."""
+    Path("same.h").write_text("[[gnu::noinline]] inline int same(int x) { return x * 3; }\n")
+    objects = []
+    for name, compiler in ("a", "g++"), ("b", "clang++"), ("main", "g++"):
+        Path(f"{name}.cpp").write_text(f'#include "same.h"\nint (*{name}_uses)(int) = same;\n'
+                                       f"int {name}(int x, char **) {{\nreturn same(x) + 1; }}\n")
+        run(compiler, "-c", "-gdwarf-5", "-ffunction-sections", f"{name}.cpp")
+        objects.append(f"{name}.o")
+    run("g++", "-gz", f"-fuse-ld={linker}", *objects[::order], "-o", "program")
+    expected = lines_of_all_bytes("program")
+    assert any(expected[0]) and lines_of_all_bytes("program", "lines") == expected
+
+
 def test_lines_need_no_compressed_units() -> None:
     program = build("gcc -gdwarf-5 -gz")
     queries = [f"line {address:#x}" for address in functions(program)["main"]]

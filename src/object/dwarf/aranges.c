@@ -2,9 +2,11 @@
 
 #include "object/dwarf/ranges.h"
 
-static void read_set(struct dwarf_file *file, struct cursor *section, bool finds_units,
+/* The spans' owner is `number`, or their unit if that is 0. */
+static void read_set(struct dwarf_file *file, struct cursor *section, uint32_t number,
                      dwarf_spans *spans)
 {
+    bool finds_units = !number;
     const uint8_t *start = section->at;
     uint8_t offset_size;
     struct cursor set = dwarf_take_contribution(section, &offset_size);
@@ -21,7 +23,8 @@ static void read_set(struct dwarf_file *file, struct cursor *section, bool finds
     cursor_take(&set, roundup(header_size, pair_size) - header_size);
     /* Removed code can look like the closing pair of zeroes, so only the length ends a set. */
     while (cursor_left(&set) >= pair_size) {
-        struct dwarf_span span = {.owner = unit ? (uint32_t)(unit - file->units.items) + 1 : 1};
+        struct dwarf_span span = {.owner =
+                                      unit ? (uint32_t)(unit - file->units.items) + 1 : number};
         span.start = cursor_uint(&set, address_size);
         span.end = span.start + cursor_uint(&set, address_size);
         dwarf_ranges_add(file->context, span, spans);
@@ -33,12 +36,12 @@ void dwarf_aranges_read(struct dwarf_file *file, dwarf_spans *spans)
     /* A set that cannot be read is no loss: its unit's own ranges stand in. */
     struct cursor section = dwarf_file_cursor(file, DEBUG_ARANGES, 0);
     while (cursor_left(&section))
-        read_set(file, &section, true, spans);
+        read_set(file, &section, 0, spans);
 }
 
-void dwarf_aranges_read_unowned(struct dwarf_file *file, dwarf_spans *spans)
+void dwarf_aranges_read_sets(struct dwarf_file *file, dwarf_spans *spans)
 {
     struct cursor section = dwarf_file_cursor(file, DEBUG_ARANGES, 0);
-    while (cursor_left(&section))
-        read_set(file, &section, false, spans);
+    for (uint32_t number = 1; cursor_left(&section); number++)
+        read_set(file, &section, number, spans);
 }

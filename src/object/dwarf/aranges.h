@@ -6,5 +6,5 @@
 
 /* Appends the ranges of code that was kept. An owner is a position in file->units, from 1. */
 void dwarf_aranges_read(struct dwarf_file *file, dwarf_spans *spans);
-/* The same without reading .debug_info. Every owner is 1. */
-void dwarf_aranges_read_unowned(struct dwarf_file *file, dwarf_spans *spans);
+/* The same without reading .debug_info. An owner is the number of its set, from 1. */
+void dwarf_aranges_read_sets(struct dwarf_file *file, dwarf_spans *spans);

@@ -197,6 +197,21 @@ bool dwarf_lines_open_at(struct dwarf_lines *lines, const struct dwarf_unit *uni
     return false;
 }
 
+uint64_t dwarf_lines_first_address(const struct dwarf_lines *lines)
+{
+    struct cursor program = lines->program.opcodes;
+    for (uint8_t opcode; (opcode = cursor_u8(&program));) {
+        if (opcode >= lines->program.opcode_base)
+            return 0;
+        for (unsigned left = lines->program.operand_counts[opcode - 1]; left; left--)
+            cursor_uleb(&program);
+    }
+    struct cursor operands = cursor_split(&program, cursor_uleb(&program));
+    return cursor_u8(&operands) == DW_LNE_set_address
+               ? cursor_uint(&operands, cursor_left(&operands))
+               : 0;
+}
+
 void dwarf_lines_run(struct dwarf_lines *lines, const struct dwarf_unit *unit)
 {
     const struct cursor *opcodes = &lines->program.opcodes;

@@ -37,6 +37,8 @@ struct dwarf_lines {
 bool dwarf_lines_open(struct dwarf_lines *lines, struct dwarf_unit *unit);
 /* The same for the table at an offset in .debug_line. */
 bool dwarf_lines_open_at(struct dwarf_lines *lines, const struct dwarf_unit *unit, uint64_t offset);
+/* Where its first sequence starts, without running it; 0 if the program does not begin so. */
+uint64_t dwarf_lines_first_address(const struct dwarf_lines *lines);
 /* Adds the sequences that are whole. Several tables may do so at once. */
 void dwarf_lines_run(struct dwarf_lines *lines, const struct dwarf_unit *unit);
 /* Both give NULL if no sequence holds the address. */

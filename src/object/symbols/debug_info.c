@@ -282,8 +282,10 @@ void debug_info_read_ahead(struct debug_info *info, const u64_vector *addresses,
     if (!wants_scopes && !info->file && !info->line_index &&
         line_index_suits(info->context.program))
         info->line_index = line_index_new(info->context.program);
-    if (!wants_scopes && info->line_index)
+    if (!wants_scopes && info->line_index) {
+        line_index_read_ahead(info->line_index, addresses);
         return;
+    }
     list_units(info);
     OWNED(free) bool *is_wanted = xcalloc(info->units.count + 1, sizeof(bool));
     OWNED(vector) VECTOR(struct unit_job) jobs = {0};

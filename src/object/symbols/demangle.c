@@ -113,9 +113,17 @@ bool is_mangled(const char *symbol)
     return text_starts(symbol, "_Z") || text_starts(symbol, "_R");
 }
 
+/* libiberty would take every C++ name apart before it finds that Rust's hash is missing. */
+static char *demangle_rust(const char *symbol)
+{
+    return text_starts(symbol, "_R") || strstr(symbol, "17h")
+               ? run_demangler(rust_demangle_callback, symbol, 0)
+               : NULL;
+}
+
 char *demangle_signature(const char *symbol)
 {
-    OWNED(free) char *rust = run_demangler(rust_demangle_callback, symbol, 0);
+    OWNED(free) char *rust = demangle_rust(symbol);
     return rust ? NULL : demangle_cplusplus(symbol, true);
 }
 
@@ -124,7 +132,7 @@ static char *demangle_with_suffix(char *symbol)
     char *uniquifier = strstr(symbol, ".llvm.");
     if (uniquifier)
         *uniquifier = '\0';
-    char *rust = run_demangler(rust_demangle_callback, symbol, 0);
+    char *rust = demangle_rust(symbol);
     if (rust)
         return finish_rust_escapes(rust);
     /* Without parameters the demangler drops ".cold" and its like, which name different code. */

@@ -285,8 +285,8 @@ void reader_free(struct reader *reader)
 {
     if (!reader)
         return;
-    source_free(reader->source);
     record_queue_cleanup(&reader->queue);
+    source_free(reader->source);
     if (reader->owns_files)
         vector_each(file, &reader->files)
             mapped_cleanup(file);

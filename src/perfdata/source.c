@@ -32,6 +32,7 @@ struct source {
     bool big_endian;
     pthread_t thread;
     struct channel blocks;
+    struct channel spent; /* to give pages back takes time, which the reader has least of */
     atomic_uint_least64_t bytes_read;
 
     /* The thread's own, until it closes the channel. */
@@ -50,6 +51,8 @@ static void send_block(struct source *source, struct block *block)
 {
     source->stopped |= !channel_wait_for_room(&source->blocks);
     channel_send(&source->blocks, block, block->content.size);
+    while (channel_is_full(&source->spent))
+        block_free(channel_receive(&source->spent));
 }
 
 static void send_copied(struct source *source)
@@ -63,7 +66,7 @@ static void emit(struct source *source, const uint8_t *from, const uint8_t *to, 
     size_t size = (size_t)(to - from);
     if (origin == FROM_MAPPING && size >= SMALLEST_MAPPED_BLOCK) {
         send_copied(source);
-        send_block(source, block_from_mapping((struct bytes){from, size}));
+        send_block(source, block_from_mapping((struct bytes){from, size}, &source->spent));
         return;
     }
     pack_bytes(&source->copied, from, size);
@@ -231,6 +234,8 @@ static void *read_ahead(void *argument)
                  "into samples",
                  text_of_size(source->aux_bytes).text);
     channel_close(&source->blocks);
+    for (struct block *block; (block = channel_receive(&source->spent));)
+        block_free(block);
     return NULL;
 }
 
@@ -242,6 +247,7 @@ static struct source *source_start(const struct source_part *parts, size_t count
     source->pipe_fd = pipe_fd;
     source->big_endian = big_endian;
     channel_init(&source->blocks, READ_AHEAD_BYTES);
+    channel_init(&source->spent, 1);
     source->thread = thread_start(read_ahead, source);
     return source;
 }
@@ -261,10 +267,12 @@ void source_free(struct source *source)
     if (!source)
         return;
     channel_close(&source->blocks);
+    channel_close(&source->spent);
     pthread_join(source->thread, NULL);
     for (struct block *block; (block = channel_receive(&source->blocks));)
-        block_release(block);
+        block_free(block);
     channel_cleanup(&source->blocks);
+    channel_cleanup(&source->spent);
     ZSTD_freeDStream(source->zstd);
     vector_free(&source->parts);
     vector_free(&source->copied);

@@ -18,6 +18,7 @@ struct source;
 struct source *source_from_parts(const struct source_part *parts, size_t count, bool big_endian);
 /* `fd` is borrowed, and stands after the pipe header. */
 struct source *source_from_pipe(int fd, bool big_endian);
+/* Release its blocks first. */
 void source_free(struct source *source);
 
 /* The caller releases the block. NULL at the end. */

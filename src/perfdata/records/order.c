@@ -10,9 +10,9 @@ struct block *block_from_vector(byte_vector *records)
     return xmemdup(&block, sizeof(block));
 }
 
-struct block *block_from_mapping(struct bytes part)
+struct block *block_from_mapping(struct bytes part, struct channel *spent)
 {
-    struct block block = {part, .is_mapped = true, .references = 1};
+    struct block block = {part, .is_mapped = true, .references = 1, .spent = spent};
     return xmemdup(&block, sizeof(block));
 }
 
@@ -20,6 +20,14 @@ void block_release(struct block *block)
 {
     if (!block || --block->references)
         return;
+    if (block->spent)
+        channel_send(block->spent, block, 1);
+    else
+        block_free(block);
+}
+
+void block_free(struct block *block)
+{
     if (block->is_mapped)
         file_release_pages(block->content);
     else

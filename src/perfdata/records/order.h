@@ -1,6 +1,7 @@
 /* Puts records from several CPUs' rings into time order. Not thread-safe. */
 #pragma once
 
+#include "os/channel.h"
 #include "perfdata/records/record.h"
 
 /* Whole records, back to back. It lives until the last of them has left the queue. */
@@ -8,12 +9,14 @@ struct block {
     struct bytes content;
     bool is_mapped; /* part of a mapped file; otherwise the block owns its bytes */
     size_t references;
+    struct channel *spent; /* if not NULL, takes it at its end, for another thread to free */
 };
 
 /* Takes the vector's bytes. The caller holds the one reference. */
 struct block *block_from_vector(byte_vector *records);
-struct block *block_from_mapping(struct bytes part);
+struct block *block_from_mapping(struct bytes part, struct channel *spent);
 void block_release(struct block *block);
+void block_free(struct block *block);
 
 struct queued_record {
     uint64_t time;

@@ -7,7 +7,7 @@ import re
 
 # A row starts with one or two shares. In a tree they have one decimal, or dashes around them.
 OUR_ROW = re.compile(r"^ *(\d+\.\d\d)%(?: +(\d+\.\d\d)%)?  (\S.*?)(?:  .*)?$", re.M)
-PERF_ROW = re.compile(r"^ +(\d+\.\d\d)%(?: +(\d+\.\d\d)%)?  (?:.*\[[.k]\] )?(\S.*?) *$", re.M)
+PERF_ROW = re.compile(r"^ +(\d+\.\d\d)%(?: +(\d+\.\d\d)%)?  (?:.*\[[.k]\] )?(\S+(?: \S+)*)", re.M)
 UNNAMED = re.compile(r"^0x|\[[0-9a-f]+\]$|^\?\?")
 COMPARED_ROWS = 20
 

@@ -24,7 +24,7 @@ void release(struct buffer *) NEWER(ibv_free_buf);
 static void write_from(struct ibv_mr *mr, char *bytes)
 {
     MUST(mr);
-    memcpy(bytes, "a letter", 8);
+    memcpy(bytes, "letters", 8);
     memset(b.buffer, 0, 8);
     struct ibv_sge entry = {(uintptr_t)bytes, 8, mr->lkey};
     struct ibv_send_wr wr = request(IBV_WR_RDMA_WRITE, &entry, &b);

@@ -144,6 +144,15 @@ def test_the_cost_of_breakpoints_is_not_the_functions_own():
     assert "Sonde's breakpoints" in said and "samples miss" not in said
 
 
+def test_a_loop_at_the_functions_first_instruction_keeps_its_samples():
+    source = Path("looping.c").resolve()
+    source.write_text(r"""void step(long a, long b, long c, long turns);
+        __asm__(".globl step; .type step, @function\nstep: loop step; ret; .size step, . - step");
+        int main(void) { step(0, 0, 0, 1000000000); }""")
+    sonde("record", "--sampler", "ptrace", "--region-function", "step", build(source))
+    assert samples_by("symbol")["step"] > 50
+
+
 def test_a_way_out_that_gets_no_breakpoint_is_named(ways_out):
     need_perf_events()
     result = sonde("stat", "--region-function", "step", "--", ways_out("all"), "throw")

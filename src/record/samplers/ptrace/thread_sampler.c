@@ -186,6 +186,7 @@ static void on_pause(void *context, struct tracee *tracee)
     else /* One sample for each period, since most views count samples. */
         write_samples(sampler, tracee, owed, MIN(MAX(owed / sampler->period, 1), MAX_COPIES),
                       &(branch_vector){0});
+    tracee->last_trap = 0; /* later samples there are the program's own, as in a loop */
 }
 
 static void on_tick(void *context, struct tracee *tracee, uint64_t now)

@@ -110,8 +110,9 @@ static void one_byte_over(void)
 {
     prepare(IBV_QPT_RC, IBV_WR_RDMA_WRITE);
     entry.addr += BUFFER_SIZE - 7;
-    POST(); /* one_byte_over: outside-region LOC_PROT_ERR */
-    MUST(await(&a) != IBV_WC_SUCCESS);
+    POST();                                /* one_byte_over: outside-region LOC_PROT_ERR */
+    enum ibv_wc_status status = await(&a); /* newer versions of rdma_rxe only flush it */
+    MUST(status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_WR_FLUSH_ERR);
 }
 
 static void address_for_iova(void)
